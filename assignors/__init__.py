@@ -1,0 +1,1 @@
+"""Partition assignors, partitioners and a consumer for kafka-python."""

@@ -1,0 +1,55 @@
+"""The plain picture of a group that a strategy reads, and the plan that it returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+Partitions: TypeAlias = Mapping[str, Sequence[int]]
+"""Partition numbers by topic."""
+
+Plan: TypeAlias = dict[str, dict[str, list[int]]]
+"""Where partitions should end up: member id -> topic -> partition numbers."""
+
+
+@dataclass(slots=True)
+class Member:
+    """One consumer, as the group's leader sees it."""
+
+    id: str
+    topics: frozenset[str]
+    """Only topics that exist. Members that subscribe alike share one set object."""
+    instance_id: str | None = None
+    rack: str | None = None
+    owned: Partitions = field(default_factory=dict)
+    """What it would keep if nothing moved: ascending, existing, subscribed and undisputed."""
+    data: bytes = b""
+    """What its assignor sent for the strategy to read. It may be anything."""
+
+
+def _no_racks(topic: str) -> None:
+    return None
+
+
+@dataclass(slots=True)
+class Group:
+    """The members and topics of one rebalance."""
+
+    members: Sequence[Member]
+    """In Java's member order, whatever order they joined in."""
+    partitions: Mapping[str, int]
+    """The partition count of every subscribed topic that exists, in order of name."""
+    racks: Callable[[str], Sequence[frozenset[str]] | None] = _no_racks
+    """For a topic, the racks that can serve each partition; None if brokers have no racks."""
+
+
+def java_string_order(text: str) -> bytes:
+    """Sort key that compares by UTF-16 code unit, as Java compares strings."""
+    return text.encode("utf-16-be", "surrogatepass")
+
+
+def java_member_order(member: Member) -> tuple[bool, bytes]:
+    """Sort key for static members by instance id, then dynamic members by member id."""
+    dynamic = member.instance_id is None
+    return dynamic, java_string_order(
+        member.id if member.instance_id is None else member.instance_id
+    )

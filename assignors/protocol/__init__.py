@@ -1,0 +1,1 @@
+"""What every strategy shares: claims, user data and the two-round hand-over."""

@@ -1,0 +1,1 @@
+"""Pure functions from a picture of the group to a plan."""

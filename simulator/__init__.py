@@ -1,0 +1,1 @@
+"""An offline Kafka group coordinator that replays rebalances and judges them."""
