@@ -1,0 +1,28 @@
+"""The most that `groupsim` takes on. docs/scenarios.md lists these."""
+
+from typing import NamedTuple
+
+from simulator.errors import InputError, Place
+
+
+class Limit(NamedTuple):
+    most: int
+    what: str
+
+    def check(self, count: float, place: Place | None = None) -> None:
+        """Refuse a count past the limit."""
+        if count > self.most:
+            raise InputError(f"over the limit of {self.most:,} {self.what}", place)
+
+
+FILE_BYTES = Limit(32 * 2**20, "bytes in a scenario file")
+VALUES = Limit(500_000, "values in a scenario file, with aliases expanded")
+NESTING = Limit(32, "levels of nesting")
+ALIASES = Limit(20_000, "YAML aliases")
+PARTITIONS = Limit(2_000_000, "partitions")
+MEMBERS = Limit(20_000, "members")
+BROKERS = Limit(1_000, "brokers")
+EVENTS = Limit(100_000, "events, with shorthands expanded")
+RECORDS = Limit(100_000_000, "produced records")
+KEYS = Limit(10_000_000, "distinct keys")
+DAYS = Limit(366, "days of simulated time")

@@ -1,0 +1,130 @@
+"""A scenario file as it is written, shorthands and all."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
+
+from simulator import limits
+from simulator.errors import InputError, quote
+from simulator.scenario.events import WrittenEvent
+from simulator.scenario.ranges import parse_ranges
+from simulator.scenario.settings import Cluster, Expect, ProducerSettings, Settings, TopicSettings
+from simulator.scenario.values import (
+    Count,
+    Duration,
+    Name,
+    Natural,
+    Section,
+    TopicName,
+    short_for,
+)
+
+
+def _partition_ranges(written: object) -> list[range]:
+    parts = written if isinstance(written, list | tuple) else [written]
+    return [found for part in parts for found in parse_ranges(str(part))]
+
+
+Ranges: TypeAlias = Annotated[
+    list[range],
+    PlainValidator(_partition_ranges, json_schema_input_type=int | str | list[int | str]),
+]
+
+_LAGS = TypeAdapter(Annotated[list[Natural], Field(fail_fast=True)])
+
+
+def _lag(written: Any) -> int | list[int]:
+    if isinstance(written, str):
+        limits.PARTITIONS.check(written.count(",") + 1)
+        try:
+            written = [int(number) for number in written.split(",")]
+        except ValueError:
+            raise InputError(f"{quote(written)} is not a lag: write like 12,0,21") from None
+    if isinstance(written, list | tuple):
+        return _LAGS.validate_python(written)
+    return _LAGS.validate_python([written])[0]
+
+
+Lag: TypeAlias = Annotated[
+    int | list[int], PlainValidator(_lag, json_schema_input_type=int | str | list[int])
+]
+
+
+class MemberSection(Settings):
+    """A member that is there from the start."""
+
+    count: Count | None = None
+    """Stand for this many, named NAME-0, NAME-1 and so on."""
+    owns: dict[Name, Ranges] | None = None
+    """Its starting assignment. If any member has one, the group starts settled."""
+
+
+def _members(written: object) -> object:
+    if isinstance(written, int) and not isinstance(written, bool):
+        return {"member": {"count": written}} if written else {}
+    if isinstance(written, list | tuple) and all(isinstance(name, str | int) for name in written):
+        if len({str(name) for name in written}) < len(written):
+            raise InputError("a member is listed twice: give each a name of its own")
+        return {str(name): {} for name in written}
+    return written
+
+
+_OrNothing = BeforeValidator(lambda written: {} if written is None else written)
+_Members: TypeAlias = dict[Name, Annotated[MemberSection, _OrNothing]]
+
+
+class GroupSection(Settings):
+    """A consumer group, and the settings that its members share."""
+
+    members: Annotated[
+        _Members,
+        BeforeValidator(
+            _members, json_schema_input_type=int | list[str] | dict[str, MemberSection | None]
+        ),
+    ] = Field(default_factory=dict)
+    lag: dict[Name, Lag] = Field(default_factory=dict)
+    """Unread records at the start: one number for every partition, or one for each."""
+
+
+class Broker(Section):
+    """A broker."""
+
+    rack: Name | None = None
+
+
+def _brokers(written: object) -> object:
+    if isinstance(written, int) and not isinstance(written, bool):
+        limits.BROKERS.check(written)
+        return {broker: {} for broker in range(1, written + 1)}
+    return written
+
+
+_BrokerId: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
+_Brokers: TypeAlias = dict[_BrokerId, Annotated[Broker, short_for("rack", str | Broker | None)]]
+
+
+class Document(Section):
+    """A groupsim scenario."""
+
+    version: Literal[1] = 1
+    description: str = ""
+    seed: Natural = 0
+    cluster: Cluster = Field(default_factory=Cluster)
+    brokers: (
+        Annotated[
+            _Brokers,
+            Field(min_length=1, max_length=limits.BROKERS.most),
+            BeforeValidator(_brokers, json_schema_input_type=int | _Brokers),
+        ]
+        | None
+    ) = None
+    """By default, as many as the topics' replicas need."""
+    topics: dict[
+        TopicName, Annotated[TopicSettings, short_for("partitions", int | TopicSettings)]
+    ] = Field(default_factory=dict)
+    groups: dict[Name, Annotated[GroupSection, _OrNothing]] = Field(min_length=1)
+    producers: dict[Name, ProducerSettings] = Field(default_factory=dict)
+    events: list[WrittenEvent] = Field(default_factory=list, fail_fast=True)
+    until_ms: Duration | None = None
+    """When producers stop. By default, at the last event."""
+    expect: Expect = Field(default_factory=Expect)

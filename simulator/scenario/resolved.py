@@ -1,0 +1,188 @@
+"""A scenario as the engine reads it: checked, with settings merged and shorthands expanded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from simulator.errors import Place
+from simulator.scenario.settings import Cluster, Expect, ProducerSettings, Record, Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """One consumer process."""
+
+    name: str
+    topics: tuple[str, ...]
+    """Sorted and distinct. Some may not exist yet."""
+    instance_id: str | None
+    settings: Settings
+    """The group's, under its own. Read the subscription and instance id from above."""
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    name: str
+    members: Mapping[str, Member]
+    """Those that are there at time 0."""
+    assignment: Mapping[str, Mapping[str, Sequence[int]]] | None
+    """Member -> topic -> partitions, for every member, if the group starts settled."""
+    lag: Mapping[str, Sequence[int]]
+    """Topic -> unread records in each of its partitions at time 0."""
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    name: str
+    partitions: int
+    placement: Sequence[tuple[int, ...]]
+    min_insync_replicas: int
+    unclean_election: bool
+
+    def replicas(self, partition: int) -> tuple[int, ...]:
+        """Broker ids, preferred leader first. Holds for partitions that are added later too."""
+        return self.placement[partition % len(self.placement)]
+
+
+@dataclass(frozen=True, slots=True)
+class Producer:
+    name: str
+    settings: ProducerSettings
+    stop_ms: int
+    """Generated records are sent from `settings.start_ms` up to, but not at, this time."""
+    records: Sequence[tuple[int, Record]] | None
+    """Listed records with their times, in order; None if records are generated."""
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class _Event:
+    at_ms: int
+    place: Place = field(default=Place(), kw_only=True, compare=False)
+    verb: str = field(default="", kw_only=True, compare=False)
+    """The verb that was written, such as `rolling_restart` for one of its joins."""
+
+
+@dataclass(frozen=True, slots=True)
+class Join(_Event):
+    """A new process starts. None of that name is running."""
+
+    group: str
+    member: Member
+
+
+@dataclass(frozen=True, slots=True)
+class MemberEvent(_Event):
+    """Something happens to a process that the scenario has started and not stopped."""
+
+    group: str
+    member: str
+
+
+@dataclass(frozen=True, slots=True)
+class Leave(MemberEvent):
+    """It closes cleanly."""
+
+
+@dataclass(frozen=True, slots=True)
+class Crash(MemberEvent):
+    """It dies without a word."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stall(MemberEvent):
+    """It freezes, heartbeats included."""
+
+    for_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class SlowPoll(MemberEvent):
+    """It stops polling, while its heartbeats go on."""
+
+    for_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Cut(MemberEvent):
+    """It cannot reach the coordinator, and keeps working."""
+
+    for_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Subscribe(MemberEvent):
+    topics: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Failover(_Event):
+    """The group has no coordinator for a while, then a new one."""
+
+    group: str
+    for_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class CreateTopic(_Event):
+    topic: Topic
+
+
+@dataclass(frozen=True, slots=True)
+class GrowTopic(_Event):
+    topic: str
+    partitions: int
+    """The new count."""
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteTopic(_Event):
+    topic: str
+
+
+@dataclass(frozen=True, slots=True)
+class CrashBroker(_Event):
+    broker: int
+
+
+@dataclass(frozen=True, slots=True)
+class StartBroker(_Event):
+    broker: int
+
+
+Event: TypeAlias = (
+    Join
+    | Leave
+    | Crash
+    | Stall
+    | SlowPoll
+    | Cut
+    | Subscribe
+    | Failover
+    | CreateTopic
+    | GrowTopic
+    | DeleteTopic
+    | CrashBroker
+    | StartBroker
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    name: str
+    description: str
+    seed: int
+    cluster: Cluster
+    brokers: Mapping[int, str | None]
+    """Broker id -> rack."""
+    topics: Mapping[str, Topic]
+    """Those that exist at time 0."""
+    groups: Mapping[str, Group]
+    producers: Mapping[str, Producer]
+    events: Sequence[Event]
+    """In order of time. Each is possible when its turn comes."""
+    until_ms: int
+    """When the last event is past and the last producer has stopped."""
+    expect: Expect
+    written: Mapping[str, Any] = field(repr=False, compare=False)
+    """The plain data that it was built from, to change and build again, or to dump."""

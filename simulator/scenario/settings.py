@@ -1,0 +1,155 @@
+"""What a scenario can say about a consumer, a topic or a producer."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
+
+from simulator import limits
+from simulator.scenario.values import (
+    Count,
+    Duration,
+    Flag,
+    Interval,
+    Name,
+    Names,
+    Natural,
+    Positive,
+    Section,
+    one_or_many,
+    short_for,
+)
+
+Client: TypeAlias = Literal["kafka-python", "incremental"]
+Delivery: TypeAlias = Literal["at-most-once", "at-least-once", "effectively-once"]
+
+
+class Plugin(Section):
+    """An assignor or partitioner by built-in name. Other keys go to its constructor."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Name
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+NamedPlugin: TypeAlias = Annotated[Plugin, short_for("name", str | Plugin)]
+
+
+class Settings(Section):
+    """A consumer's settings. A group gives them to its members, who may override any."""
+
+    topics: Names | None = None
+    """The subscription. By default, every topic that exists when the member first joins."""
+    assignor: Annotated[tuple[NamedPlugin, ...], Field(min_length=1), one_or_many(NamedPlugin)] = (
+        Field(default_factory=lambda: (Plugin(name="range"),))
+    )
+    """In order of preference."""
+    client: Client = "kafka-python"
+    static: Flag = False
+    """Use the member's name as its instance id."""
+    instance_id: Name | None = None
+    rack: Name | None = None
+    slot: Natural | None = None
+    weight: Positive | None = None
+    session_timeout_ms: Interval = 45_000
+    heartbeat_interval_ms: Interval = 3_000
+    max_poll_interval_ms: Interval = 300_000
+    metadata_max_age_ms: Interval = 300_000
+    delivery: Delivery = "at-least-once"
+    rate: Positive = 1_000
+    """Records handled a second."""
+    batch_size: Count = 500
+    commit_interval_ms: Duration = 5_000
+    """Zero commits after every batch."""
+    offset_reset: Literal["earliest", "latest"] = "earliest"
+
+    def overrides(self) -> dict[str, Any]:
+        """The settings that were written here, without the defaults."""
+        return {field: getattr(self, field) for field in self.model_fields_set & _SETTINGS}
+
+
+_SETTINGS = frozenset(Settings.model_fields)
+
+
+class TopicSettings(Section):
+    """A topic's size and durability."""
+
+    partitions: Count
+    replicas: Count = 1
+    min_insync_replicas: Count = 1
+    unclean_election: Flag = False
+    placement: tuple[Annotated[tuple[Natural, ...], Field(min_length=1)], ...] = ()
+    """Broker ids for each partition, leader first; repeated if shorter than the topic."""
+
+
+class Keys(Section):
+    """How a producer draws the ids 0 to `count` - 1."""
+
+    count: Annotated[Count, Field(le=limits.KEYS.most)] = 100
+    distribution: Literal["uniform", "zipf", "hot"] = "uniform"
+    exponent: Annotated[Positive, Field(le=10)] = 1.0
+    """For `zipf`."""
+    share: Annotated[Positive, Field(le=1)] = 0.5
+    """For `hot`: the part of all records that the one hot key takes."""
+
+
+class Record(Section):
+    """A record that is listed, not generated."""
+
+    at_ms: Duration | None = None
+    """By default, one step of the producer's rate after the record before."""
+    key: str | None = None
+    value: JsonValue = None
+    headers: dict[str, str] = Field(default_factory=dict)
+
+
+class ProducerSettings(Section):
+    """A producer of generated or listed records."""
+
+    topic: Name
+    partitioner: NamedPlugin = Field(default_factory=lambda: Plugin(name="kafka-python:default"))
+    rate: Positive = 100
+    """Records sent a second."""
+    keys: Annotated[Keys, short_for("count", int | Keys)] = Field(default_factory=Keys)
+    keyed: Flag = True
+    """If false, generated records carry their id only in the value."""
+    records: tuple[Record, ...] | None = None
+    """Sent in place of generated ones."""
+    start_ms: Duration = 0
+    until_ms: Duration | None = None
+    acks: Annotated[
+        Literal[0, 1, "all"],
+        BeforeValidator(lambda acks: {"-1": "all", "0": 0, "1": 1}.get(str(acks), acks)),
+    ] = "all"
+    retries: Natural = 2**31 - 1
+    idempotence: Flag | None = None
+    """By default on, unless `acks` or `retries` rule it out."""
+    max_in_flight: Count = 5
+
+    @property
+    def idempotent(self) -> bool:
+        possible = self.acks == "all" and self.retries > 0 and self.max_in_flight <= 5
+        return possible and self.idempotence is not False
+
+
+class Cluster(Section):
+    """Broker settings and the network."""
+
+    initial_rebalance_delay_ms: Duration = 3_000
+    network_delay_ms: Duration = 5
+    """The most that a message takes one way; each delay is drawn from the seed."""
+    replication_delay_ms: Duration = 50
+    """How far followers trail their leader."""
+
+
+Hazard: TypeAlias = Literal["overlap", "unread", "order", "loss", "duplicate"]
+
+
+class Expect(Section):
+    """What a run must achieve beyond the rules."""
+
+    forbid: Annotated[tuple[Hazard, ...], one_or_many(Hazard)] = ()
+    """Hazards that fail the run."""
