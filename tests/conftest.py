@@ -1,0 +1,61 @@
+"""Fixtures and policies for the whole suite."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.broker import SHARED_BROKER, shared_broker
+from tests.support.java import why_unavailable
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def broker():
+    with shared_broker() as running:
+        yield running
+
+
+def pytest_sessionstart(session):
+    """Start one broker for all of xdist's workers, which inherit its address."""
+    config = session.config
+    wanted = config.getoption("numprocesses", None) and "not java" not in config.option.markexpr
+    if wanted and not why_unavailable():
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ[SHARED_BROKER] = stack.enter_context(shared_broker()).bootstrap
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "broker" in item.fixturenames:
+            item.add_marker("java")
+        if item.get_closest_marker("java") and (reason := why_unavailable()):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def _fail_a_skip_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))
