@@ -1,7 +1,9 @@
 """The plain picture of a group that a strategy reads, and the plan that it returns."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeAlias
 
 Partitions: TypeAlias = Mapping[str, Sequence[int]]
@@ -40,6 +42,25 @@ class Group:
     """The partition count of every subscribed topic that exists, in order of name."""
     racks: Callable[[str], Sequence[frozenset[str]] | None] = _no_racks
     """For a topic, the racks that can serve each partition; None if brokers have no racks."""
+
+    def audiences(self) -> list[tuple[Sequence[Member], list[str]]]:
+        """The topics, grouped by who subscribes: pairs of subscribers and their topics."""
+        alike: dict[frozenset[str], list[int]] = defaultdict(list)
+        for position, member in enumerate(self.members):
+            alike[member.topics].append(position)
+        readers: dict[str, list[int]] = {topic: [] for topic in self.partitions}
+        for subscription, topics in enumerate(alike):
+            for topic in topics:
+                readers[topic].append(subscription)
+        by_readers = defaultdict(list)
+        for topic, subscriptions in readers.items():
+            by_readers[tuple(subscriptions)].append(topic)
+
+        positions = list(alike.values())
+        return [
+            ([self.members[i] for i in sorted(chain(*map(positions.__getitem__, key)))], topics)
+            for key, topics in by_readers.items()
+        ]
 
 
 def java_string_order(text: str) -> bytes:

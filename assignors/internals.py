@@ -1,0 +1,78 @@
+"""Everything that depends on kafka-python's private side.
+
+tests/assignors/test_internals.py fails when any of it changes.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from types import FrameType
+from typing import Any
+
+from kafka.cluster import ClusterMetadata
+from kafka.coordinator.assignors.abstract import RebalanceProtocol
+from kafka.coordinator.consumer import ConsumerCoordinator
+from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
+
+from assignors.protocol.client import Holding
+
+# The coordinator calls an assignor directly; the rest is room for subclasses and wrappers.
+_CALL_DEPTH = 8
+_COORDINATOR_FILE = ConsumerCoordinator.group_protocols.__code__.co_filename
+
+
+class CoordinatorClient:
+    """A `Client` that reads a real consumer's coordinator."""
+
+    def __init__(self, coordinator: Any, rack: str | None = None) -> None:
+        self._coordinator = coordinator
+        self.rack = rack
+
+    def holding(self) -> Holding:
+        coordinator = self._coordinator
+        held = defaultdict(list)
+        # An eager consumer lists its partitions until the next assignment, but has given them up.
+        if coordinator._rebalance_protocol == RebalanceProtocol.COOPERATIVE:
+            for topic, number in sorted(coordinator._subscription.assigned_partitions()):
+                held[topic].append(number)
+        return Holding(dict(held), coordinator._generation.generation_id)
+
+    def request_rejoin(self) -> None:
+        self._coordinator.request_rejoin()
+
+
+def calling_client() -> CoordinatorClient | None:
+    """The consumer whose coordinator is calling the assignor, if one is.
+
+    kafka-python tells an assignor neither that partitions were lost, nor that the consumer is
+    eager, nor what another assignor in its list was given, and it passes no handle to ask with.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    for _ in range(_CALL_DEPTH):
+        if frame is None:
+            break
+        if frame.f_code.co_filename == _COORDINATOR_FILE:
+            return CoordinatorClient(frame.f_locals["self"])
+        frame = frame.f_back
+    return None
+
+
+def partition_metadata(cluster: ClusterMetadata, topic: str) -> Iterable[Any]:
+    """A topic's `leader_id` and `replica_nodes`, in partition order.
+
+    The public `is_replica_node` would take a call for every partition and broker.
+    """
+    by_number = cluster._partitions[topic]
+    return map(by_number.__getitem__, sorted(by_number))
+
+
+def new_assignment(
+    partitions: Sequence[tuple[str, Sequence[int]]], user_data: bytes
+) -> ConsumerProtocolAssignment:
+    """A version 0 assignment. The public constructor costs more than a whole range plan."""
+    assignment: Any = object.__new__(ConsumerProtocolAssignment)
+    assignment._version = 0
+    assignment.tags = assignment.unknown_tags = None
+    assignment.assigned_partitions = partitions
+    assignment.user_data = user_data
+    return assignment  # type: ignore[no-any-return]

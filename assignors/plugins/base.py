@@ -1,0 +1,104 @@
+"""The adapter between kafka-python and a strategy, and its eager form."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, get_args
+
+from kafka.cluster import ClusterMetadata
+from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
+from kafka.protocol.consumer.metadata import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+)
+
+from assignors.group import Group, Plan
+from assignors.internals import new_assignment
+from assignors.plugins.picture import RackMatch, picture
+from assignors.protocol.client import NO_GENERATION, Client, Holding
+
+NOTHING_HELD = Holding({}, NO_GENERATION)
+
+
+class TopicClaim(NamedTuple):
+    topic: str
+    partitions: Sequence[int]
+
+
+class EagerAssignor(AbstractPartitionAssignor):
+    """Base for a strategy under which every member gives up everything before each round.
+
+    Set `name` and write `plan`. Most strategies are better off as an `Assignor`.
+    """
+
+    # Defaults on the class, so that a subclass's constructor need not call ours.
+    _rack: str | None = None
+    _rack_match: RackMatch = "replica"
+    _client: Client | None = None
+
+    def __init__(self, *, rack: str | None = None, rack_match: RackMatch = "replica") -> None:
+        if rack is not None and not isinstance(rack, str):
+            raise TypeError(f"rack must be a string such as 'eu-1a', not {rack!r}")
+        if rack is not None and len(rack.encode()) > 2**15 - 1:
+            raise ValueError("rack must be at most 32,767 bytes long")
+        if rack_match not in get_args(RackMatch):
+            raise ValueError(f"rack_match must be 'replica' or 'leader', not {rack_match!r}")
+        self._rack = rack
+        self._rack_match = rack_match
+
+    @abstractmethod
+    def plan(self, group: Group) -> Plan:
+        """Where every partition should end up. Members that get nothing may be left out."""
+
+    def attach(self, client: Client) -> None:
+        """Called by `GroupConsumer` and the simulator, once, before the first join."""
+        self._client = client
+
+    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
+        return self._subscription(topics)
+
+    def assign(
+        self, cluster: ClusterMetadata, members: Sequence[Any]
+    ) -> dict[str, ConsumerProtocolAssignment]:
+        group = self._picture(cluster, members)
+        return assignments(group, self.plan(group), {})
+
+    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
+        """An eager strategy has nothing to remember."""
+
+    def _picture(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
+        return picture(cluster, members, self._rack_match)
+
+    def _subscription(
+        self, topics: Iterable[str], user_data: bytes | None = None, holding: Holding = NOTHING_HELD
+    ) -> ConsumerProtocolSubscription:
+        owned: list[Any] = [TopicClaim(*entry) for entry in holding.partitions.items()]
+        return ConsumerProtocolSubscription(
+            version=3,
+            topics=sorted(topics),
+            user_data=user_data,
+            owned_partitions=owned,
+            generation_id=holding.generation,
+            rack_id=self._rack or (self._client and self._client.rack) or None,
+        )
+
+
+def assignments(
+    group: Group, plan: Plan, user_data: Mapping[str, bytes]
+) -> dict[str, ConsumerProtocolAssignment]:
+    """An assignment for every member: the client crashes on a missing one."""
+    return {
+        member.id: new_assignment(
+            [*plan[member.id].items()] if member.id in plan else [], user_data.get(member.id, b"")
+        )
+        for member in group.members
+    }
+
+
+def by_topic(entries: Iterable[Any] | None) -> dict[str, Sequence[int]]:
+    """Read kafka-python's array of topics and partitions, in which anything may be null."""
+    found: dict[str, Sequence[int]] = {}
+    for entry in entries or ():
+        topic, numbers = entry if isinstance(entry, tuple) else (entry.topic, entry.partitions)
+        if topic and numbers:
+            found[topic] = [*found[topic], *numbers] if topic in found else numbers
+    return found

@@ -1,0 +1,67 @@
+"""From kafka-python's cluster and members to the plain picture of a group."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import Any, Literal, TypeAlias
+
+from kafka.cluster import ClusterMetadata
+
+from assignors.group import Group, Member, java_member_order
+from assignors.internals import partition_metadata
+
+RackMatch: TypeAlias = Literal["replica", "leader"]
+
+
+def picture(cluster: ClusterMetadata, joined: Iterable[Any], rack_match: RackMatch) -> Group:
+    """The group without its claims. Topics that the leader has no metadata for are left out."""
+    subscriptions: dict[frozenset[str], frozenset[str]] = {}
+    members = []
+    listed = topics = None
+    for entry in joined:
+        metadata = entry.metadata
+        if topics is None or metadata.topics != listed:
+            listed = metadata.topics
+            topics = frozenset(listed or ())
+            topics = subscriptions.setdefault(topics, topics)
+        # Reading a field that the subscription's version lacks is slow.
+        rack = metadata.rack_id or None if metadata.version >= 3 else None
+        members.append(Member(entry.member_id, topics, entry.group_instance_id, rack))
+    members.sort(key=java_member_order)
+
+    wanted = frozenset().union(*subscriptions)
+    counts = {
+        topic: len(partitions)
+        for topic in sorted(filter(None, wanted))
+        if (partitions := cluster.partitions_for_topic(topic))
+    }
+    if len(counts) < len(wanted):
+        existing: dict[frozenset[str], frozenset[str]] = {}
+        for topics in subscriptions:
+            known = frozenset(counts.keys() & topics)
+            subscriptions[topics] = existing.setdefault(known, known)
+        for member in members:
+            member.topics = subscriptions[member.topics]
+    return Group(members, counts, _rack_lookup(cluster, rack_match))
+
+
+def _rack_lookup(
+    cluster: ClusterMetadata, rack_match: RackMatch
+) -> Callable[[str], Sequence[frozenset[str]] | None]:
+    rack_of: dict[int, str] = {}
+    racks_of = cache(partial(_racks_of, rack_of))
+
+    def lookup(topic: str) -> Sequence[frozenset[str]] | None:
+        if not rack_of:
+            rack_of.update((b.node_id, b.rack) for b in cluster.brokers() if b.rack is not None)
+        if not rack_of:
+            return None
+        partitions = partition_metadata(cluster, topic)
+        if rack_match == "leader":
+            return [racks_of(partition.leader_id) for partition in partitions]
+        return [racks_of(*partition.replica_nodes) for partition in partitions]
+
+    return lookup
+
+
+def _racks_of(rack_of: dict[int, str], *brokers: int) -> frozenset[str]:
+    return frozenset(rack_of[broker] for broker in brokers if broker in rack_of)
