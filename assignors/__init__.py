@@ -1,15 +1,28 @@
 """Partition assignors, partitioners and a consumer for kafka-python."""
 
+from assignors.group import Group, Member, Plan
 from assignors.partitioners import (
     IdModPartitioner,
     KeyPartitioner,
     PartitionerError,
     ReservedPartitioner,
 )
+from assignors.plugins.base import EagerAssignor
+from assignors.plugins.classic import RangeAssignor, RoundRobinAssignor
+from assignors.plugins.cooperative import Assignor
+from assignors.plugins.id_mod import IdModAssignor
 
 __all__ = [
+    "Assignor",
+    "EagerAssignor",
+    "Group",
+    "IdModAssignor",
     "IdModPartitioner",
     "KeyPartitioner",
+    "Member",
     "PartitionerError",
+    "Plan",
+    "RangeAssignor",
     "ReservedPartitioner",
+    "RoundRobinAssignor",
 ]

@@ -112,7 +112,9 @@ class Assignor(EagerAssignor):
         """
         looked_up = self._subscribed | self._watched
         for member_id, claimed in ownership.unknown.items():
-            for topic in claimed.keys() & (subscriptions[member_id].topics or ()) - looked_up:
+            for topic in sorted(
+                (claimed.keys() - looked_up) & set(subscriptions[member_id].topics or ())
+            ):
                 plan[member_id][topic] = claimed[topic]
 
 

@@ -74,5 +74,8 @@ def _read_wish(data: bytes) -> Wish:
         return Wish()
     _, slot, slots, held, held_in = _WISH.unpack_from(data)
     return Wish(
-        slot if slot >= 0 else None, slots if slots >= 1 else None, held if held >= 0 else None, held_in
+        slot if slot >= 0 else None,
+        slots if slots >= 1 else None,
+        held if held >= 0 else None,
+        held_in,
     )

@@ -11,7 +11,8 @@ def round_robin(group: Group) -> Plan:
     position = {member.id: index for index, member in enumerate(group.members)}
     subscribers: dict[str, list[int]] = {}
     for members, topics in group.audiences():
-        subscribers |= dict.fromkeys(topics, [position[member.id] for member in members])
+        seats = [position[member.id] for member in members]
+        subscribers |= dict.fromkeys(topics, seats)
 
     cursor = 0
     for topic, count in group.partitions.items():

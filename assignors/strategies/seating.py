@@ -101,4 +101,6 @@ class _Hall:
 
     def _rival(self, member: Member, slot: int) -> Member | None:
         sitters = self._sitters[slot]
-        return next((other for other in sitters if not other.topics.isdisjoint(member.topics)), None)
+        return next(
+            (other for other in sitters if not other.topics.isdisjoint(member.topics)), None
+        )
