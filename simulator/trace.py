@@ -1,0 +1,326 @@
+"""What happened in a run. The engine writes it; rules, metrics and reports read nothing else.
+
+`member` is always the scenario's name, which outlives a restart. `member_id` is the one that the
+coordinator issued. Sets iterate in hash order: sort one before showing it.
+"""
+
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+Partition: TypeAlias = tuple[str, int]
+Partitions: TypeAlias = frozenset[Partition]
+Column: TypeAlias = "array[int]"
+
+NO_KEY = -1
+
+
+class Incident(NamedTuple):
+    """One of the scenario's events took place. `group` is None if it concerns the cluster."""
+
+    at_ms: int
+    group: str | None
+    member: str | None
+    kind: str
+    text: str
+
+
+class TopicChanged(NamedTuple):
+    """A topic has this many partitions from now on: none if it was deleted."""
+
+    at_ms: int
+    group: None
+    topic: str
+    partitions: int
+
+
+class Truncated(NamedTuple):
+    """Records vanished from a partition, from `offset` on, or never reached it."""
+
+    at_ms: int
+    group: None
+    partition: Partition
+    offset: int
+    records: Sequence[int]
+    cause: Literal["election", "unclean election", "dead leader", "deletion"]
+    broker: int | None
+
+
+class Started(NamedTuple):
+    """A consumer process started."""
+
+    at_ms: int
+    group: str
+    member: str
+    topics: tuple[str, ...]
+    instance_id: str | None
+    rack: str | None
+    cooperative: bool
+    delivery: str
+
+
+class Stopped(NamedTuple):
+    """A consumer process ended: by `leave`, by `crash`, or with a fatal error of this name."""
+
+    at_ms: int
+    group: str
+    member: str
+    cause: str
+
+
+class Subscribed(NamedTuple):
+    at_ms: int
+    group: str
+    member: str
+    topics: tuple[str, ...]
+
+
+class Refused(NamedTuple):
+    """A member learnt of an error that costs it its generation, or its life."""
+
+    at_ms: int
+    group: str
+    member: str
+    error: str
+
+
+class Removed(NamedTuple):
+    """The coordinator forgot a member id."""
+
+    at_ms: int
+    group: str
+    member: str
+    member_id: str
+    cause: Literal[
+        "leave", "poll timeout", "session timeout", "join timeout", "sync timeout", "replaced"
+    ]
+
+
+class Inherited(NamedTuple):
+    """A static member took over its predecessor's assignment, with no rebalance."""
+
+    at_ms: int
+    group: str
+    member: str
+    member_id: str
+    predecessor: str
+
+
+class RebalanceStarted(NamedTuple):
+    at_ms: int
+    group: str
+    reason: str
+
+
+class GenerationFormed(NamedTuple):
+    """The join phase ended. `absent` static members missed it, and stay in the group."""
+
+    at_ms: int
+    group: str
+    generation: int
+    protocol: str
+    leader: str
+    absent: tuple[str, ...]
+
+
+class Share(NamedTuple):
+    """One member's part of a plan, and the subscription with which it joined."""
+
+    member: str
+    member_id: str
+    topics: tuple[str, ...]
+    partitions: Partitions
+
+
+class Assigned(NamedTuple):
+    """The coordinator stored a leader's plan."""
+
+    at_ms: int
+    group: str
+    generation: int
+    protocol: str
+    leader: str
+    shares: Sequence[Share]
+    known: Mapping[str, int] | None
+    """Partition counts as the leader saw them. None for the scenario's starting assignment."""
+
+
+class Held(NamedTuple):
+    """All that a member really holds from now on, and the generation that granted it."""
+
+    at_ms: int
+    group: str
+    member: str
+    member_id: str
+    generation: int
+    partitions: Partitions
+    cause: Literal["assigned", "revoked", "lost", "stopped"]
+
+
+class Paused(NamedTuple):
+    """A member reads nothing of what it holds, until `Resumed`."""
+
+    at_ms: int
+    group: str
+    member: str
+    cause: Literal["rebalance", "stall", "slow poll", "cut"]
+
+
+class Resumed(NamedTuple):
+    at_ms: int
+    group: str
+    member: str
+
+
+class Settled(NamedTuple):
+    """Every member is well, has its assignment and wants no other."""
+
+    at_ms: int
+    group: str
+    final: bool
+    """Nothing more will happen: every member has refreshed its metadata."""
+
+
+class Spinning(NamedTuple):
+    """A member rejoins without end, and the coordinator sees no reason to rebalance."""
+
+    at_ms: int
+    group: str
+    member: str
+    member_id: str
+    generation: int
+    reason: str
+
+
+class Diverged(NamedTuple):
+    """The group went round in circles, and was simulated no further."""
+
+    at_ms: int
+    group: str
+    generation: int
+    rounds: int
+    reason: str
+
+
+class AssignorFailed(NamedTuple):
+    """A call into an assignor went wrong, and the group was simulated no further."""
+
+    at_ms: int
+    group: str
+    member: str
+    generation: int
+    call: str
+    problem: str
+    """Such as `raised KeyError: 'x'`, `did not return within 10s` or `left out b`."""
+    where: str | None
+    """The innermost line of the assignor's own code: `file.py:12 in assign: source`."""
+    exception: BaseException | None
+
+
+class Skipped(NamedTuple):
+    """A member moved past these offsets without handling them."""
+
+    at_ms: int
+    group: str
+    member: str
+    partition: Partition
+    offsets: range
+    cause: Literal["stopped", "offset reset"]
+
+
+Event: TypeAlias = (
+    Incident
+    | TopicChanged
+    | Truncated
+    | Started
+    | Stopped
+    | Subscribed
+    | Refused
+    | Removed
+    | Inherited
+    | RebalanceStarted
+    | GenerationFormed
+    | Assigned
+    | Held
+    | Paused
+    | Resumed
+    | Settled
+    | Spinning
+    | Diverged
+    | AssignorFailed
+    | Skipped
+)
+
+
+def _small() -> Column:
+    return array("i")
+
+
+def _large() -> Column:
+    return array("q")
+
+
+class Source(NamedTuple):
+    """Where records come from: a producer, or a topic's backlog at the start."""
+
+    name: str
+    topic: str
+    acks: int | str = "all"
+    idempotent: bool = True
+    keys: Sequence[str] | None = None
+    """The text of each key number, if it is not the number itself."""
+
+
+@dataclass(slots=True)
+class Sent:
+    """Every record, in columns. A record's number is its row, and rows are in order of sending."""
+
+    sources: list[Source] = field(default_factory=list)
+    source: Column = field(default_factory=_small)
+    key: Column = field(default_factory=_small)
+    partition: Column = field(default_factory=_small)
+    at_ms: Column = field(default_factory=_large)
+    failed: Column = field(default_factory=_small)
+    """The records whose producer was told that they failed."""
+
+    def partition_of(self, record: int) -> Partition:
+        return self.sources[self.source[record]].topic, self.partition[record]
+
+
+@dataclass(slots=True)
+class Handled:
+    """Every time that a group's handler finished a record. One member's rows are in order."""
+
+    members: list[str] = field(default_factory=list)
+    member: Column = field(default_factory=_small)
+    record: Column = field(default_factory=_small)
+    offset: Column = field(default_factory=_small)
+    at_ms: Column = field(default_factory=_large)
+    first_offsets: dict[Partition, int] = field(default_factory=dict)
+    """Where the group stood at time 0, if not at offset 0."""
+    committed: dict[Partition, int] = field(default_factory=dict)
+    """Where it stood at the end."""
+
+
+@dataclass(slots=True)
+class Trace:
+    events: list[Event] = field(default_factory=list)
+    """In order of time."""
+    end_ms: int = 0
+    sent: Sent = field(default_factory=Sent)
+    logs: dict[Partition, Column] = field(default_factory=dict)
+    """The record at each offset when the run ended."""
+    handled: dict[str, Handled] = field(default_factory=dict)
+    """By group. Every group has an entry."""
+
+    def by_group(self) -> dict[str, list[Event]]:
+        """Each group's events, with those of the cluster among them."""
+        groups: dict[str, list[Event]] = {group: [] for group in self.handled}
+        for event in self.events:
+            if event.group is None:
+                for events in groups.values():
+                    events.append(event)
+            else:
+                groups[event.group].append(event)
+        return groups
