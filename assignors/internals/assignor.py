@@ -1,7 +1,4 @@
-"""Everything that depends on kafka-python's private side.
-
-tests/assignors/test_internals.py fails when any of it changes.
-"""
+"""What our assignors need of kafka-python that it does not offer."""
 
 import sys
 from collections import defaultdict
