@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint schema
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -26,3 +26,6 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.product
+
+schema: .venv/.dev
+	$(BIN)/python -m simulator.scenario.schema

@@ -1,13 +1,12 @@
 """A scenario file as it is written, shorthands and all."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
+from pydantic import BeforeValidator, Field
 
 from simulator import limits
-from simulator.errors import InputError, quote
+from simulator.errors import InputError
 from simulator.scenario.events import WrittenEvent
-from simulator.scenario.ranges import parse_ranges
 from simulator.scenario.settings import Cluster, Expect, ProducerSettings, Settings, TopicSettings
 from simulator.scenario.values import (
     Count,
@@ -20,34 +19,16 @@ from simulator.scenario.values import (
 )
 
 
-def _partition_ranges(written: object) -> list[range]:
-    parts = written if isinstance(written, list | tuple) else [written]
-    return [found for part in parts for found in parse_ranges(str(part))]
-
-
-Ranges: TypeAlias = Annotated[
-    list[range],
-    PlainValidator(_partition_ranges, json_schema_input_type=int | str | list[int | str]),
-]
-
-_LAGS = TypeAdapter(Annotated[list[Natural], Field(fail_fast=True)])
-
-
-def _lag(written: Any) -> int | list[int]:
-    if isinstance(written, str):
-        limits.PARTITIONS.check(written.count(",") + 1)
-        try:
-            written = [int(number) for number in written.split(",")]
-        except ValueError:
-            raise InputError(f"{quote(written)} is not a lag: write like 12,0,21") from None
+def _comma_separated(written: object) -> object:
     if isinstance(written, list | tuple):
-        return _LAGS.validate_python(written)
-    return _LAGS.validate_python([written])[0]
+        return ",".join(map(str, written))
+    return written
 
 
-Lag: TypeAlias = Annotated[
-    int | list[int], PlainValidator(_lag, json_schema_input_type=int | str | list[int])
+Numbers: TypeAlias = Annotated[
+    str, BeforeValidator(_comma_separated, json_schema_input_type=int | str | list[int | str])
 ]
+"""Kept as text until the topic's size is known, so that too long a list costs nothing."""
 
 
 class MemberSection(Settings):
@@ -55,7 +36,7 @@ class MemberSection(Settings):
 
     count: Count | None = None
     """Stand for this many, named NAME-0, NAME-1 and so on."""
-    owns: dict[Name, Ranges] | None = None
+    owns: dict[Name, Numbers] | None = None
     """Its starting assignment. If any member has one, the group starts settled."""
 
 
@@ -82,7 +63,7 @@ class GroupSection(Settings):
             _members, json_schema_input_type=int | list[str] | dict[str, MemberSection | None]
         ),
     ] = Field(default_factory=dict)
-    lag: dict[Name, Lag] = Field(default_factory=dict)
+    lag: dict[Name, Numbers] = Field(default_factory=dict)
     """Unread records at the start: one number for every partition, or one for each."""
 
 

@@ -1,6 +1,6 @@
 """Events as they are written. Each has `at`, and one verb that names its subject."""
 
-from typing import Annotated, Any, Literal, TypeAlias, Union
+from typing import Annotated, Any, TypeAlias, Union
 
 from pydantic import Discriminator, Tag
 
@@ -60,7 +60,8 @@ class RestartEvent(Restarting):
 class RollingRestartEvent(Restarting):
     """Members restart one after another."""
 
-    rolling_restart: Literal["all"] | tuple[Name, ...]
+    rolling_restart: Names
+    """`all`, or the members in their order."""
     every_ms: Duration | None = None
     """From one stop to the next. By default, 25 seconds more than `down`."""
 

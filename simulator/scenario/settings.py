@@ -44,7 +44,7 @@ class Settings(Section):
     topics: Names | None = None
     """The subscription. By default, every topic that exists when the member first joins."""
     assignor: Annotated[tuple[NamedPlugin, ...], Field(min_length=1), one_or_many(NamedPlugin)] = (
-        Field(default_factory=lambda: (Plugin(name="range"),))
+        Plugin(name="range"),
     )
     """In order of preference."""
     client: Client = "kafka-python"
@@ -110,7 +110,7 @@ class ProducerSettings(Section):
     """A producer of generated or listed records."""
 
     topic: Name
-    partitioner: NamedPlugin = Field(default_factory=lambda: Plugin(name="kafka-python:default"))
+    partitioner: NamedPlugin = Plugin(name="kafka-python:default")
     rate: Positive = 100
     """Records sent a second."""
     keys: Annotated[Keys, short_for("count", int | Keys)] = Field(default_factory=Keys)

@@ -1,0 +1,90 @@
+"""The `groupsim` command. A subcommand's module is loaded only when that command runs."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from simulator.cli.output import note
+from simulator.errors import InputError, unknown
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+# Name -> (module, summary). The summaries are here so that `--help` imports no command.
+COMMANDS = {
+    "demo": ("demo", "Replay a rolling restart, then catch a broken assignor."),
+    "run": ("run", "Replay a scenario and judge it."),
+    "compare": ("compare", "Play one scenario under several strategies."),
+    "check": ("check", "Search for a scenario that breaks an assignor."),
+    "import": ("import_", "Write a real consumer group as a scenario."),
+    "audit": ("audit", "Judge a real consumer group as it stands."),
+    "keys": ("keys", "Show the skew of real keys, and what growing would move."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(unknown("command", cmd_name, COMMANDS))
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name][0]}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # click would end these with status 1, which here means that a rule is broken.
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except InputError as error:
+            note(f"error: {error}")
+            ctx.exit(BAD_INPUT)
+        except (KeyboardInterrupt, click.Abort):
+            note("interrupted")
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(PIPE_CLOSED)
+        except OSError as error:
+            _discard_output()
+            note(f"error: {error}")
+            ctx.exit(BAD_INPUT)
+
+
+def _discard_output() -> None:
+    """Keep Python's last flush of standard output from failing again."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kafka-assignors")
+def groupsim() -> None:
+    """Replay, check and audit Kafka consumer groups.
+
+    Exit status: 0 the rules hold, 1 a rule is broken, 2 bad input.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `groupsim`, and exit with its status."""
+    # A name that the terminal's encoding lacks must not end a report half way.
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    groupsim(arguments, prog_name="groupsim")

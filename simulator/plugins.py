@@ -1,0 +1,264 @@
+"""From the name of an assignor or partitioner to a factory that builds fresh ones.
+
+`load_*` take what a user typed on the command line, and may run that user's code.
+`*_named` take an entry of a scenario file, and know only the names in the tables.
+"""
+
+import ast
+import copy
+import importlib
+import importlib.util
+import inspect
+import sys
+import traceback
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal, Protocol, TypeAlias
+
+from simulator.errors import InputError, quote, unknown
+
+_THEIRS = "kafka.coordinator.assignors"
+ASSIGNORS = {
+    "range": "assignors:RangeAssignor",
+    "roundrobin": "assignors:RoundRobinAssignor",
+    "id-mod": "assignors:IdModAssignor",
+    "cooperative-sticky": "assignors:CooperativeStickyAssignor",
+    "sticky": "assignors:StickyAssignor",
+    "weighted": "assignors:WeightedAssignor",
+    "copartitioned": "assignors:CopartitionedAssignor",
+    "kafka-python:range": f"{_THEIRS}.range:RangePartitionAssignor",
+    "kafka-python:roundrobin": f"{_THEIRS}.roundrobin:RoundRobinPartitionAssignor",
+    "kafka-python:sticky": f"{_THEIRS}.sticky.sticky_assignor:StickyPartitionAssignor",
+    "kafka-python:cooperative-sticky": f"{_THEIRS}.cooperative_sticky:CooperativeStickyAssignor",
+}
+PARTITIONERS = {
+    "id-mod": "assignors:IdModPartitioner",
+    "key": "assignors:KeyPartitioner",
+    "reserved": "assignors:ReservedPartitioner",
+    "kafka-python:default": "kafka.partitioner:DefaultPartitioner",
+    "kafka-python:sticky": "kafka.partitioner:StickyPartitioner",
+}
+
+Kind: TypeAlias = Literal["assignor", "partitioner"]
+_TABLES: dict[Kind, dict[str, str]] = {"assignor": ASSIGNORS, "partitioner": PARTITIONERS}
+_METHODS: dict[Kind, tuple[str, ...]] = {
+    "assignor": ("assign", "metadata", "on_assignment", "name"),
+    "partitioner": ("partition",),
+}
+
+
+class Named(Protocol):
+    """A scenario's entry for an assignor or a partitioner."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def arguments(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Factory:
+    """Builds one object for each member or producer, as separate processes would."""
+
+    label: str
+    target: Callable[..., Any]
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    positional: tuple[Any, ...] = ()
+
+    def build(self, **offered: Any) -> Any:
+        """A fresh object. It gets those of `offered` that its constructor names and lacks."""
+        wanted = _parameters(self.target)[len(self.positional) :]
+        extra = {key: offered[key] for key in wanted if offered.get(key) is not None}
+        return self.target(*self.positional, **(extra | dict(self.arguments)))
+
+    __call__ = build
+
+
+def factory_of(plugin: Any, label: str | None = None) -> Factory:
+    """A factory for a class, for a function that returns an object, or for copies of one."""
+    if isinstance(plugin, Factory):
+        return plugin
+    label = label or getattr(plugin, "__name__", type(plugin).__name__)
+    is_object = not inspect.isclass(plugin) and (kind_of(plugin) or not callable(plugin))
+    return Factory(label, partial(copy.deepcopy, plugin) if is_object else plugin)
+
+
+def kind_of(built: object) -> Kind | None:
+    """What an object is, going by its main method."""
+    return next((kind for kind, methods in _METHODS.items() if hasattr(built, methods[0])), None)
+
+
+def load_assignor(spec: str) -> Factory:
+    """Resolve `NAME`, `package.module:Class` or `file.py:Class`, with any `(arguments)`."""
+    return _load(spec, "assignor")
+
+
+def load_partitioner(spec: str) -> Factory:
+    """As `load_assignor`, for a partitioner."""
+    return _load(spec, "partitioner")
+
+
+def load_plugin(spec: str) -> Factory:
+    """Resolve either kind. A built-in name that both kinds have means the assignor."""
+    return _load(spec, None)
+
+
+def assignor_named(entry: Named) -> Factory:
+    return _named(entry, "assignor")
+
+
+def partitioner_named(entry: Named) -> Factory:
+    return _named(entry, "partitioner")
+
+
+def check_named(entry: Named, kind: Kind) -> None:
+    """Refuse a scenario's entry if its name is not built in, or its arguments are wrong."""
+    if entry.name not in _TABLES[kind] and _names_code(entry.name):
+        raise InputError(
+            f"{quote(entry.name)} is not built in, and a scenario never loads code: "
+            f"pass your own {kind} with --{kind} or through the Python API"
+        )
+    _address(entry.name, kind)
+    if entry.arguments or kind == "partitioner":
+        _try_out(_named(entry, kind), kind)
+
+
+def _named(entry: Named, kind: Kind) -> Factory:
+    arguments = ", ".join(f"{key}={value!r}" for key, value in entry.arguments.items())
+    label = f"{entry.name}({arguments})" if arguments else entry.name
+    return Factory(label, _import(_address(entry.name, kind)), entry.arguments)
+
+
+def _names_code(name: str) -> bool:
+    return ":" in name and not name.startswith("kafka-python:")
+
+
+def _address(name: str, kind: Kind | None) -> str:
+    table = _TABLES[kind] if kind else PARTITIONERS | ASSIGNORS
+    if name.endswith(".py"):
+        raise InputError(f"say which class in {name}: write {name}:ClassName")
+    if name not in table:
+        raise InputError(unknown(kind or "assignor", name, table))
+    return table[name]
+
+
+def _load(spec: str, kind: Kind | None) -> Factory:
+    spec = spec.strip()
+    # A folder's name may hold brackets too, so look for them only after the file's name.
+    start = spec.find("(", max(spec.find(".py:"), 0))
+    name, call = (spec, "()") if start < 0 else (spec[:start].rstrip(), spec[start:])
+    positional, arguments = _parse_arguments(call)
+    found = factory_of(_import(name if _names_code(name) else _address(name, kind)))
+    factory = Factory(spec, found.target, arguments, positional)
+    _try_out(factory, kind)
+    return factory
+
+
+def _parse_arguments(call: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    source = f"f{call}"
+    try:
+        tree = ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        tree = None
+    if not isinstance(tree, ast.Call) or any(word.arg is None for word in tree.keywords):
+        raise InputError(f"cannot read the arguments {quote(call)}: write like (slots=3, rack='a')")
+
+    def value(node: ast.expr) -> Any:
+        # Shells eat quotes, so what is no literal is text.
+        if isinstance(node, ast.List):
+            return [value(item) for item in node.elts]
+        try:
+            return ast.literal_eval(node)
+        except (ValueError, TypeError):
+            text = ast.get_source_segment(source, node) or ""
+            return {"true": True, "false": False}.get(text, text)
+
+    return tuple(map(value, tree.args)), {
+        str(word.arg): value(word.value) for word in tree.keywords
+    }
+
+
+def _import(address: str) -> Any:
+    where, _, name = address.rpartition(":")
+    try:
+        module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {where}: {_cause(error)}") from error
+    found: Any = module
+    for part in name.split("."):
+        if not hasattr(found, part):
+            classes = (key for key, value in vars(module).items() if inspect.isclass(value))
+            raise InputError(f"{where}: {unknown('class', name, classes)}")
+        found = getattr(found, part)
+    return found
+
+
+def _import_module(name: str) -> ModuleType:
+    # An installed command does not search the working directory, as `python -m` does.
+    if name.partition(".")[0] not in ("assignors", "kafka"):
+        _search_also(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"cannot import {path}: there is no such file")
+    path = path.resolve()
+    name = f"_groupsim_{zlib.crc32(bytes(path)):08x}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        _search_also(path.parent)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _search_also(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _try_out(factory: Factory, kind: Kind | None) -> None:
+    try:
+        built = factory.build()
+    except (Exception, SystemExit) as error:
+        known = _parameters(factory.target)
+        strange = [key for key in factory.arguments if key not in known and key in str(error)]
+        cause = unknown("argument", strange[0], known) if strange else _cause(error)
+        raise InputError(f"cannot build {factory.label}: {cause}") from error
+    kind = kind or kind_of(built) or "assignor"
+    if missing := [method for method in _METHODS[kind] if not hasattr(built, method)]:
+        raise InputError(f"{factory.label} is no {kind}: it lacks {', '.join(missing)}")
+
+
+@cache
+def _parameters(target: Callable[..., Any]) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(target).parameters.values()
+    except (TypeError, ValueError):
+        return ()
+    return tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+
+
+def _cause(error: BaseException) -> str:
+    """The error, and the last line of the user's own code that it passed through."""
+    own = [
+        frame
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0]
+        not in ("simulator", "assignors", "kafka", *sys.stdlib_module_names)
+    ]
+    lines = dict(traceback.walk_tb(error.__traceback__))
+    where = f" ({own[-1].f_code.co_filename}, line {lines[own[-1]]})" if own else ""
+    return f"{type(error).__name__}: {error}{where}"

@@ -1,0 +1,49 @@
+"""The ways to get a scenario: from a file, by bundled name, from text or from plain data."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from simulator import limits
+from simulator.errors import InputError, Place, unknown
+from simulator.files import STANDARD_INPUT, display_name, read_text
+from simulator.scenario.resolve import resolve
+from simulator.scenario.resolved import Scenario
+from simulator.scenario.source import Source, parse_source
+
+_BUNDLED = Path(__file__).parent.parent / "scenarios"
+
+
+def bundled() -> dict[str, Path]:
+    """The scenarios that come with the package, by name."""
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.yaml"))}
+
+
+def load_scenario(path_or_name: str | PathLike[str]) -> Scenario:
+    """Read a YAML or JSON file, `-` for standard input, or else a bundled scenario."""
+    path = path_or_name
+    is_word = isinstance(path, str) and path.replace("-", "").replace("_", "").isalnum()
+    if is_word and path != STANDARD_INPUT and not _is_file(path):
+        if path not in (known := bundled()):
+            raise InputError(f"no such file, and {unknown('bundled scenario', str(path), known)}")
+        path = known[str(path)]
+    return parse_scenario(read_text(path, limits.FILE_BYTES), display_name(path))
+
+
+def parse_scenario(text: str, file: str = "<text>") -> Scenario:
+    """Read YAML or JSON text. `file` is the name that errors give."""
+    limits.FILE_BYTES.check(len(text), Place(file))
+    return resolve(parse_source(text.removeprefix("\ufeff"), file))
+
+
+def build_scenario(data: Mapping[str, Any]) -> Scenario:
+    """Make a scenario of plain data, shaped as in a file."""
+    return resolve(Source(dict(data)))
+
+
+def _is_file(path: str | PathLike[str]) -> bool:
+    try:
+        return Path(path).is_file()
+    except OSError:  # Too long to be a file's name.
+        return False

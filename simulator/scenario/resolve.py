@@ -1,0 +1,224 @@
+"""From a scenario as written to the scenario that the engine reads."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+
+from pydantic import ValidationError
+
+from simulator import limits, plugins
+from simulator.errors import InputError, quote
+from simulator.scenario.complaints import complaint
+from simulator.scenario.document import Document, GroupSection
+from simulator.scenario.durations import DAY_MS
+from simulator.scenario.ranges import parse_ranges
+from simulator.scenario.resolved import Group, Member, Producer, Scenario
+from simulator.scenario.roster import Roster
+from simulator.scenario.settings import ProducerSettings, Record, Settings
+from simulator.scenario.source import Source
+from simulator.scenario.timeline import Timeline
+from simulator.scenario.topology import Topology
+
+VERSION = 1
+_PRODUCE_WITHOUT_EVENTS_MS = 60_000
+
+
+def resolve(source: Source) -> Scenario:
+    """Check a scenario whole, merge its settings and expand its shorthands."""
+    if not isinstance(source.data, dict):
+        found = "empty" if source.data is None else "no scenario"
+        raise InputError(f"this is {found}: one has `topics:` and `groups:`", source.place())
+    version = source.data.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"this is a version {version} scenario, and this release reads up to {VERSION}: "
+            "upgrade kafka-assignors",
+            source.place("version"),
+        )
+    try:
+        document = Document.model_validate(source.data)
+    except ValidationError as failure:
+        raise complaint(failure, source) from None
+    return _Resolver(document, source).scenario()
+
+
+class _Resolver:
+    def __init__(self, document: Document, source: Source) -> None:
+        self.document = document
+        self.source = source
+        with self.at("topics"):
+            self.topology = Topology(document)
+        self.totals: Counter[limits.Limit] = Counter()
+        self.rosters: dict[str, Roster] = {}
+        self.owned = 0
+        self.lagging = 0
+
+    @contextmanager
+    def at(self, *path: str | int) -> Iterator[None]:
+        """Give errors from inside this place, unless they know a closer one."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(error.message, error.place or self.source.place(*path)) from None
+
+    def scenario(self) -> Scenario:
+        document, source = self.document, self.source
+        topics = {}
+        for name, settings in document.topics.items():
+            with self.at("topics", name):
+                topics[name] = self.topology.create(name, settings)
+        groups = {name: self.group(name, section) for name, section in document.groups.items()}
+        for index, event in enumerate(document.events):
+            if isinstance(event, Settings):
+                self.check_settings(event, "events", index)
+        events = Timeline(self.topology, self.rosters).play(
+            (event, source.place("events", index)) for index, event in enumerate(document.events)
+        )
+        last_ms = events[-1].at_ms if events else 0
+        producers = {}
+        for name, producer in document.producers.items():
+            with self.at("producers", name):
+                producers[name] = self.producer(name, producer, last_ms)
+        return Scenario(
+            name=PurePath(source.file or "scenario").stem,
+            description=document.description,
+            seed=document.seed,
+            cluster=document.cluster,
+            brokers=self.topology.brokers,
+            topics=topics,
+            groups=groups,
+            producers=producers,
+            events=events,
+            until_ms=max(last_ms, document.until_ms or 0, *(p.stop_ms for p in producers.values())),
+            expect=document.expect,
+            written=source.data,
+        )
+
+    def check_settings(self, settings: Settings, *path: str | int) -> None:
+        if settings.topics is not None:
+            with self.at(*path, "topics"):
+                self.topology.subscription(settings.topics)
+        if "assignor" in settings.model_fields_set:
+            for index, entry in enumerate(settings.assignor):
+                with self.at(*path, "assignor", index):
+                    plugins.check_named(entry, "assignor")
+
+    def group(self, name: str, section: GroupSection) -> Group:
+        self.check_settings(section, "groups", name)
+        if section.instance_id is not None:
+            raise InputError(
+                "members that share an instance id fence each other: "
+                "give each its own, or write `static: true` here",
+                self.source.place("groups", name, "instance_id"),
+            )
+        roster = self.rosters[name] = Roster(name, section, self.topology, self.totals)
+        assignment: dict[str, dict[str, list[int]]] = {}
+        owners: dict[str, dict[int, str]] = {}
+        for key, written in section.members.items():
+            path = ("groups", name, "members", key)
+            self.check_settings(written, *path)
+            with self.at(*path):
+                if written.count is None:
+                    member = roster.start(key, written.overrides())
+                elif written.owns is None:
+                    list(roster.start_many(key, written.count, written.overrides()))
+                else:
+                    raise InputError("`owns` is for one member: drop `count`, and list each")
+            if written.owns is not None:
+                with self.at(*path, "owns"):
+                    assignment[key] = self.holding(member, written.owns, owners)
+        lag = {}
+        for topic, numbers in section.lag.items():
+            with self.at("groups", name, "lag", topic):
+                lag[topic] = self.lag(topic, numbers)
+        members = dict(roster.known)
+        everyone = {key: assignment.get(key, {}) for key in members}
+        return Group(name, members, everyone if assignment else None, lag)
+
+    def holding(
+        self, member: Member, owns: dict[str, str], owners: dict[str, dict[int, str]]
+    ) -> dict[str, list[int]]:
+        holding = {}
+        subscribed = set(member.topics)
+        for topic, text in owns.items():
+            size = self.topology.size(topic)
+            if topic not in subscribed:
+                raise InputError(
+                    f"{quote(member.name)} owns {quote(topic)}: add it to its `topics`"
+                )
+            if text.count(",") >= size:
+                raise InputError(f"{quote(topic)} has only {size} partitions: list each once")
+            taken = owners.setdefault(topic, {})
+            partitions: list[int] = []
+            for span in parse_ranges(text):
+                if span[-1] >= size:
+                    raise InputError(
+                        f"{quote(topic)} has partitions 0 to {size - 1}, no {span[-1]}"
+                    )
+                self.owned += len(span)
+                limits.OWNED.check(self.owned)
+                if not taken.keys().isdisjoint(span):
+                    twice = next(partition for partition in span if partition in taken)
+                    raise InputError(
+                        f"partition {twice} of {quote(topic)} already belongs to "
+                        f"{quote(taken[twice])}: give it one owner"
+                    )
+                taken.update(dict.fromkeys(span, member.name))
+                partitions += span
+            if partitions:
+                holding[topic] = sorted(partitions)
+        return holding
+
+    def lag(self, topic: str, text: str) -> list[int]:
+        size, given = self.topology.size(topic), text.count(",") + 1
+        if given not in (1, size):
+            raise InputError(f"give one lag for all of {quote(topic)} or {size}, not {given}")
+        self.lagging += size
+        limits.OWNED.check(self.lagging)
+        try:
+            lags = [int(number) for number in text.split(",")] * (size // given)
+        except ValueError:
+            raise InputError(f"{quote(text)} is not a lag: write like 12 or [12, 0, 21]") from None
+        if min(lags) < 0:
+            raise InputError("a lag cannot be negative: write 0")
+        self.spend_records(sum(lags))
+        return lags
+
+    def spend_records(self, records: int) -> None:
+        self.totals[limits.RECORDS] += records
+        limits.RECORDS.check(self.totals[limits.RECORDS])
+
+    def producer(self, name: str, settings: ProducerSettings, last_ms: int) -> Producer:
+        with self.at("producers", name, "topic"):
+            self.topology.require_topic(settings.topic)
+        with self.at("producers", name, "partitioner"):
+            plugins.check_named(settings.partitioner, "partitioner")
+        if settings.idempotence and not settings.idempotent:
+            raise InputError("idempotence needs `acks: all`, retries and max_in_flight up to 5")
+        records = None
+        if settings.records is not None:
+            records = _timed(settings.records, settings)
+            stop_ms = records[-1][0] if records else settings.start_ms
+        else:
+            ends = (settings.until_ms, self.document.until_ms, last_ms or None)
+            default = settings.start_ms + _PRODUCE_WITHOUT_EVENTS_MS
+            stop_ms = next((end for end in ends if end is not None), default)
+            if stop_ms < settings.start_ms:
+                raise InputError("this producer would stop before it starts: set a later `until`")
+            self.spend_records(int(settings.rate * (stop_ms - settings.start_ms) / 1000))
+        limits.DAYS.check(stop_ms / DAY_MS)
+        return Producer(name, settings, stop_ms, records, self.source.place("producers", name))
+
+
+def _timed(records: tuple[Record, ...], settings: ProducerSettings) -> list[tuple[int, Record]]:
+    timed: list[tuple[int, Record]] = []
+    due = float(settings.start_ms)
+    for number, record in enumerate(records, 1):
+        if record.at_ms is not None:
+            if timed and record.at_ms < timed[-1][0]:
+                raise InputError(f"record {number} is due before the one above: put them in order")
+            due = record.at_ms
+        timed.append((round(due), record))
+        due += 1000 / settings.rate
+    return timed
