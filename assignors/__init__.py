@@ -11,9 +11,11 @@ from assignors.plugins.base import EagerAssignor
 from assignors.plugins.classic import RangeAssignor, RoundRobinAssignor
 from assignors.plugins.cooperative import Assignor
 from assignors.plugins.id_mod import IdModAssignor
+from assignors.plugins.sticky import CooperativeStickyAssignor, StickyAssignor
 
 __all__ = [
     "Assignor",
+    "CooperativeStickyAssignor",
     "EagerAssignor",
     "Group",
     "IdModAssignor",
@@ -25,4 +27,5 @@ __all__ = [
     "RangeAssignor",
     "ReservedPartitioner",
     "RoundRobinAssignor",
+    "StickyAssignor",
 ]

@@ -1,0 +1,54 @@
+"""The optimal sticky strategy, under the names and layouts that other clients use."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from kafka.cluster import ClusterMetadata
+from kafka.protocol.consumer.metadata import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+)
+
+from assignors.group import Group, Plan
+from assignors.plugins.base import EagerAssignor, by_topic
+from assignors.plugins.cooperative import Assignor
+from assignors.protocol.claims import Claim, Ownership
+from assignors.protocol.client import Holding
+from assignors.protocol.userdata import read_sticky, write_sticky
+from assignors.strategies.sticky import sticky
+
+
+class CooperativeStickyAssignor(Assignor):
+    """The best balance, then the fewest cross-rack reads, then the fewest moves.
+
+    A partition is in a member's `rack` if any replica is, or with `rack_match="leader"` if its
+    leader is. Members go on reading what they keep.
+    """
+
+    name = "cooperative-sticky"
+
+    def plan(self, group: Group) -> Plan:
+        return sticky(group)
+
+
+class StickyAssignor(EagerAssignor):
+    """The plans of `CooperativeStickyAssignor`, for eager groups."""
+
+    name = "sticky"
+    _previous: Holding | None = None
+
+    def plan(self, group: Group) -> Plan:
+        return sticky(group)
+
+    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
+        return self._subscription(topics, write_sticky(self._previous) if self._previous else None)
+
+    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
+        self._previous = Holding(by_topic(assignment.assigned_partitions), generation)
+
+    def _picture(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
+        group = super()._picture(cluster, members)
+        user_data = {entry.member_id: entry.metadata.user_data for entry in members}
+        claims = [Claim(member, *read_sticky(user_data[member.id])) for member in group.members]
+        Ownership(claims, group.partitions)
+        return group
