@@ -1,0 +1,7 @@
+"""How real keys fall on partitions, and how many a change would move."""
+
+from simulator.keys.analysis import analyse_keys
+from simulator.keys.reading import read_keys
+from simulator.keys.result import Change, HotKey, KeyReport
+
+__all__ = ["Change", "HotKey", "KeyReport", "analyse_keys", "read_keys"]
