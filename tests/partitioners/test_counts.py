@@ -7,7 +7,7 @@ import pytest
 from kafka.cluster import ClusterMetadata
 
 from assignors import IdModPartitioner, KeyPartitioner, PartitionerError, ReservedPartitioner
-from tests.partitioners.support import cluster_of, learn, place
+from tests.partitioners.support import cluster_of, place
 
 every_partitioner = pytest.mark.parametrize(
     "build", [IdModPartitioner, KeyPartitioner, partial(ReservedPartitioner, "7")]
@@ -19,17 +19,16 @@ def placements(partitioner, cluster):
 
 
 def test_growing_moves_a_key_unless_the_count_is_pinned():
-    cluster, both = cluster_of(4), [KeyPartitioner(), KeyPartitioner(partitions=4)]
-    assert [place(each, cluster, b"order-1") for each in both] == [2, 2]
-    learn(cluster, 6)
-    assert [place(each, cluster, b"order-1") for each in both] == [4, 2]
+    both = [KeyPartitioner(), KeyPartitioner(partitions=4)]
+    assert [place(each, cluster_of(4), b"order-1") for each in both] == [2, 2]
+    assert [place(each, cluster_of(6), b"order-1") for each in both] == [4, 2]
 
 
 @every_partitioner
 def test_the_very_next_record_uses_a_new_count(build):
-    partitioner, cluster = build(), ClusterMetadata()
+    partitioner = build()
     for count in (4, 5, 9, 8, 2):  # a topic shrinks by being created anew
-        found = placements(partitioner, learn(cluster, count))
+        found = placements(partitioner, cluster_of(count))
         assert found == placements(build(), cluster_of(count))
         assert set(found) == set(range(count))
 
@@ -37,9 +36,9 @@ def test_the_very_next_record_uses_a_new_count(build):
 @every_partitioner
 def test_pinned_count_ignores_growth_and_refuses_a_smaller_topic(build):
     partitioner, cluster = build(partitions=4), cluster_of(4)
-    assert placements(partitioner, cluster) == placements(partitioner, learn(cluster, 9))
+    assert placements(partitioner, cluster) == placements(partitioner, cluster_of(9))
     with pytest.raises(PartitionerError, match="partitions=4, but topic 't' has only 3"):
-        placements(partitioner, learn(cluster, 3))
+        placements(partitioner, cluster_of(3))
 
 
 @every_partitioner
@@ -47,7 +46,7 @@ def test_pinned_count_ignores_growth_and_refuses_a_smaller_topic(build):
 def test_a_missing_leader_moves_no_key(build, leaderless):
     partitioner, cluster = build(), cluster_of(6)
     before = placements(partitioner, cluster)
-    learn(cluster, 6, leaderless)
+    cluster = cluster_of(6, leaderless)
     assert placements(partitioner, cluster) == placements(build(), cluster) == before
 
 

@@ -1,0 +1,117 @@
+"""The partitioners beside kafka-python's `DefaultPartitioner`: alone, and inside `send()`."""
+
+import argparse
+import json
+import random
+import time
+import uuid
+from contextlib import ExitStack, closing
+from functools import partial
+
+from kafka import KafkaProducer
+from kafka.partitioner import DefaultPartitioner, Partitioner
+from kafka.serializer import JsonSerializer
+
+from assignors import IdModPartitioner, KeyPartitioner, ReservedPartitioner
+from benchmarks.harness import duration, print_table, ratio, side_by_side
+from tests.support.broker import shared_broker
+from tests.support.groups import cluster_of
+
+TARGETS = {6: 2, 100: 6, 1000: 30}
+PEER = "DefaultPartitioner"
+
+
+class NoWork(Partitioner):
+    """The floor of `send()`: a partition that was chosen beforehand."""
+
+    def __init__(self, count):
+        self._count = count
+
+    def partition(self, topic, key, serialized_key, value, serialized_value, cluster):
+        return value["id"] % self._count
+
+
+def orders(count):
+    """Distinct records with 12-byte keys, from a fresh seed."""
+    ids = random.sample(range(100_000, 1_000_000), count)
+    return [(b"order-%d" % id_, {"id": id_, "operation": "add", "name": "x"}) for id_ in ids]
+
+
+def place_all(partitioner, records, cluster):
+    partition = partitioner.partition
+    for key, value in records:
+        partition("t", key, key, value, None, cluster)
+
+
+def call_rows():
+    records = orders(2000)
+    as_json = [(key, json.dumps(value).encode()) for key, value in records]
+    uuids = [(str(uuid.uuid4()).encode(), value) for _, value in records]
+    cases = [
+        ("KeyPartitioner", KeyPartitioner(), records, True),
+        ("IdModPartitioner, dict values", IdModPartitioner(), records, True),
+        ("KeyPartitioner, UUID keys", KeyPartitioner(), uuids, True),
+        ("KeyPartitioner, crc32", KeyPartitioner("crc32"), records, False),
+        ("KeyPartitioner, no key", KeyPartitioner(), [(None, v) for _, v in records], False),
+        ("ReservedPartitioner", ReservedPartitioner("audit"), records, False),
+        ("IdModPartitioner, JSON bytes", IdModPartitioner(), as_json, False),
+    ]
+    for count, target in TARGETS.items():
+        cluster = cluster_of({"t": count})
+        for label, ours, inputs, has_target in cases:
+            contenders = {label: ours, PEER: DefaultPartitioner()}
+            best = side_by_side(
+                {name: partial(place_all, p, inputs, cluster) for name, p in contenders.items()}
+            )
+            times = [duration(seconds / len(inputs)) for seconds in best.values()]
+            gain = ratio(best[PEER] / best[label])
+            yield count, label, *times, gain, f"{target}x" if has_target else ""
+
+
+def send_all(producer, topic, records):
+    futures = [producer.send(topic, value, key) for key, value in records]
+    producer.flush()
+    assert all(future.succeeded() for future in futures)
+
+
+def send_rows(broker, counts):
+    records = orders(10_000)
+    for count in counts:
+        topic = broker.create_topic(count)
+        partitioners = {
+            PEER: DefaultPartitioner(),
+            "KeyPartitioner": KeyPartitioner(),
+            "IdModPartitioner": IdModPartitioner(),
+            "floor": NoWork(count),
+        }
+        with ExitStack() as stack:
+            contenders = {}
+            for name, partitioner in partitioners.items():
+                producer = KafkaProducer(
+                    bootstrap_servers=broker.bootstrap,
+                    partitioner=partitioner,
+                    value_serializer=JsonSerializer(),
+                    linger_ms=100,
+                )
+                stack.enter_context(closing(producer))
+                contenders[name] = partial(send_all, producer, topic, records)
+            best = side_by_side(contenders, clock=time.perf_counter)
+        with broker.admin() as admin:
+            admin.delete_topics([topic])
+        for name, seconds in best.items():
+            yield count, name, round(len(records) / seconds), ratio(best[PEER] / seconds)
+
+
+def main(arguments=()):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true", help="also send to 1,000 partitions")
+    counts = list(TARGETS) if parser.parse_args(arguments).full else [6, 100]
+    header = ["Partitions", "Partitioner", "Ours", PEER, "Ratio", "Target"]
+    print_table("One call", header, call_rows())
+    with shared_broker() as broker:
+        header = ["Partitions", "Partitioner", "Records a second", "Ratio"]
+        print_table("`send()` to acknowledgement", header, send_rows(broker, counts))
+
+
+if __name__ == "__main__":
+    main(None)
