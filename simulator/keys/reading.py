@@ -94,6 +94,8 @@ def _find_header(lines: Lines, rest: Iterator[str], column: str) -> tuple[list[s
     """Read up to the first line that names the column, and return its cells and delimiter."""
     widest: list[str] = []
     for line in islice(filter(str.strip, rest), _TITLE_LINES):
+        if line.lstrip().startswith("$ "):  # a command line, which no error may repeat
+            continue
         readings = [(_cells(line, delimiter), delimiter) for delimiter in _DELIMITERS]
         for cells, delimiter in sorted(readings, key=lambda reading: -len(reading[0])):
             if column.casefold() in map(str.casefold, cells):

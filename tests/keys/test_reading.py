@@ -1,0 +1,144 @@
+import pytest
+
+from simulator import limits
+from simulator.errors import InputError
+from simulator.keys import read_keys
+
+KEYS = [key.encode() for key in ("a-1", "注文 2", "a-1", "Ünï")]
+FILES = {
+    "lines": ({}, "a-1\n注文 2\na-1\nÜnï\n"),
+    "csv": ({"column": "key"}, 'note,key\n"x, y",a-1\nz,注文 2\n,a-1\nz,"Ünï"\n'),
+    "one column": ({"column": "key"}, "key\na-1\n注文 2\na-1\nÜnï\n"),
+    "json": (
+        {"field": "o.key"},
+        '{"o": {"key": "a-1"}}\n{"o": {"key": "注文 2"}}\n'
+        '{"o.key": "a-1"}\n{"o": {"key": "\\u00dcnï"}}\n',
+    ),
+}
+ODDITIES = {
+    "clean": lambda text: text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "bom": lambda text: "\ufeff" + text,
+    "no last newline": str.rstrip,
+    "blank lines": lambda text: "\n \n" + text.replace("\n", "\n\n\t\n"),
+    "indented": lambda text: "    " + text.replace("\n", "  \n    "),
+    "tab-indented": lambda text: "\t" + text.replace("\n", "\n\t"),
+    "prompt": lambda text: "$ cat keys\n" + text,
+    "long prompt": lambda text: "(env) ops@kafka-1:~/logs$ cat keys\n" + text,
+    "bracketed prompt": lambda text: "[root@kafka-1 ~]# cat keys\n" + text,
+    "powershell prompt": lambda text: "PS C:\\Users\\ops> type keys\n" + text,
+    "comment": lambda text: "# exported on Monday\n" + text,
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(content, name="keys", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(read_keys(tmp_path / name, **options))
+
+    return write_and_read
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+@pytest.mark.parametrize("kind", FILES)
+def test_a_file_as_people_save_it_reads_as_a_clean_one(read, kind, oddity):
+    options, text = FILES[kind]
+    assert read(ODDITIES[oddity](text), **options) == KEYS
+
+
+@pytest.mark.parametrize("kind", ["csv", "one column", "json"])
+def test_a_title_is_skipped(read, kind):
+    options, text = FILES[kind]
+    assert read("Orders by key, March\n\n" + text, **options) == KEYS
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_spreadsheet_exports(read, delimiter):
+    text = (
+        'sep=#\nOrders##\nNote# KEY #\n"two\nlines"#"a,b"#\n##\nNote#KEY#\nx##\ny#"say ""hi"""#\n'
+    )
+    assert read(text.replace("#", delimiter), column="key") == [b"a,b", None, b'say "hi"']
+
+
+def test_exact_letter_case_chooses_between_columns(read):
+    assert read("Key,key\na,b\n", column="key") == [b"b"]
+
+
+def test_a_large_cell_beside_the_key(read):
+    assert read(f"key,payload\na,{'x' * 200_000}\n", column="key") == [b"a"]
+
+
+def test_json_keys_are_exact_and_may_be_absent(read):
+    text = '{"k": " a "}\n{"k": 42}\n{"k": ""}\n{"k": null}\n{}\n'
+    assert read(text, field="k") == [b" a ", b"42", b"", None, None]
+
+
+def test_skipped_lines_are_noted_without_repeating_them(read):
+    notes = []
+    text = "$ tool --password hunter2\na\n$ b\nProcessed a total of 2 messages\n"
+    assert read(text, note=notes.append) == [b"a", b"$ b"]
+    assert [note.rsplit("/")[-1] for note in notes] == [
+        "keys:1: skipped a shell prompt or comment",
+        "keys:4: skipped the console consumer's total",
+    ]
+
+
+@pytest.mark.parametrize("key", ["#1", "$42", "a@b.org", "50% off", "C# developer", "a > b", "{}"])
+def test_a_first_key_is_not_mistaken_for_a_prompt(read, key):
+    assert read(key) == [key.encode()]
+
+
+def test_progress_adds_up_to_nearly_the_whole_file(read):
+    steps = []
+    read("123456789\n" * 100_000, advance=steps.append)
+    assert len(steps) > 1
+    assert 700_000 < sum(steps) <= 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("a\n".encode("utf-16"), {}, "keys:1: this is not UTF-8"),
+        (b"abc\n" * 5000 + b"caf\xe9\n", {}, "keys:5001: this is not UTF-8"),
+        ("id,key\n", {"name": "k.CSV"}, "--column NAME"),
+        ("{}", {"name": "k.jsonl"}, "--field NAME"),
+        ("", {"column": "a", "field": "a"}, "not both"),
+        ("Title\nid;customer\n1;a\n", {"column": "custmer"}, "did you mean 'customer'"),
+        ("key,key\n", {"column": "key"}, "keys:1: more than one column"),
+        (
+            "name,key\nDoe, J,a\n",
+            {"column": "key"},
+            "keys:2: the header has 2 cells and this row 3",
+        ),
+        (
+            "name,key\nx,a\nDoe\n",
+            {"column": "key"},
+            "keys:3: the header has 2 cells and this row 1",
+        ),
+        ('key\n"a\nb\n', {"column": "key"}, "unclosed quote"),
+        ('{"k": 1}\n{"k": \n', {"field": "k"}, "keys:2: not one whole JSON object"),
+        ('{"k": 1}\noops\n', {"field": "k"}, "keys:2: expected a JSON object"),
+        ("a\nb\n", {"field": "k"}, "expected a JSON object"),
+        ('[\n{"k": 1}\n]', {"field": "k"}, "keys:1: this is a JSON array"),
+        ('{"k": 1.5}', {"field": "k"}, "keys:1: field 'k' holds 1.5"),
+        ('{"k": true}', {"field": "k"}, "holds True"),
+        ('{"k":' * 100_000, {"field": "k"}, "keys:1: not one whole JSON object"),
+        ('{"K": 1}', {"field": "k"}, r"missing or null in every record; the first has \['K'\]"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str | bytes) else "",
+)
+def test_what_is_broken_or_ambiguous_is_named(read, content, options, message):
+    with pytest.raises(InputError, match=message):
+        read(content, **options)
+
+
+def test_an_endless_line_is_refused(read):
+    with pytest.raises(InputError, match=r"keys:2: over the limit of .* on one line"):
+        read("a\n" + "x" * (limits.KEY_LINE.most + 1))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match="gone: cannot be read"):
+        list(read_keys(tmp_path / "gone"))
