@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 from typing import TypeAlias
 
 Partitions: TypeAlias = Mapping[str, Sequence[int]]
@@ -45,6 +46,8 @@ class Group:
 
     def audiences(self) -> list[tuple[Sequence[Member], list[str]]]:
         """The topics, grouped by who subscribes: pairs of subscribers and their topics."""
+        if self.partitions and len({member.topics for member in self.members}) == 1:
+            return [(self.members, list(self.partitions))]
         alike: dict[frozenset[str], list[int]] = defaultdict(list)
         for position, member in enumerate(self.members):
             alike[member.topics].append(position)
@@ -63,14 +66,15 @@ class Group:
         ]
 
 
-def java_string_order(text: str) -> bytes:
-    """Sort key that compares by UTF-16 code unit, as Java compares strings."""
-    return text.encode("utf-16-be", "surrogatepass")
+def in_java_order(members: Sequence[Member]) -> list[Member]:
+    """Static members by instance id, then dynamic members by member id."""
+    static = [member for member in members if member.instance_id is not None]
+    dynamic = [member for member in members if member.instance_id is None]
+    return _by_text(static, attrgetter("instance_id")) + _by_text(dynamic, attrgetter("id"))
 
 
-def java_member_order(member: Member) -> tuple[bool, bytes]:
-    """Sort key for static members by instance id, then dynamic members by member id."""
-    dynamic = member.instance_id is None
-    return dynamic, java_string_order(
-        member.id if member.instance_id is None else member.instance_id
-    )
+def _by_text(members: list[Member], text: Callable[[Member], str]) -> list[Member]:
+    """Java compares UTF-16 code units, which for ASCII is Python's own order."""
+    if "".join(map(text, members)).isascii():
+        return sorted(members, key=text)
+    return sorted(members, key=lambda member: text(member).encode("utf-16-be", "surrogatepass"))

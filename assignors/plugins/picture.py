@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from kafka.cluster import ClusterMetadata
 
-from assignors.group import Group, Member, java_member_order
+from assignors.group import Group, Member, in_java_order
 from assignors.internals import partition_metadata
 
 RackMatch: TypeAlias = Literal["replica", "leader"]
@@ -26,7 +26,6 @@ def picture(cluster: ClusterMetadata, joined: Iterable[Any], rack_match: RackMat
         # Reading a field that the subscription's version lacks is slow.
         rack = metadata.rack_id or None if metadata.version >= 3 else None
         members.append(Member(entry.member_id, topics, entry.group_instance_id, rack))
-    members.sort(key=java_member_order)
 
     wanted = frozenset().union(*subscriptions)
     counts = {
@@ -41,7 +40,7 @@ def picture(cluster: ClusterMetadata, joined: Iterable[Any], rack_match: RackMat
             subscriptions[topics] = existing.setdefault(known, known)
         for member in members:
             member.topics = subscriptions[member.topics]
-    return Group(members, counts, _rack_lookup(cluster, rack_match))
+    return Group(in_java_order(members), counts, _rack_lookup(cluster, rack_match))
 
 
 def _rack_lookup(

@@ -34,9 +34,11 @@ def ranges(group: Group) -> Plan:
                 runs = _by_rack(members, racks[alike[0]])
             else:
                 runs = _runs(count, len(members))
+            first, *others = alike
             for share, run in zip(shares, runs, strict=False):
                 if run:
-                    for topic in alike:
+                    share[first] = run
+                    for topic in others:
                         share[topic] = run.copy()
     return plan
 
@@ -47,11 +49,10 @@ def _racks_matter(racks: Racks, member_racks: set[str]) -> bool:
 
 
 def _runs(count: int, members: int) -> list[list[int]]:
-    numbers = list(range(count))
     size, extras = divmod(count, members)
     split = extras * (size + 1)
-    runs = [numbers[start : start + size + 1] for start in range(0, split, size + 1)]
-    return runs + [numbers[start : start + size] for start in range(split, count, size or 1)]
+    runs = [[*range(start, start + size + 1)] for start in range(0, split, size + 1)]
+    return runs + [[*range(start, start + size)] for start in range(split, count, size or 1)]
 
 
 class _Quotas:

@@ -149,6 +149,13 @@ def start_cluster(brokers=1, settings=None):
                 return len(admin.describe_cluster()["brokers"]) == brokers
 
         wait_until(all_registered, timeout=180, explain=serving[0].log.read_text)
+
+        def coordinating():
+            # The first look-up creates the offsets topic.
+            with suppress(KafkaError), cluster.admin() as admin:
+                return admin.list_group_offsets({"warm-up": None}) is not None
+
+        wait_until(coordinating, explain=serving[0].log.read_text)
         yield cluster
 
 

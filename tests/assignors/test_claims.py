@@ -1,0 +1,150 @@
+"""Claims and the hand-over, which all cooperative strategies share."""
+
+from itertools import permutations
+from types import SimpleNamespace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from assignors import Assignor, IdModAssignor
+from assignors.protocol.client import Holding
+from tests.support.groups import Peer, claiming, cluster_of, joined, play_round, received, shares
+
+
+class Towards(Assignor):
+    """Aims for a given plan."""
+
+    name = "towards"
+
+    def __init__(self, **wanted):
+        self.wanted = {member: {"t": numbers} for member, numbers in wanted.items()}
+
+    def plan(self, group):
+        return self.wanted
+
+
+def of_t(assignor, partitions, members):
+    result = shares(assignor.assign(cluster_of({"t": partitions}), members))
+    return {member: share.get("t", []) for member, share in result.items()}
+
+
+def test_a_stale_claim_waits_for_the_live_owners():
+    members = [
+        claiming("m1", "t", {"t": [0, 1, 2]}, 2),
+        claiming("m2", "t", {"t": [3, 4, 5]}, 2),
+        claiming("m3", "t", {"t": [2, 5]}, 1),
+    ]
+    for order in permutations(members):
+        result = of_t(Towards(m1=[0, 1], m2=[3, 4], m3=[2, 5]), 6, order)
+        assert result == {"m1": [0, 1], "m2": [3, 4], "m3": []}
+
+
+def test_a_stale_claim_does_not_evict_the_owner():
+    members = [claiming("m1", "t", {"t": [0]}, 5), claiming("m2", "t", {"t": [0]}, 3)]
+    assert of_t(Towards(m1=[0]), 1, members) == {"m1": [0], "m2": []}
+
+
+def test_a_tied_partition_goes_to_nobody_for_a_round():
+    members = [claiming("m1", "t", {"t": [0, 1]}, 3), claiming("m2", "t", {"t": [1, 2]}, 3)]
+    assert of_t(Towards(m1=[0, 1], m2=[2, 3]), 4, members) == {"m1": [0], "m2": [2, 3]}
+
+
+def test_a_claim_on_a_dropped_topic_wins_nothing():
+    members = [
+        claiming("m3", "a", {"b": [0]}, 4),
+        claiming("m1", "ab"),
+        claiming("m2", "ab", {"a": [0], "b": [0]}, 5),
+    ]
+    assert shares(IdModAssignor().assign(cluster_of({"a": 1, "b": 1}), members))["m3"] == {}
+
+
+def test_kafka_pythons_own_claim_on_a_dropped_topic_holds_nothing_back():
+    members = [claiming("m1", "a", {"t": [0]}, version=1, user_data=b""), claiming("m2", "t")]
+    assert of_t(IdModAssignor(), 1, members) == {"m1": [], "m2": [0]}
+
+
+def test_a_topic_that_the_leader_has_not_seen_stays_put_until_it_proves_gone():
+    leader = IdModAssignor()
+    members = [joined("m1", leader.metadata({"a"})), claiming("m2", "ab", {"b": [0, 1]}, 3)]
+    cluster = cluster_of({"a": 2})
+    first = leader.assign(cluster, members)
+    assert shares(first)["m2"] == {"a": [1], "b": [0, 1]}
+    leader.on_assignment(received(first["m1"]), 4)
+    assert shares(leader.assign(cluster, members))["m2"] == {"a": [1]}
+
+
+def test_two_assignors_in_one_process_keep_their_own_claims():
+    peers = [Peer("m1", IdModAssignor()), Peer("m2", IdModAssignor())]
+    cluster = cluster_of({"t": 4})
+    assert play_round(cluster, peers, 1) == play_round(cluster, peers, 2)
+
+
+def test_an_expelled_members_remembered_claims_are_dropped():
+    cluster, returning = cluster_of({"t": 4}), IdModAssignor()
+    play_round(cluster, [Peer("m2-before", returning)], 1)
+    result = play_round(cluster, [Peer("m1", IdModAssignor()), Peer("m2", returning)], 3)
+    assert result == {"m1": {"t": [0, 2]}, "m2": {"t": [1, 3]}}
+
+
+def test_a_remembered_claim_in_doubt_stays_with_its_claimant_until_the_next_round():
+    cluster, static = cluster_of({"t": 4}), IdModAssignor()
+    play_round(cluster, [Peer("old-id", static, instance_id="pod-0")], 1)
+    peers = [Peer("new-id", static, instance_id="pod-0"), Peer("m", IdModAssignor())]
+    assert play_round(cluster, peers, 2) == {"new-id": {"t": [0, 1, 2, 3]}, "m": {}}
+    assert play_round(cluster, peers, 3) == {"new-id": {"t": [0, 2]}, "m": {}}
+
+
+def test_a_remembered_claim_that_missed_a_generation_is_in_doubt():
+    cluster, lagging = cluster_of({"t": 2}), Peer("a", IdModAssignor())
+    play_round(cluster, [lagging], 1)
+    current = Peer("b", IdModAssignor())
+    play_round(cluster_of({}), [current], 2)
+    assert play_round(cluster, [lagging, current], 3) == {"a": {"t": [0, 1]}, "b": {}}
+
+
+def test_whoever_inherits_half_a_hand_over_starts_the_second_round():
+    members = [claiming("m1", "t", {"t": [0, 1]}, 1), claiming("m2", "t")]
+    asked = []
+    for member, assignment in IdModAssignor().assign(cluster_of({"t": 2}), members).items():
+        restarted = IdModAssignor()
+        restarted.attach(SimpleNamespace(request_rejoin=lambda m=member: asked.append(m)))
+        restarted.on_assignment(received(assignment), 2)
+    assert asked == ["m1"]
+
+
+def test_an_attached_client_supplies_claims_and_rack():
+    assignor = IdModAssignor()
+    assignor.attach(SimpleNamespace(rack="x", holding=lambda: Holding({"t": [3]}, 7)))
+    sent = joined("m", assignor.metadata({"t"})).metadata
+    assert (sent.owned_partitions, sent.generation_id, sent.rack_id) == ([("t", [3])], 7, "x")
+
+
+topic_names = st.sampled_from(["a", "b", "gone", "", None])
+valid_user_data = IdModAssignor(slot=1, slots=2).metadata({"a"}).user_data
+garbled = st.builds(
+    lambda cut, noise: valid_user_data[:cut] + noise + valid_user_data[cut + len(noise) :],
+    st.integers(0, len(valid_user_data)),
+    st.binary(max_size=8),
+)
+wild_members = st.fixed_dictionaries(
+    {
+        "topics": st.lists(topic_names, max_size=4),
+        "owned": st.dictionaries(topic_names, st.none() | st.lists(st.integers(-2, 6), max_size=4)),
+        "generation": st.integers(-2, 3),
+        "user_data": st.none() | st.binary(max_size=20) | garbled,
+        "version": st.integers(0, 3),
+    }
+)
+
+
+@given(st.lists(wild_members, min_size=1, max_size=4))
+def test_no_subscription_makes_the_leader_raise_or_double_assign(described):
+    counts = {"a": 4, "b": 3}
+    members = [claiming(f"m{index}", **fields) for index, fields in enumerate(described)]
+    result = shares(IdModAssignor().assign(cluster_of(counts), members))
+    given_out = [
+        (t, n) for share in result.values() for t, numbers in share.items() for n in numbers
+    ]
+    assert len(given_out) == len(set(given_out))
+    assert all(0 <= number < counts.get(topic, 7) for topic, number in given_out)
+    assert all(set(result[m.member_id]) <= set(m.metadata.topics) for m in members)

@@ -1,0 +1,70 @@
+"""Runs the examples in the README and the manual, each page top to bottom in an empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(python|yaml|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"# ([\w-]+\.\w+)\n")
+DOCS_BROKER = "localhost:9092"
+
+
+def pages_with_examples():
+    for page in PAGES:
+        if blocks := BLOCK.findall(page.read_text()):
+            needs_broker = any(DOCS_BROKER in text for _, text in blocks)
+            marks = [pytest.mark.java] if needs_broker else []
+            yield pytest.param(blocks, marks=marks, id=str(page.relative_to(ROOT)))
+
+
+def shell(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "COLUMNS": "100"}
+    return subprocess.run(
+        command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
+    )
+
+
+def check_console(text, folder):
+    for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+        command, *shown = entry.splitlines()
+        done = shell(command, folder)
+        printed = " ".join((done.stdout + done.stderr).split())
+        assert done.returncode in (0, 1), f"{command}: {printed}"
+        assert "Traceback (most recent call last)" not in printed
+        for piece in " ... ".join(shown).split("..."):
+            assert " ".join(piece.split()) in printed, f"{command}:\n{done.stdout}{done.stderr}"
+
+
+@pytest.mark.parametrize("blocks", list(pages_with_examples()))
+def test_examples_run(blocks, tmp_path, request):
+    program = []
+    for language, text in blocks:
+        if DOCS_BROKER in text:
+            text = text.replace(DOCS_BROKER, request.getfixturevalue("broker").bootstrap)
+        named = FILE_NAME.match(text)
+        file = tmp_path / (named[1] if named else "example.yaml")
+        if named or language == "yaml":
+            file.write_text(text)
+        if language == "python":
+            program.append(text)
+        elif language == "yaml":
+            check_console(f"$ groupsim run {file.name}", tmp_path)
+        else:
+            check_console(text, tmp_path)
+    if program:
+        (tmp_path / "page.py").write_text("\n".join(program))
+        done = shell("python page.py", tmp_path)
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
