@@ -1,5 +1,6 @@
 """Partition assignors, partitioners and a consumer for kafka-python."""
 
+from assignors.consumer import GroupConsumer
 from assignors.group import Group, Member, Plan
 from assignors.partitioners import (
     IdModPartitioner,
@@ -18,6 +19,7 @@ __all__ = [
     "CooperativeStickyAssignor",
     "EagerAssignor",
     "Group",
+    "GroupConsumer",
     "IdModAssignor",
     "IdModPartitioner",
     "KeyPartitioner",

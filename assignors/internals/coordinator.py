@@ -1,0 +1,315 @@
+"""kafka-python's coordinator, with its rebalances run beside `poll()` instead of inside it.
+
+The requests, heartbeats and assignor calls stay kafka-python's. What changes is when they happen:
+
+    polling thread   commit, give up -> ...deliver what is kept... -> commit, give up, take over
+    I/O thread                          join, sync, heartbeats on
+
+Only the polling thread changes the assignment, so it never changes under a batch of records.
+"""
+
+import inspect
+import logging
+import math
+import time
+from collections.abc import Iterator, Set
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import errors
+from kafka.coordinator.assignors.abstract import RebalanceProtocol
+from kafka.coordinator.consumer import ConsumerCoordinator
+from kafka.future import Future
+from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
+from kafka.structs import MemberState, TopicPartition
+
+log = logging.getLogger("assignors.consumer")
+
+# How often a waiting poll() looks at whether the round has ended, in seconds.
+_TICK = 0.02
+_JOIN_AGAIN = (
+    errors.IllegalGenerationError,
+    errors.MemberIdRequiredError,
+    errors.RebalanceInProgressError,
+    errors.UnknownMemberIdError,
+)
+
+
+class MendedCoordinator(ConsumerCoordinator):
+    """Takes over a coordinator that is already built, so its own state starts on the class."""
+
+    config: dict[str, Any]
+    # Whether positions mark what a handler has finished, and so may always be committed.
+    positions_are_handled = False
+    # The join and sync in flight, or ended but not yet acted on. Yields an assignment, or None.
+    _round: Future | None = None
+    # The broker cannot have expired this member before then, nor while it holds its join.
+    _session_ends = -math.inf
+    _joining_in_session = False
+    _listener_error: Exception | None = None
+
+    @property
+    def in_round(self) -> bool:
+        return self._round is not None
+
+    def in_session(self) -> bool:
+        """Whether the group can be assumed not to have given this member's partitions away."""
+        return self._joining_in_session or time.monotonic() < self._session_ends
+
+    # The polling thread
+
+    def poll(self, timeout_ms: float | None = None) -> bool:
+        """Move the membership along, and say whether records may be delivered."""
+        if not self._group_managed():
+            self._session_ends = math.inf
+            return bool(super().poll(timeout_ms))
+        self._invoke_completed_offset_commit_callbacks()
+        with self._raising_listener_errors():
+            if self._round is not None and self._round.is_done:
+                self._finish_round()
+            if self._round is None:
+                if self._generation.is_lost():
+                    self._give_up(self._held())
+                if self.coordinator_unknown() and not self.ensure_coordinator_ready(timeout_ms):
+                    return False
+                if self.need_rejoin():
+                    self._begin_round()
+                else:
+                    self._maybe_auto_commit_offsets_async()
+            else:
+                self._subscription.mark_pending_revocation(self._unsubscribed())
+        self.poll_heartbeat()
+        if self.in_session():
+            return True
+        time.sleep(_TICK if timeout_ms is None else min(_TICK, timeout_ms / 1000))
+        return False
+
+    def time_to_next_poll(self) -> float:
+        if self.in_round or (self.rejoin_needed and self._group_managed()):
+            return _TICK
+        return float(super().time_to_next_poll())
+
+    def _begin_round(self) -> None:
+        patience = self.config["request_timeout_ms"]
+        if self._subscription.subscribed_pattern:
+            with suppress(errors.RetriableError):
+                self._net.run(self._manager.wait_for, self._cluster.request_update(), patience)
+        if self._eager():
+            if not (held := self._held()):
+                self._tell("on_partitions_revoked", held)
+            self._give_up(held, commit=self._commits())
+        else:
+            self._give_up(self._unsubscribed(), commit=self._commits())
+            # Later, this request would wait behind the join on the coordinator's connection.
+            if self.refresh_committed_offsets_if_needed(patience):
+                self._subscription.reset_missing_positions()
+        self._is_leader = False
+        self._subscription.reset_group_subscription()
+        self._joined_subscription = set(self._subscription.subscription)
+        self.rejoin_needed = True
+        self._disable_heartbeat()
+        self._maybe_start_heartbeat_loop()
+        self._round = self._manager.call_soon(self._join)
+
+    def _finish_round(self) -> None:
+        ended, self._round = self._round, None
+        assert ended is not None
+        if ended.exception is not None:
+            raise ended.exception
+        generation = self._generation
+        if ended.value is None or generation.is_lost():
+            return
+        given = set(ConsumerProtocolAssignment.decode(ended.value).partitions())
+        if revoked := (self._held() - given) | self._unsubscribed():
+            self._give_up(revoked, commit=self._commits())
+            self.request_rejoin()
+        kept = self._held()
+        self._net.run(
+            self._on_join_complete_async,
+            generation.generation_id,
+            generation.member_id,
+            generation.protocol,
+            ended.value,
+        )
+        if not self._eager():
+            # A partition that changes hands is unread until everybody hears of the second round.
+            # This brings the next heartbeat forward to `retry_backoff_ms` from now.
+            self._net.run(self._hasten_heartbeat)
+        if (added := self._held() - kept) or self._eager():
+            self._tell("on_partitions_assigned", added)
+
+    def _give_up(self, partitions: Set[TopicPartition], *, commit: bool = False) -> None:
+        """Commit and tell the listener while `partitions` are still ours, and then drop them."""
+        if commit:
+            self.commit_positions()
+        if not partitions:
+            return
+        lost = self._generation.is_lost()
+        self._tell("on_partitions_lost" if lost else "on_partitions_revoked", partitions)
+        self._net.run(self._drop, partitions)
+
+    def commit_positions(self, timeout_ms: float | None = None) -> bool:
+        """Commit every position, and log instead of raising if the group refuses."""
+        if self._group_managed() and self._generation.is_lost():
+            return False
+        try:
+            self.commit_offsets_sync(self._subscription.all_consumed_offsets(), timeout_ms)
+        except errors.FencedInstanceIdError:
+            self._async_commit_fenced = True  # The next poll raises it.
+        except errors.KafkaError as error:
+            log.warning("Group %s could not commit its positions: %r", self.group_id, error)
+        else:
+            return True
+        return False
+
+    def commit_offsets_sync(self, offsets: Any, timeout_ms: float | None = None) -> Any:
+        if timeout_ms is None and self.in_round:
+            timeout_ms = self.config["max_poll_interval_ms"] + self.config["request_timeout_ms"]
+        return super().commit_offsets_sync(offsets, timeout_ms)
+
+    def refresh_committed_offsets_if_needed(self, timeout_ms: float | None = None) -> bool:
+        if self.in_round:
+            return False
+        if not self._subscription.missing_fetch_positions():
+            return True
+        return bool(super().refresh_committed_offsets_if_needed(timeout_ms))
+
+    def hand_back(self, *, autocommit: bool = True, timeout_ms: float | None = None) -> None:
+        """Get ready to leave the group: see the round out, commit, and give everything up."""
+        with self._raising_listener_errors():
+            deadline = time.monotonic() + (timeout_ms or 0) / 1000
+            if self._round is not None:
+                with suppress(Exception):
+                    self._net.run(self._manager.wait_for, self._round, timeout_ms)
+                self._round = None
+            if self.positions_are_handled or (autocommit and self._commits()):
+                left_ms = timeout_ms and max(0, deadline - time.monotonic()) * 1000
+                self.commit_positions(left_ms)
+            if self._group_managed():
+                self._give_up(self._held())
+
+    def close(  # type: ignore[override]
+        self, autocommit: bool = True, timeout_ms: float | None = None
+    ) -> None:
+        try:
+            self.hand_back(autocommit=autocommit, timeout_ms=timeout_ms)
+        finally:
+            super().close(autocommit=False, timeout_ms=timeout_ms)
+
+    def _tell(self, event: str, partitions: Set[TopicPartition]) -> None:
+        """Call the rebalance listener; on this thread, where it may block and commit."""
+        if not (listener := self._subscription.rebalance_listener):
+            return
+        callback = getattr(listener, event)
+        try:
+            if inspect.iscoroutinefunction(callback):
+                self._net.run(callback, set(partitions))
+            else:
+                callback(set(partitions))
+        except Exception as error:
+            self._listener_error = self._listener_error or error
+
+    @contextmanager
+    def _raising_listener_errors(self) -> Iterator[None]:
+        """As in kafka-python, a listener's error surfaces only once the step is complete."""
+        try:
+            yield
+        finally:
+            error, self._listener_error = self._listener_error, None
+            if error is not None:
+                raise errors.KafkaError("User rebalance callback throws an error") from error
+
+    def _group_managed(self) -> bool:
+        auto_assigned = self._subscription.partitions_auto_assigned()
+        return bool(auto_assigned and not self._auto_assign_all_partitions())
+
+    def _eager(self) -> bool:
+        return bool(self._rebalance_protocol == RebalanceProtocol.EAGER)
+
+    def _commits(self) -> bool:
+        return self.positions_are_handled or bool(self.config["enable_auto_commit"])
+
+    def _held(self) -> set[TopicPartition]:
+        return set(self._subscription.assigned_partitions())
+
+    def _unsubscribed(self) -> set[TopicPartition]:
+        topics = self._subscription.subscription
+        return {partition for partition in self._held() if partition.topic not in topics}
+
+    # The I/O thread
+
+    async def _join(self) -> bytes | None:
+        """Join and sync. None leaves the next move to the polling thread."""
+        while not (self._generation.is_lost() and self._held()):
+            self._joining_in_session = self.in_session()
+            try:
+                assignment: bytes = await self._do_join_and_sync_async()
+            except _JOIN_AGAIN:
+                if self._joining_in_session:
+                    self._renew_session(time.monotonic())
+                continue
+            except errors.RetriableError:
+                self._joining_in_session = False
+                await self._net.sleep(self.config["retry_backoff_ms"] / 1000)
+                return None
+            else:
+                return assignment if self._settle() else None
+            finally:
+                self._joining_in_session = False
+        return None
+
+    def _settle(self) -> bool:
+        """Resume heartbeats at once: the next poll may be further off than the session's end."""
+        with self._lock:
+            if self._generation.is_lost():
+                return False
+            self.rejoin_needed = False
+            self.state = MemberState.STABLE
+            self._renew_session(time.monotonic())
+            self._enable_heartbeat()
+            return True
+
+    def _drop(self, partitions: Set[TopicPartition]) -> None:
+        with self._subscription._lock:
+            for partition in partitions:
+                self._subscription.assignment.pop(partition, None)
+        # An answer left over from a poll that timed out would be stale if they came back.
+        self._offset_fetch_futures.clear()
+
+    def _hasten_heartbeat(self) -> None:
+        self.heartbeat.last_reset = time.monotonic()
+        self.heartbeat.fail_heartbeat()
+        self._heartbeat_wakeup.notify()
+
+    def group_protocols(self) -> list[tuple[str, Any]]:
+        """Name the topics that the round began with: one dropped since has not been committed."""
+        topics = self._joined_subscription
+        return [(name, assignor.metadata(topics)) for name, assignor in self._assignors.items()]
+
+    async def _send_offset_commit_request(self, offsets: Any) -> None:
+        """The broker takes no commit from a member that is joining, so see the round out."""
+        if (joining := self._round) is not None and offsets.keys() <= self._held():
+            with suppress(Exception):
+                await joining
+        await super()._send_offset_commit_request(offsets)
+
+    async def _invoke_rebalance_listener_async(self, method_name: str, arg: Any) -> None:
+        """`_tell` does this instead."""
+
+    def _handle_heartbeat_response(self, response: Any, send_time: float) -> None:
+        error = errors.for_code(response.error_code)
+        if error in (errors.NoError, errors.RebalanceInProgressError):
+            self._renew_session(send_time)
+        elif error is errors.FencedInstanceIdError:
+            self._async_commit_fenced = True  # The next poll raises it.
+            self.reset_generation()
+        super()._handle_heartbeat_response(response, send_time)
+
+    def _renew_session(self, heard_at: float) -> None:
+        if not self._generation.is_lost():
+            self._session_ends = heard_at + self.config["session_timeout_ms"] / 1000
+
+    def reset_generation(self, member_id: str = "") -> None:
+        self._session_ends = -math.inf
+        self._joining_in_session = False
+        super().reset_generation(member_id)

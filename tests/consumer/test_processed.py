@@ -1,0 +1,187 @@
+"""The processed-records tables, on SQLite and PostgreSQL."""
+
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+
+from assignors import sql
+from assignors.sql import ProcessedRecords, ProcessedRecordsError
+
+BY_ID = {"message_id": lambda record: record.value}
+either_identity = pytest.mark.parametrize("identity", [{}, BY_ID], ids=["position", "message-id"])
+
+
+@pytest.fixture
+def engine(database_url):
+    waits = {"timeout": 60} if database_url.startswith("sqlite") else {}
+    made = sa.create_engine(database_url, connect_args=waits)
+    with made.begin() as connection:
+        connection.exec_driver_sql("create table applied (place integer, at integer)")
+    yield made
+    made.dispose()
+
+
+def record(offset, value=None, *, partition=0, topic="orders", timestamp=None):
+    value = f"id-{partition}-{offset}" if value is None else value
+    timestamp = timestamp or 1000 + offset
+    return SimpleNamespace(**locals())
+
+
+def records(*offsets):
+    return [record(offset) for offset in offsets]
+
+
+def apply(processed, batch, group="billing", then=lambda connection: None):
+    with processed.claim(group, batch) as (connection, unseen):
+        for each in unseen:
+            insert = f"insert into applied select count(*), {each.offset} from applied"
+            connection.exec_driver_sql(insert)
+        then(connection)
+    return [each.offset for each in unseen]
+
+
+def applied(engine):
+    with engine.connect() as connection:
+        return connection.exec_driver_sql("select at from applied order by place").scalars().all()
+
+
+def rows(engine, table):
+    with engine.connect() as connection:
+        return connection.scalar(sa.select(sa.func.count()).select_from(table))
+
+
+@either_identity
+def test_a_record_is_applied_once_however_batches_overlap(engine, identity):
+    processed = ProcessedRecords(engine, **identity)
+    for offsets in ([0, 1], [0], [1, 2, 5], [0, 1, 2, 5], [6]):
+        apply(processed, records(*offsets))
+    assert applied(engine) == [0, 1, 2, 5, 6]
+    assert apply(processed, records(0), group="another") == [0]
+    assert apply(processed, [record(0, topic="another")]) == [0]
+    assert apply(processed, [record(0, partition=1)]) == [0]
+
+
+@either_identity
+def test_a_failure_undoes_the_writes_and_the_mark_together(engine, identity):
+    processed = ProcessedRecords(engine, **identity)
+    for offset in (0, 1):
+        with pytest.raises(ZeroDivisionError):
+            apply(processed, records(offset), then=lambda connection: 1 / 0)
+        apply(processed, records(offset))
+    assert applied(engine) == [0, 1]
+
+
+@either_identity
+def test_consumers_that_race_over_the_same_records_apply_each_once_in_order(engine, identity):
+    together = threading.Barrier(3)
+
+    def consume(size):
+        together.wait()
+        processed = ProcessedRecords(engine, **identity)
+        together.wait(60)
+        for first in range(0, 30, size):
+            apply(processed, records(*range(first, first + size)))
+
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(consume, [1, 2, 5]))
+    assert applied(engine) == list(range(30))
+
+
+def test_a_message_id_catches_what_was_sent_twice_and_a_position_does_not(engine):
+    twice = [record(0, "a"), record(1, "a"), record(2, "A")]
+    by_id = ProcessedRecords(engine, **BY_ID)
+    assert apply(by_id, twice) == [0, 2]
+    assert apply(by_id, [record(9, "a", partition=3)]) == []
+    assert apply(ProcessedRecords(engine), twice) == [0, 1, 2]
+
+
+def test_the_tables_stay_bounded(engine, monkeypatch):
+    by_position = ProcessedRecords(engine)
+    by_id = ProcessedRecords(engine, **BY_ID, keep=timedelta(hours=1))
+    monkeypatch.setattr(sql, "_PRUNE_EVERY", 0)
+    for step in range(10):
+        monkeypatch.setattr(sql, "_now_ms", lambda step=step: step * 25 * 60_000)
+        apply(by_position, records(step))
+        apply(by_id, records(step))
+    assert (rows(engine, sql.POSITIONS), rows(engine, sql.MESSAGES)) == (1, 3)
+
+
+def test_a_topic_made_again_is_not_mistaken_for_a_replay(engine):
+    processed = ProcessedRecords(engine)
+    out_of_order_clocks = [record(0, timestamp=5000), record(1, timestamp=10)]
+    for each in out_of_order_clocks:
+        apply(processed, [each])
+    assert apply(processed, out_of_order_clocks) == []
+    with pytest.raises(ProcessedRecordsError, match=r"forget\('billing', 'orders'\)"):
+        apply(processed, [record(0, timestamp=9000)])
+    processed.forget("billing", "orders")
+    assert apply(processed, [record(0, timestamp=9000)]) == [0]
+
+
+def test_the_tables_of_release_0_1_are_read_and_still_written(engine):
+    def layout(table):
+        inspector = sa.inspect(engine)
+        columns = [(c["name"], str(c["type"]), c["nullable"]) for c in inspector.get_columns(table)]
+        return columns, inspector.get_pk_constraint(table), inspector.get_indexes(table)
+
+    fixture = Path(__file__).with_name("processed_v1.sql").read_text(encoding="utf-8")
+    with engine.begin() as connection:
+        for statement in fixture.split(";")[:-1]:
+            connection.exec_driver_sql(statement)
+    assert apply(ProcessedRecords(engine), records(1, 2, 3)) == [3]
+    ids = [42, "42", b"42", "café", uuid.UUID("12345678-1234-5678-1234-567812345678"), 43]
+    by_id = ProcessedRecords(engine, **BY_ID, keep=None)
+    assert apply(by_id, [record(*entry) for entry in enumerate(ids)]) == [5]
+
+    pinned = {table: layout(table) for table in sql.METADATA.tables}
+    sql.METADATA.drop_all(engine)
+    sql.METADATA.create_all(engine)
+    assert {table: layout(table) for table in pinned} == pinned
+
+
+@pytest.mark.parametrize("end", [sa.Connection.commit, sa.Connection.rollback])
+def test_a_handler_that_ends_the_transaction_is_told(engine, end):
+    with pytest.raises(ProcessedRecordsError, match="neither commit nor roll back"):
+        apply(ProcessedRecords(engine), records(0), then=end)
+
+
+def test_an_error_that_the_handler_swallows_loses_no_record(engine):
+    def swallow(connection):
+        with suppress(sa.exc.DBAPIError):
+            connection.exec_driver_sql("select * from missing")
+
+    processed = ProcessedRecords(engine)
+    try:
+        apply(processed, records(0), then=swallow)
+    except sa.exc.DBAPIError:  # PostgreSQL has abandoned the transaction.
+        apply(processed, records(0))
+    assert applied(engine) == [0]
+
+
+@either_identity
+def test_an_engine_without_transactions_is_refused(engine, identity):
+    with pytest.raises(ProcessedRecordsError, match="AUTOCOMMIT"):
+        ProcessedRecords(engine.execution_options(isolation_level="AUTOCOMMIT"), **identity)
+
+
+@pytest.mark.parametrize("found", [None, "", b"", True, 1.5, {"id": 1}])
+def test_a_bad_message_id_names_its_record(found):
+    processed = ProcessedRecords(sa.create_engine("sqlite://"), message_id=lambda record: found)
+    with pytest.raises(ProcessedRecordsError, match="offset 7 of partition 0 of orders"):
+        apply(processed, records(7))
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="create_engine") as raised:
+        ProcessedRecords("postgresql://me:secret@db/shop")
+    assert "secret" not in str(raised.value)
+    for name, value in [("message_id", "id"), ("keep", 7), ("records_per_transaction", 0)]:
+        with pytest.raises((TypeError, ValueError), match=name):
+            ProcessedRecords(sa.create_engine("sqlite://"), **{name: value})
