@@ -3,7 +3,6 @@
 import argparse
 import json
 import random
-import time
 import uuid
 from contextlib import ExitStack, closing
 from functools import partial
@@ -22,7 +21,7 @@ PEER = "DefaultPartitioner"
 
 
 class NoWork(Partitioner):
-    """The floor of `send()`: a partition that was chosen beforehand."""
+    """The floor of `send()`: a partitioner that is told the count and checks nothing."""
 
     def __init__(self, count):
         self._count = count
@@ -75,7 +74,7 @@ def send_all(producer, topic, records):
 
 
 def send_rows(broker, counts):
-    records = orders(10_000)
+    records = orders(5000)
     for count in counts:
         topic = broker.create_topic(count)
         partitioners = {
@@ -95,7 +94,7 @@ def send_rows(broker, counts):
                 )
                 stack.enter_context(closing(producer))
                 contenders[name] = partial(send_all, producer, topic, records)
-            best = side_by_side(contenders, clock=time.perf_counter)
+            best = side_by_side(contenders, seconds=8)
         with broker.admin() as admin:
             admin.delete_topics([topic])
         for name, seconds in best.items():
@@ -109,7 +108,7 @@ def main(arguments=()):
     header = ["Partitions", "Partitioner", "Ours", PEER, "Ratio", "Target"]
     print_table("One call", header, call_rows())
     with shared_broker() as broker:
-        header = ["Partitions", "Partitioner", "Records a second", "Ratio"]
+        header = ["Partitions", "Partitioner", "Records a CPU-second", "Ratio"]
         print_table("`send()` to acknowledgement", header, send_rows(broker, counts))
 
 

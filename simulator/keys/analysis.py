@@ -15,7 +15,7 @@ Key: TypeAlias = bytes | str | int | None
 
 ID_MOD = "id-mod"
 HASH_NAMES = (*HASHES, ID_MOD)
-_BATCH_KEYS = 20_000
+_BATCH_KEYS = 50_000
 _BATCH_BYTES = 4 * 2**20
 
 
@@ -52,7 +52,8 @@ def analyse_keys(
 
     records = sum(now.loads)
     if not records:
-        raise InputError("found no keys")
+        cause = f"all {unkeyed:,} records lack one" if unkeyed else "there are no records"
+        raise InputError(f"found no keys: {cause}")
     return KeyReport(
         partitions=partitions,
         hash=hash,

@@ -21,7 +21,10 @@ _OPTION_FOR_SUFFIX = {".csv": "column", ".tsv": "column", ".jsonl": "field", ".n
 _PROMPT = re.compile(
     r"(\(\S+\) )?(\[.*\]|\S+@\S+( \S+)? ?|\S*sh-[\d.]+|[~/]\S* ?|PS .*)?[$#%>] +\S"
 )
-_CONSOLE_CONSUMER_TOTAL = re.compile(r"Processed a total of \d+ messages")
+_CONSOLE_CONSUMER_REMARK = re.compile(
+    r"Processed a total of \d+ messages$"
+    r"|Option --\S+ is deprecated |The consumer rebalance protocol "
+)
 
 
 def _ignore(_: object) -> None:
@@ -62,8 +65,8 @@ def _from_lines(lines: Lines, note: Note) -> Iterator[bytes]:
         if at_top and _PROMPT.match(key):
             # Not quoted in the note, since a command line may hold a password.
             note(str(lines.error("skipped a shell prompt or comment")))
-        elif key.startswith("Processed a") and _CONSOLE_CONSUMER_TOTAL.fullmatch(key):
-            note(str(lines.error("skipped the console consumer's total")))
+        elif " " in key and _CONSOLE_CONSUMER_REMARK.match(key):
+            note(str(lines.error("skipped a remark by the console consumer")))
         else:
             at_top = False
             yield key.encode()
@@ -160,7 +163,7 @@ def _json_objects(lines: Lines, note: Note) -> Iterator[dict[str, object]]:
             raise lines.error("this is a JSON array; `jq -c '.[]'` turns it into JSON Lines")
         elif at_top and titles < _TITLE_LINES:
             titles += 1
-        elif not _CONSOLE_CONSUMER_TOTAL.fullmatch(line):
+        elif not _CONSOLE_CONSUMER_REMARK.match(line):
             raise lines.error("expected a JSON object on each line")
     if at_top and titles:
         raise lines.error("expected a JSON object on each line")

@@ -47,13 +47,19 @@ class HeavyHitters:
     def add(self, keys: list[Hashes], counts: dict[bytes, int]) -> None:
         tallies = self._tallies
         unseen = self._forgotten, 0, b""
-        for hashes, (key, count) in zip(keys, counts.items(), strict=True):
+        overflowed = self._forgotten > 0
+        if overflowed:  # from now on, a new key seen once in a batch is forgotten at once
+            self._forgotten += 1
+        for hashes, key, count in zip(keys, counts, counts.values(), strict=True):
+            if overflowed and count == 1 and hashes not in tallies:
+                continue
             at_most, at_least, _ = tallies.get(hashes, unseen)
             shown = key if len(key) <= _SHOWN_BYTES else key[:_SHOWN_BYTES] + b"..."
             tallies[hashes] = at_most + count, at_least + count, shown
         if len(tallies) > EXACT_KEYS:
             bounds = sorted((tally[0] for tally in tallies.values()), reverse=True)
-            self._forgotten = cut = bounds[EXACT_KEYS // 2]
+            cut = bounds[EXACT_KEYS // 2]
+            self._forgotten = max(self._forgotten, cut)
             self._tallies = {hashes: tally for hashes, tally in tallies.items() if tally[0] > cut}
 
     def most_frequent(self, top: int) -> list[Tally]:

@@ -27,12 +27,12 @@ def loads_by(hash_name, keys, partitions):
 
 @pytest.mark.parametrize(("name", "other"), [("murmur2", "crc32"), ("crc32", "murmur2")])
 def test_every_figure_equals_a_plain_count_by_librdkafka(name, other):
-    keys = skewed(45_000, 3000)
+    keys = skewed(65_000, 3000)
     report = analyse_keys(iter(keys), 7, hash=name, top=3)
     assert report.exact
-    assert (report.records, report.distinct_keys) == (45_000, len(set(keys)))
+    assert (report.records, report.distinct_keys) == (65_000, len(set(keys)))
     assert report.records_by_partition == loads_by(name, keys, 7)
-    assert report.skew == pytest.approx(max(report.records_by_partition) / (45_000 / 7))
+    assert report.skew == pytest.approx(max(report.records_by_partition) / (65_000 / 7))
     assert report.hottest == [
         HotKey(key.decode(), THEIRS[name](key, 7), count, count)
         for key, count in Counter(keys).most_common(3)
@@ -42,7 +42,7 @@ def test_every_figure_equals_a_plain_count_by_librdkafka(name, other):
         assert change.records_moved == share_moved(keys, report, change)
         assert change.keys_moved == share_moved(set(keys), report, change)
         busiest = max(loads_by(change.hash, keys, change.partitions))
-        assert change.skew == pytest.approx(busiest / (45_000 / change.partitions))
+        assert change.skew == pytest.approx(busiest / (65_000 / change.partitions))
 
 
 def test_past_the_exact_limit_records_stay_exact_and_estimates_stay_close():
@@ -61,7 +61,7 @@ def test_past_the_exact_limit_records_stay_exact_and_estimates_stay_close():
 
 
 def test_a_hot_key_that_was_once_forgotten_gets_honest_bounds():
-    keys = [b"sleeper", *(b"%d" % n for n in range(70_000)), *[b"sleeper"] * 9]
+    keys = [b"sleeper", *(b"%d" % n for n in range(100_000)), *[b"sleeper"] * 9]
     (hot,) = analyse_keys(keys, 4).hottest
     assert (hot.key, hot.records, hot.records_at_most) == ("sleeper", 9, 10)
 

@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
+from kafka import KafkaProducer
 
 from simulator.cli import groupsim
+from tests.support.java import java_command
 
 KEYS = ["order-1"] * 3 + ["order-6"]
 
@@ -100,3 +103,18 @@ def test_piped_keys_give_the_same_estimates_under_any_hash_seed():
     report = json.loads(run("1"))
     assert (report["records"], report["exact"]) == (60_000, False)
     assert report == json.loads(run("2"))
+
+
+def test_the_console_consumers_output_predicts_where_the_records_are(broker, keys):
+    topic, actual = broker.create_topic(5), [0] * 5
+    with closing(KafkaProducer(bootstrap_servers=broker.bootstrap)) as producer:
+        for sent in [producer.send(topic, b"v", b"key %d" % (n % 30)) for n in range(100)]:
+            actual[sent.get(90).partition] += 1
+    command = java_command(
+        "org.apache.kafka.tools.consumer.ConsoleConsumer",
+        *("--bootstrap-server", broker.bootstrap, "--topic", topic, "--from-beginning"),
+        *("--max-messages", 100, "--property", "print.key=true", "--property", "print.value=false"),
+    )
+    pasted = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    report = json.loads(keys(pasted, "--partitions", "5", "--json").stdout)
+    assert report["records_by_partition"] == actual

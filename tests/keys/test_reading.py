@@ -81,7 +81,7 @@ def test_skipped_lines_are_noted_without_repeating_them(read):
     assert read(text, note=notes.append) == [b"a", b"$ b"]
     assert [note.rsplit("/")[-1] for note in notes] == [
         "keys:1: skipped a shell prompt or comment",
-        "keys:4: skipped the console consumer's total",
+        "keys:4: skipped a remark by the console consumer",
     ]
 
 
