@@ -5,15 +5,32 @@ coordinator issued. Sets iterate in hash order: sort one before showing it.
 """
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 Partition: TypeAlias = tuple[str, int]
 Partitions: TypeAlias = frozenset[Partition]
 Column: TypeAlias = "array[int]"
+Change: TypeAlias = Literal["assigned", "revoked", "lost", "stopped"]
+Pause: TypeAlias = Literal["rebalance", "stall", "slow poll", "cut"]
+Removal: TypeAlias = Literal[
+    "leave", "poll timeout", "session timeout", "join timeout", "sync timeout", "replaced"
+]
+Truncation: TypeAlias = Literal["election", "unclean election", "dead leader", "deletion"]
 
+NOTHING: Partitions = frozenset()
 NO_KEY = -1
+BACKLOG = ""
+"""The name of the source of the records with which a scenario starts."""
+
+
+def by_topic(partitions: Iterable[Partition]) -> dict[str, list[int]]:
+    topics: dict[str, list[int]] = {}
+    for topic, number in sorted(partitions):
+        topics.setdefault(topic, []).append(number)
+    return topics
 
 
 class Incident(NamedTuple):
@@ -33,6 +50,8 @@ class TopicChanged(NamedTuple):
     group: None
     topic: str
     partitions: int
+    racks: Sequence[frozenset[str]] = ()
+    """The racks of each partition's replicas, repeated if shorter than the topic."""
 
 
 class Truncated(NamedTuple):
@@ -43,7 +62,7 @@ class Truncated(NamedTuple):
     partition: Partition
     offset: int
     records: Sequence[int]
-    cause: Literal["election", "unclean election", "dead leader", "deletion"]
+    cause: Truncation
     broker: int | None
 
 
@@ -92,9 +111,7 @@ class Removed(NamedTuple):
     group: str
     member: str
     member_id: str
-    cause: Literal[
-        "leave", "poll timeout", "session timeout", "join timeout", "sync timeout", "replaced"
-    ]
+    cause: Removal
 
 
 class Inherited(NamedTuple):
@@ -155,7 +172,7 @@ class Held(NamedTuple):
     member_id: str
     generation: int
     partitions: Partitions
-    cause: Literal["assigned", "revoked", "lost", "stopped"]
+    cause: Change
 
 
 class Paused(NamedTuple):
@@ -164,7 +181,7 @@ class Paused(NamedTuple):
     at_ms: int
     group: str
     member: str
-    cause: Literal["rebalance", "stall", "slow poll", "cut"]
+    cause: Pause
 
 
 class Resumed(NamedTuple):
@@ -286,6 +303,15 @@ class Sent:
 
     def partition_of(self, record: int) -> Partition:
         return self.sources[self.source[record]].topic, self.partition[record]
+
+    def totals(self) -> dict[str, dict[str, int]]:
+        """How many records each producer sent, and how many of them failed."""
+        sent, failed = Counter(self.source), Counter(map(self.source.__getitem__, self.failed))
+        return {
+            source.name: {"sent": sent[number], "failed": failed[number]}
+            for number, source in enumerate(self.sources)
+            if source.name != BACKLOG
+        }
 
 
 @dataclass(slots=True)

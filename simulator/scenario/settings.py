@@ -128,6 +128,7 @@ class ProducerSettings(Section):
     idempotence: Flag | None = None
     """By default on, unless `acks` or `retries` rule it out."""
     max_in_flight: Count = 5
+    metadata_max_age_ms: Interval = 300_000
 
     @property
     def idempotent(self) -> bool:
@@ -143,9 +144,11 @@ class Cluster(Section):
     """The most that a message takes one way; each delay is drawn from the seed."""
     replication_delay_ms: Duration = 50
     """How far followers trail their leader."""
+    broker_session_timeout_ms: Duration = 9_000
+    """How long a crashed broker goes unnoticed, and keeps its partitions waiting."""
 
 
-Hazard: TypeAlias = Literal["overlap", "unread", "order", "loss", "duplicate"]
+Hazard: TypeAlias = Literal["overlap", "unread", "refused", "order", "loss", "duplicate"]
 
 
 class Expect(Section):

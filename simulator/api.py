@@ -1,0 +1,88 @@
+"""`simulator.run`: a scenario in, a judged result out."""
+
+import os
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from simulator import plugins
+from simulator.engine.calls import Calls
+from simulator.engine.choices import Choices
+from simulator.engine.group import Load
+from simulator.engine.simulation import simulate
+from simulator.result import Result, assess
+from simulator.scenario import Scenario, build_scenario, load_scenario
+from simulator.scenario.resolved import Member, Producer
+from simulator.watchdog import watchdog
+
+ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
+PluginLike: TypeAlias = str | Callable[..., Any] | object
+
+TIME_LIMIT_S = 30.0
+
+
+def run(
+    scenario: ScenarioLike,
+    assignor: PluginLike | Sequence[PluginLike] | None = None,
+    seed: int | None = None,
+    *,
+    partitioner: PluginLike | None = None,
+    optimum: bool = True,
+    time_limit: float | None = TIME_LIMIT_S,
+    choices: Choices | None = None,
+) -> Result:
+    """Replay a scenario and judge it. Bad input raises `InputError`.
+
+    Args:
+        scenario: A path, a bundled name, the data of a scenario file, or a loaded scenario.
+        assignor: For every member, in place of the scenario's: a name as on the command line, a
+            class, a function that builds one, an object to copy, or a list in order of preference.
+        seed: In place of the scenario's.
+        partitioner: The same for every producer.
+        optimum: Whether to compare the assignments with the best possible, which takes time.
+        time_limit: Seconds after which one call into a plug-in counts as hanging.
+        choices: Pins what Kafka leaves open, such as member ids.
+    """
+    if isinstance(scenario, Mapping):
+        scenario = build_scenario(scenario)
+    elif not isinstance(scenario, Scenario):
+        scenario = load_scenario(scenario)
+    seed = scenario.seed if seed is None else seed
+    listed = assignor if isinstance(assignor, list | tuple) else [assignor]
+    chosen = [_factory(each, plugins.load_assignor) for each in listed if each is not None]
+    chosen_partitioner = (
+        None if partitioner is None else _factory(partitioner, plugins.load_partitioner)
+    )
+
+    def assignors(member: Member, load: Load) -> list[Any]:
+        settings = member.settings
+        return [
+            factory.build(rack=settings.rack, slot=settings.slot, weight=settings.weight, load=load)
+            for factory in chosen or map(plugins.assignor_named, settings.assignor)
+        ]
+
+    def partitioners(producer: Producer) -> Any:
+        named = producer.settings.partitioner
+        return (chosen_partitioner or plugins.partitioner_named(named)).build()
+
+    calls = Calls()
+    with _seeded(seed), watchdog(calls, time_limit):
+        trace = simulate(scenario, assignors, partitioners, choices or Choices(seed), calls)
+    label = ", ".join(factory.label for factory in chosen) or None
+    return assess(scenario, trace, seed, label, optimum=optimum)
+
+
+def _factory(plugin: PluginLike, load: Callable[[str], plugins.Factory]) -> plugins.Factory:
+    return load(plugin) if isinstance(plugin, str) else plugins.factory_of(plugin)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Plug-ins that draw from the `random` module repeat themselves too."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

@@ -1,0 +1,44 @@
+"""The choices that Kafka leaves open."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+from uuid import UUID
+
+
+class Choices:
+    """Draws each choice from the seed. A subclass can pin them to what a real broker chose.
+
+    Every group has its own stream, so adding a group changes nothing in the others.
+    """
+
+    def __init__(self, seed: int = 0) -> None:
+        self._seed = seed
+        self._streams: dict[str, Random] = {}
+
+    def stream(self, name: str) -> Random:
+        if name not in self._streams:
+            self._streams[name] = Random(f"{self._seed}/{name}")
+        return self._streams[name]
+
+    def member_id(self, group: str, member: str, instance_id: str | None) -> str:
+        """A fresh id. The member's name stands for its client id."""
+        suffix = UUID(int=self.stream(group).getrandbits(128), version=4)
+        return f"{instance_id or member}-{suffix}"
+
+    def successor(self, group: str, generation: int, member_ids: Sequence[str]) -> str:
+        """Who leads `generation`, when the last leader is gone or has missed the join."""
+        return self.stream(group).choice(member_ids)
+
+    def break_tie(self, group: str, generation: int, protocols: Sequence[str]) -> str:
+        """Which protocol wins a tied vote. Hash order decides it, so always the same one."""
+        return min(protocols, key=lambda name: Random(f"{self._seed}/{name}").random())
+
+    def order(self, group: str, generation: int, member_ids: Sequence[str]) -> Sequence[str]:
+        """The order in which the leader is given the members."""
+        draw = self.stream(group).random
+        return sorted(member_ids, key=lambda _: draw())
+
+    def delays(self, group: str, member: str, most_ms: int) -> Callable[[], int]:
+        """A source of one-way network delays between this member and its coordinator."""
+        draw = self.stream(group).random
+        return (lambda: 1 + int(draw() * most_ms)) if most_ms else (lambda: 0)

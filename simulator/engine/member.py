@@ -1,0 +1,506 @@
+"""One consumer process: the client's side of the group protocol.
+
+Heartbeats run in the background, but a rebalance advances only inside `poll()`. The two client
+models differ wherever `_as_java` is read.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+from assignors.protocol.client import NO_GENERATION, Holding
+from simulator import trace
+from simulator.engine.calls import CallFailed
+from simulator.engine.link import Link
+from simulator.engine.messages import NO_MEMBER_ID, Error, Grant, Join, Joined, Plan
+from simulator.engine.metadata import RETRY_BACKOFF_MS, View
+from simulator.engine.records.worker import Worker
+from simulator.engine.strategies import Strategies
+from simulator.scenario import resolved
+from simulator.trace import NOTHING
+
+if TYPE_CHECKING:
+    from simulator.engine.group import Group
+
+_FATAL = (Error.FENCED_INSTANCE_ID, Error.INCONSISTENT_GROUP_PROTOCOL)
+_FUTILE_REJOINS = 3
+
+Fault = Literal["stall", "slow poll", "cut"]
+
+
+class Member:
+    """To an assignor with `attach`, this is also the `Client`."""
+
+    def __init__(self, spec: resolved.Member, group: "Group") -> None:
+        self.name = spec.name
+        self.settings = settings = spec.settings
+        self.rack = settings.rack
+        self.running = True
+        self.member_id = NO_MEMBER_ID
+        self.generation = NO_GENERATION
+        self._spec = spec
+        self._group = group
+        self._clock = clock = group.clock
+        self._coordinator = group.coordinator
+        self._emit = group.emit
+        self._as_java = settings.client == "incremental"
+        self._topics = spec.topics
+        self._view = View(
+            group.publisher, clock, settings.metadata_max_age_ms, spec.topics, self._refresh
+        )
+        self.link = Link(
+            spec.name,
+            self,
+            clock,
+            group.coordinator,
+            group.delays(spec.name),
+            settings.heartbeat_interval_ms,
+        )
+        self._worker = Worker(self, group.ledger, clock) if group.ledger else None
+
+        self._held = NOTHING
+        self._unrevoked = NOTHING  # Lost in mid-join: kafka-python notices only after the sync.
+        self._protocol = ""
+        self._rejoin: str | None = "starts"  # Why it must join at its next poll.
+        self._joining = False
+        self._joined_topics = spec.topics
+        self._granted: Grant | None = None  # Received, and to be adopted at the next poll.
+        self._adopted = (NO_GENERATION, 0)  # A generation, and how often in a row.
+        self._spinning = False
+        self._rejoin_after_ms = 0
+        self._seen = self._view.snapshot.counts(spec.topics)  # As of the latest refresh.
+        self._assigned_from: Mapping[str, int] | None = None  # Only a leader watches metadata.
+
+        self._faults: dict[Fault, int] = {}  # When each ends.
+        self._deferred_slow_poll_ms = 0
+        self._refresh_due = False
+        self._coordinator_lost = False
+        self._poll_deadline_ms: int | None = None
+        self._pause: trace.Pause | None = None
+
+    def start(self) -> None:
+        try:
+            self._strategies = Strategies(
+                self._group.build_assignors(self._spec), self, self._group.calls
+            )
+        except CallFailed as failure:
+            raise self._blame(failure) from failure
+        self._emit(
+            trace.Started(
+                self._clock.now,
+                self._group.name,
+                self.name,
+                self._topics,
+                self._spec.instance_id,
+                self.rack,
+                self._strategies.cooperative,
+                self.settings.delivery,
+            )
+        )
+
+    def resume_in(self, protocol: str, grant: Grant, leads: tuple[str, ...] | None) -> None:
+        """Be a member of generation 1 already, and its leader if given the group's topics."""
+        self.generation, self._protocol, self._rejoin = 1, protocol, None
+        if leads is not None:
+            self._track(leads)
+            self._assigned_from = self._seen
+        self.on_reply(grant, NO_MEMBER_ID)
+
+    def _blame(self, failure: CallFailed) -> Exception:
+        return self._group.halt(
+            trace.AssignorFailed(
+                self._clock.now,
+                self._group.name,
+                self.name,
+                self.generation,
+                failure.call,
+                failure.problem,
+                failure.where,
+                failure.error,
+            )
+        )
+
+    # What an assignor may ask
+
+    def holding(self) -> Holding:
+        return Holding(trace.by_topic(self._held), self.generation)
+
+    def request_rejoin(self) -> None:
+        self._rejoin = self._rejoin or "its assignor asks to rejoin"
+
+    # Polling
+
+    def poll(self) -> None:
+        """Go as far as the application's next `poll()` would, if it is free to call it."""
+        worker, faults = self._worker, self._faults
+        if not self.running:
+            return
+        if not (faults and ("stall" in faults or "slow poll" in faults)) and not (
+            worker and worker.busy
+        ):
+            self._poll_deadline_ms = None
+            if self._granted:
+                self._adopt(self._granted)
+            if worker:
+                worker.commit_if_due()
+            if self._rejoin and self.running and not self._joining:
+                self._start_round()
+        self._report()
+        if worker and self.running and self._pause is None:
+            worker.fetch()
+
+    def _report(self) -> None:
+        faults = self._faults
+        pause: trace.Pause | None = None
+        if self._held:
+            if faults and ("stall" in faults or "slow poll" in faults):
+                pause = "stall" if "stall" in faults else "slow poll"
+            elif not self._as_java and (self._joining or self._spinning):
+                pause = "rebalance"
+            elif self._coordinator_lost:
+                pause = "cut"
+        if pause != self._pause:
+            self._pause = pause
+            now, group = self._clock.now, self._group.name
+            self._emit(
+                trace.Paused(now, group, self.name, pause)
+                if pause
+                else trace.Resumed(now, group, self.name)
+            )
+        if self.running and (self._joining or self._rejoin or self._granted or faults):
+            self._group.restless.add(self)
+        else:
+            self._group.at_rest(self)
+
+    def _hold(self, partitions: trace.Partitions, cause: trace.Change) -> None:
+        if self._worker:
+            self._worker.hold(partitions)
+        self._held = partitions
+        now, group = self._clock.now, self._group.name
+        self._emit(
+            trace.Held(now, group, self.name, self.member_id, self.generation, partitions, cause)
+        )
+
+    # Joining and syncing
+
+    def _start_round(self) -> None:
+        if self.generation == NO_GENERATION and self._held:
+            self._hold(NOTHING, "lost")
+        if self._clock.now < self._rejoin_after_ms or not self._reaches_coordinator():
+            return
+        if self._worker:
+            self._worker.commit()
+        if self.running:
+            self._joining, self._spinning = True, False
+            self._assigned_from = None
+            self.link.stop_heartbeats()
+            self._join()
+
+    def _join(self) -> None:
+        if self._held:
+            if self.generation == NO_GENERATION:
+                if not self._as_java and self._strategies.cooperative:
+                    self._unrevoked = self._held
+                self._hold(NOTHING, "lost")
+            elif not self._strategies.cooperative:
+                self._hold(NOTHING, "revoked")
+            elif self._topics is not self._joined_topics:
+                wanted = set(self._topics)
+                self._hold(frozenset(p for p in self._held if p[0] in wanted), "revoked")
+        self._rejoin = None
+        self.link.send(self._coordinator.join, self.link, self.join_request())
+
+    def join_request(self) -> Join:
+        self._joined_topics = self._topics
+        try:
+            protocols = self._strategies.subscriptions(self._topics, as_java=self._as_java)
+        except CallFailed as failure:
+            raise self._blame(failure) from failure
+        return Join(
+            self.member_id,
+            self._spec.instance_id,
+            protocols,
+            self._topics,
+            self.settings.session_timeout_ms,
+            self.settings.max_poll_interval_ms,
+        )
+
+    def on_reply(self, reply: Joined | Grant | Error, member_id: str) -> None:
+        if isinstance(reply, Joined):
+            self._sync(reply)
+        elif isinstance(reply, Grant):
+            self._joining, self._granted = False, reply
+            self.link.start_heartbeats(self.member_id)
+            if self._coordinator.objection(self.member_id, self._spec.instance_id, self.generation):
+                self.link.nudge()
+            self.poll()
+            if self._deferred_slow_poll_ms:
+                for_ms, self._deferred_slow_poll_ms = self._deferred_slow_poll_ms, 0
+                self.suffer("slow poll", for_ms)
+        elif reply is Error.NOT_COORDINATOR:
+            self._group.when_available(self._join_again)
+        else:
+            self.member_id = member_id or self.member_id
+            self._heed(reply)
+            self._join_again()
+
+    def _join_again(self) -> None:
+        if not self.running:
+            return
+        if self._worker and self._worker.busy or "stall" in self._faults:
+            # Java's client is away in the handler, or the process is frozen: the next poll joins.
+            self._joining, self._rejoin = False, "its join failed"
+            self.link.fall_silent()
+            self.link.beat_at(self._clock.now)
+        else:
+            self._join()
+        self._report()
+
+    def _sync(self, joined: Joined) -> None:
+        self.member_id, self.generation = joined.member_id, joined.generation
+        self._protocol = joined.protocol
+        plan = None
+        if joined.members is not None:
+            plan = self._assign(joined.members)
+        elif joined.leads and self._as_java:
+            # A returning static leader skips the assignment. Only Java's client is told so;
+            # kafka-python takes itself for a follower, and then nobody watches the metadata.
+            seats = self._coordinator.roster.seats.values()
+            self._track(tuple(topic for seat in seats for topic in seat.request.topics))
+            self._assigned_from = self._seen
+        self.link.send(
+            self._coordinator.sync,
+            self.link,
+            self.member_id,
+            self._spec.instance_id,
+            self.generation,
+            plan,
+        )
+
+    def _assign(self, members: list[tuple[str, Join]]) -> Plan:
+        subscriptions = {request.topics for _, request in members}
+        topics = tuple(sorted({topic for each in subscriptions for topic in each}))
+        view = self._view
+        if self._as_java:
+            if not view.topics.issuperset(topics):
+                view.refresh(topics)
+            self._seen = view.snapshot.counts(topics)
+        self._assigned_from = self._seen
+        known = view.snapshot.counts(view.topics.intersection(topics))
+        try:
+            grants = self._strategies.assign(self._protocol, view.cluster(), members)
+        except CallFailed as failure:
+            raise self._blame(failure) from failure
+        if not self._as_java:
+            # kafka-python assigns first and asks for metadata afterwards.
+            self._track(topics)
+        return Plan(grants, {topic: known[topic] for topic in topics if known.get(topic)})
+
+    def _adopt(self, grant: Grant) -> None:
+        self._granted = None
+        if not grant.topics.issubset(self._topics):
+            self._rejoin = "it is given a topic that it does not subscribe to"
+        else:
+            if not (self._held <= grant.partitions and self._unrevoked <= grant.partitions):
+                self._rejoin = "it has revoked partitions"
+                if self._worker:
+                    self._worker.commit()
+                    if not self.running or self.generation == NO_GENERATION:
+                        return
+            self._unrevoked = NOTHING
+            self._hold(grant.partitions, "assigned")
+            try:
+                self._strategies.on_assignment(self._protocol, grant, self.generation)
+            except CallFailed as failure:
+                raise self._blame(failure) from failure
+        if self._assigned_from is not None and self._assigned_from != self._seen:
+            self._rejoin = "its metadata has changed"
+        if self._rejoin:
+            self._plan_rejoin(self._rejoin)
+
+    def _plan_rejoin(self, reason: str) -> None:
+        """Rejoin at the next poll, unless that has proved to change nothing."""
+        generation, times = self._adopted
+        times = times + 1 if generation == self.generation else 1
+        self._adopted = (self.generation, times)
+        if times < _FUTILE_REJOINS or self._topics is not self._joined_topics:
+            self._rejoin_after_ms = self._clock.now + RETRY_BACKOFF_MS
+            self._clock.at(self._rejoin_after_ms, self.poll)
+            return
+        self._rejoin, self._spinning = None, True
+        now, group = self._clock.now, self._group.name
+        self._emit(trace.Spinning(now, group, self.name, self.member_id, generation, reason))
+        self.on_heartbeat_due()
+
+    # Heartbeats and commits
+
+    def on_heartbeat_due(self) -> None:
+        if self._joining or not self._coordinator.available:
+            return
+        if self.generation != NO_GENERATION:
+            if self.link.beating_as is None:
+                self.link.start_heartbeats(self.member_id)
+            instance_id = self._spec.instance_id
+            if error := self._coordinator.heartbeat(self.member_id, instance_id, self.generation):
+                self._heed(error)
+        self.poll()
+
+    def _heed(self, error: Error) -> None:
+        self._rejoin = self._rejoin or error.name
+        if error is Error.REBALANCE_IN_PROGRESS or error is Error.MEMBER_ID_REQUIRED:
+            return
+        self._emit(trace.Refused(self._clock.now, self._group.name, self.name, error.name))
+        if error in _FATAL:
+            self.stop(error.name)
+        else:
+            self._lose_generation(keep_id=error is Error.ILLEGAL_GENERATION)
+
+    def _lose_generation(self, *, keep_id: bool) -> None:
+        self.link.fall_silent()
+        self.generation, self._granted = NO_GENERATION, None
+        self._adopted = (NO_GENERATION, 0)
+        if not keep_id:
+            self.member_id = NO_MEMBER_ID
+
+    def _reaches_coordinator(self) -> bool:
+        return self.link.up and self._coordinator.available
+
+    def commit(self, offsets: Mapping[trace.Partition, int]) -> bool:
+        """Commit, in no time at all. Between join and sync that fails without a request."""
+        if self._joining or self.generation == NO_GENERATION or not self._reaches_coordinator():
+            return False
+        instance_id = self._spec.instance_id
+        error = self._coordinator.commit(self.member_id, instance_id, self.generation, offsets)
+        if error:
+            self._heed(error)
+            self._clock.after(0, self.poll)
+        return error is None
+
+    # Metadata
+
+    def _track(self, topics: tuple[str, ...]) -> None:
+        self._view.refresh(topics)
+        self._seen = self._view.snapshot.counts(topics)
+
+    def _refresh(self) -> None:
+        self._refresh_due = "stall" in self._faults
+        if self._refresh_due:
+            return
+        self._track(self._topics if self._assigned_from is None else tuple(self._seen))
+        if self._assigned_from not in (None, self._seen) and not self._joining:
+            self._rejoin = "its metadata has changed"
+            self._group.disturb()
+            self.poll()
+
+    def subscribe(self, topics: tuple[str, ...]) -> None:
+        if topics == self._topics:
+            return
+        self._topics = topics
+        self._emit(trace.Subscribed(self._clock.now, self._group.name, self.name, topics))
+        if not self._view.topics.issuperset(topics):
+            self._view.refresh({*self._seen, *topics})
+            self._seen = self._view.snapshot.counts(topics)
+        self._rejoin = "its subscription has changed"
+        self._adopted = (NO_GENERATION, 0)
+        self.poll()
+
+    # Faults
+
+    def suffer(self, fault: Fault, for_ms: int) -> None:
+        if not self.running:
+            return
+        if fault == "slow poll" and self._joining:
+            # The application is inside poll() until the round ends.
+            self._deferred_slow_poll_ms = max(self._deferred_slow_poll_ms, for_ms)
+            return
+        now = self._clock.now
+        self._faults[fault] = max(self._faults.get(fault, 0), now + for_ms)
+        self._clock.after(for_ms, self._recover, fault)
+        if fault == "slow poll":
+            self.away_until(now + for_ms)
+        else:
+            self.link.go_down()
+        if fault == "cut" and not self._as_java:
+            heard_at_ms = self.link.last_heartbeat(self.member_id)
+            at_ms = max(now, heard_at_ms + self.settings.session_timeout_ms)
+            self._clock.at(at_ms, self._give_up_on_coordinator, self._faults[fault])
+        if fault != "cut" and self._worker:
+            self._worker.suspend()
+        self._report()
+
+    def _give_up_on_coordinator(self, cut_until_ms: int) -> None:
+        """Once its own session timer runs out, kafka-python's poll() returns no records."""
+        if self.running and self._clock.now < cut_until_ms:
+            self._coordinator_lost = True
+            self._report()
+
+    def _recover(self, fault: Fault) -> None:
+        faults = self._faults
+        if not self.running or faults.get(fault) != self._clock.now:
+            return
+        del faults[fault]
+        self._group.disturb()
+        self._coordinator_lost &= "cut" in faults
+        if fault == "stall":
+            self._poll_deadline_ms = None  # Finding the coordinator again resets the timers.
+            if "slow poll" in faults:
+                self.away_until(faults["slow poll"])
+            if self._refresh_due:
+                self._refresh()
+        if self._worker and "stall" not in faults and "slow poll" not in faults:
+            self._worker.resume()
+        if not self.link.up and "stall" not in faults and "cut" not in faults:
+            self.link.come_up()
+        self.poll()
+
+    def away_until(self, back_at_ms: int) -> None:
+        """The application will not poll before then."""
+        if self._poll_deadline_ms is None:
+            self._poll_deadline_ms = self._clock.now + self.settings.max_poll_interval_ms
+        if back_at_ms > self._poll_deadline_ms >= self._clock.now:
+            self._clock.at(self._poll_deadline_ms, self._check_poll_interval)
+
+    def _check_poll_interval(self) -> None:
+        if (
+            self._poll_deadline_ms == self._clock.now
+            and self.running
+            and self.generation != NO_GENERATION
+            and not self._joining
+            and "stall" not in self._faults
+        ):
+            self._say_goodbye("poll timeout")
+            self._lose_generation(keep_id=False)
+            self._rejoin = "it did not poll in time"
+            self._report()
+            self._group.count_poll_timeout(self.name)
+
+    # Stopping
+
+    def _say_goodbye(self, cause: Literal["leave", "poll timeout"]) -> None:
+        if self._spec.instance_id is None and self.member_id and self.link.up:
+            self.link.send(self._coordinator.leave, self.member_id, cause)
+
+    def close(self) -> None:
+        """Commit and leave. A frozen process can do neither, and is killed."""
+        if self._worker and self.link.up:
+            self._worker.finish()
+        if self.running:
+            self._say_goodbye("leave")
+            self.stop("leave")
+
+    def stop(self, cause: str) -> None:
+        if self._worker:
+            self._worker.abandon()
+        self.abort()
+        if self._held:
+            self._hold(NOTHING, "stopped")
+        self._emit(trace.Stopped(self._clock.now, self._group.name, self.name, cause))
+        self._report()
+
+    def abort(self) -> None:
+        """Take no further step."""
+        self.running = False
+        self.link.go_down()
+        self._view.close()
+        del self._group.members[self.name]
+        if self._worker:
+            self._worker.suspend()

@@ -1,0 +1,78 @@
+"""What a producer has to send, and when."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
+from math import ceil
+from random import Random
+from typing import Any, NamedTuple, TypeAlias
+
+from simulator.scenario.settings import Keys, ProducerSettings, Record
+from simulator.trace import NO_KEY
+
+LINGER_MS = 20
+"""Generated records that fall due within this time are sent together."""
+_MOST_AT_ONCE = 10_000
+
+Message: TypeAlias = tuple[str | None, bytes | None, Any, bytes | None]
+"""Key and value, each before and after serialization."""
+
+
+class Burst(NamedTuple):
+    at_ms: int
+    keys: list[int]
+    """What each record must stay in order with."""
+    messages: list[Message]
+
+
+def generated(settings: ProducerSettings, stop_ms: int, random: Random) -> Iterator[Burst]:
+    """Records `{"id": n}` at a steady rate, keyed by n."""
+    ids, weights = range(settings.keys.count), _cumulative_weights(settings.keys)
+    step_ms = 1_000 / settings.rate
+    total = ceil((stop_ms - settings.start_ms) * settings.rate / 1_000)
+    sent, elapsed_ms = 0, 0
+    while sent < total:
+        due = min(total, max(sent + 1, int(elapsed_ms / step_ms) + 1))
+        count = min(due - sent, _MOST_AT_ONCE)
+        drawn = random.choices(ids, cum_weights=weights, k=count)
+        messages: list[Message]
+        if settings.keyed:
+            messages = [(str(n), b"%d" % n, {"id": n}, b'{"id": %d}' % n) for n in drawn]
+        else:
+            messages = [(None, None, {"id": n}, b'{"id": %d}' % n) for n in drawn]
+        yield Burst(settings.start_ms + elapsed_ms, drawn, messages)
+        sent += count
+        if sent == due:
+            elapsed_ms = max(elapsed_ms + LINGER_MS, ceil(sent * step_ms))
+
+
+def _cumulative_weights(keys: Keys) -> list[float] | None:
+    if keys.distribution == "uniform" or keys.count == 1:
+        return None
+    if keys.distribution == "zipf":
+        return list(accumulate(rank**-keys.exponent for rank in range(1, keys.count + 1)))
+    rest = (1 - keys.share) / (keys.count - 1)
+    return [keys.share + rest * n for n in range(keys.count)]
+
+
+def listed(records: Sequence[tuple[int, Record]]) -> tuple[list[Burst], list[str]]:
+    """The bursts, and the text of each key number. Without a key, the value's `id` stands in."""
+    numbers: dict[str, int] = {}
+
+    def key_number(record: Record) -> int:
+        key = record.key
+        if key is None and isinstance(record.value, dict) and "id" in record.value:
+            key = str(record.value["id"])
+        return NO_KEY if key is None else numbers.setdefault(key, len(numbers))
+
+    bursts = []
+    for at_ms, timed in groupby(records, key=lambda entry: entry[0]):
+        together = [record for _, record in timed]
+        bursts.append(Burst(at_ms, list(map(key_number, together)), list(map(_message, together))))
+    return bursts, list(numbers)
+
+
+def _message(record: Record) -> Message:
+    key, value = record.key, record.value
+    text = value if isinstance(value, str) else json.dumps(value)
+    return key, None if key is None else key.encode(), value, None if value is None else text.encode()

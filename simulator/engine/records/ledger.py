@@ -1,0 +1,49 @@
+"""What a group's members share about records: commits, their database, and the trace's columns."""
+
+from array import array
+from collections.abc import Iterable
+
+from simulator import trace
+from simulator.engine.cluster import Cluster
+
+
+class Ledger:
+    def __init__(
+        self,
+        group: str,
+        cluster: Cluster,
+        committed: dict[trace.Partition, int],
+        written: trace.Trace,
+    ) -> None:
+        self.group = group
+        self.cluster = cluster
+        self.committed = committed
+        self.processed: dict[trace.Partition, int] = {}
+        """The marker that effectively-once handlers keep in their database: the next offset."""
+        self.progress = 0
+        """Counts the steps forward that a crash cannot undo."""
+        self.emit = written.events.append
+        self._handled = written.handled[group]
+        self._member_numbers: dict[str, trace.Column] = {}
+        cluster.brokers.ledgers.append(self)
+
+    def note_handled(
+        self, member: str, offset: int, records: trace.Column, times_ms: Iterable[int]
+    ) -> None:
+        handled = self._handled
+        if member not in self._member_numbers:
+            self._member_numbers[member] = array("i", [len(handled.members)])
+            handled.members.append(member)
+        handled.member.extend(self._member_numbers[member] * len(records))
+        handled.record.extend(records)
+        handled.offset.extend(range(offset, offset + len(records)))
+        handled.at_ms.extend(times_ms)
+
+    def on_truncation(self, partition: trace.Partition, length: int, *, deleted: bool) -> None:
+        # Leader epochs let a consumer find where the log was cut. Its database knows of none.
+        for offsets in (self.committed, self._handled.first_offsets):
+            if partition in offsets:
+                offsets[partition] = min(offsets[partition], length)
+        if deleted:
+            self.committed.pop(partition, None)
+            self.processed.pop(partition, None)

@@ -1,0 +1,125 @@
+"""A producer that runs a real partitioner object over its own view of the metadata."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from kafka.cluster import ClusterMetadata
+
+from simulator import trace
+from simulator.engine.calls import CallFailed, Calls
+from simulator.engine.choices import Choices
+from simulator.engine.clock import Clock
+from simulator.engine.cluster import Cluster
+from simulator.engine.metadata import View
+from simulator.engine.records import feeds
+from simulator.engine.records.outbox import Outbox
+from simulator.errors import InputError, quote
+from simulator.scenario import resolved
+
+_NOWHERE = -1
+
+
+class Producer:
+    def __init__(
+        self,
+        spec: resolved.Producer,
+        partitioner: Any,
+        cluster: Cluster,
+        clock: Clock,
+        choices: Choices,
+        calls: Calls,
+        written: trace.Trace,
+    ) -> None:
+        self._spec = spec
+        self._settings = settings = spec.settings
+        self._topic = settings.topic
+        self._partitioner = partitioner
+        self._cluster = cluster
+        self._clock = clock
+        self._calls = calls
+        self._sent = written.sent
+        self._outboxes: dict[int, Outbox] = {}
+        self._last_unkeyed: int | None = None
+        self._metadata = ClusterMetadata()
+        self._view = View(
+            cluster.publisher, clock, settings.metadata_max_age_ms, [self._topic], self._refresh
+        )
+        self._refresh()
+
+        keys = None
+        if spec.records is None:
+            random = choices.stream(f"producer/{spec.name}")
+            self._bursts: Iterator[feeds.Burst] = feeds.generated(settings, spec.stop_ms, random)
+        else:
+            bursts, keys = feeds.listed(spec.records)
+            self._bursts = iter(bursts)
+        self._source = array("i", [len(self._sent.sources)])
+        self._sent.sources.append(
+            trace.Source(spec.name, self._topic, settings.acks, settings.idempotent, keys)
+        )
+        self._schedule()
+
+    def _refresh(self) -> None:
+        self._view.refresh()
+        self._view.snapshot.fill(self._metadata, [self._topic])
+        self._partitions = self._view.snapshot.counts([self._topic])[self._topic]
+
+    def _schedule(self) -> None:
+        if burst := next(self._bursts, None):
+            self._clock.at(burst.at_ms, self._send, burst)
+
+    def _send(self, burst: feeds.Burst) -> None:
+        sent, count = self._sent, len(burst.keys)
+        numbers = range(len(sent.key), len(sent.key) + count)
+        sent.source.extend(self._source * count)
+        sent.key.fromlist(burst.keys)
+        sent.at_ms.extend(array("q", [self._clock.now]) * count)
+        if self._partitions:
+            self._dispatch(numbers, burst.messages)
+        else:
+            sent.partition.fromlist([_NOWHERE] * count)
+            sent.failed.extend(numbers)
+        self._schedule()
+
+    def _dispatch(self, numbers: range, messages: list[feeds.Message]) -> None:
+        try:
+            chosen = self._calls.run("partition", self._partition, messages)
+        except CallFailed as failure:
+            where = f" at {failure.where}" if failure.where else ""
+            raise self._unusable(failure.problem + where) from failure.error
+        batches: defaultdict[int, list[int]] = defaultdict(list)
+        for number, partition in zip(numbers, chosen, strict=True):
+            if not isinstance(partition, int) or not 0 <= partition < self._partitions:
+                topic = f"{self._topic} has {self._partitions} partitions"
+                raise self._unusable(f"returned {quote(partition)}, but {topic}")
+            batches[partition].append(number)
+        self._sent.partition.fromlist(chosen)
+        for partition, records in batches.items():
+            if partition not in self._outboxes:
+                log = self._cluster.logs[self._topic][partition]
+                outbox = Outbox(log, self._settings, self._clock, self._sent.failed)
+                self._outboxes[partition] = outbox
+            self._outboxes[partition].send(array("i", records))
+
+    def _partition(self, messages: list[feeds.Message]) -> list[Any]:
+        partitioner, topic, metadata = self._partitioner, self._topic, self._metadata
+        if self._last_unkeyed is not None and hasattr(partitioner, "on_new_batch"):
+            partitioner.on_new_batch(topic, metadata, self._last_unkeyed)
+        choose = partitioner.partition
+        chosen = [
+            choose(topic, key, key_bytes, value, value_bytes, metadata)
+            for key, key_bytes, value, value_bytes in messages
+        ]
+        self._last_unkeyed = chosen[-1] if messages[-1][1] is None else None
+        return chosen
+
+    def _unusable(self, problem: str) -> InputError:
+        return InputError(
+            f"the partitioner of {quote(self._spec.name)} {problem}", self._spec.place
+        )
+
+    def close(self) -> None:
+        for outbox in self._outboxes.values():
+            outbox.close()

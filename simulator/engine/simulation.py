@@ -1,0 +1,145 @@
+"""Plays a scenario's events, and returns the trace."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias, assert_never
+
+from simulator import trace
+from simulator.engine.calls import Calls
+from simulator.engine.choices import Choices
+from simulator.engine.clock import Clock
+from simulator.engine.cluster import Cluster
+from simulator.engine.group import AssignorBuilder, Group, Halted
+from simulator.engine.records.backlog import write_backlogs
+from simulator.engine.records.producer import Producer
+from simulator.scenario import resolved as planned
+from simulator.scenario.durations import format_duration
+
+PartitionerBuilder: TypeAlias = Callable[[planned.Producer], Any]
+
+
+def simulate(
+    scenario: planned.Scenario,
+    assignors: AssignorBuilder,
+    partitioners: PartitionerBuilder,
+    choices: Choices,
+    calls: Calls,
+) -> trace.Trace:
+    """Run until the last event is past, every group is quiet and all that can be read is read."""
+    clock = Clock()
+    written = trace.Trace(handled={name: trace.Handled() for name in scenario.groups})
+    cluster = Cluster(scenario, clock, written)
+    groups = {
+        name: Group(name, scenario.cluster, cluster, clock, choices, calls, assignors, written)
+        for name in scenario.groups
+    }
+    write_backlogs(scenario, cluster, written)
+    for name, group in groups.items():
+        group.coordinator.offsets.update(written.handled[name].first_offsets)
+        clock.at(0, group.start, scenario.groups[name])
+    director = _Director(clock, cluster, groups, written)
+    for event in scenario.events:
+        clock.at(event.at_ms, director.play, event)
+    producers = [
+        Producer(spec, partitioners(spec), cluster, clock, choices, calls, written)
+        for spec in scenario.producers.values()
+    ]
+
+    while True:
+        with suppress(Halted):
+            clock.run()
+            break
+
+    # Timers that were cancelled have moved the clock on, but nothing happened then.
+    times = [written.sent.at_ms, *(handled.at_ms for handled in written.handled.values())]
+    last_event_ms = written.events[-1].at_ms if written.events else 0
+    written.end_ms = max(scenario.until_ms, last_event_ms, *(max(t, default=0) for t in times))
+    clock.now = written.end_ms
+    for name, group in groups.items():
+        group.report_if_settled(final=True)
+        written.handled[name].committed = group.coordinator.offsets
+    for producer in producers:
+        producer.close()
+    written.logs = {log.partition: log.records for log in cluster.all_logs()}
+    return written
+
+
+class _Director:
+    def __init__(
+        self, clock: Clock, cluster: Cluster, groups: dict[str, Group], written: trace.Trace
+    ) -> None:
+        self._clock = clock
+        self._cluster = cluster
+        self._groups = groups
+        self._trace = written
+
+    def play(self, event: planned.Event) -> None:
+        if isinstance(event, planned.Join | planned.MemberEvent | planned.Failover):
+            group = self._groups[event.group]
+            if not group.halted:
+                group.disturb()
+                self._play_in_group(event, group)
+            return
+        for group in self._groups.values():
+            group.disturb()
+        cluster = self._cluster
+        match event:
+            case planned.CreateTopic(topic=topic):
+                self._note("create", f"{topic.name} is created with {topic.partitions} partitions")
+                cluster.create(topic)
+            case planned.GrowTopic():
+                self._note("grow", f"{event.topic} grows to {event.partitions} partitions")
+                cluster.grow(event.topic, event.partitions)
+            case planned.DeleteTopic():
+                self._note("delete", f"{event.topic} is deleted")
+                cluster.delete(event.topic)
+            case planned.CrashBroker():
+                self._note("crash_broker", f"broker {event.broker} crashes")
+                cluster.crash_broker(event.broker)
+            case planned.StartBroker():
+                self._note("start_broker", f"broker {event.broker} returns")
+                cluster.start_broker(event.broker)
+            case _:
+                assert_never(event)
+
+    def _play_in_group(
+        self, event: planned.Join | planned.MemberEvent | planned.Failover, group: Group
+    ) -> None:
+        if isinstance(event, planned.Failover):
+            text = f"the coordinator fails over, which takes {format_duration(event.for_ms)}"
+            self._note("failover", text, group.name)
+            group.fail_over(event.for_ms)
+        elif isinstance(event, planned.Join):
+            name = event.member.name
+            self._note("join", f"{name} starts", group.name, name)
+            group.join(event.member)
+        # A member that a fatal error has ended is past caring.
+        elif member := group.members.get(event.member):
+
+            def note(kind: str, what: str) -> None:
+                self._note(kind, f"{event.member} {what}", group.name, event.member)
+
+            match event:
+                case planned.Leave():
+                    note("leave", "shuts down")
+                    member.close()
+                case planned.Crash():
+                    note("crash", "crashes")
+                    member.stop("crash")
+                case planned.Stall():
+                    note("stall", f"stalls for {format_duration(event.for_ms)}")
+                    member.suffer("stall", event.for_ms)
+                case planned.SlowPoll():
+                    note("slow_poll", f"stops polling for {format_duration(event.for_ms)}")
+                    member.suffer("slow poll", event.for_ms)
+                case planned.Cut():
+                    note("cut", f"loses its coordinator for {format_duration(event.for_ms)}")
+                    member.suffer("cut", event.for_ms)
+                case planned.Subscribe():
+                    note("subscribe", f"subscribes to {', '.join(event.topics) or 'nothing'}")
+                    member.subscribe(event.topics)
+
+    def _note(
+        self, kind: str, text: str, group: str | None = None, member: str | None = None
+    ) -> None:
+        self._trace.events.append(trace.Incident(self._clock.now, group, member, kind, text))

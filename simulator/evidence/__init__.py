@@ -1,0 +1,1 @@
+"""Readings of a trace that both the rules and the metrics need."""

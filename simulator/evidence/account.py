@@ -1,0 +1,117 @@
+"""What became of each record in one group."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from simulator.trace import (
+    NO_KEY,
+    Column,
+    Event,
+    Handled,
+    Partition,
+    Started,
+    Subscribed,
+    Trace,
+    Truncated,
+)
+
+NEVER = -1
+
+
+class Missing(NamedTuple):
+    """Records of one partition that the group never handled, and never will."""
+
+    partition: Partition
+    offsets: Column
+    records: Column
+    truncation: Truncated | None
+    """What removed them from the log. None if they are in it, behind the group's commit."""
+
+
+class Account:
+    """Rows are those of the group's `Handled`."""
+
+    def __init__(self, trace: Trace, group: str, events: Sequence[Event]) -> None:
+        self.sent = trace.sent
+        self.handled = trace.handled[group]
+        self.first_rows = array("i", [NEVER]) * len(self.sent.key)
+        """For each record, the row in which it was first handled."""
+        self.repeated_rows = array("i")
+        self.overtaken = array("i")
+        self.overtakers = array("i")
+        """In pairs: a record, and a later one of its key that was handled before it."""
+        self.missing: list[Missing] = []
+        self.unread = array("i")
+        """Records that still wait in a topic to which the group has subscribed."""
+        if self.first_rows:
+            self._find_first_rows(self.handled)
+            self._find_overtakers(self.handled)
+            self._find_missing(trace, events)
+
+    def _find_first_rows(self, handled: Handled) -> None:
+        first_rows, at_ms = self.first_rows, handled.at_ms
+        for row, record in enumerate(handled.record):
+            first = first_rows[record]
+            if first == NEVER:
+                first_rows[record] = row
+            elif at_ms[row] < at_ms[first]:
+                first_rows[record] = row
+                self.repeated_rows.append(first)
+            else:
+                self.repeated_rows.append(row)
+
+    def _find_overtakers(self, handled: Handled) -> None:
+        at_ms, member = handled.at_ms, handled.member
+        # For each producer and key: of the records sent so far, the row that was handled last.
+        latest: list[dict[int, int]] = [{} for _ in self.sent.sources]
+        for row, source, key in zip(self.first_rows, self.sent.source, self.sent.key, strict=True):
+            if row == NEVER or key == NO_KEY:
+                continue
+            before = latest[source].get(key, row)
+            lead_ms = at_ms[before] - at_ms[row]
+            # Within one millisecond, only the rows of one member have an order.
+            if lead_ms > 0 or (lead_ms == 0 and row < before and member[row] == member[before]):
+                self.overtaken.append(handled.record[before])
+                self.overtakers.append(handled.record[row])
+            else:
+                latest[source][key] = row
+
+    def _find_missing(self, trace: Trace, events: Sequence[Event]) -> None:
+        topics = {t for e in events if isinstance(e, Started | Subscribed) for t in e.topics}
+        # A record is accounted for once. One that its producer gave up on is owed to nobody.
+        done = bytearray(map(NEVER.__ne__, self.first_rows))
+        for record in self.sent.failed:
+            done[record] = True
+        for partition, log in trace.logs.items():
+            if partition[0] not in topics:
+                continue
+            start = self.handled.first_offsets.get(partition, 0)
+            committed = max(self.handled.committed.get(partition, 0), start)
+            for record in log[:start]:
+                done[record] = True
+            for _, record in _claim(log[committed:], committed, done):
+                self.unread.append(record)
+            self._note_missing(partition, _claim(log[start:committed], start, done), None)
+        for event in reversed(events):
+            if isinstance(event, Truncated) and event.partition[0] in topics:
+                gone = _claim(event.records, event.offset, done)
+                self._note_missing(event.partition, gone, event)
+
+    def _note_missing(
+        self, partition: Partition, found: Iterator[tuple[int, int]], cause: Truncated | None
+    ) -> None:
+        missing = Missing(partition, array("i"), array("i"), cause)
+        for offset, record in found:
+            missing.offsets.append(offset)
+            missing.records.append(record)
+        if missing.records:
+            self.missing.append(missing)
+
+
+def _claim(records: Sequence[int], start: int, done: bytearray) -> Iterator[tuple[int, int]]:
+    """The offset and number of each record that is not yet accounted for. Afterwards it is."""
+    for offset, record in enumerate(records, start):
+        if not done[record]:
+            done[record] = True
+            yield offset, record

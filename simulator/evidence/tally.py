@@ -1,0 +1,39 @@
+"""Counting holders per partition, at the speed of set operations while nobody shares one."""
+
+from collections import Counter
+
+from simulator.trace import NOTHING, Partition, Partitions
+
+
+
+class Tally:
+    """Who has which partitions."""
+
+    def __init__(self) -> None:
+        self.by_member: dict[str, Partitions] = {}
+        self.taken: set[Partition] = set()
+        self._extra_holders: Counter[Partition] = Counter()
+
+    def put(self, member: str, partitions: Partitions) -> Partitions:
+        """Replace what a member has. Returns the partitions that it newly shares with another."""
+        before = self.by_member.pop(member, NOTHING)
+        if partitions:
+            self.by_member[member] = partitions
+        if before:
+            released = before - partitions
+            if self._extra_holders and (shared := self._extra_holders.keys() & released):
+                self._extra_holders -= Counter(shared)
+                released -= shared
+            self.taken -= released
+            partitions -= before
+        clash = NOTHING
+        if not self.taken.isdisjoint(partitions):
+            clash = partitions & self.taken
+            self._extra_holders.update(clash)
+        self.taken |= partitions
+        return clash
+
+    def holders(self, partitions: Partitions) -> list[str]:
+        return sorted(name for name, held in self.by_member.items() if held & partitions)
+
+

@@ -1,0 +1,43 @@
+"""What a run cost. Like the rules, metrics read only the trace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simulator.evidence.account import Account
+from simulator.metrics.optimality import Optimality, compare_with_optimum
+from simulator.metrics.ownership import Balance, Ownership
+from simulator.metrics.records import RecordMetrics, measure_records
+from simulator.trace import Event
+
+__all__ = ["Balance", "GroupMetrics", "Optimality", "RecordMetrics", "measure"]
+
+
+@dataclass(frozen=True, slots=True)
+class GroupMetrics:
+    generations: int
+    """Rebalances that reached the end of their join phase with somebody there."""
+    moves: int
+    """Times that a partition went to another member than its last holder."""
+    paused_partition_ms: int
+    """Time that subscribed partitions went unread, summed, from the first assignment on."""
+    final: dict[str, dict[str, list[int]]]
+    """Member -> topic -> partitions, for every member that runs at the end."""
+    balance: Balance
+    records: RecordMetrics
+    optimum: Optimality | None
+    """None if it was not asked for, or no change was small enough to solve."""
+
+
+def measure(
+    events: Sequence[Event], account: Account, end_ms: int, *, optimum: bool
+) -> GroupMetrics:
+    ownership = Ownership(events, end_ms)
+    return GroupMetrics(
+        ownership.generations,
+        ownership.moves,
+        ownership.paused_partition_ms,
+        ownership.final(),
+        ownership.balance(),
+        measure_records(account, end_ms),
+        compare_with_optimum(events) if optimum else None,
+    )

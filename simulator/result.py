@@ -1,0 +1,67 @@
+"""The outcome of one run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from simulator.evidence.account import Account
+from simulator.trace import by_topic
+from simulator.metrics import GroupMetrics, measure
+from simulator.rules import Finding, judge
+from simulator.scenario.resolved import Scenario
+from simulator.trace import Trace
+
+
+@dataclass(frozen=True)
+class Result:
+    scenario: Scenario = field(repr=False)
+    seed: int
+    assignor: str | None
+    """What stood in for the scenario's own assignors, if anything."""
+    violations: Sequence[Finding]
+    """Broken rules, and hazards that the scenario forbids, in order of time."""
+    hazards: Sequence[Finding]
+    groups: Mapping[str, GroupMetrics]
+    trace: Trace = field(repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return not self.violations
+
+    def to_json(self) -> dict[str, Any]:
+        """What `groupsim run --json` prints, as plain data."""
+        return {
+            "ok": self.ok,
+            "scenario": self.scenario.name,
+            "seed": self.seed,
+            "assignor": self.assignor,
+            "end_ms": self.trace.end_ms,
+            "violations": [_plain(finding) for finding in self.violations],
+            "hazards": [_plain(finding) for finding in self.hazards],
+            "producers": self.trace.sent.totals(),
+            "groups": {
+                name: asdict(metrics) for name, metrics in self.groups.items()
+            },
+        }
+
+
+def _plain(finding: Finding) -> dict[str, Any]:
+    plain = {name: getattr(finding, name) for name in Finding.__slots__}
+    return plain | {"partitions": by_topic(finding.partitions), "members": list(finding.members)}
+
+
+def assess(
+    scenario: Scenario, trace: Trace, seed: int, assignor: str | None, *, optimum: bool
+) -> Result:
+    """Judge and measure a trace."""
+    findings: list[Finding] = []
+    groups = {}
+    for name, events in trace.by_group().items():
+        account = Account(trace, name, events)
+        findings += judge(name, events, account)
+        groups[name] = measure(events, account, trace.end_ms, optimum=optimum)
+    findings.sort(key=lambda finding: finding.at_ms)
+    forbidden = scenario.expect.forbid
+    violations = [each for each in findings if not each.hazard or each.rule in forbidden]
+    hazards = [each for each in findings if each.hazard]
+    return Result(scenario, seed, assignor, violations, hazards, groups, trace)

@@ -1,0 +1,22 @@
+"""The rules that a run must keep, and the hazards that Kafka permits. They read only the trace."""
+
+from collections.abc import Sequence
+
+from simulator.evidence.account import Account
+from simulator.rules import coverage, delivery, liveness, order, ownership, subscribed
+from simulator.rules.findings import Finding
+from simulator.trace import Event
+
+__all__ = ["Finding", "judge"]
+
+
+def judge(group: str, events: Sequence[Event], account: Account) -> list[Finding]:
+    """All violations and hazards in one group."""
+    return [
+        *ownership.check(events),
+        *subscribed.check(events),
+        *coverage.check(events),
+        *liveness.check(events),
+        *order.check(group, events, account),
+        *delivery.check(group, events, account),
+    ]

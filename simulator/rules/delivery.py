@@ -1,0 +1,142 @@
+"""`loss` and `duplicate`: each is a hazard where the chosen mode and `acks` allow it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from simulator.evidence.account import Account, Missing
+from simulator.rules.findings import Finding, counted, name_numbers, name_partitions
+from simulator.rules.history import History, after, name_key
+from simulator.trace import Event, Incident, Partition, Sent, Source, Truncated
+
+_OFFSETS_KEPT = 10_000
+
+
+class _Cause(NamedTuple):
+    rule: str
+    why: str
+    incident: Incident | None
+    permitted: bool
+
+
+@dataclass
+class _Case:
+    """The records that one cause harmed. The first one's partition serves as the example."""
+
+    at_ms: int
+    record: int
+    partition: Partition
+    count: int = 0
+    offsets: set[int] = field(default_factory=set)
+    partitions: set[Partition] = field(default_factory=set)
+    members: set[str] = field(default_factory=set)
+
+
+class _Cases(dict[_Cause, _Case]):
+    def add(
+        self, cause: _Cause, at_ms: int, record: int, partition: Partition, offset: int
+    ) -> _Case:
+        case = self.get(cause) or self.setdefault(cause, _Case(at_ms, record, partition))
+        case.count += 1
+        case.partitions.add(partition)
+        if partition == case.partition and len(case.offsets) < _OFFSETS_KEPT:
+            case.offsets.add(offset)
+        return case
+
+
+def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Finding]:
+    if not account.repeated_rows and not account.missing:
+        return
+    history, cases = History(events), _Cases()
+    _find_duplicates(account, history, cases)
+    for missing in account.missing:
+        _find_losses(account.sent, missing, history, cases, events[-1].at_ms)
+    for cause, case in cases.items():
+        harm = "never handled" if cause.rule == "loss" else "handled again"
+        message = (
+            f"{counted(case.count, 'record')} {harm}{after(cause.incident)}: {cause.why}. In "
+            f"{name_partitions([case.partition])}, offsets {name_numbers(case.offsets)}, "
+            f"starting with {name_key(account.sent, case.record)}"
+        )
+        yield Finding(
+            cause.rule,
+            case.at_ms,
+            group,
+            message,
+            partitions=tuple(sorted(case.partitions)),
+            members=tuple(sorted(case.members)),
+            records=case.count,
+            hazard=cause.permitted,
+        )
+
+
+def _find_duplicates(account: Account, history: History, cases: _Cases) -> None:
+    sent, handled = account.sent, account.handled
+    for row in account.repeated_rows:
+        record, at_ms = handled.record[row], handled.at_ms[row]
+        first = account.first_rows[record]
+        partition, source = sent.partition_of(record), sent.sources[sent.source[record]]
+        handlers = [
+            (handled.members[handled.member[each]], handled.at_ms[each]) for each in (first, row)
+        ]
+        members = [member for member, _ in handlers]
+        if handled.offset[row] != handled.offset[first]:
+            how = "although it is idempotent" if source.idempotent else "without idempotence"
+            why = f"{source.name} wrote a batch again, {how}"
+            incident = history.last("crash_broker", at_ms)
+            cause = _Cause("duplicate", why, incident, not source.idempotent)
+        else:
+            modes = {history.delivery(member, when_ms) for member, when_ms in handlers}
+            permitted = "at-least-once" in modes or len(modes) > 1
+            why = (
+                "at-least-once repeats what was handled but not yet committed"
+                if permitted
+                else f"{min(modes)} promises that this never happens"
+            )
+            incidents = filter(None, (history.befell(member, at_ms) for member in members))
+            own = [incident for incident in incidents if incident.member in members]
+            latest = max(own, key=lambda incident: incident.at_ms, default=None)
+            incident = latest or history.befell(members[0], at_ms)
+            cause = _Cause("duplicate", why, incident, permitted)
+        cases.add(cause, at_ms, record, partition, handled.offset[row]).members.update(members)
+
+
+def _find_losses(
+    sent: Sent, missing: Missing, history: History, cases: _Cases, end_ms: int
+) -> None:
+    partition, truncation = missing.partition, missing.truncation
+    rewound = [cut for cut in history.truncations[partition] if cut.cause == "unclean election"]
+    for offset, record in zip(missing.offsets, missing.records, strict=True):
+        skip = None if truncation else history.skip_of(partition, offset)
+        if truncation:
+            at_ms = truncation.at_ms
+            cause = _vanished(truncation, sent.sources[sent.source[record]], history)
+        elif skip and skip.cause == "offset reset":
+            at_ms = skip.at_ms
+            cause = _Cause("loss", "offset_reset is latest, and there was no commit", None, True)
+        elif skip:
+            at_ms = skip.at_ms
+            mode = history.delivery(skip.member, at_ms - 1)
+            why = f"{skip.member} had committed them before handling them, under {mode}"
+            cause = _Cause("loss", why, history.befell(skip.member, at_ms), mode == "at-most-once")
+        elif cut := next((cut for cut in rewound if cut.offset <= offset), None):
+            at_ms = cut.at_ms
+            why = "an unclean election reused offsets that the database had marked as processed"
+            cause = _Cause("loss", why, history.last("crash_broker", at_ms), True)
+        else:
+            at_ms = end_ms
+            cause = _Cause("loss", "the group's commit went past them", None, False)
+        case = cases.add(cause, at_ms, record, partition, offset)
+        if skip:
+            case.members.add(skip.member)
+
+
+def _vanished(truncation: Truncated, source: Source, history: History) -> _Cause:
+    if truncation.cause == "deletion":
+        incident = history.last("delete", truncation.at_ms)
+        return _Cause("loss", "they were still unread", incident, True)
+    incident = history.last("crash_broker", truncation.at_ms)
+    if truncation.cause == "unclean election":
+        return _Cause("loss", "an unclean election chose a replica without them", incident, True)
+    why = f"{source.name} took them for written with acks={source.acks}, but no follower had them"
+    return _Cause("loss", why, incident, source.acks != "all")

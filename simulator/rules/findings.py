@@ -1,0 +1,57 @@
+"""What a rule reports, and the words for it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from simulator.trace import by_topic
+from simulator.scenario.ranges import format_ranges
+from simulator.trace import Partition
+
+_NAMED = 4
+_LONGEST_RANGES = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A broken rule or, if `hazard` is set, harm that Kafka permits."""
+
+    rule: str
+    at_ms: int
+    group: str
+    message: str
+    generation: int | None = None
+    partitions: tuple[Partition, ...] = ()
+    members: tuple[str, ...] = ()
+    records: int = 0
+    """How many records it concerns."""
+    hazard: bool = False
+
+
+def name_all(names: Iterable[str]) -> str:
+    """`a`, `a and b`, or `a, b, c, d and 9 more`."""
+    listed = list(names)
+    if len(listed) > _NAMED + 1:
+        listed[_NAMED:] = [f"{len(listed) - _NAMED:,} more"]
+    return " and ".join(filter(None, (", ".join(listed[:-1]), *listed[-1:])))
+
+
+def name_numbers(numbers: Iterable[int]) -> str:
+    text = format_ranges(numbers)
+    return text if len(text) <= _LONGEST_RANGES else f"{text[:_LONGEST_RANGES].rsplit(',', 1)[0]},..."
+
+
+def name_partitions(partitions: Collection[Partition]) -> str:
+    """Such as `audit[1] and orders[0-2,5]`."""
+    topics = by_topic(partitions).items()
+    return name_all(f"{topic}[{name_numbers(numbers)}]" for topic, numbers in topics)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clock_time(at_ms: int) -> str:
+    """Such as `1:05.250`, with hours in front once there are any."""
+    minutes, ms = divmod(at_ms, 60_000)
+    hours = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{hours}:{ms // 1_000:02}.{ms % 1_000:03}"

@@ -1,0 +1,83 @@
+"""Looking back through a group's events for the cause of what happened to a record."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import TypeVar
+
+from simulator.rules.findings import clock_time
+from simulator.trace import (
+    NO_KEY,
+    Event,
+    GenerationFormed,
+    Incident,
+    Partition,
+    Removed,
+    Sent,
+    Skipped,
+    Started,
+    Truncated,
+)
+
+E = TypeVar("E", bound=Event)
+
+
+class History:
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._starts: defaultdict[str, list[Started]] = defaultdict(list)
+        self._expulsions: defaultdict[str, list[Removed | GenerationFormed]] = defaultdict(list)
+        self._by_member: defaultdict[str | None, list[Incident]] = defaultdict(list)
+        self._by_kind: defaultdict[str, list[Incident]] = defaultdict(list)
+        self._incidents: list[Incident] = []
+        self.skips: defaultdict[Partition, list[Skipped]] = defaultdict(list)
+        self.truncations: defaultdict[Partition, list[Truncated]] = defaultdict(list)
+        for event in events:
+            if type(event) is Started:
+                self._starts[event.member].append(event)
+            elif type(event) is Removed and event.cause != "leave":
+                self._expulsions[event.member].append(event)
+            elif type(event) is GenerationFormed:
+                for member in event.absent:
+                    self._expulsions[member].append(event)
+            elif type(event) is Incident:
+                self._incidents.append(event)
+                self._by_kind[event.kind].append(event)
+                if event.kind != "join":
+                    self._by_member[event.member].append(event)
+            elif type(event) is Skipped:
+                self.skips[event.partition].append(event)
+            elif type(event) is Truncated:
+                self.truncations[event.partition].append(event)
+
+    def delivery(self, member: str, at_ms: int) -> str:
+        """The mode that the member promised at that time."""
+        starts = self._starts[member]
+        return (_latest(starts, at_ms) or starts[0]).delivery
+
+    def was_expelled(self, member: str, at_ms: int) -> bool:
+        return _latest(self._expulsions[member], at_ms) is not None
+
+    def befell(self, member: str, at_ms: int) -> Incident | None:
+        """What last happened to the member, or else to anybody."""
+        return _latest(self._by_member[member], at_ms) or _latest(self._incidents, at_ms)
+
+    def last(self, kind: str, at_ms: int) -> Incident | None:
+        return _latest(self._by_kind[kind], at_ms)
+
+    def skip_of(self, partition: Partition, offset: int) -> Skipped | None:
+        return next((skip for skip in self.skips[partition] if offset in skip.offsets), None)
+
+
+def _latest(events: Sequence[E], at_ms: int) -> E | None:
+    index = bisect_right(events, at_ms, key=attrgetter("at_ms"))
+    return events[index - 1] if index else None
+
+
+def after(incident: Incident | None) -> str:
+    return f", after {incident.text} at {clock_time(incident.at_ms)}" if incident else ""
+
+
+def name_key(sent: Sent, record: int) -> str:
+    key, texts = sent.key[record], sent.sources[sent.source[record]].keys
+    return "no key" if key == NO_KEY else f"key {texts[key] if texts else key}"

@@ -1,0 +1,63 @@
+"""`assignor-error`, `convergence`, and the `refused` hazard: the group keeps working."""
+
+from collections.abc import Iterator, Sequence
+
+from simulator.rules.findings import Finding
+from simulator.trace import (
+    AssignorFailed,
+    Diverged,
+    Event,
+    GenerationFormed,
+    Inherited,
+    Spinning,
+    Stopped,
+)
+
+_FATAL = {
+    "FENCED_INSTANCE_ID": "another process has joined with its instance id",
+    "INCONSISTENT_GROUP_PROTOCOL": "none of its assignors is listed by every member of the group",
+}
+
+
+def check(events: Sequence[Event]) -> Iterator[Finding]:
+    heirs: set[str] = set()
+    for event in events:
+        if type(event) is GenerationFormed:
+            heirs.clear()
+        elif type(event) is Inherited:
+            heirs.add(event.member_id)
+        elif type(event) is Stopped and event.cause in _FATAL:
+            message = f"{event.member} dies of {event.cause}: {_FATAL[event.cause]}"
+            members = (event.member,)
+            yield Finding("refused", event.at_ms, event.group, message, None, (), members, 0, True)
+        elif type(event) is Spinning:
+            yield _spinning(event, inherited=event.member_id in heirs)
+        elif type(event) is Diverged:
+            message = (
+                f"the group is still not at rest after {event.rounds} rounds with nothing else "
+                f"happening; the last began because {event.reason}"
+            )
+            yield Finding("convergence", event.at_ms, event.group, message, event.generation)
+        elif type(event) is AssignorFailed:
+            message = f"{event.call}() on {event.member} {event.problem}"
+            message += f" ({event.where})" if event.where else ""
+            generation = event.generation if event.generation > 0 else None
+            yield Finding(
+                "assignor-error", event.at_ms, event.group, message, generation, (), (event.member,)
+            )
+
+
+def _spinning(event: Spinning, *, inherited: bool) -> Finding:
+    message = (
+        f"{event.member} rejoins without end because {event.reason}: its metadata is unchanged, "
+        "so the classic protocol sends it the same assignment again"
+    )
+    return Finding(
+        "unread" if inherited else "convergence",
+        event.at_ms,
+        event.group,
+        message,
+        event.generation,
+        members=(event.member,),
+        hazard=inherited,
+    )

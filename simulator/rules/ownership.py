@@ -1,0 +1,143 @@
+"""`single-owner`, `handover` and the `overlap` hazard.
+
+A member is in good standing unless the coordinator has removed it, or has formed a generation
+without it. What it holds then is outside any assignor's control.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from simulator.evidence.tally import Tally
+from simulator.trace import NOTHING
+from simulator.rules.findings import Finding, name_all, name_partitions
+from simulator.trace import Assigned, Event, GenerationFormed, Held, Partition, Removed
+
+
+def check(events: Sequence[Event]) -> Iterator[Finding]:
+    owners = _Owners()
+    for event in events:
+        if type(event) is Held:
+            owners.on_held(event)
+        elif type(event) is Assigned:
+            owners.on_assigned(event)
+        elif type(event) is Removed:
+            owners.on_removed(event)
+        elif type(event) is GenerationFormed:
+            owners.on_generation(event)
+    yield from owners.findings
+
+
+class _Owners:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self._rightful = Tally()
+        self._latest: dict[str, Held] = {}
+        self._expelled: dict[str, tuple[Held, str]] = {}  # What each still holds, and why not.
+        self._removed_ids: dict[str, str] = {}
+        self._missed: dict[str, int] = {}  # The latest generation that each was absent from.
+        self._reported: set[Partition] = set()
+        self._overlaps: set[tuple[Held, str]] = set()
+
+    def on_removed(self, event: Removed) -> None:
+        why = "replaced" if event.cause == "replaced" else f"expelled ({event.cause})"
+        self._removed_ids[event.member_id] = why
+        held = self._latest.get(event.member)
+        if held and held.member_id == event.member_id:
+            self._expel(held, why)
+
+    def on_generation(self, event: GenerationFormed) -> None:
+        for member in event.absent:
+            self._missed[member] = event.generation
+            if member in self._latest:
+                self._expel(self._latest[member], "absent from the join")
+
+    def _expel(self, held: Held, why: str) -> None:
+        self._rightful.put(held.member, NOTHING)
+        if held.partitions:
+            self._expelled[held.member] = held, why
+
+    def on_held(self, held: Held) -> None:
+        member = held.member
+        self._latest[member] = held
+        if self._expelled:
+            self._expelled.pop(member, None)
+        if held.member_id in self._removed_ids:
+            self._expel(held, self._removed_ids[held.member_id])
+        elif held.generation < self._missed.get(member, held.generation):
+            self._expel(held, "absent from the join")
+        elif (clash := self._rightful.put(member, held.partitions)) and clash - self._reported:
+            members = self._rightful.holders(clash)
+            message = f"{name_all(members)} hold {name_partitions(clash)} at the same time"
+            self._report("single-owner", held, message, clash, members)
+        for stale, why in self._expelled.values():
+            successors = self._rightful.by_member if stale is held else [member]
+            for successor in successors:
+                self._check_overlap(held, stale, why, successor)
+
+    def _check_overlap(self, now: Held, stale: Held, why: str, successor: str) -> None:
+        shared = stale.partitions & self._rightful.by_member.get(successor, NOTHING)
+        if shared and (stale, successor) not in self._overlaps:
+            self._overlaps.add((stale, successor))
+            message = (
+                f"{successor} takes {name_partitions(shared)} while {stale.member}, which was "
+                f"{why} and has yet to notice, may still be working on it"
+            )
+            self._report("overlap", now, message, shared, [stale.member, successor])
+
+    def on_assigned(self, plan: Assigned) -> None:
+        self._reported = set()
+        given = [share.partitions for share in plan.shares]
+        if len(NOTHING.union(*given)) < sum(map(len, given)):
+            counts = Counter(partition for partitions in given for partition in partitions)
+            twice = frozenset(partition for partition, count in counts.items() if count > 1)
+            members = sorted(share.member for share in plan.shares if share.partitions & twice)
+            message = (
+                f"generation {plan.generation} gives {name_partitions(twice)} to more than one "
+                f"member: {name_all(members)}"
+            )
+            self._report("single-owner", plan, message, twice, members)
+        if self._rightful.taken:
+            self._check_handover(plan)
+
+    def _check_handover(self, plan: Assigned) -> None:
+        """Eager members let go before they join, so whatever is held now is held cooperatively."""
+        rightful = self._rightful
+        snatched: set[Partition] = set()
+        takers = []
+        for share in plan.shares:
+            gained = share.partitions - rightful.by_member.get(share.member, NOTHING)
+            if gained and (taken := (gained & rightful.taken) - self._reported):
+                snatched |= taken
+                takers.append(share.member)
+        if partitions := frozenset(snatched):
+            holders = rightful.holders(partitions)
+            message = (
+                f"generation {plan.generation} gives {name_partitions(partitions)} to "
+                f"{name_all(sorted(takers))} before {name_all(holders)} can revoke it: a "
+                "cooperative assignor must give a moving partition to nobody for one round"
+            )
+            self._report("handover", plan, message, partitions, sorted({*holders, *takers}))
+
+    def _report(
+        self,
+        rule: str,
+        event: Held | Assigned,
+        message: str,
+        partitions: frozenset[Partition],
+        members: Sequence[str],
+    ) -> None:
+        hazard = rule == "overlap"
+        if not hazard:
+            self._reported |= partitions
+        self.findings.append(
+            Finding(
+                rule,
+                event.at_ms,
+                event.group,
+                message,
+                event.generation,
+                tuple(sorted(partitions)),
+                tuple(members),
+                hazard=hazard,
+            )
+        )

@@ -1,0 +1,45 @@
+"""Interrupts a plug-in that does not return. This is where a run meets the wall clock."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from simulator.engine.calls import Calls, Overdue
+
+_LOOKS = 5
+
+
+@contextmanager
+def watchdog(calls: Calls, limit_s: float | None) -> Iterator[None]:
+    """Raise `Overdue` inside any one call that runs for `limit_s`.
+
+    It needs a timer signal, so it does nothing on Windows or outside the main thread.
+    """
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if limit_s is None or not on_main_thread or not hasattr(signal, "setitimer"):
+        yield
+        return
+    seen, since = -1, 0.0
+
+    def look(signal_number: int, frame: object) -> None:
+        nonlocal seen, since
+        if not calls.running or calls.started != seen:
+            seen, since = calls.started, monotonic()
+        elif monotonic() - since >= limit_s:
+            raise Overdue(f"did not return within {limit_s:g}s")
+
+    started = monotonic()
+    other_handler = signal.signal(signal.SIGALRM, look)
+    other_due, other_interval = signal.setitimer(
+        signal.ITIMER_REAL, limit_s / _LOOKS, limit_s / _LOOKS
+    )
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, other_handler)
+        if other_due:  # Such as a test runner's timeout.
+            left = max(other_due - (monotonic() - started), 1e-3)
+            signal.setitimer(signal.ITIMER_REAL, left, other_interval)
