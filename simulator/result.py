@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from simulator.evidence.account import Account
-from simulator.trace import by_topic
 from simulator.metrics import GroupMetrics, measure
 from simulator.rules import Finding, judge
 from simulator.scenario.resolved import Scenario
-from simulator.trace import Trace
+from simulator.trace import Trace, by_topic
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,7 @@ class Result:
             "violations": [_plain(finding) for finding in self.violations],
             "hazards": [_plain(finding) for finding in self.hazards],
             "producers": self.trace.sent.totals(),
-            "groups": {
-                name: asdict(metrics) for name, metrics in self.groups.items()
-            },
+            "groups": {name: asdict(metrics) for name, metrics in self.groups.items()},
         }
 
 

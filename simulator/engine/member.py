@@ -246,7 +246,7 @@ class Member:
     def _join_again(self) -> None:
         if not self.running:
             return
-        if self._worker and self._worker.busy or "stall" in self._faults:
+        if (self._worker and self._worker.busy) or "stall" in self._faults:
             # Java's client is away in the handler, or the process is frozen: the next poll joins.
             self._joining, self._rejoin = False, "its join failed"
             self.link.fall_silent()

@@ -17,6 +17,7 @@ from simulator.engine.messages import Grant, Join
 from simulator.errors import InputError, quote
 
 _NEWEST_SUBSCRIPTION = 3
+_MESSAGES: Any = (ConsumerProtocolSubscription, ConsumerProtocolAssignment)
 
 
 class _Topics(set[str]):
@@ -119,7 +120,7 @@ def _subscribe(assignor: Any, topics: set[str]) -> bytes:
 def _encoded(value: Any) -> bytes:
     if isinstance(value, bytes):
         return value
-    if not isinstance(value, ConsumerProtocolSubscription | ConsumerProtocolAssignment):
+    if not isinstance(value, _MESSAGES):
         raise TypeError(f"{quote(value)} is neither bytes nor one of kafka-python's messages")
     encoded: bytes = value.encode()
     return encoded

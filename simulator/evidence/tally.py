@@ -5,7 +5,6 @@ from collections import Counter
 from simulator.trace import NOTHING, Partition, Partitions
 
 
-
 class Tally:
     """Who has which partitions."""
 
@@ -35,5 +34,3 @@ class Tally:
 
     def holders(self, partitions: Partitions) -> list[str]:
         return sorted(name for name, held in self.by_member.items() if held & partitions)
-
-

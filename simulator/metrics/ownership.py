@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from simulator.evidence.tally import Tally
-from simulator.trace import NOTHING, by_topic
 from simulator.trace import (
+    NOTHING,
     Assigned,
     AssignorFailed,
     Diverged,
@@ -21,6 +21,7 @@ from simulator.trace import (
     Stopped,
     Subscribed,
     TopicChanged,
+    by_topic,
 )
 
 

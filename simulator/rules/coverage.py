@@ -6,9 +6,9 @@ A gap breaks the rule only if the leader's assignor could have filled it.
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from simulator.trace import NOTHING
 from simulator.rules.findings import Finding, name_all, name_partitions
 from simulator.trace import (
+    NOTHING,
     Assigned,
     Event,
     GenerationFormed,

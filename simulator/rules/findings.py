@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from simulator.trace import by_topic
 from simulator.scenario.ranges import format_ranges
-from simulator.trace import Partition
+from simulator.trace import Partition, by_topic
 
 _NAMED = 4
 _LONGEST_RANGES = 40
@@ -37,7 +36,9 @@ def name_all(names: Iterable[str]) -> str:
 
 def name_numbers(numbers: Iterable[int]) -> str:
     text = format_ranges(numbers)
-    return text if len(text) <= _LONGEST_RANGES else f"{text[:_LONGEST_RANGES].rsplit(',', 1)[0]},..."
+    if len(text) > _LONGEST_RANGES:
+        return text[:_LONGEST_RANGES].rpartition(",")[0] + ",..."
+    return text
 
 
 def name_partitions(partitions: Collection[Partition]) -> str:

@@ -8,9 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from simulator.evidence.tally import Tally
-from simulator.trace import NOTHING
 from simulator.rules.findings import Finding, name_all, name_partitions
-from simulator.trace import Assigned, Event, GenerationFormed, Held, Partition, Removed
+from simulator.trace import NOTHING, Assigned, Event, GenerationFormed, Held, Partition, Removed
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:

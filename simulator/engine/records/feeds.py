@@ -75,4 +75,9 @@ def listed(records: Sequence[tuple[int, Record]]) -> tuple[list[Burst], list[str
 def _message(record: Record) -> Message:
     key, value = record.key, record.value
     text = value if isinstance(value, str) else json.dumps(value)
-    return key, None if key is None else key.encode(), value, None if value is None else text.encode()
+    return (
+        key,
+        None if key is None else key.encode(),
+        value,
+        None if value is None else text.encode(),
+    )

@@ -191,8 +191,10 @@ class Log:
             self._ends = {replica: min(end, length) for replica, end in self._ends.items()}
             self.high_watermark = min(self.high_watermark, length)
             self.report_vanished(gone, cause, broker)
-            for client in (*self.writers, *self.readers):
-                client.on_truncation(length)
+            for writer in self.writers:
+                writer.on_truncation(length)
+            for reader in self.readers:
+                reader.on_truncation(length)
             for ledger in self._brokers.ledgers:
                 ledger.on_truncation(self.partition, length, deleted=cause == "deletion")
 
