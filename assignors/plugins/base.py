@@ -11,6 +11,7 @@ from kafka.protocol.consumer.metadata import (
     ConsumerProtocolSubscription,
 )
 
+from assignors.collector import without_collections
 from assignors.group import Group, Plan
 from assignors.internals import new_assignment
 from assignors.plugins.picture import RackMatch, picture
@@ -56,6 +57,7 @@ class EagerAssignor(AbstractPartitionAssignor):
     def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
         return self._subscription(topics)
 
+    @without_collections
     def assign(
         self, cluster: ClusterMetadata, members: Sequence[Any]
     ) -> dict[str, ConsumerProtocolAssignment]:

@@ -10,6 +10,7 @@ from kafka.protocol.consumer.metadata import (
     ConsumerProtocolSubscription,
 )
 
+from assignors.collector import without_collections
 from assignors.group import Group, Member, Plan
 from assignors.internals import calling_client
 from assignors.plugins.base import NOTHING_HELD, EagerAssignor, assignments, by_topic
@@ -63,6 +64,7 @@ class Assignor(EagerAssignor):
             note = Note(self.member_data(), from_memory=True, member_id=self._remembered_as)
         return self._subscription(subscribed, write_cooperative(holding.generation, note), holding)
 
+    @without_collections
     def assign(
         self, cluster: ClusterMetadata, members: Sequence[Any]
     ) -> dict[str, ConsumerProtocolAssignment]:

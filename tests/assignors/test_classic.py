@@ -1,5 +1,6 @@
 """Range and round-robin on the inputs that other implementations got wrong."""
 
+import gc
 from itertools import permutations
 
 import pytest
@@ -77,3 +78,18 @@ def test_round_robin_spreads_small_topics():
 def test_bad_arguments_fail_at_once(assignor, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         assignor(**arguments)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was_even_by_a_failing_plan(enabled):
+    class Failing(RangeAssignor):
+        def plan(self, group):
+            raise KeyError
+
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(KeyError):
+            Failing().assign(cluster_of({}), [])
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
