@@ -28,6 +28,7 @@ NUMBER = re.compile(
 )
 _JSON_ESCAPE = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 _CHARACTERS_A_VALUE = 64
+_MERGE = object()
 _HINTS = {
     "cannot start any token": "indent with spaces, not tabs, and quote text that starts with @",
     "mapping values are not allowed": "check the indentation, and quote text that holds ': '",
@@ -175,26 +176,27 @@ class _Builder:
         return items
 
     def mapping(self, depth: int) -> dict[str, Any]:
-        entries: dict[str, Any] = {}
+        entries: dict[Any, Any] = {}
         lines = self.lines[id(entries)] = {}
         while type(event := self.next()) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent:
                 raise InputError("a key must be plain text", self.at(event))
-            key = event.value
+            key = _MERGE if event.value == "<<" and not event.style else event.value
             if key in lines:
                 raise InputError(
-                    f"duplicate key {quote(key)}, first on line {lines[key]}: remove or rename one",
+                    f"duplicate key {quote(event.value)}, first on line {lines[key]}: "
+                    "remove or rename one",
                     self.at(event),
                 )
             self.count(1, event)
             lines[key] = _line(event)
             entries[key] = self.value(self.next(), depth)
-        if "<<" in entries:
+        if _MERGE in entries:
             self.merge(entries, lines)
         return entries
 
-    def merge(self, entries: dict[str, Any], lines: dict[Any, int]) -> None:
-        merged, line = entries.pop("<<"), lines.pop("<<")
+    def merge(self, entries: dict[Any, Any], lines: dict[Any, int]) -> None:
+        merged, line = entries.pop(_MERGE), lines.pop(_MERGE)
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
                 raise InputError("<< takes a mapping, such as *defaults", Place(self.file, line))

@@ -1,0 +1,78 @@
+"""The best balance that a group's subscriptions allow, and what stands in its way."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from assignors.group import Group, Member, Plan
+from assignors.strategies.sticky import sticky
+from simulator.audit.result import Balance, Bottleneck, Move
+from simulator.audit.standing import Standing
+
+
+def best_balance(standing: Standing) -> tuple[Balance, dict[str, int]]:
+    """The balance now and at best, and each member's count at best."""
+    plan = _best_plan(standing)
+    best = {name: sum(map(len, plan[name].values())) for name in standing.counts}
+    moves = [
+        Move(topic, partition, source, target)
+        for target, share in plan.items()
+        for topic, partitions in share.items()
+        for partition in partitions
+        if (source := standing.owner[topic].get(partition, target)) != target
+    ]
+    now = standing.counts.values()
+    bottlenecks = list(_bottlenecks(standing, plan, best))
+    fewest, most = min(best.values()), max(best.values())
+    return Balance(min(now), max(now), fewest, most, sorted(moves), bottlenecks), best
+
+
+def _best_plan(standing: Standing) -> Plan:
+    # The networkx optimum gives a score for small groups; this gives the moves, at any size.
+    members = []
+    for name, seen in standing.group.members.items():
+        owned = {
+            topic: [p for p in held if standing.owner[topic].get(p) == name]
+            for topic, held in seen.owns.items()
+            if topic in seen.topics
+        }
+        members.append(Member(name, seen.topics, owned={t: ps for t, ps in owned.items() if ps}))
+    sizes = {topic: size for topic, size in standing.sizes.items() if standing.readers[topic]}
+    return sticky(Group(members, sizes))
+
+
+def _bottlenecks(standing: Standing, plan: Plan, best: Mapping[str, int]) -> Iterator[Bottleneck]:
+    """Follow the ways that a partition could pass: member -> topic it holds -> subscriber.
+
+    The plan is the best, so all that the busiest members reach are about as busy, and nobody
+    else reads their topics. Likewise, all that can reach the idlest are about as idle.
+    """
+    fewest, most = min(best.values()), max(best.values())
+    if most - fewest <= 1:
+        return
+    import networkx  # Slow to load, and most groups can be balanced.
+
+    ways: networkx.DiGraph[tuple[str, str]] = networkx.DiGraph()
+    for number, (topics, names) in enumerate(standing.audiences.items()):
+        audience = ("audience", str(number))
+        ways.add_edges_from((("topic", topic), audience) for topic in topics)
+        ways.add_edges_from((audience, ("member", name)) for name in names)
+    for name, share in plan.items():
+        ways.add_edges_from((("member", name), ("topic", t)) for t, held in share.items() if held)
+
+    even = sum(best.values()) / len(best)
+    extremes: list[tuple[Literal["overloaded", "starved"], int]] = [
+        ("overloaded", most),
+        ("starved", fewest),
+    ]
+    for kind, count in extremes:
+        if abs(count - even) < 1:
+            continue
+        graph = ways if kind == "overloaded" else ways.reverse(copy=False)
+        starts = [("member", name) for name in best if best[name] == count]
+        reached = {node for layer in networkx.bfs_layers(graph, starts) for node in layer}
+        for part in sorted(
+            map(sorted, networkx.weakly_connected_components(ways.subgraph(reached)))
+        ):
+            topics_in = [name for sort, name in part if sort == "topic"]
+            members_in = [name for sort, name in part if sort == "member"]
+            yield Bottleneck(kind, topics_in, members_in, sum(best[name] for name in members_in))

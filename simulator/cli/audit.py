@@ -1,0 +1,40 @@
+"""`groupsim audit`."""
+
+from typing import Any
+
+import click
+
+from simulator.audit import Audit, audit
+from simulator.cli.audit_text import print_audit
+from simulator.cli.output import console, note, print_json, progress
+from simulator.cli.real_groups import read_snapshot, real_group_inputs
+
+REBALANCING = 3
+
+
+@click.command("audit")
+@real_group_inputs
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--strict", is_flag=True, help="Exit with 1 on warnings, and 3 in mid-rebalance.")
+@click.pass_context
+def command(ctx: click.Context, /, as_json: bool, strict: bool, **inputs: Any) -> None:
+    """Judge a real consumer group as it stands. Takes the same inputs as `import`.
+
+    Exit status: 1 if the group is broken, 2 on bad input, otherwise 0.
+    """
+    snapshot = read_snapshot(**inputs)
+    with progress("Judging"):
+        result = audit(snapshot)
+    for line in result.notes:
+        note(f"note: {line}")
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_audit(result, console())
+    ctx.exit(_exit_status(result, strict))
+
+
+def _exit_status(result: Audit, strict: bool) -> int:
+    if strict and result.status == "rebalancing":
+        return REBALANCING
+    return int(not result.ok or (strict and result.status == "warning"))

@@ -1,0 +1,110 @@
+"""The inputs that `import` and `audit` share."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from simulator.cli.output import progress
+from simulator.errors import InputError, quote
+from simulator.files import STANDARD_INPUT
+from simulator.importers import Snapshot, add_racks, read_files, read_live
+from simulator.importers.infer import Subscriptions
+from simulator.scenario.durations import parse_duration
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = [pair.strip().rpartition("=") for text in given for pair in text.split(",")]
+    for key, _, rack in pairs:
+        if not key or not rack or (option.name == "broker_rack" and not _is_broker_id(key)):
+            raise click.BadParameter(f"write {option.metavar}, not {quote(','.join(given))}")
+    return {key: rack for key, _, rack in pairs}
+
+
+def _is_broker_id(text: str) -> bool:
+    return text.isdecimal() and len(text) < 10
+
+
+def _seconds(ctx: click.Context, option: click.Parameter, given: str) -> float:
+    try:
+        return parse_duration(given) / 1000
+    except InputError as error:
+        raise click.BadParameter(error.message) from None
+
+
+_INPUTS = [
+    click.argument("files", nargs=-1, metavar="[FILE]..."),
+    click.option("--bootstrap-server", metavar="HOST:PORT", help="Read a live cluster."),
+    click.option("--group", "groups", metavar="GROUP", multiple=True, help="May be repeated."),
+    click.option("--command-config", metavar="FILE", help="Client properties, for TLS and SASL."),
+    click.option(
+        "--timeout",
+        default="15s",
+        show_default=True,
+        metavar="DURATION",
+        callback=_seconds,
+        help="Time limit for reading a live cluster.",
+    ),
+    click.option(
+        "--subscriptions",
+        type=click.Choice(["alike", "owned"]),
+        default="alike",
+        show_default=True,
+        help="For files: members subscribe to all the group's topics, or to those they read.",
+    ),
+    click.option(
+        "--broker-rack", metavar="ID=RACK", multiple=True, callback=_pairs, help="May be repeated."
+    ),
+    click.option(
+        "--member-rack",
+        metavar="PATTERN=RACK",
+        multiple=True,
+        callback=_pairs,
+        help="For members whose name or host matches, as in 10.0.1.*=a. May be repeated.",
+    ),
+]
+
+
+def real_group_inputs(command: Command) -> Command:
+    """Add the arguments that `read_snapshot` takes."""
+    for add in reversed(_INPUTS):
+        command = add(command)
+    return command
+
+
+def read_snapshot(
+    files: tuple[str, ...],
+    bootstrap_server: str | None,
+    groups: tuple[str, ...],
+    command_config: str | None,
+    timeout: float,
+    subscriptions: Subscriptions,
+    broker_rack: dict[str, str],
+    member_rack: dict[str, str],
+) -> Snapshot:
+    live = bootstrap_server is not None
+    if live and files:
+        raise click.UsageError("give files or --bootstrap-server, not both")
+    if command_config and not live:
+        raise click.UsageError("--command-config needs --bootstrap-server")
+    if not live and not files and sys.stdin.isatty():
+        raise click.UsageError("give a file, pipe one in, or give --bootstrap-server and --group")
+    with progress("Reading", total=1) as advance:
+        if bootstrap_server is not None:
+            snapshot = read_live(
+                bootstrap_server,
+                groups,
+                command_config=command_config,
+                timeout=timeout,
+                advance=advance,
+            )
+        else:
+            paths = files or [STANDARD_INPUT]
+            snapshot = read_files(
+                paths, groups=groups, subscriptions=subscriptions, advance=advance
+            )
+    add_racks(snapshot, {int(broker): rack for broker, rack in broker_rack.items()}, member_rack)
+    return snapshot

@@ -1,0 +1,79 @@
+"""Real consumer groups, read from a cluster or from the output of Kafka's tools.
+
+`paste` and `infer`, or `live`, make a `snapshot`. `convert` turns that into a scenario.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from os import PathLike
+
+from simulator import limits
+from simulator.errors import InputError
+from simulator.files import display_name, read_text
+from simulator.importers.convert import scenario_data
+from simulator.importers.infer import Subscriptions, snapshot_of
+from simulator.importers.paste import Pastes
+from simulator.importers.racks import add_racks
+from simulator.importers.snapshot import Advance, Snapshot
+
+__all__ = ["Snapshot", "add_racks", "read_files", "read_live", "read_pastes", "scenario_data"]
+
+
+def _quietly(done: float) -> None:
+    pass
+
+
+def read_pastes(
+    pastes: str | Mapping[str, str],
+    *,
+    groups: str | Collection[str] = (),
+    subscriptions: Subscriptions = "alike",
+    advance: Advance = _quietly,
+) -> Snapshot:
+    """Read the tools' output: one text, or several by name. `groups` picks some of the groups."""
+    texts = {"<text>": pastes} if isinstance(pastes, str) else pastes
+    gathered = Pastes()
+    for name, text in texts.items():
+        gathered.read(text, name, lambda done: advance(done / len(texts)))
+    return snapshot_of(gathered, _names(groups), subscriptions)
+
+
+def read_files(
+    paths: Iterable[str | PathLike[str]],
+    *,
+    groups: str | Collection[str] = (),
+    subscriptions: Subscriptions = "alike",
+    advance: Advance = _quietly,
+) -> Snapshot:
+    """As `read_pastes`, from files; `-` is standard input."""
+    texts = {
+        display_name(path): read_text(path, limits.PASTE_BYTES) for path in dict.fromkeys(paths)
+    }
+    return read_pastes(texts, groups=groups, subscriptions=subscriptions, advance=advance)
+
+
+def read_live(
+    bootstrap_servers: str,
+    groups: str | Collection[str],
+    *,
+    command_config: str | PathLike[str] | None = None,
+    timeout: float = 15.0,
+    advance: Advance = _quietly,
+) -> Snapshot:
+    """Read groups from a cluster within `timeout` seconds, changing nothing there."""
+    from simulator.importers.connection import with_admin
+    from simulator.importers.live import read_cluster
+    from simulator.importers.properties import client_settings
+
+    if not (names := _names(groups)):
+        raise InputError("say which group to read, with --group")
+    settings = client_settings(command_config) if command_config else {}
+    return with_admin(
+        bootstrap_servers,
+        settings,
+        timeout,
+        lambda admin: read_cluster(admin, names, timeout, advance),
+    )
+
+
+def _names(groups: str | Collection[str]) -> list[str]:
+    return [groups] if isinstance(groups, str) else list(dict.fromkeys(groups))

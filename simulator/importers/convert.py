@@ -1,0 +1,155 @@
+"""A snapshot as a scenario that starts where the real groups stand."""
+
+from collections import Counter
+from typing import Any
+
+from simulator import limits
+from simulator.errors import InputError
+from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
+from simulator.plugins import ASSIGNORS
+from simulator.scenario.ranges import format_ranges
+from simulator.wording import listing, plural
+
+_SHORT_LIST = 32
+_MOST_PLACED = 50_000
+_INCREMENTAL_CLIENTS = ("consumer-", "rdkafka-")
+
+
+def scenario_data(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
+    """The scenario as plain data, and notes on where it departs from the snapshot."""
+    notes: list[str] = []
+    read = {name: _topics_read(group) for name, group in snapshot.groups.items()}
+    topics = {name: snapshot.topics[name] for name in sorted(set().union(*read.values()))}
+    if not topics:
+        moving = any(group.state == "rebalancing" for group in snapshot.groups.values())
+        raise InputError(
+            f"found no topic that {listing(list(read))} reads"
+            + ": it is rebalancing, so try again when it is stable" * moving
+        )
+    total_lag = sum(
+        sum(group.lag.get(topic, {}).values())
+        for name, group in snapshot.groups.items()
+        for topic in read[name]
+    )
+    # Leave room under the limit for what producers will add.
+    shrink = max(1, -(-total_lag // (limits.RECORDS.most // 2)))
+    if shrink > 1:
+        notes.append(f"divided a lag of {total_lag:,} by {shrink:,}, to fit the limit on records")
+    data = _cluster(snapshot, topics, notes)
+    data["groups"] = {}
+    for name, group in snapshot.groups.items():
+        said: list[str] = []
+        data["groups"][name] = _group(group, read[name], topics, shrink, said)
+        notes += (f"{name}: {note}" if len(read) > 1 else note for note in said)
+    return data, notes
+
+
+def _topics_read(group: SeenGroup) -> list[str]:
+    subscribed = frozenset[str]().union(*{member.topics for member in group.members.values()})
+    return sorted(subscribed) if subscribed else group.topics
+
+
+def _cluster(snapshot: Snapshot, topics: dict[str, SeenTopic], notes: list[str]) -> dict[str, Any]:
+    # Where replicas lie matters to an assignor only through racks.
+    racked = any(snapshot.broker_racks.values())
+    placed = racked and sum(topic.partitions for topic in topics.values()) <= _MOST_PLACED
+    if racked and not (placed and all(topic.placement for topic in topics.values())):
+        notes.append("spread some replicas evenly over the brokers, not as they really lie")
+    brokers = dict(snapshot.broker_racks)
+    for topic in topics.values():
+        brokers |= {key: None for row in topic.placement for key in row if key not in brokers}
+    written: dict[str, Any] = {}
+    for name, topic in topics.items():
+        replicas = min(topic.replicas, len(brokers) if racked else limits.REPLICAS.most)
+        if placed and topic.placement and all(topic.placement):
+            rows = [list(dict.fromkeys(row)) for row in topic.placement]
+            written[name] = {"partitions": topic.partitions, "placement": rows}
+        elif replicas > 1:
+            written[name] = {"partitions": topic.partitions, "replicas": replicas}
+        else:
+            written[name] = topic.partitions
+    return ({"brokers": dict(sorted(brokers.items()))} if racked else {}) | {"topics": written}
+
+
+def _group(
+    group: SeenGroup, read: list[str], topics: dict[str, SeenTopic], shrink: int, notes: list[str]
+) -> dict[str, Any]:
+    section = _strategy(group, notes)
+    if len(read) < len(group.topics):
+        left = sorted(set(group.topics).difference(read))
+        notes.append(f"left out {listing(left)}: there are commits, but nobody subscribes")
+    subscriptions = Counter(member.topics for member in group.members.values())
+    usual = max(subscriptions, key=subscriptions.__getitem__, default=frozenset(read))
+    if len(usual) < len(topics):
+        section["topics"] = sorted(usual)
+    if group.state != "stable":
+        now = "has no members" if group.state == "empty" else "is rebalancing"
+        notes.append(f"the group {now}, so the scenario has no starting assignment")
+    holdings = _holdings(group, topics, notes) if group.state == "stable" else {}
+    section["members"] = {
+        name: _member(member, usual, holdings.get(name)) for name, member in group.members.items()
+    }
+    lags = {topic: _lag(group.lag.get(topic, {}), topics[topic], shrink) for topic in read}
+    if lag := {topic: written for topic, written in lags.items() if written}:
+        section["lag"] = lag
+    return section
+
+
+def _strategy(group: SeenGroup, notes: list[str]) -> dict[str, Any]:
+    section: dict[str, Any] = {"assignor": "range"}
+    if group.strategy in ASSIGNORS:
+        section["assignor"] = group.strategy
+    elif group.strategy:
+        notes.append(f"the strategy {group.strategy} is not built in: wrote range; see --assignor")
+    else:
+        notes.append("the strategy is unknown (`--describe --state` shows it): wrote range")
+    members = group.members.values()
+    if members and all(member.id.startswith(_INCREMENTAL_CLIENTS) for member in members):
+        section["client"] = "incremental"
+        notes.append("inferred `client: incremental`, as the ids are Java's or librdkafka's")
+    return section
+
+
+def _holdings(
+    group: SeenGroup, topics: dict[str, SeenTopic], notes: list[str]
+) -> dict[str, dict[str, int | str]]:
+    """What each member owns, less what a scenario cannot start with."""
+    taken: dict[str, set[int]] = {topic: set() for topic in topics}
+    holdings: dict[str, dict[str, int | str]] = {}
+    dropped = 0
+    for name, member in group.members.items():
+        holdings[name] = {}
+        for topic, held in sorted(member.owns.items()):
+            size = topics[topic].partitions if topic in member.topics else 0
+            kept = [p for p in held if 0 <= p < size and p not in taken[topic]]
+            dropped += len(held) - len(kept)
+            if kept:
+                taken[topic].update(kept)
+                holdings[name][topic] = kept[0] if len(kept) == 1 else format_ranges(kept)
+    if dropped:
+        notes.append(
+            f"dropped {plural(dropped, 'claim')} to partitions that have another owner, do not "
+            "exist or are not subscribed to; `groupsim audit` lists them"
+        )
+    return holdings
+
+
+def _member(
+    member: SeenMember, usual: frozenset[str], owns: dict[str, int | str] | None
+) -> dict[str, Any]:
+    section = {
+        "instance_id": member.instance_id,
+        "rack": member.rack,
+        "topics": None
+        if member.topics is usual or member.topics == usual
+        else sorted(member.topics),
+        "owns": owns,
+    }
+    return {key: value for key, value in section.items() if value is not None}
+
+
+def _lag(lag: dict[int, int], topic: SeenTopic, shrink: int) -> int | str | list[int]:
+    each = [lag.get(partition, 0) // shrink for partition in range(topic.partitions)]
+    if min(each) == max(each):
+        return each[0]
+    return each if len(each) <= _SHORT_LIST else ",".join(map(str, each))

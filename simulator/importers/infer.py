@@ -1,0 +1,248 @@
+"""From what pastes state to a snapshot: checking one table against another, and filling gaps."""
+
+from collections.abc import Collection
+from typing import Literal, TypeAlias
+
+from simulator import limits
+from simulator.errors import InputError, quote, unknown
+from simulator.importers.paste import MemberRow, PastedGroup, PastedTopic, Pastes
+from simulator.importers.snapshot import (
+    SeenGroup,
+    SeenMember,
+    SeenTopic,
+    Snapshot,
+    State,
+    by_short_name,
+)
+from simulator.wording import listing, plural
+
+Subscriptions: TypeAlias = Literal["alike", "owned"]
+_Owners: TypeAlias = dict[str, dict[int, tuple[str, ...]]]
+
+_TAKE_AGAIN = "they were taken at different moments, so take them again while the group is stable"
+
+
+def snapshot_of(pastes: Pastes, wanted: Collection[str], subscriptions: Subscriptions) -> Snapshot:
+    notes: list[str] = []
+    pasted = _choose(pastes, wanted, notes)
+    groups, highest = {}, dict[str, int]()
+    for name, group in sorted(pasted.items()):
+        said: list[str] = []
+        groups[name] = _group(name, group, pastes, highest, said)
+        _infer_subscriptions(groups[name], subscriptions, said)
+        notes += (f"{name}: {note}" if len(pasted) > 1 else note for note in said)
+    topics = {
+        name: _topic(name, top, pastes.topics.get(name)) for name, top in sorted(highest.items())
+    }
+    limits.PARTITIONS.check(sum(topic.partitions for topic in topics.values()))
+    guessed = [name for name in topics if not pastes.topics.get(name, PastedTopic()).count]
+    if guessed:
+        notes.append(
+            f"took the size of {listing(guessed)} from the highest partition seen; "
+            "add `kafka-topics.sh --describe` for true counts"
+        )
+    return Snapshot(groups, topics, notes=notes)
+
+
+def _choose(pastes: Pastes, wanted: Collection[str], notes: list[str]) -> dict[str, PastedGroup]:
+    groups = dict(pastes.groups)
+    if nameless := groups.pop("", None):
+        if (
+            len(groups) > 1
+            or len(wanted) > 1
+            or any(g.offsets or g.members for g in groups.values())
+        ):
+            raise InputError(
+                "a table has no GROUP column, and could be any of several groups': "
+                "import it by itself, with --group for its name"
+            )
+        name = next(iter(wanted or groups), "imported")
+        if name in groups:
+            nameless.states |= groups[name].states
+        elif not wanted:
+            notes.append("the output names no group: called it 'imported'; --group names it")
+        groups = {name: nameless}
+    if pastes.failures and (not groups or not groups.keys() >= set(wanted)):
+        raise pastes.failures[0]
+    if not groups:
+        raise InputError(
+            "found no consumer group: add `kafka-consumer-groups.sh --describe` output"
+        )
+    for name in wanted:
+        if name not in groups:
+            raise InputError(unknown("group", name, groups))
+    notes += (f"passed over {failure}" for failure in pastes.failures)
+    return {name: groups[name] for name in wanted or groups}
+
+
+def _group(
+    name: str, pasted: PastedGroup, pastes: Pastes, highest: dict[str, int], notes: list[str]
+) -> SeenGroup:
+    moving = "rebalancing" in pasted.states
+    owners = _merged_owners(pasted, moving)
+    members = {key: SeenMember(key, host) for key, host in pasted.hosts.items()}
+    for topic in sorted(owners):
+        for partition, holders in sorted(owners[topic].items()):
+            for holder in holders:
+                members[holder].owns.setdefault(topic, []).append(partition)
+    if pasted.members:
+        members = _listed_members(pasted, members, pastes, moving, notes)
+    state: State = "rebalancing" if moving else "stable" if members else "empty"
+    if state == "empty" and "empty" not in pasted.states and not pasted.offsets:
+        raise InputError(
+            f"only the state of {quote(name)} is here: add its `--describe` output without --state"
+        )
+    if state == "stable":
+        _note_gaps(pasted, len(members), notes)
+    seen = [(topic, max(partitions)) for topic, partitions in owners.items()]
+    seen += [(topic, held[-1]) for m in members.values() for topic, held in m.owns.items()]
+    for topic, partition in seen:
+        highest[topic] = max(highest.get(topic, 0), partition)
+    topics = sorted({topic for topic, _ in seen})
+    return SeenGroup(
+        name, state, by_short_name(members.values()), topics, pasted.lag, pasted.strategy, True
+    )
+
+
+def _merged_owners(pasted: PastedGroup, moving: bool) -> _Owners:
+    merged: _Owners = {}
+    for table in pasted.offsets:
+        for topic, owners in table.owners.items():
+            known = merged.setdefault(topic, {})
+            changed = (p for p in owners.keys() & known.keys() if owners[p] != known[p])
+            if not moving and (partition := min(changed, default=None)) is not None:
+                raise InputError(
+                    f"this table and an earlier one differ on who owns partition {partition} of "
+                    f"{quote(topic)}: keep the newer output only",
+                    table.place,
+                )
+            known |= owners
+    return merged
+
+
+def _listed_members(
+    pasted: PastedGroup,
+    from_offsets: dict[str, SeenMember],
+    pastes: Pastes,
+    moving: bool,
+    notes: list[str],
+) -> dict[str, SeenMember]:
+    """The members table's rows, checked against the offsets table if there is one."""
+    checked = bool(pasted.offsets) and not moving
+    if checked and (strangers := sorted(from_offsets.keys() - pasted.members.keys())):
+        raise InputError(
+            f"{quote(strangers[0])} is in the offsets table, but is no member: {_TAKE_AGAIN}",
+            pasted.offsets[-1].place,
+        )
+    miscounted = []
+    for key, row in pasted.members.items():
+        by_offsets = from_offsets[key].owns if key in from_offsets else {}
+        listed = _holding(row, None if pasted.offsets or moving else pastes)
+        if checked and not _agree(row, listed, by_offsets):
+            raise InputError(
+                f"the offsets table gives {quote(key)} other partitions: {_TAKE_AGAIN}", row.place
+            )
+        row.member.owns = by_offsets if listed is None else listed
+        if row.declared != sum(map(len, row.member.owns.values())) and not moving:
+            miscounted.append(key)
+    if miscounted:
+        notes.append(f"#PARTITIONS is not what is listed for {listing(miscounted)}: took the list")
+    return {key: row.member for key, row in pasted.members.items()}
+
+
+def _holding(row: MemberRow, only_help: Pastes | None) -> dict[str, list[int]] | None:
+    """What a row says that its member owns; None if it names no topics and need not."""
+    cells = row.assignment
+    if cells is None or any(not topic for topic, _ in cells):
+        if only_help is None:
+            return None
+        if cells is None and row.declared:
+            raise InputError(
+                "this table does not say which partitions members own: "
+                "add --verbose, or add the plain `--describe` output",
+                row.place,
+            )
+        if cells and (len(cells) > 1 or len(only_help.topics) != 1):
+            raise InputError(
+                "Kafka 3.8 and 3.9 leave topic names out of this table: "
+                "add the plain `--describe` output, which has them",
+                row.place,
+            )
+        cells = [(next(iter(only_help.topics)), cells[0][1])] if cells else []
+    holding: dict[str, set[int]] = {}
+    for topic, partitions in cells:
+        holding.setdefault(topic, set()).update(partitions)
+    return {topic: sorted(held) for topic, held in sorted(holding.items()) if held}
+
+
+def _agree(
+    row: MemberRow, listed: dict[str, list[int]] | None, by_offsets: dict[str, list[int]]
+) -> bool:
+    if listed is not None:
+        return listed == by_offsets
+    if row.assignment is None:
+        return True
+    return sorted(sorted(held) for _, held in row.assignment) == sorted(by_offsets.values())
+
+
+def _note_gaps(pasted: PastedGroup, seen: int, notes: list[str]) -> None:
+    if pasted.size is not None and pasted.size != seen:
+        notes.append(
+            f"the group has {plural(pasted.size, 'member')}, and the tables show {seen}; "
+            "add `--describe --members --verbose` for idle members"
+        )
+    elif not pasted.members:
+        notes.append(
+            "idle members and instance ids are not in this output; "
+            "add `--describe --members --verbose` for them"
+        )
+    if not pasted.offsets:
+        notes.append("lag is not in this output; add the plain `--describe` output for it")
+    if pasted.new_protocol:
+        notes.append(
+            "the group uses the new consumer protocol; the simulator models the classic one"
+        )
+
+
+def _infer_subscriptions(group: SeenGroup, how: Subscriptions, notes: list[str]) -> None:
+    members = group.members.values()
+    read = frozenset(topic for member in members for topic in member.owns)
+    if group.state == "rebalancing":
+        read, how = frozenset(group.topics), "alike"
+    # These two give every subscriber one partition of a topic before anybody gets a second.
+    dealt = group.strategy in ("range", "roundrobin") and group.state == "stable"
+    proven = {t for m in members for t, held in m.owns.items() if dealt and len(held) > 1}
+    assumed = frozenset() if how == "owned" else read - proven
+    shared: dict[frozenset[str], frozenset[str]] = {}
+    for member in members:
+        own = frozenset(topic for topic in member.owns if topic not in assumed)
+        if how == "owned" and not own:
+            own = read
+        if own not in shared:
+            shared[own] = own | assumed
+        member.topics = shared[own]
+    if not read or not members:
+        return
+    if all(len(topics) == len(read) for topics in shared.values()):
+        note = f"inferred that every member subscribes to {listing(sorted(read))}"
+        mixed = any(len(member.owns) < len(read) for member in members) and len(read) > 1
+        notes.append(note + "; if they differ, use --subscriptions owned" * mixed)
+    elif how == "owned":
+        notes.append(
+            "inferred that members subscribe to the topics that they read, idle ones to all"
+        )
+    else:
+        notes.append(f"inferred subscriptions from how {group.strategy} deals partitions")
+
+
+def _topic(name: str, highest: int, pasted: PastedTopic | None) -> SeenTopic:
+    pasted = pasted or PastedTopic()
+    if pasted.count and highest >= pasted.count:
+        raise InputError(
+            f"the group has partition {highest} of {quote(name)}, which by the topic's "
+            f"description has only {pasted.count}: describe the topic again"
+        )
+    size = pasted.count or max(highest, max(pasted.placement, default=0)) + 1
+    whole = len(pasted.placement) == size and max(pasted.placement) < size
+    placement = [pasted.placement[partition] for partition in range(size)] if whole else []
+    return SeenTopic(size, pasted.replicas, placement)

@@ -1,0 +1,229 @@
+"""Pasted output of Kafka's tools, line by line, into what each line states."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from simulator import limits
+from simulator.errors import InputError, Place, quote
+from simulator.importers.snapshot import Advance, SeenMember, State, state_named
+from simulator.importers.tables import Header, Row, header_in, parse_assignment
+
+_QUOTING = " \t#>"
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_NOTICE = re.compile(
+    r"onsumer group '(.{1,1000}?)' (has no active members|is rebalancing|does not exist)", re.I
+)
+_FAILURE = re.compile(r"Error(?:: Executing consumer group| while executing topic) command.*", re.I)
+_GROUP_OPTION = re.compile(r"--group[ =]['\"]?([^\s'\"$]+)")
+_TOPIC_LINE = re.compile(
+    r"Topic: ?([\w.-]{1,249})\s+(?:TopicId: ?\S{1,40}\s+)?"
+    r"(PartitionCount|Partition): ?([0-9]{1,10})",
+    re.I,
+)
+_REPLICATION = re.compile(r"ReplicationFactor: ?([0-9]{1,5})", re.I)
+_REPLICAS = re.compile(r"Replicas: ?([0-9]{1,9}(?:,[0-9]{1,9})*)", re.I)
+_ELLIPSES = ("...", "\u2026", "[...]", "(...)")
+_PROGRESS_LINES = 20_000
+
+
+class MemberRow(NamedTuple):
+    member: SeenMember
+    declared: int
+    """What its #PARTITIONS cell says."""
+    assignment: list[tuple[str, list[int]]] | None
+    place: Place
+
+
+@dataclass
+class OffsetsTable:
+    place: Place
+    owners: dict[str, dict[int, tuple[str, ...]]] = field(default_factory=dict)
+    """Topic -> partition -> member ids."""
+
+
+@dataclass
+class PastedGroup:
+    """Everything that the pastes say of one group."""
+
+    offsets: list[OffsetsTable] = field(default_factory=list)
+    hosts: dict[str, str] = field(default_factory=dict)
+    """Member id -> host, for everyone in an offsets table."""
+    lag: dict[str, dict[int, int]] = field(default_factory=dict)
+    members: dict[str, MemberRow] = field(default_factory=dict)
+    states: set[State] = field(default_factory=set)
+    strategy: str | None = None
+    size: int | None = None
+    new_protocol: bool = False
+
+
+@dataclass
+class PastedTopic:
+    count: int | None = None
+    replicas: int = 1
+    placement: dict[int, tuple[int, ...]] = field(default_factory=dict)
+
+
+class Pastes:
+    """Gathers any number of pastes. Lines that belong to no table are passed over."""
+
+    def __init__(self) -> None:
+        self.groups: dict[str, PastedGroup] = {}
+        """A table without a GROUP column, under no command that names one, is under ""."""
+        self.topics: dict[str, PastedTopic] = {}
+        self.failures: list[InputError] = []
+        """Errors that the tools themselves printed."""
+        self._header: Header | None = None
+        self._header_place = Place()
+        self._last: Row | None = None
+        self._tables: dict[str, OffsetsTable] = {}
+        self._commanded = ""
+        self._understood = 0
+
+    def read(self, text: str, file: str, advance: Advance) -> None:
+        limits.PASTE_LINES.check(max(text.count("\n"), text.count("\r")), Place(file))
+        text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+        lines = _COLOUR.sub("", text.replace("\ufeff", "")).split("\n")
+        limits.LINE_LENGTH.check(max(map(len, lines)), Place(file))
+        self._header, self._commanded, before = None, "", self._understood
+        for number, line in enumerate(lines, 1):
+            try:
+                self._line(line.lstrip(_QUOTING).rstrip(), file, number)
+            except InputError as error:
+                raise InputError(error.message, Place(file, number)) from None
+            if number % _PROGRESS_LINES == 0:
+                advance(_PROGRESS_LINES / len(lines))
+        advance(len(lines) % _PROGRESS_LINES / len(lines))
+        if self._understood == before:
+            raise InputError(
+                "found no output of `kafka-consumer-groups.sh --describe` or "
+                "`kafka-topics.sh --describe`: paste it whole, with its header line",
+                Place(file),
+            )
+
+    def _line(self, line: str, file: str, number: int) -> None:
+        if not line:
+            return
+        if ":" in line and (topic := _TOPIC_LINE.search(line)):
+            self._topic_line(topic, line)
+            # Some versions end a table without a newline, so its last row may stand before.
+            self._line(line[: topic.start()].rstrip(), file, number)
+            self._header = None
+        elif self._header and (row := self._header.cut(line)):
+            self._row(self._header, row, file, number)
+            self._note_command(line)
+        elif header := header_in(line):
+            self._understood += 1
+            self._header, self._header_place = header, Place(file, number)
+            self._last, self._tables = None, {}
+        elif notice := _NOTICE.search(line):
+            self._notice(notice[1], notice[2].lower(), Place(file, number))
+        elif failure := _FAILURE.search(line):
+            self._understood += 1
+            message = f"the tool failed: {quote(failure[0].partition('due to ')[2] or failure[0])}"
+            self.failures.append(InputError(message, Place(file, number)))
+        elif self._header and self._last and line in _ELLIPSES:
+            raise InputError("rows were left out here, and would pass for unread: paste them all")
+        elif self._header and self._header.resembles_row(line, self._last):
+            raise InputError(
+                f"this row does not fit the header on line {self._header_place.line}: "
+                "was it cut short, wrapped or edited?"
+            )
+        else:
+            self._note_command(line)
+
+    def _note_command(self, line: str) -> None:
+        if "--group" in line:
+            named = _GROUP_OPTION.findall(line)
+            self._commanded = named[0] if len(named) == 1 else ""
+
+    def _notice(self, name: str, what: str, place: Place) -> None:
+        self._understood += 1
+        if what == "does not exist":
+            self.failures.append(InputError(f"group {quote(name)} does not exist", place))
+        else:
+            self._group(name).states.add("rebalancing" if what == "is rebalancing" else "empty")
+
+    def _group(self, name: str) -> PastedGroup:
+        if name not in self.groups:
+            self.groups[name] = PastedGroup()
+        return self.groups[name]
+
+    def _row(self, header: Header, row: Row, file: str, number: int) -> None:
+        self._last = row
+        name = row.get("GROUP", self._commanded)
+        group = self._group(name)
+        if header.kind == "offsets":
+            if name not in self._tables:
+                self._tables[name] = OffsetsTable(self._header_place)
+                group.offsets.append(self._tables[name])
+            _offsets_row(group, self._tables[name], row)
+        elif header.kind == "members":
+            _members_row(group, row, Place(file, number))
+        else:
+            group.states.add(state_named(row["STATE"]))
+            group.strategy = _given(row["ASSIGNMENT-STRATEGY"])
+            group.size = int(row["#MEMBERS"][:9])
+
+    def _topic_line(self, match: re.Match[str], line: str) -> None:
+        self._understood += 1
+        name, number = match[1], int(match[3])
+        limits.PARTITIONS.check(number)
+        if name not in self.topics:
+            self.topics[name] = PastedTopic()
+        topic = self.topics[name]
+        if match[2].lower() == "partition":
+            if replicas := _REPLICAS.search(line, match.end()):
+                topic.placement[number] = tuple(map(int, replicas[1].split(",")))
+            return
+        if topic.count not in (None, number):
+            raise InputError(
+                f"{quote(name)} has {number} partitions here and {topic.count} above: "
+                "keep the newer output only"
+            )
+        topic.count = number
+        if factor := _REPLICATION.search(line, match.end()):
+            topic.replicas = max(1, int(factor[1]))
+
+
+def _given(cell: str | None) -> str | None:
+    return None if cell in ("", "-") else cell
+
+
+def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
+    owner, topic = row["CONSUMER-ID"], row["TOPIC"]
+    if owner != "-" and owner not in group.hosts:
+        group.hosts[owner] = row.get("HOST", "")
+        limits.MEMBERS.check(len(group.hosts))
+    if row["PARTITION"] == "-":
+        return  # Old tools show an idle member so.
+    partition = int(row["PARTITION"])
+    if partition < 0:
+        raise InputError(f"{partition} is no partition number")
+    limits.PARTITIONS.check(partition)
+    owners = table.owners.setdefault(topic, {})
+    known = owners.setdefault(partition, ())
+    if owner != "-" and owner not in known:
+        owners[partition] = tuple(sorted((*known, owner))) if known else (owner,)
+    if row["LAG"] != "-":
+        # A commit can overtake the end offset that the tool read a moment before.
+        group.lag.setdefault(topic, {})[partition] = max(0, int(row["LAG"]))
+
+
+def _members_row(group: PastedGroup, row: Row, place: Place) -> None:
+    instance_id = _given(row.get("GROUP-INSTANCE-ID"))
+    member = SeenMember(row["CONSUMER-ID"], row.get("HOST", ""), instance_id)
+    cell = row.get("ASSIGNMENT", row.get("CURRENT-ASSIGNMENT"))
+    assignment = None if cell is None else parse_assignment(cell)
+    group.new_protocol |= bool(_given(row.get("CURRENT-EPOCH")))
+    if earlier := group.members.get(member.id):
+        if assignment is None:
+            return
+        if earlier.assignment not in (None, assignment):
+            raise InputError(
+                f"{quote(member.id)} has another assignment at {earlier.place}: "
+                "keep the newer output only"
+            )
+    count = int(_given(row["#PARTITIONS"]) or 0)
+    group.members[member.id] = MemberRow(member, count, assignment, place)
+    limits.MEMBERS.check(len(group.members))

@@ -1,0 +1,17 @@
+"""Counts and lists as they read in a sentence."""
+
+from collections.abc import Sequence
+
+_LISTED = 5
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listing(names: Sequence[object]) -> str:
+    """`a, b and c`, or the first few and how many more."""
+    words = [str(name) for name in names[:_LISTED]]
+    if len(names) > _LISTED:
+        words[-1] = f"{len(names) - _LISTED + 1:,} more"
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

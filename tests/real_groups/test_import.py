@@ -1,0 +1,98 @@
+"""`groupsim import` writes a scenario that starts where the group stands."""
+
+import pytest
+
+from simulator.scenario import parse_scenario
+from tests.real_groups.support import OWNS, SIZES, everything, invoke, offsets, state
+
+
+def imported(text, *options):
+    done = invoke("import", *options, stdin=text)
+    assert done.exit_code == 0, done.output
+    return parse_scenario(done.stdout), done.stderr
+
+
+def test_members_assignment_counts_and_lag():
+    scenario, notes = imported(everything())
+    group = scenario.groups["billing"]
+    assert group.assignment == OWNS
+    assert {name: topic.partitions for name, topic in scenario.topics.items()} == SIZES
+    assert group.lag == {"audit": [0, 1], "orders": list(range(11))}
+    assert [member.instance_id for member in group.members.values()] == [
+        "pod-0",
+        "pod-1",
+        None,
+        None,
+    ]
+    assert group.members["web"].settings.assignor[0].name == "cooperative-sticky"
+    assert "inferred that every member subscribes to audit and orders" in notes
+
+
+def test_racks_come_from_options():
+    racks = "--broker-rack", "0=a,1=b", "--member-rack", "192.0.2.*=b", "--member-rack", "pod-?=a"
+    scenario, _ = imported(everything(), *racks)
+    assert scenario.brokers == {0: "a", 1: "b", 2: None}
+    assert scenario.topics["orders"].replicas(5) == (2, 0)
+    members = scenario.groups["billing"].members.values()
+    assert [member.settings.rack for member in members] == ["a", "a", "b", "b"]
+
+
+def test_each_group_keeps_to_its_own_topics():
+    scenario, _ = imported(offsets() + offsets({"x": {"clicks": [0]}, "-": {"old": [0]}}, "ads"))
+    assert scenario.groups["ads"].members["x"].topics == ("clicks",)
+    assert scenario.groups["billing"].members["web"].topics == ("audit", "orders")
+    assert "old" not in scenario.topics
+
+
+@pytest.mark.parametrize(
+    ("text", "assignment", "note"),
+    [
+        (
+            offsets({"a": {"t": [0]}, "b": {"t": [0]}}),
+            {"a": {"t": [0]}, "b": {}},
+            "dropped 1 claim",
+        ),
+        (offsets({"-": {"t": [0]}}), None, "has no members"),
+        (offsets() + state("PreparingRebalance"), None, "is rebalancing"),
+        (offsets() + state(strategy="mine"), {k: v for k, v in OWNS.items() if v}, "not built in"),
+        (offsets({"a": {"t": [0]}}, lag=lambda *_: 10**12), {"a": {"t": [0]}}, "divided a lag"),
+    ],
+    ids=["double", "empty", "rebalancing", "strategy", "lag"],
+)
+def test_departures_from_the_real_group_are_told(text, assignment, note):
+    scenario, notes = imported(text)
+    assert scenario.groups["billing"].assignment == assignment
+    assert note in notes
+
+
+@pytest.mark.parametrize("name", ["1e3", "007", "no", "null", "a:b", "{x}", "计费", "<<", "0o7"])
+def test_names_that_mean_something_in_yaml(name):
+    scenario, _ = imported(offsets({name: {"1.10": [0]}}, name) + offsets({"b": {"0x1": [0]}}))
+    assert scenario.groups[name].assignment == {name: {"1.10": [0]}}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.txt"], "missing.txt: cannot read it"),
+        (["-", "--bootstrap-server", "127.0.0.1:1"], "not both"),
+        (["--bootstrap-server", "127.0.0.1:1"], "--group"),
+        (["--bootstrap-server", "", "--group", "g"], "HOST:PORT"),
+        (["--command-config", "c"], "needs --bootstrap-server"),
+        (["--timeout", "5"], "needs a unit"),
+        (["--broker-rack", "one=a"], "ID=RACK"),
+        (["--member-rack", "nobody=a"], "no member's name or host matches"),
+    ],
+)
+def test_bad_arguments(arguments, cause):
+    done = invoke("import", *arguments, stdin=everything())
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert cause in done.stderr
+
+
+def test_a_failed_import_leaves_the_output_file_alone(tmp_path):
+    file = tmp_path / "group.yaml"
+    assert invoke("import", "-o", file, stdin=everything()).exit_code == 0
+    before = file.read_text()
+    assert invoke("import", "-o", file, stdin="nothing").exit_code == 2
+    assert file.read_text() == before != ""
