@@ -1,4 +1,4 @@
-"""How far each settled change was from the best balance, and from the fewest moves to reach it."""
+"""How far each change was from the best balance, and from the fewest moves to reach it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from simulator.optimum import Problem, optimum, score
 from simulator.trace import (
+    NOTHING,
     Assigned,
     Event,
     Held,
     Partition,
     Partitions,
+    Removed,
     Settled,
     Started,
-    Stopped,
     TopicChanged,
 )
 
@@ -25,7 +26,7 @@ _LEAST_COST = 50
 @dataclass(frozen=True, slots=True)
 class Optimality:
     changes: int
-    """Times that the group settled on a new plan."""
+    """Times that the group arrived at a complete plan, in one round or several."""
     solved: int
     """How many of those were compared with the optimum. The figures below are about these."""
     unbalanced: int
@@ -51,10 +52,8 @@ def compare_with_optimum(events: Sequence[Event]) -> Optimality | None:
             break
         problem = _problem(change)
         budget -= max(sum(problem.partitions.values()), _LEAST_COST)
-        after = {p: share.member for share in change.plan.shares for p in share.partitions}
-        given = sum(len(share.partitions) for share in change.plan.shares)
-        # A plan that breaks a rule could beat the optimum.
-        if given == len(after) == sum(problem.partitions.values()) and (best := optimum(problem)):
+        if best := optimum(problem):
+            after = {p: share.member for share in change.plan.shares for p in share.partitions}
             actual = score(problem, after)
             solved += 1
             unbalanced += actual.squares > best.squares
@@ -64,26 +63,40 @@ def compare_with_optimum(events: Sequence[Event]) -> Optimality | None:
 
 
 def _changes(events: Sequence[Event]) -> Iterator[_Change]:
-    held: dict[str, Partitions] = {}
-    before: dict[str, Partitions] = {}
+    """A change runs up to the first plan that gives every partition exactly one owner."""
+    counts: dict[str, int] = {}
     racks: dict[str, str | None] = {}
     placements: dict[str, Sequence[frozenset[str]]] = {}
-    plan = None
+    owned: dict[str, Partitions] = {}  # An eager member still counts as owner while it rejoins.
+    before: dict[str, Partitions] | None = None
     for event in events:
-        if type(event) is Held:
-            held[event.member] = event.partitions
+        if type(event) is Held and event.cause == "assigned":
+            owned[event.member] = event.partitions
+        elif type(event) is Removed or (type(event) is Held and event.cause != "revoked"):
+            owned.pop(event.member, None)
+            if before:
+                before.pop(event.member, None)
         elif type(event) is Assigned and event.known is not None:
-            plan = event
+            before = dict(owned) if before is None else before
+            if _is_complete(event, event.known, counts):
+                yield _Change(event, before, dict(racks), dict(placements))
+                before = None
         elif type(event) is Settled:
-            if plan:
-                yield _Change(plan, before, dict(racks), dict(placements))
-            plan, before = None, dict(held)
+            before = None
         elif type(event) is Started:
             racks[event.member] = event.rack
-        elif type(event) is Stopped:
-            before.pop(event.member, None)
-        elif type(event) is TopicChanged and any(event.racks):
-            placements[event.topic] = event.racks
+        elif type(event) is TopicChanged:
+            counts[event.topic] = event.partitions
+            if any(event.racks):
+                placements[event.topic] = event.racks
+
+
+def _is_complete(plan: Assigned, known: Mapping[str, int], counts: Mapping[str, int]) -> bool:
+    topics = {topic for each in {share.topics for share in plan.shares} for topic in each}
+    given = [share.partitions for share in plan.shares]
+    return all(topic in known for topic in topics if counts.get(topic)) and (
+        sum(known.values()) == sum(map(len, given)) == len(NOTHING.union(*given))
+    )
 
 
 def _problem(change: _Change) -> Problem:

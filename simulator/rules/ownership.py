@@ -24,18 +24,26 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         elif type(event) is GenerationFormed:
             owners.on_generation(event)
     yield from owners.findings
+    for (stale, why), (first, shared, successors) in owners.overlaps.items():
+        message = (
+            f"{name_partitions(shared)} went to {name_all(sorted(successors))} while "
+            f"{stale.member}, which was {why} and had yet to notice, could still work on it"
+        )
+        members = (stale.member, *sorted(successors))
+        where = first.generation, tuple(sorted(shared)), members
+        yield Finding("overlap", first.at_ms, first.group, message, *where, hazard=True)
 
 
 class _Owners:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
+        self.overlaps: dict[tuple[Held, str], tuple[Held, set[Partition], set[str]]] = {}
         self._rightful = Tally()
         self._latest: dict[str, Held] = {}
         self._expelled: dict[str, tuple[Held, str]] = {}  # What each still holds, and why not.
         self._removed_ids: dict[str, str] = {}
         self._missed: dict[str, int] = {}  # The latest generation that each was absent from.
         self._reported: set[Partition] = set()
-        self._overlaps: set[tuple[Held, str]] = set()
 
     def on_removed(self, event: Removed) -> None:
         why = "replaced" if event.cause == "replaced" else f"expelled ({event.cause})"
@@ -69,19 +77,11 @@ class _Owners:
             message = f"{name_all(members)} hold {name_partitions(clash)} at the same time"
             self._report("single-owner", held, message, clash, members)
         for stale, why in self._expelled.values():
-            successors = self._rightful.by_member if stale is held else [member]
-            for successor in successors:
-                self._check_overlap(held, stale, why, successor)
-
-    def _check_overlap(self, now: Held, stale: Held, why: str, successor: str) -> None:
-        shared = stale.partitions & self._rightful.by_member.get(successor, NOTHING)
-        if shared and (stale, successor) not in self._overlaps:
-            self._overlaps.add((stale, successor))
-            message = (
-                f"{successor} takes {name_partitions(shared)} while {stale.member}, which was "
-                f"{why} and has yet to notice, may still be working on it"
-            )
-            self._report("overlap", now, message, shared, [stale.member, successor])
+            for other in self._rightful.by_member if stale is held else [member]:
+                if shared := stale.partitions & self._rightful.by_member.get(other, NOTHING):
+                    overlap = self.overlaps.setdefault((stale, why), (held, set(), set()))
+                    overlap[1].update(shared)
+                    overlap[2].add(other)
 
     def on_assigned(self, plan: Assigned) -> None:
         self._reported = set()
@@ -125,9 +125,7 @@ class _Owners:
         partitions: frozenset[Partition],
         members: Sequence[str],
     ) -> None:
-        hazard = rule == "overlap"
-        if not hazard:
-            self._reported |= partitions
+        self._reported |= partitions
         self.findings.append(
             Finding(
                 rule,
@@ -137,6 +135,5 @@ class _Owners:
                 event.generation,
                 tuple(sorted(partitions)),
                 tuple(members),
-                hazard=hazard,
             )
         )

@@ -1,0 +1,73 @@
+"""`groupsim run`."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from simulator.api import TIME_LIMIT_S, run
+from simulator.cli.output import print_json, progress, safe
+from simulator.report.text import Line, render
+from simulator.scenario import bundled
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "strong": {"bold": True},
+    "faint": {"dim": True},
+    "good": {"fg": "green", "bold": True},
+    "warning": {"fg": "yellow"},
+    "bad": {"fg": "red", "bold": True},
+}
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    click.echo("\n".join(click.style(safe(text), **_STYLES[tone]) for text, tone in lines))
+
+
+@click.command("run", epilog="\b\nBundled scenarios:\n  " + "\n  ".join(bundled()))
+@click.argument("scenario")
+@click.option(
+    "--assignor",
+    "assignors",
+    multiple=True,
+    metavar="A",
+    help="For every member: a built-in name, kafka-python:NAME, package.module:Class or "
+    "file.py:Class. Repeat it for a list in order of preference.",
+)
+@click.option("--partitioner", metavar="P", help="The same for every producer.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="In place of the scenario's.")
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0.01, 86_400),
+    default=TIME_LIMIT_S,
+    show_default=True,
+    metavar="SECONDS",
+    help="When one call into an assignor counts as hanging.",
+)
+@click.option("--full", is_flag=True, help="Shorten neither the timeline nor the findings.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.pass_context
+def command(
+    ctx: click.Context,
+    scenario: str,
+    assignors: tuple[str, ...],
+    partitioner: str | None,
+    seed: int | None,
+    time_limit: float,
+    full: bool,
+    as_json: bool,
+) -> None:
+    """Replay a scenario and judge it.
+
+    SCENARIO is a YAML or JSON file, - for standard input, or the name of a bundled one.
+    """
+    # What a plug-in prints must not end up inside the report.
+    with progress("simulating"), redirect_stdout(sys.stderr):
+        result = run(scenario, assignors, seed, partitioner=partitioner, time_limit=time_limit)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_lines(render(result, full=full))
+    ctx.exit(0 if result.ok else 1)

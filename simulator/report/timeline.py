@@ -1,0 +1,71 @@
+"""A trace as a short story: one line for each thing that an operator would want to know."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from simulator import trace
+from simulator.rules.findings import counted, name_all, name_partitions
+
+Tone: TypeAlias = Literal["plain", "strong", "faint", "good", "warning", "bad"]
+
+_MEMBERS_SHOWN = 6
+
+
+class Entry(NamedTuple):
+    at_ms: int
+    group: str | None
+    text: str
+    tone: Tone = "plain"
+    details: tuple[str, ...] = ()
+
+
+def entries(written: trace.Trace) -> Iterator[Entry]:
+    plans: dict[str, dict[str, trace.Partitions]] = {group: {} for group in written.handled}
+    starting: dict[str, list[str]] = {}
+    for event in written.events:
+        if type(event) is not trace.Started or event.at_ms:
+            continue
+        starting.setdefault(event.group, []).append(event.member)
+    for group, members in starting.items():
+        yield Entry(0, group, f"{name_all(members)} start{'s' * (len(members) == 1)}", "strong")
+
+    for event in written.events:
+        at_ms = event.at_ms
+        match event:
+            case trace.Held() | trace.Paused() | trace.Resumed():
+                pass
+            case trace.Incident() if at_ms or event.kind != "join":
+                yield Entry(at_ms, event.group, event.text, "strong")
+            case trace.RebalanceStarted():
+                yield Entry(at_ms, event.group, f"rebalance: {event.reason}", "faint")
+            case trace.Assigned():
+                yield _plan(event, plans[event.group])
+                plans[event.group] = {share.member: share.partitions for share in event.shares}
+            case trace.Removed(cause="join timeout" | "sync timeout"):
+                yield Entry(at_ms, event.group, f"{event.member} is expelled: {event.cause}")
+            case trace.Inherited():
+                text = f"{event.member} takes its partitions back, with no rebalance"
+                yield Entry(at_ms, event.group, text)
+            case trace.Refused():
+                yield Entry(at_ms, event.group, f"{event.member} is told {event.error}")
+            case trace.Truncated():
+                text = f"{name_partitions([event.partition])} loses "
+                text += f"{counted(len(event.records), 'record')}: {event.cause}"
+                yield Entry(at_ms, None, text)
+
+
+def _plan(plan: trace.Assigned, before: Mapping[str, trace.Partitions]) -> Entry:
+    title = f"generation {plan.generation}: {plan.protocol}, led by {plan.leader}"
+    if plan.known is None:
+        title = f"generation {plan.generation}: the starting assignment"
+    changed = sorted(share for share in plan.shares if share.partitions != before.get(share.member))
+    if not changed:
+        return Entry(plan.at_ms, plan.group, f"{title}; nothing changes")
+    if len(plan.shares) <= _MEMBERS_SHOWN:
+        changed = sorted(plan.shares)
+    shown = changed[: _MEMBERS_SHOWN + (len(changed) == _MEMBERS_SHOWN + 1)]
+    width = max(len(share.member) for share in shown)
+    details = [f"{s.member:{width}}  {name_partitions(s.partitions) or 'nothing'}" for s in shown]
+    if len(changed) > len(shown):
+        details.append(f"and {len(changed) - len(shown):,} more members")
+    return Entry(plan.at_ms, plan.group, title, "plain", tuple(details))
