@@ -1,0 +1,1 @@
+"""The inputs and contenders of `benchmarks.sticky`."""

@@ -1,0 +1,209 @@
+"""Each client's sticky assignor behind one interface: time the first round, then let it settle."""
+
+import gc
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from aiokafka.structs import TopicPartition
+from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
+
+from assignors import CooperativeStickyAssignor
+from benchmarks.harness import peak_megabytes, side_by_side
+from benchmarks.sticky_peers.cases import NOBODY, RACKS, Case
+from tests.support.groups import claiming, cluster_of
+
+HERE = Path(__file__).parent
+MOST_ROUNDS = 5
+REPEAT_FOR = 0.3
+"""Seconds for which a round is repeated. The best time counts."""
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float | None
+    owners: list[int]
+    """Once the group has settled."""
+
+
+class TooSlowError(Exception):
+    pass
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise TooSlowError
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def cluster_for(case: Case) -> Any:
+    return _cluster(Case(case.size, "all alike", "fresh", racks=True, seed=case.seed))
+
+
+@lru_cache(maxsize=1)
+def _cluster(case: Case) -> Any:
+    layout = {t: [[broker] for broker in some] for t, some in case.by_topic(case.brokers).items()}
+    return cluster_of(layout, RACKS)
+
+
+def members_for(case: Case, owners: list[int]) -> list[Any]:
+    """What kafka-python's leader gets, decoded from real bytes."""
+    return [
+        claiming(member.id, sorted(member.topics), share, 1 if share else -1, rack_id=member.rack)
+        for member, share in zip(case.members, case.shares(owners), strict=True)
+    ]
+
+
+class InProcess:
+    """A kafka-python assignor."""
+
+    def __init__(self, assignor: Callable[[], Any]) -> None:
+        self._assignor = assignor
+
+    def run(self, case: Case, limit: float, memory: bool) -> Run:
+        assign = self._round(case, case.owners)
+        gc.collect()
+        with time_limit(limit):
+            started = time.process_time()
+            result = assign()
+            seconds = time.process_time() - started
+        owners = self._owners(case, result)
+        del result
+        if seconds < REPEAT_FOR:
+            seconds = min(seconds, side_by_side({"": assign}, seconds=REPEAT_FOR, rounds=1)[""])
+        megabytes = peak_megabytes(assign) if memory else None
+        for _ in range(MOST_ROUNDS - 1):
+            if NOBODY in owners:
+                owners = self._owners(case, self._round(case, owners)())
+        return Run(seconds, megabytes, owners)
+
+    def _round(self, case: Case, owners: list[int]) -> Callable[[], Any]:
+        cluster, members = cluster_for(case), members_for(case, owners)
+        return lambda: self._assignor().assign(cluster, members)
+
+    def _owners(self, case: Case, result: Any) -> list[int]:
+        return case.owners_in({m: dict(map(tuple, a.assigned_partitions)) for m, a in result.items()})
+
+
+class Aiokafka(InProcess):
+    """Its eager `sticky`, as it has no cooperative one."""
+
+    def _round(self, case: Case, owners: list[int]) -> Callable[[], Any]:
+        members = {
+            member.id: StickyPartitionAssignor._metadata(
+                sorted(member.topics),
+                [TopicPartition(t, n) for t, numbers in share.items() for n in numbers] or None,
+                generation=1,
+            )
+            for member, share in zip(case.members, case.shares(owners), strict=True)
+        }
+        cluster = cluster_for(case)
+        return lambda: self._assignor().assign(cluster, members)
+
+    def _owners(self, case: Case, result: Any) -> list[int]:
+        return case.owners_in({m: dict(a.assignment) for m, a in result.items()})
+
+
+def codec_seconds(case: Case) -> float:
+    """What kafka-python's leader spends on decoding the subscriptions and encoding the result."""
+    members = members_for(case, case.owners)
+    encoded = [member.metadata.encode() for member in members]
+    assignments = CooperativeStickyAssignor().assign(cluster_for(case), members)
+    del members
+
+    def codec() -> object:
+        decoded = [ConsumerProtocolSubscription.decode(data) for data in encoded]
+        return decoded, [assignment.encode() for assignment in assignments.values()]
+
+    return side_by_side({"": codec}, seconds=REPEAT_FOR, rounds=1)[""]
+
+
+class Compiled:
+    """A program that stays running, and so stays warm, from one case to the next.
+
+    It reads lines of numbers: members, topics, partitions per topic, 1 for racks, milliseconds to
+    repeat for and the most rounds; each member's topics; each partition's broker; and each one's
+    owner. It prints a line before its first round and after it, then its best nanoseconds and the
+    bytes that a round allocated, and then the settled owners.
+    """
+
+    def __init__(self, command: Callable[[], list[str]], warm_up: list[Case]) -> None:
+        self._command = command
+        self._warm_up = warm_up
+        self._process: subprocess.Popen[str] | None = None
+
+    def run(self, case: Case, limit: float, memory: bool) -> Run:
+        if self._process is None:
+            pipe = subprocess.PIPE
+            self._process = subprocess.Popen(self._command(), stdin=pipe, stdout=pipe, text=True)
+            for small in self._warm_up:
+                self.run(small, limit=60, memory=False)
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin and stdout
+        stdin.write(_as_text(case))
+        stdin.flush()
+        stdout.readline()
+        try:
+            with time_limit(limit):
+                stdout.readline()
+        except TooSlowError:
+            self.close()
+            raise
+        nanoseconds, allocated = map(int, stdout.readline().split())
+        return Run(nanoseconds / 1e9, allocated / 1e6, [*map(int, stdout.readline().split())])
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+            self._process = None
+
+
+@lru_cache(maxsize=1)
+def _as_text(case: Case) -> str:
+    members, partitions, topics = case.size
+    index = {topic: i for i, topic in enumerate(case.topics)}
+    lines = [
+        [members, topics, partitions // topics, int(case.racks), int(REPEAT_FOR * 1e3), MOST_ROUNDS],
+        *(sorted(map(index.__getitem__, member.topics)) for member in case.members),
+        case.brokers,
+        case.owners,
+    ]
+    return "".join(" ".join(map(str, line)) + "\n" for line in lines)
+
+
+@cache
+def _build_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory()
+
+
+@cache
+def java() -> list[str]:
+    folder = Path(_build_folder().name)
+    goal = ["dependency:build-classpath", f"-Dmdep.outputFile={folder / 'jars'}"]
+    subprocess.run(["mvn", "--quiet", "--batch-mode", *goal], cwd=HERE / "java", check=True)
+    path = (folder / "jars").read_text() + os.pathsep + str(folder)
+    subprocess.run(["javac", "-cp", path, "-d", folder, HERE / "java/Peer.java"], check=True)
+    return ["java", "-Xms2g", "-Xmx6g", "-cp", path, "Peer"]
+
+
+@cache
+def franz_go() -> list[str]:
+    program = str(Path(_build_folder().name) / "franz-go")
+    subprocess.run(["go", "build", "-buildvcs=false", "-o", program], cwd=HERE / "go", check=True)
+    return [program]

@@ -1,0 +1,110 @@
+import com.sun.management.ThreadMXBean;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
+import java.util.*;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.apache.kafka.clients.consumer.ConsumerPartitionAssignor.*;
+import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
+import org.apache.kafka.common.*;
+
+/** Times Java's cooperative-sticky. `Compiled` in contenders.py describes the input and output. */
+public class Peer {
+    static final BufferedReader IN = new BufferedReader(new InputStreamReader(System.in));
+    static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+
+    final int members, perTopic, repeatMillis, mostRounds;
+    final boolean racks;
+    final List<String> topics;
+    final List<List<String>> subscribed = new ArrayList<>();
+    final Cluster cluster;
+
+    public static void main(String[] arguments) throws IOException {
+        for (String header; (header = IN.readLine()) != null; ) {
+            new Peer(numbers(header)).run(numbers(IN.readLine()));
+        }
+    }
+
+    static int[] numbers(String line) {
+        return Arrays.stream(line.split(" ")).mapToInt(Integer::parseInt).toArray();
+    }
+
+    Peer(int[] header) throws IOException {
+        members = header[0];
+        topics = IntStream.range(0, header[1]).mapToObj("topic-%05d"::formatted).toList();
+        perTopic = header[2];
+        racks = header[3] == 1;
+        repeatMillis = header[4];
+        mostRounds = header[5];
+        for (int i = 0; i < members; i++) {
+            subscribed.add(Arrays.stream(numbers(IN.readLine())).mapToObj(topics::get).toList());
+        }
+        List<Node> nodes =
+            IntStream.range(0, 3).mapToObj(i -> new Node(i, "localhost", 9092, "rack-" + i)).toList();
+        List<PartitionInfo> partitions = new ArrayList<>();
+        int[] brokers = numbers(IN.readLine());
+        for (int i = 0; i < brokers.length; i++) {
+            Node[] replicas = {nodes.get(brokers[i])};
+            String topic = topics.get(i / perTopic);
+            partitions.add(new PartitionInfo(topic, i % perTopic, replicas[0], replicas, replicas));
+        }
+        cluster = new Cluster("cluster", nodes, partitions, Set.of(), Set.of());
+    }
+
+    void run(int[] owners) {
+        GroupSubscription group = subscriptions(owners);
+        GroupAssignment result = null;
+        long best = Long.MAX_VALUE, allocated = 0;
+        System.out.println("starting");
+        long deadline = System.nanoTime() + repeatMillis * 1_000_000L;
+        while (result == null || System.nanoTime() < deadline) {
+            boolean first = result == null;
+            long bytes = THREADS.getCurrentThreadAllocatedBytes(), started = System.nanoTime();
+            result = new CooperativeStickyAssignor().assign(cluster, group);
+            best = Math.min(best, System.nanoTime() - started);
+            allocated = THREADS.getCurrentThreadAllocatedBytes() - bytes;
+            if (first) System.out.println("in time");
+        }
+        owners = owners(result);
+        for (int round = 1; round < mostRounds && IntStream.of(owners).anyMatch(o -> o < 0); round++) {
+            owners = owners(new CooperativeStickyAssignor().assign(cluster, subscriptions(owners)));
+        }
+        System.out.println(best + " " + allocated);
+        System.out.println(IntStream.of(owners).mapToObj(String::valueOf).collect(Collectors.joining(" ")));
+    }
+
+    GroupSubscription subscriptions(int[] owners) {
+        List<List<TopicPartition>> owned = new ArrayList<>();
+        for (int i = 0; i < members; i++) owned.add(new ArrayList<>());
+        for (int i = 0; i < owners.length; i++) {
+            if (owners[i] >= 0) {
+                owned.get(owners[i]).add(new TopicPartition(topics.get(i / perTopic), i % perTopic));
+            }
+        }
+        Map<String, Subscription> group = new HashMap<>();
+        for (int i = 0; i < members; i++) {
+            Optional<String> rack = racks ? Optional.of("rack-" + i % 3) : Optional.empty();
+            int generation = owned.get(i).isEmpty() ? -1 : 1;
+            group.put("member-%05d".formatted(i),
+                new Subscription(subscribed.get(i), null, owned.get(i), generation, rack));
+        }
+        return new GroupSubscription(group);
+    }
+
+    int[] owners(GroupAssignment result) {
+        int[] owners = new int[topics.size() * perTopic];
+        Arrays.fill(owners, -1);
+        result.groupAssignment().forEach((member, assignment) -> {
+            for (TopicPartition given : assignment.partitions()) {
+                owners[index(given.topic()) * perTopic + given.partition()] = index(member);
+            }
+        });
+        return owners;
+    }
+
+    static int index(String name) {
+        return Integer.parseInt(name.substring(name.indexOf('-') + 1));
+    }
+}
