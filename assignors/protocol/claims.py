@@ -1,8 +1,9 @@
 """Who owns what, decided from the members' claims."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from assignors.group import Member, Partitions
@@ -37,37 +38,61 @@ class Ownership:
     """
 
     def __init__(self, claims: Sequence[Claim], counts: Mapping[str, int]) -> None:
-        self.claimants: dict[str, Claimants] = defaultdict(list)
-        """By topic, each claim with the partitions that it names."""
+        self.claims = claims
         self.taken: dict[str, set[int]] = {}
         """By topic, the partitions that anybody claims."""
         self.unknown: dict[str, dict[str, list[int]]] = defaultdict(dict)
         """By member id, the claims that it won on topics that the leader has no metadata for."""
 
-        owned: dict[str, dict[str, list[int]]] = {}
+        named: dict[str, list[int]] = defaultdict(list)
         for claim in claims:
-            claim.member.owned = owned[claim.member.id] = {}
             for topic, numbers in claim.partitions.items():
-                if numbers:
-                    self.claimants[topic].append((claim, numbers))
-
-        for topic, claimants in self.claimants.items():
-            named = [number for _, numbers in claimants for number in numbers]
-            taken = self.taken[topic] = set(named)
+                named[topic] += numbers
+        disputed: dict[str, dict[Claim, list[int]]] = {}
+        for topic, numbers in named.items():
+            taken = self.taken[topic] = set(numbers)
             count = counts.get(topic, _ANY_PARTITION)
-            clean = len(taken) == len(named) and min(taken) >= 0 and max(taken) < count
-            for claim, numbers in claimants if clean else _winners(claimants, count):
-                if topic in claim.member.topics:
-                    owned[claim.member.id][topic] = sorted(numbers)
-                elif topic not in counts:
-                    self.unknown[claim.member.id][topic] = sorted(numbers)
+            if len(taken) < len(numbers) or not taken or min(taken) < 0 or max(taken) >= count:
+                disputed[topic] = _winners(self.claimants[topic], count)
+
+        for claim in claims:
+            member, claimed = claim.member, claim.partitions
+            # Nearly every claim is in order. Copies of them all would keep the collector busy.
+            if (
+                member.topics.issuperset(claimed)
+                and disputed.keys().isdisjoint(claimed.keys())
+                and _ascending(claimed.values())
+            ):
+                member.owned = claimed
+                continue
+            member.owned = owned = {}
+            for topic, numbers in claimed.items():
+                if won := disputed[topic].get(claim) if topic in disputed else numbers:
+                    if topic in member.topics:
+                        owned[topic] = sorted(won)
+                    elif topic not in counts:
+                        self.unknown[member.id][topic] = sorted(won)
 
         for claim in claims:
             if claim.member.id in self.unknown and not claim.is_plausible():
                 del self.unknown[claim.member.id]
 
+    @cached_property
+    def claimants(self) -> dict[str, Claimants]:
+        """By topic, each claim with the partitions that it names."""
+        claimants = defaultdict(list)
+        for claim in self.claims:
+            for topic, numbers in claim.partitions.items():
+                claimants[topic].append((claim, numbers))
+        return claimants
 
-def _winners(claimants: Claimants, count: int) -> Claimants:
+
+def _ascending(lists: Iterable[Sequence[int]]) -> bool:
+    """Whether each list has some numbers, and has them in order."""
+    return all(numbers and numbers == sorted(numbers) for numbers in lists if len(numbers) != 1)
+
+
+def _winners(claimants: Claimants, count: int) -> dict[Claim, list[int]]:
     newest: dict[int, Claim] = {}
     tied = set()
     for claim, numbers in sorted(claimants, key=lambda entry: -entry[0].generation):
@@ -79,4 +104,4 @@ def _winners(claimants: Claimants, count: int) -> Claimants:
     for number, claim in newest.items():
         if 0 <= number < count and number not in tied:
             won[claim].append(number)
-    return list(won.items())
+    return won

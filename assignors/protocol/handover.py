@@ -1,7 +1,7 @@
 """The cooperative rule: a partition goes to nobody until its holder has let go of it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from assignors.group import Member, Plan
 from assignors.protocol.claims import Claim, Ownership
@@ -11,30 +11,33 @@ def hand_over(plan: Plan, members: Sequence[Member], ownership: Ownership) -> tu
     """The part of `plan` that is safe in this round, and the members that must rejoin after it."""
     safe: Plan = {}
     withheld: dict[str, set[int]] = defaultdict(set)
+    taken = ownership.taken
     for member in members:
-        share = safe[member.id] = {}
-        for topic, planned in plan.get(member.id, {}).items():
-            owned = member.owned.get(topic, ())
-            if planned != owned and topic in ownership.taken:
-                held_by_others = ownership.taken[topic].intersection(planned).difference(owned)
+        share = safe[member.id] = dict(plan.get(member.id, {}))
+        owned = member.owned.get
+        for topic in [t for t, planned in share.items() if planned != owned(t)]:
+            if topic in taken and not taken[topic].isdisjoint(planned := share[topic]):
+                held_by_others = taken[topic].intersection(planned).difference(owned(topic, ()))
                 if held_by_others:
                     withheld[topic] |= held_by_others
-                    planned = [number for number in planned if number not in held_by_others]
-            if planned:
-                share[topic] = planned
+                    share[topic] = [number for number in planned if number not in held_by_others]
+            if not share[topic]:
+                del share[topic]
 
-    yielding = {
-        claim
-        for topic, numbers in withheld.items()
-        for claim, claimed in ownership.claimants[topic]
-        if not numbers.isdisjoint(claimed)
-    }
+    yielding = [claim for claim in ownership.claims if withheld and _names_any(claim, withheld)]
     if all(claim.in_doubt for claim in yielding):
         # Nobody is sure to start the second round, and without it these would stay unread.
         for topic, numbers in withheld.items():
             _leave_with_claimants(safe, topic, numbers, ownership.claimants[topic])
         return safe, set()
     return safe, {claim.member.id for claim in yielding}
+
+
+def _names_any(claim: Claim, partitions: Mapping[str, set[int]]) -> bool:
+    return any(
+        topic in partitions and not partitions[topic].isdisjoint(numbers)
+        for topic, numbers in claim.partitions.items()
+    )
 
 
 def _leave_with_claimants(

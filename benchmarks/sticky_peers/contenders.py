@@ -23,7 +23,7 @@ from tests.support.groups import claiming, cluster_of
 
 HERE = Path(__file__).parent
 MOST_ROUNDS = 5
-REPEAT_FOR = 0.3
+REPEAT_FOR = 0.15
 """Seconds for which a round is repeated. The best time counts."""
 
 
@@ -63,10 +63,14 @@ def _cluster(case: Case) -> Any:
 
 def members_for(case: Case, owners: list[int]) -> list[Any]:
     """What kafka-python's leader gets, decoded from real bytes."""
-    return [
-        claiming(member.id, sorted(member.topics), share, 1 if share else -1, rack_id=member.rack)
-        for member, share in zip(case.members, case.shares(owners), strict=True)
-    ]
+    gc.disable()  # Only to shorten the set-up.
+    try:
+        return [
+            claiming(m.id, sorted(m.topics), share, 1 if share else -1, rack_id=m.rack)
+            for m, share in zip(case.members, case.shares(owners), strict=True)
+        ]
+    finally:
+        gc.enable()
 
 
 class InProcess:
@@ -82,22 +86,25 @@ class InProcess:
             started = time.process_time()
             result = assign()
             seconds = time.process_time() - started
-        owners = self._owners(case, result)
-        del result
         if seconds < REPEAT_FOR:
             seconds = min(seconds, side_by_side({"": assign}, seconds=REPEAT_FOR, rounds=1)[""])
-        megabytes = peak_megabytes(assign) if memory else None
+        return Run(seconds, peak_megabytes(assign) if memory else None, self.settled(case, result))
+
+    def settled(self, case: Case, first_result: Any) -> list[int]:
+        owners = self._owners(case, first_result)
         for _ in range(MOST_ROUNDS - 1):
             if NOBODY in owners:
                 owners = self._owners(case, self._round(case, owners)())
-        return Run(seconds, megabytes, owners)
+        return owners
 
     def _round(self, case: Case, owners: list[int]) -> Callable[[], Any]:
         cluster, members = cluster_for(case), members_for(case, owners)
         return lambda: self._assignor().assign(cluster, members)
 
     def _owners(self, case: Case, result: Any) -> list[int]:
-        return case.owners_in({m: dict(map(tuple, a.assigned_partitions)) for m, a in result.items()})
+        return case.owners_in(
+            {m: dict(map(tuple, a.assigned_partitions)) for m, a in result.items()}
+        )
 
 
 class Aiokafka(InProcess):
@@ -119,18 +126,24 @@ class Aiokafka(InProcess):
         return case.owners_in({m: dict(a.assignment) for m, a in result.items()})
 
 
-def codec_seconds(case: Case) -> float:
-    """What kafka-python's leader spends on decoding the subscriptions and encoding the result."""
-    members = members_for(case, case.owners)
+def ours(case: Case, memory: bool) -> tuple[Run, float]:
+    """Our run, and the seconds that the leader spends on decoding its input and encoding it."""
+    cluster, members = cluster_for(case), members_for(case, case.owners)
     encoded = [member.metadata.encode() for member in members]
-    assignments = CooperativeStickyAssignor().assign(cluster_for(case), members)
-    del members
+
+    def assign() -> Any:
+        return CooperativeStickyAssignor().assign(cluster, members)
 
     def codec() -> object:
         decoded = [ConsumerProtocolSubscription.decode(data) for data in encoded]
-        return decoded, [assignment.encode() for assignment in assignments.values()]
+        return decoded, [assignment.encode() for assignment in result.values()]
 
-    return side_by_side({"": codec}, seconds=REPEAT_FOR, rounds=1)[""]
+    result = assign()
+    rounds = 3 if case.size.partitions < 50_000 else 1
+    times = side_by_side({"assign": assign, "codec": codec}, seconds=REPEAT_FOR, rounds=rounds)
+    megabytes = peak_megabytes(assign) if memory else None
+    owners = InProcess(CooperativeStickyAssignor).settled(case, result)
+    return Run(times["assign"], megabytes, owners), times["codec"]
 
 
 class Compiled:
@@ -179,7 +192,14 @@ def _as_text(case: Case) -> str:
     members, partitions, topics = case.size
     index = {topic: i for i, topic in enumerate(case.topics)}
     lines = [
-        [members, topics, partitions // topics, int(case.racks), int(REPEAT_FOR * 1e3), MOST_ROUNDS],
+        [
+            members,
+            topics,
+            partitions // topics,
+            int(case.racks),
+            int(REPEAT_FOR * 1e3),
+            MOST_ROUNDS,
+        ],
         *(sorted(map(index.__getitem__, member.topics)) for member in case.members),
         case.brokers,
         case.owners,

@@ -16,6 +16,7 @@ def sticky(group: Group, weights: Mapping[str, float] | None = None) -> Plan:
 
     The best balance is the least sum of count² / weight. `weights` are by member id, positive and
     finite, and 1 where missing. Every member is in the plan, with its partitions in order.
+    A list that does not change is the very one in `Member.owned`, so do not modify it.
     """
     capacities = [(weights or {}).get(member.id, 1.0) for member in group.members]
     pools = Pools(group, balanced_tiers(group, capacities))

@@ -7,7 +7,7 @@ from math import floor
 from typing import NamedTuple
 
 from assignors.group import Group
-from assignors.strategies.sticky.bitsets import Bitset, elements
+from assignors.strategies.sticky.bitsets import Bitset, bitset, elements, union
 from assignors.strategies.sticky.network import Network
 
 
@@ -28,18 +28,18 @@ def balanced_tiers(group: Group, weights: Sequence[float]) -> Iterator[Tier]:
     Try to share everything evenly. If subscriptions forbid it, the partitions that are left over
     mark out members that must get more than the rest, and each side is solved on its own.
     """
+    first: dict[frozenset[str], int] = {}
+    stand_ins = [first.setdefault(member.topics, i) for i, member in enumerate(group.members)]
     parts = [_readers(group)]
     while parts:
         if not (readers := parts.pop()):
             continue
         supply: dict[Bitset, int] = defaultdict(int)
-        everyone = 0
         for topic, audience in readers.items():
             supply[audience] += group.partitions[topic]
-            everyone |= audience
-        members = {member: weights[member] for member in elements(everyone)}
+        members = {member: weights[member] for member in elements(union(supply))}
         tier = Tier(readers, *_even_shares(sum(supply.values()), members))
-        if crowded := _crowded(supply, tier):
+        if crowded := _crowded(supply, tier, stand_ins):
             parts.append({t: them for t, them in readers.items() if not them & ~crowded})
             parts.append({t: rest for t, them in readers.items() if (rest := them & ~crowded)})
         else:
@@ -72,20 +72,28 @@ def _even_shares(total: int, weights: Mapping[int, float]) -> tuple[dict[int, in
     return {member: fewest[weight] for member, weight in weights.items()} if left else most, most
 
 
-def _crowded(supply: Mapping[Bitset, int], tier: Tier) -> Bitset:
+def _crowded(supply: Mapping[Bitset, int], tier: Tier, stand_ins: Sequence[int]) -> Bitset:
     """The members that subscriptions force above the even share; none if it can be reached."""
     if len(supply) == 1:
         return 0
-    network = Network([tier.fewest.get(member, 0) for member in range(max(tier.most) + 1)])
+    # Members that subscribe alike are interchangeable here, so one of them stands for all.
+    fewest, most = [0] * len(stand_ins), [0] * len(stand_ins)
+    for member, count in tier.most.items():
+        fewest[stand_ins[member]] += tier.fewest[member]
+        most[stand_ins[member]] += count
+    standing = bitset({stand_ins[member] for member in tier.most})
+    network = Network(fewest)
     # The narrowest audiences go first, which leaves the least to reroute.
-    for audience in sorted(supply, key=int.bit_count):
-        network.add_pool(supply[audience], audience, {})
+    audiences = sorted(supply, key=int.bit_count)
+    for audience in audiences:
+        network.add_pool(supply[audience], audience & standing, {})
+    network.find_tight_arcs()
     stuck = network.flood()
     if min(network.excess) >= 0:
-        for member, most in tier.most.items():
-            network.excess[member] -= most - tier.fewest[member]
+        for member in elements(standing):
+            network.excess[member] -= most[member] - fewest[member]
         stuck = network.flood()
-    return stuck & ((1 << network.members) - 1)
+    return union(audiences[pool] for pool in elements(stuck >> network.members))
 
 
 def _readers(group: Group) -> dict[str, Bitset]:

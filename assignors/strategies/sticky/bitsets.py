@@ -1,7 +1,9 @@
 """Sets of small numbers as the bits of an int, so that a union or an intersection is one step."""
 
 from collections.abc import Iterable
+from functools import reduce
 from itertools import compress, count
+from operator import or_
 from typing import TypeAlias
 
 Bitset: TypeAlias = int
@@ -14,6 +16,10 @@ def bitset(numbers: Iterable[int]) -> Bitset:
     for number in numbers:
         bits |= 1 << number
     return bits
+
+
+def union(sets: Iterable[Bitset]) -> Bitset:
+    return reduce(or_, sets, 0)
 
 
 def elements(bits: Bitset) -> list[int]:

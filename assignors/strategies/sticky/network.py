@@ -8,13 +8,26 @@ cheapest way to place what it has placed.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from assignors.strategies.sticky.bitsets import Bitset, bitset, elements
+from assignors.strategies.sticky.bitsets import Bitset, bitset, elements, union
 
 EVERY_NODE: Bitset = -1
 _UNLIMITED = 2**62
+
+
+class _Kind(NamedTuple):
+    """What the tightness of a node's arcs depends on. Even large networks have few kinds."""
+
+    way: int
+    """1 for a pool, whose arcs give partitions, and -1 for a member, whose arcs take them back."""
+    near: Bitset
+    price: int
+
+
+_NEW_MEMBER = _Kind(way=-1, near=EVERY_NODE, price=0)
 
 
 class Network:
@@ -28,17 +41,17 @@ class Network:
         """By pool and member, how many partitions the member came with."""
         self.gained: dict[int, dict[int, int]] = {}
         """By pool and member, how many more than that it has now. Never zero."""
+        self.tight = [0] * members
+        """By node, where it can send a partition without making the flow dearer than need be."""
 
         self._rack_cost = rack_cost
-        self._price = [0] * members
-        self._near = [EVERY_NODE] * members
+        self._nodes: dict[_Kind, Bitset] = defaultdict(int)
+        self._nodes[_NEW_MEMBER] = (1 << members) - 1
+        self._kind_of: list[_Kind] = []
         # The arcs that leave each node, of two kinds. Plain arcs carry partitions to and from a
         # member that did not own them, and owner's arcs take its own away or give them back.
         self._plain_arcs = [0] * members
         self._owners_arcs = [0] * members
-        # For each kind, the nodes whose price would make such an arc tight.
-        self._plain_fit: list[Bitset] = []
-        self._owners_fit: list[Bitset] = []
 
     def add_pool(
         self,
@@ -55,10 +68,10 @@ class Network:
         excess.append(size - sum(owned.values()))
         self.owned[pool] = owned
         self.gained[pool] = {}
-        self._price.append(price)
-        self._near.append(near)
+        self._nodes[_Kind(1, near, price)] |= bit
         self._plain_arcs.append(readers)
         owners_arcs.append(0)
+        self.tight.append(0)
         for member, count in owned.items():
             excess[member] += count
             owners_arcs[member] |= bit
@@ -67,14 +80,13 @@ class Network:
                 self.give(pool, member, -owned[member])
         return pool
 
-    def set_far(self, members: Bitset, pools: Bitset) -> None:
-        """Tell members what their pools' `near` already says."""
-        near = ~pools
-        for member in elements(members):
-            self._near[member] = near
+    def set_near(self, members: Bitset, pools: Bitset) -> None:
+        """Tell members, once, what the pools' `near` already says."""
+        self._nodes[_NEW_MEMBER] ^= members
+        self._nodes[_NEW_MEMBER._replace(near=pools)] |= members
 
     def give(self, pool: int, member: int, count: int) -> None:
-        """Move partitions from a pool to a member, or back if `count` is negative."""
+        """Move partitions from a pool to a member, or back if `count` is negative, on a tight arc."""
         self.excess[pool] -= count
         self.excess[member] += count
         gained = self.gained[pool]
@@ -82,35 +94,31 @@ class Network:
         if after := before + count:
             gained[member] = after
         if (before > 0) != (after > 0):
-            self._plain_arcs[member] ^= 1 << pool
+            self._plain_arcs[member] ^= (bit := 1 << pool)
+            self.tight[member] ^= bit
         if before < 0 or after < 0:
             if (before < 0) != (after < 0):
-                self._owners_arcs[pool] ^= 1 << member
+                self._owners_arcs[pool] ^= (bit := 1 << member)
+                self.tight[pool] ^= bit
             if -self.owned[pool][member] in (before, after):
-                self._owners_arcs[member] ^= 1 << pool
+                self._owners_arcs[member] ^= (bit := 1 << pool)
+                self.tight[member] ^= bit
 
     def held(self, pool: int, member: int) -> int:
         return self.owned[pool].get(member, 0) + self.gained[pool].get(member, 0)
 
-    def tight(self, node: int) -> Bitset:
-        """Where `node` can send a partition without making the flow dearer than it must be."""
-        return (
-            self._plain_arcs[node] & self._plain_fit[node]
-            | self._owners_arcs[node] & self._owners_fit[node]
-        )
-
     def settle(self) -> None:
         """Place every partition at the least cost. The quotas must allow it."""
+        self.find_tight_arcs()
         while stuck := self.flood():
             self._raise_prices(stuck)
+            self.find_tight_arcs()
 
     def flood(self) -> Bitset:
         """Send as much excess as possible along tight arcs, by Dinic's method.
 
         Returns the nodes that the remaining excess can reach: none if all of it was placed.
         """
-        if not self._plain_fit:
-            self._fit_prices()
         excess = self.excess
         sources = [node for node, count in enumerate(excess) if count > 0]
         short = bitset(node for node, count in enumerate(excess) if count < 0)
@@ -131,9 +139,7 @@ class Network:
         layers = [sources]
         unseen = ~sources
         while layers[-1] and short & unseen:
-            following = 0
-            for node in elements(layers[-1]):
-                following |= self.tight(node)
+            following = union(map(self.tight.__getitem__, elements(layers[-1])))
             layers.append(following & unseen)
             unseen &= ~following
         return [*layers, 0]
@@ -142,7 +148,7 @@ class Network:
         """A path down the layers to a node that is short, if any. Dead ends leave their layer."""
         path = [source]
         while path:
-            onward = self.tight(path[-1]) & layers[len(path)]
+            onward = self.tight[path[-1]] & layers[len(path)]
             if ends := onward & short:
                 path.append(ends.bit_length() - 1)
                 break
@@ -176,51 +182,54 @@ class Network:
 
         An arc's length is what it lacks of being tight, so all shortest paths become tight.
         """
-        price, priced = self._price, self._by_price()
+        priced = self._by_price()
+        unseen = union(priced.values())
+        raised: dict[_Kind, Bitset] = defaultdict(int)
         waiting: dict[int, Bitset] = defaultdict(int, {0: stuck})
-        unseen = (1 << len(price)) - 1
         while waiting and unseen:
             distance = min(waiting)
             nearest = waiting.pop(distance) & unseen
             unseen ^= nearest
             offers: dict[int, Bitset] = defaultdict(int)
-            for node in elements(nearest):
-                price[node] += distance
-                way = -1 if node < self.members else 1
-                for arcs, offer in (
-                    (self._plain_arcs[node] & unseen, price[node]),
-                    (self._owners_arcs[node] & unseen, price[node] - way),
-                ):
-                    if near := arcs & self._near[node]:
-                        offers[offer] |= near
-                    if near != arcs:
-                        offers[offer + way * self._rack_cost] |= arcs ^ near
+            for (way, near, price), nodes in self._by_kind(nearest):
+                price += distance
+                raised[_Kind(way, near, price)] |= nodes
+                tails = elements(nodes)
+                for arcs, offer in (self._plain_arcs, price), (self._owners_arcs, price - way):
+                    if heads := union(map(arcs.__getitem__, tails)) & unseen:
+                        offers[offer] |= heads & near
+                        offers[offer + way * self._rack_cost] |= heads & ~near
             for offer, heads in offers.items():
                 while heads:
-                    current = price[heads.bit_length() - 1]
-                    waiting[offer - current] |= heads & priced[current]
-                    heads &= ~priced[current]
-        for node in elements(unseen):
-            price[node] += distance
-        self._fit_prices()
+                    price = self._kind_of[heads.bit_length() - 1].price
+                    waiting[offer - price] |= heads & priced[price]
+                    heads &= ~priced[price]
+        for (way, near, price), nodes in self._by_kind(unseen):
+            raised[_Kind(way, near, price + distance)] |= nodes
+        self._nodes = raised
 
-    def _fit_prices(self) -> None:
+    def find_tight_arcs(self) -> None:
+        """Bring `tight` up to date with new pools or prices."""
         priced = self._by_price()
-        fits: dict[tuple[int, int, Bitset], tuple[Bitset, Bitset]] = {}
-        self._plain_fit, self._owners_fit = [], []
-        for node, (price, near) in enumerate(zip(self._price, self._near, strict=True)):
-            way = -1 if node < self.members else 1
-            if not (fit := fits.get((way, price, near))):
-                far_price = price + way * self._rack_cost
-                fit = fits[way, price, near] = (
-                    priced[price] & near | priced[far_price] & ~near,
-                    priced[price - way] & near | priced[far_price - way] & ~near,
-                )
-            self._plain_fit.append(fit[0])
-            self._owners_fit.append(fit[1])
+        tight, plain_arcs, owners_arcs = self.tight, self._plain_arcs, self._owners_arcs
+        self._kind_of = kind_of = [_NEW_MEMBER] * len(tight)
+        for kind, nodes in self._nodes.items():
+            way, near, price = kind
+            far_price = price + way * self._rack_cost
+            plain_fit = priced[price] & near | priced[far_price] & ~near
+            owners_fit = priced[price - way] & near | priced[far_price - way] & ~near
+            for node in elements(nodes):
+                kind_of[node] = kind
+                tight[node] = plain_arcs[node] & plain_fit | owners_arcs[node] & owners_fit
+
+    def _by_kind(self, nodes: Bitset) -> Iterator[tuple[_Kind, Bitset]]:
+        while nodes:
+            kind = self._kind_of[nodes.bit_length() - 1]
+            yield kind, (alike := nodes & self._nodes[kind])
+            nodes ^= alike
 
     def _by_price(self) -> dict[int, Bitset]:
         priced: dict[int, Bitset] = defaultdict(int)
-        for node, price in enumerate(self._price):
-            priced[price] |= 1 << node
+        for kind, nodes in self._nodes.items():
+            priced[kind.price] |= nodes
         return priced

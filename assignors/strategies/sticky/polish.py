@@ -29,18 +29,12 @@ class _Search:
         self._has: dict[int, list[int]] = {}
         """By pool and member, how much of the pool's topic the member has. Blanks are absent."""
         for topic in pools.topics:
-            has = [0] * network.members
-            for pool in topic.pools:
-                self._has[pool] = has
-                for counts in network.owned[pool], network.gained[pool]:
-                    for member, count in counts.items():
-                        has[member] += count
+            self._has |= dict.fromkeys(topic.pools, pools.counts(topic))
 
     def run(self) -> None:
-        nodes = len(self._network.excess)
-        cost = [0] * nodes
+        cost = [0] * len(self._network.excess)
         came_from: dict[int, tuple[int, int]] = {}
-        waiting = dict.fromkeys(range(nodes))
+        waiting = dict.fromkeys(range(self._network.members))  # Only their arcs are negative.
         work = WORK
         while waiting and work > 0:
             del waiting[tail := next(iter(waiting))]
@@ -51,6 +45,7 @@ class _Search:
                     ring = [(tail, member, head)]
                     while (node := ring[-1][0]) != head and node in came_from:
                         ring.append((*came_from[node], node))
+                    work -= len(ring) // 2
                     if node == head:
                         waiting |= dict.fromkeys(self._trade(ring))
                         came_from.clear()
@@ -62,7 +57,7 @@ class _Search:
     def _arcs(self, node: int) -> list[tuple[int, int, int]]:
         """Each tight arc from `node`: where it leads, the member that it affects, and its cost."""
         tight, has = self._network.tight, self._has
-        heads = elements(tight(node))
+        heads = elements(tight[node])
         if node < self._network.members:
             return [(pool, node, -has[pool][node] if pool in has else 0) for pool in heads]
         if node not in has:
@@ -72,7 +67,7 @@ class _Search:
         # Swapping two partitions of one topic, from different racks, leaves its spread as it is.
         for sibling in self._siblings[node]:
             if sibling != node:
-                swaps = (m for m in heads if counts[m] and tight(m) >> sibling & 1)
+                swaps = (m for m in heads if counts[m] and tight[m] >> sibling & 1)
                 if (member := next(swaps, None)) is not None:
                     arcs.append((sibling, member, 0))
         return arcs

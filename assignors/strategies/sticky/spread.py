@@ -4,23 +4,21 @@ Once prices are final, every flow along tight arcs is as good as any other on go
 nothing here can spoil those, however it chooses.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from heapq import heapify, heappop, heapreplace
 
 from assignors.strategies.sticky.bitsets import Bitset, bitset, elements
-from assignors.strategies.sticky.network import Network
-from assignors.strategies.sticky.pools import Pools, Topic
+from assignors.strategies.sticky.pools import Pools
+
+_ASKED_PER_PARTITION = 4
+_GOLDEN_RATIO = 0.618034  # Its multiples, modulo 1, lie as evenly as any.
 
 
 def spread(pools: Pools) -> None:
     """Undo the flow's free choices, and choose again. Whatever then does not fit is rerouted."""
-    network = pools.network
-    shed, takers = _undo(pools)
-    _shed(pools, shed, takers)
-    short = bitset(member for member in range(network.members) if network.excess[member] < 0)
-    for topic in pools.topics:
-        short = _deal(network, topic, short)
-    network.flood()
+    _shed(pools, *_undo(pools))
+    _deal(pools)
+    pools.network.flood()
 
 
 def _undo(pools: Pools) -> tuple[dict[int, int], Bitset]:
@@ -29,7 +27,7 @@ def _undo(pools: Pools) -> tuple[dict[int, int], Bitset]:
     shed: dict[int, int] = defaultdict(int)
     takers = set()
     for pool in pools.topic_of:
-        tight = network.tight(pool)
+        tight = network.tight[pool]
         for member, count in [*network.gained[pool].items()]:
             if count > 0:
                 takers.add(member)
@@ -44,71 +42,85 @@ def _undo(pools: Pools) -> tuple[dict[int, int], Bitset]:
 def _shed(pools: Pools, shed: dict[int, int], takers: Bitset) -> None:
     """Each member gives up the topics of which it has most, compared with those who take them."""
     network, topic_of = pools.network, pools.topic_of
-    outlets = {pool: (network.tight(pool) & takers).bit_count() for pool in topic_of}
+    outlets = {pool: (network.tight[pool] & takers).bit_count() for pool in topic_of}
     wanted = bitset(pool for pool, count in outlets.items() if count)
 
+    names = {pool: topic.name for pool, topic in topic_of.items()}
+    even = {pool: topic.size / topic.readers.bit_count() for pool, topic in topic_of.items()}
+
     def fair_count(pool: int) -> float:
-        topic = topic_of[pool]
-        loose = sum(network.excess[sibling] for sibling in topic.pools)
-        return max(topic.size / topic.readers.bit_count(), (loose + 1) / outlets[pool])
+        """What a taker can expect to have, if one more partition comes loose."""
+        return max(even[pool], (network.excess[pool] + 1) / outlets[pool])
 
     fair = {pool: fair_count(pool) for pool in elements(wanted)}
     for member, left in shed.items():
+        owned = pools.group.members[member].owned
         choices = [
-            (fair[pool] - len(topic_of[pool].owners[member]), pool, 0)
-            for pool in elements(network.tight(member) & wanted)
+            (fair[pool] - len(owned[names[pool]]), pool, 0)
+            for pool in elements(network.tight[member] & wanted)
         ]
         heapify(choices)
-        gone: dict[str, int] = defaultdict(int)
+        gone: dict[str, int] = {}
         while left and choices:
             level, pool, gone_then = choices[0]
-            topic = topic_of[pool]
-            if gone_then != gone[topic.name]:
-                heapreplace(choices, (level + gone[topic.name] - gone_then, pool, gone[topic.name]))
+            if (gone_now := gone.get(names[pool], 0)) > gone_then:
+                heapreplace(choices, (level + gone_now - gone_then, pool, gone_now))
                 continue
             held = network.held(pool, member)
             count = min(held, left // len(choices) or 1)
             network.give(pool, member, -count)
             left -= count
-            gone[topic.name] += count
-            for sibling in topic.pools:
-                if sibling in fair:
-                    fair[sibling] = fair_count(sibling)
+            gone[names[pool]] = gone_now + count
+            fair[pool] = fair_count(pool)
             if count == held:
                 heappop(choices)
 
 
-def _deal(network: Network, topic: Topic, short: Bitset) -> Bitset:
-    """Give a topic's loose partitions to those who have least of it, and then who lack most.
-
-    Returns the members that are still short.
-    """
-    excess = network.excess
-    if not any(excess[pool] for pool in topic.pools):
-        return short
-    has = [0] * network.members
-    for member, numbers in topic.owners.items():
-        has[member] = len(numbers)
-    for pool in topic.pools:
-        for member, count in network.gained[pool].items():
-            has[member] += count
-    for pool in topic.pools:
-        if not (left := excess[pool]):
-            continue
-        gained = network.gained[pool]
-        takers = elements(network.tight(pool) & short & ~bitset(gained))
-        takers.sort(key=excess.__getitem__)
-        takers.sort(key=has.__getitem__)
-        choices = [(has[member], excess[member], member) for member in takers[:left]]
+def _deal(pools: Pools) -> None:
+    """Give loose partitions to those who have least of the topic, less what they need per pool."""
+    network, excess = pools.network, pools.network.excess
+    short = bitset(member for member in range(network.members) if excess[member] < 0)
+    # Members that the prices have made to give up their own are left to the rerouting.
+    open_to = {
+        pool: network.tight[pool] & short & ~bitset(network.gained[pool])
+        for pool in pools.topic_of
+        if excess[pool]
+    }
+    chances = [0] * network.members
+    for members, count in Counter(open_to.values()).items():
+        for member in elements(members):
+            chances[member] += count
+    counts_of: dict[str, list[int]] = {}
+    for turn, pool in enumerate(sorted(open_to, key=lambda pool: open_to[pool].bit_count())):
+        left, topic, takers = excess[pool], pools.topic_of[pool], open_to[pool] & short
+        has = counts_of.get(topic.name) or pools.counts(topic)
+        if len(topic.pools) > 1:
+            # Many racks cut a topic into many small pools, too many for each to ask everybody.
+            counts_of[topic.name] = has
+            takers = _sample(takers, _ASKED_PER_PARTITION * (left + 1), turn)
+        choices = []
+        for member in elements(takers):
+            choices.append((has[member] + excess[member] / chances[member], member))
+            chances[member] -= 1
+        heapify(choices)
         while left and choices:
-            member = choices[0][2]
-            count = min(-excess[member], left // len(choices) or 1)
-            network.give(pool, member, count)
-            left -= count
-            has[member] += count
-            if excess[member]:
-                heapreplace(choices, (has[member], excess[member], member))
+            level, member = choices[0]
+            count = left // len(choices) or 1
+            if count < -excess[member]:
+                heapreplace(choices, (level + count, member))
             else:
+                count = -excess[member]
                 heappop(choices)
                 short ^= 1 << member
-    return short
+            network.give(pool, member, count)
+            has[member] += count
+            left -= count
+
+
+def _sample(members: Bitset, about: int, turn: int) -> Bitset:
+    """A run of about so many of the members, in a place that differs from turn to turn."""
+    if (count := members.bit_count()) <= about:
+        return members
+    length = members.bit_length()
+    window = (1 << length * about // count) - 1 << int(turn * _GOLDEN_RATIO * length) % length
+    return members & (window | window >> length) or members

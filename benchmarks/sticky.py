@@ -1,0 +1,195 @@
+"""`CooperativeStickyAssignor` beside kafka-python, aiokafka, Java's client and franz-go.
+
+Needs Java, Maven and Go. Without `--full` it runs one change, on the smaller sizes.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.coordinator.assignors import cooperative_sticky
+
+from benchmarks.harness import duration, print_table, ratio
+from benchmarks.sticky_peers import contenders
+from benchmarks.sticky_peers.cases import CHANGES, NOBODY, SUBSCRIPTIONS, Case, Quality, Size
+
+SIZES = [
+    Size(10, 60, 6),
+    Size(100, 1_000, 20),
+    Size(500, 10_000, 50),
+    Size(1_000, 100_000, 200),
+    Size(2_000, 1_000_000, 200),
+]
+PEERS = ("kafka-python", "aiokafka", "Java", "franz-go")
+MEMORY_CASE = "random half, a tenth join, racks"
+
+Row = dict[str, Any]
+"""The codec's `floor`, and by contender its `Run` and `Quality`, or the `limit` that it missed."""
+Results = dict[str, dict[str, Row]]
+"""By size and case."""
+
+
+def label(case: Case) -> str:
+    return f"{case.subscriptions}, {case.change}" + ", racks" * case.racks
+
+
+def limit_for(peer: str, size: Size, ours: float) -> float:
+    """Seconds for a first round: short, but long enough to decide each target."""
+    if peer == "kafka-python" and size == SIZES[2]:
+        return max(2, round(210 * ours, 1))
+    return max(2, round(3 * ours, 1))
+
+
+def measure(case: Case, peers: dict[str, Any], smaller: Row | None) -> Row:
+    def entry(run: contenders.Run) -> dict[str, Any]:
+        quality = None if NOBODY in run.owners else case.quality(run.owners)
+        return {"seconds": run.seconds, "megabytes": run.megabytes, "quality": quality}
+
+    memory = label(case) == MEMORY_CASE
+    run, floor = contenders.ours(case, memory)
+    row: Row = {"floor": floor, "ours": entry(run)}
+    for name, peer in peers.items():
+        if smaller is None or "seconds" in smaller.get(name, ()):
+            limit = limit_for(name, case.size, run.seconds)
+            try:
+                row[name] = entry(peer.run(case, limit, memory))
+            except contenders.TooSlowError:
+                row[name] = {"limit": limit}
+    return row
+
+
+def time_cell(row: Row, name: str) -> str:
+    if name not in row:
+        return "skipped"
+    if "limit" in row[name]:
+        return f"> {row[name]['limit']:g} s"
+    return duration(row[name]["seconds"])
+
+
+def lead(row: Row, *names: str) -> tuple[float, bool] | None:
+    """How many times faster we are than the fastest of these, and whether that is only a bound."""
+    times = [(r.get("seconds") or r["limit"], "limit" in r) for n in names if (r := row.get(n))]
+    return (min(times)[0] / row["ours"]["seconds"], min(times)[1]) if times else None
+
+
+def lead_cell(found: tuple[float, bool] | None) -> str:
+    return "" if found is None else "> " * found[1] + ratio(found[0])
+
+
+def quality_cell(row: Row, name: str) -> str:
+    if "quality" not in row.get(name, ()):
+        return ""
+    if row[name]["quality"] is None:
+        return "unsettled"
+    ours, theirs = Quality(*row["ours"]["quality"]), Quality(*row[name]["quality"])
+    if name == "ours":
+        return " / ".join(f"{figure:,}" for figure in ours)
+    gaps = [f"{b - a:+,}" if a != b else "=" for a, b in zip(ours[:3], theirs[:3], strict=True)]
+    return " / ".join([*gaps, ratio(theirs.topic_squares / ours.topic_squares)])
+
+
+def print_size(size: str, rows: dict[str, Row]) -> None:
+    names = [name for name in ("ours", *PEERS) if any(name in row for row in rows.values())]
+    print_table(
+        f"Time: {size}",
+        ["case", *names, "codec", "kafka-python / ours", "compiled / ours", "codec / ours"],
+        (
+            [
+                case,
+                *(time_cell(row, name) for name in names),
+                duration(row["floor"]),
+                lead_cell(lead(row, "kafka-python")),
+                lead_cell(lead(row, "Java", "franz-go")),
+                ratio(row["floor"] / row["ours"]["seconds"]),
+            ]
+            for case, row in rows.items()
+        ),
+    )
+    print_table(
+        f"Balance / cross-rack / moves / topic spread: {size}",
+        ["case", *names],
+        ([case, *(quality_cell(row, name) for name in names)] for case, row in rows.items()),
+    )
+
+
+def memory_rows(results: Results) -> Iterator[list[str]]:
+    for size, rows in results.items():
+        used = [rows[MEMORY_CASE].get(name, {}).get("megabytes") for name in ("ours", *PEERS)]
+        yield [size, *("" if mb is None else f"{mb:,.{2 if mb < 10 else 0}f} MB" for mb in used)]
+
+
+def target_rows(results: Results) -> Iterator[list[str]]:
+    def summary(
+        name: str,
+        target: float,
+        sizes: Iterable[Size],
+        figure: Callable[[Row], tuple[float, bool] | None],
+        wanted: Callable[[str], bool] = lambda case: True,
+    ) -> Iterator[list[str]]:
+        for size in map(str, sizes):
+            rows = results.get(size, {})
+            found = sorted(f for case, row in rows.items() if wanted(case) and (f := figure(row)))
+            if found:
+                met = f"{sum(value >= target for value, _ in found)} of {len(found)}"
+                figures = found[0], found[len(found) // 2]
+                yield [name, size, f"{target}x", met, *map(lead_cell, figures)]
+
+    def kafka_python(row: Row) -> tuple[float, bool] | None:
+        return lead(row, "kafka-python")
+
+    yield from summary("kafka-python / ours", 1, SIZES[:2], kafka_python)
+    yield from summary("kafka-python / ours", 200, SIZES[2:3], kafka_python)
+    yield from summary("kafka-python / ours", 1, SIZES[3:], kafka_python)
+    yield from summary(
+        "compiled / ours, subscriptions differ and a tenth join",
+        2,
+        SIZES[3:4],
+        lambda row: lead(row, "Java", "franz-go"),
+        lambda case: "a tenth join" in case and "all alike" not in case,
+    )
+    yield from summary(
+        "codec / ours", 1, SIZES[2:], lambda row: (row["floor"] / row["ours"]["seconds"], False)
+    )
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true", help="every size and change")
+    parser.add_argument("--resume", type=Path, metavar="FILE", help="keep finished sizes here")
+    options = parser.parse_args(arguments)
+    sizes, changes = (SIZES, CHANGES) if options.full else (SIZES[:3], ("a tenth join",))
+    kinds = SUBSCRIPTIONS if options.full else ("all alike", "random half")
+    saved = options.resume and options.resume.exists()
+    results: Results = json.loads(options.resume.read_text()) if saved else {}
+
+    warm_up = [Case(SIZES[1], kind, "a tenth join", True, seed=0) for kind in SUBSCRIPTIONS[::2]]
+    with (
+        closing(contenders.Compiled(contenders.java, warm_up)) as java,
+        closing(contenders.Compiled(contenders.franz_go, [])) as franz_go,
+    ):
+        kafka_python = contenders.InProcess(cooperative_sticky.CooperativeStickyAssignor)
+        aiokafka = contenders.Aiokafka(StickyPartitionAssignor)
+        peers = dict(zip(PEERS, (kafka_python, aiokafka, java, franz_go), strict=True))
+        smaller: dict[str, Row] = {}
+        for size in sizes:
+            if str(size) not in results:
+                cases = (Case(size, *rest) for rest in product(kinds, changes, (False, True)))
+                results[str(size)] = {
+                    label(case): measure(case, peers, smaller.get(label(case))) for case in cases
+                }
+                if options.resume:
+                    options.resume.write_text(json.dumps(results))
+            smaller = results[str(size)]
+            print_size(str(size), smaller)
+    print_table(f"Memory: {MEMORY_CASE}", ["size", "ours", *PEERS], memory_rows(results))
+    header = ["ratio", "size", "target", "cases that meet it", "worst", "median"]
+    print_table("Targets", header, target_rows(results))
+
+
+if __name__ == "__main__":
+    main()
