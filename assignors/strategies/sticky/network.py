@@ -86,7 +86,7 @@ class Network:
         self._nodes[_NEW_MEMBER._replace(near=pools)] |= members
 
     def give(self, pool: int, member: int, count: int) -> None:
-        """Move partitions from a pool to a member, or back if `count` is negative, on a tight arc."""
+        """Move partitions along a tight arc: from pool to member, or back for a negative count."""
         self.excess[pool] -= count
         self.excess[member] += count
         gained = self.gained[pool]

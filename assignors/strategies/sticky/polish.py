@@ -24,7 +24,7 @@ def polish(pools: Pools) -> None:
 
 class _Search:
     def __init__(self, pools: Pools) -> None:
-        self._network = network = pools.network
+        self._network = pools.network
         self._siblings = {pool: [*topic.pools] for pool, topic in pools.topic_of.items()}
         self._has: dict[int, list[int]] = {}
         """By pool and member, how much of the pool's topic the member has. Blanks are absent."""

@@ -107,7 +107,7 @@ class Pools:
             for pool, numbers in topic.pools.items():
                 if not (gained := self.network.gained[pool]):
                     continue
-                loose = []
+                loose: list[int] = []
                 if sum(gained.values()):
                     taken = taken or set(chain.from_iterable(topic.owners.values()))
                     loose += filterfalse(taken.__contains__, numbers)
