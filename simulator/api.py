@@ -8,12 +8,14 @@ from typing import Any, TypeAlias
 
 from simulator import plugins
 from simulator.engine.calls import Calls
-from simulator.engine.choices import Choices
+from simulator.engine.choices import Choices, InOrderOfId
 from simulator.engine.group import Load
 from simulator.engine.simulation import simulate
 from simulator.result import Result, assess
+from simulator.rules.qualities import Twin
 from simulator.scenario import Scenario, build_scenario, load_scenario
 from simulator.scenario.resolved import Member, Producer
+from simulator.trace import Trace
 from simulator.watchdog import watchdog
 
 ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
@@ -31,6 +33,7 @@ def run(
     optimum: bool = True,
     time_limit: float | None = TIME_LIMIT_S,
     choices: Choices | None = None,
+    calls: Calls | None = None,
 ) -> Result:
     """Replay a scenario and judge it. Bad input raises `InputError`.
 
@@ -43,6 +46,7 @@ def run(
         optimum: Whether to compare the assignments with the best possible, which takes time.
         time_limit: Seconds after which one call into a plug-in counts as hanging.
         choices: Pins what Kafka leaves open, such as member ids.
+        calls: Every call into a plug-in goes through this, so a subclass can observe them.
     """
     if isinstance(scenario, Mapping):
         scenario = build_scenario(scenario)
@@ -66,11 +70,18 @@ def run(
         named = producer.settings.partitioner
         return (chosen_partitioner or plugins.partitioner_named(named)).build()
 
-    calls = Calls()
-    with _seeded(seed), watchdog(calls, time_limit):
-        trace = simulate(scenario, assignors, partitioners, choices or Choices(seed), calls)
+    def play(choices: Choices) -> Trace:
+        door = calls or Calls()
+        with _seeded(seed), watchdog(door, time_limit):
+            return simulate(scenario, assignors, partitioners, choices, door)
+
+    trace = play(choices or Choices(seed))
+    twin = None
+    if "order-independent" in scenario.expect.require:
+        reordered = InOrderOfId(seed)
+        twin = Twin(play(reordered), reordered.drawn)
     label = ", ".join(factory.label for factory in chosen) or None
-    return assess(scenario, trace, seed, label, optimum=optimum)
+    return assess(scenario, trace, seed, label, twin, optimum=optimum)
 
 
 def _factory(plugin: PluginLike, load: Callable[[str], plugins.Factory]) -> plugins.Factory:

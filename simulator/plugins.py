@@ -69,10 +69,14 @@ class Factory:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     positional: tuple[Any, ...] = ()
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that its constructor takes, after those given by position."""
+        return _parameters(self.target)[len(self.positional) :]
+
     def build(self, **offered: Any) -> Any:
         """A fresh object. It gets those of `offered` that its constructor names and lacks."""
-        wanted = _parameters(self.target)[len(self.positional) :]
-        extra = {key: offered[key] for key in wanted if offered.get(key) is not None}
+        extra = {key: offered[key] for key in self.parameters if offered.get(key) is not None}
         return self.target(*self.positional, **(extra | dict(self.arguments)))
 
     __call__ = build
@@ -124,7 +128,7 @@ def check_named(entry: Named, kind: Kind) -> None:
         )
     _address(entry.name, kind)
     if entry.arguments or kind == "partitioner":
-        _try_out(_named(entry, kind), kind)
+        try_out(_named(entry, kind), kind)
 
 
 def _named(entry: Named, kind: Kind) -> Factory:
@@ -154,7 +158,7 @@ def _load(spec: str, kind: Kind | None) -> Factory:
     positional, arguments = _parse_arguments(call)
     found = factory_of(_import(name if _names_code(name) else _address(name, kind)))
     factory = Factory(spec, found.target, arguments, positional)
-    _try_out(factory, kind)
+    try_out(factory, kind)
     return factory
 
 
@@ -229,7 +233,8 @@ def _search_also(folder: Path) -> None:
         sys.path.append(str(folder))
 
 
-def _try_out(factory: Factory, kind: Kind | None) -> None:
+def try_out(factory: Factory, kind: Kind | None) -> None:
+    """Refuse a factory that cannot build an object of this kind."""
     try:
         built = factory.build()
     except (Exception, SystemExit) as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from simulator.evidence.account import Account
 from simulator.metrics import GroupMetrics, measure
-from simulator.rules import Finding, judge
+from simulator.rules import Finding, judge, qualities
 from simulator.scenario.resolved import Scenario
 from simulator.trace import Trace, by_topic
 
@@ -48,7 +48,13 @@ def _plain(finding: Finding) -> dict[str, Any]:
 
 
 def assess(
-    scenario: Scenario, trace: Trace, seed: int, assignor: str | None, *, optimum: bool
+    scenario: Scenario,
+    trace: Trace,
+    seed: int,
+    assignor: str | None,
+    twin: qualities.Twin | None = None,
+    *,
+    optimum: bool,
 ) -> Result:
     """Judge and measure a trace."""
     findings: list[Finding] = []
@@ -56,6 +62,7 @@ def assess(
     for name, events in trace.by_group().items():
         account = Account(trace, name, events)
         findings += judge(name, events, account)
+        findings += qualities.check(name, events, scenario.expect.require, twin)
         groups[name] = measure(events, account, trace.end_ms, optimum=optimum)
     findings.sort(key=lambda finding: finding.at_ms)
     forbidden = scenario.expect.forbid

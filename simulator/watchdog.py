@@ -2,13 +2,31 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import monotonic
+from time import monotonic, thread_time
+from typing import Any, TypeVar
 
 from simulator.engine.calls import Calls, Overdue
 
+T = TypeVar("T")
+
 _LOOKS = 5
+
+
+class TimedCalls(Calls):
+    """Also keeps the processor time of the slowest call of each name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.slowest: defaultdict[str, float] = defaultdict(float)
+
+    def run(self, call: str, function: Callable[..., T], *arguments: Any) -> T:
+        started = thread_time()
+        result = super().run(call, function, *arguments)
+        self.slowest[call] = max(self.slowest[call], thread_time() - started)
+        return result
 
 
 @contextmanager

@@ -42,3 +42,15 @@ class Choices:
         """A source of one-way network delays between this member and its coordinator."""
         draw = self.stream(group).random
         return (lambda: 1 + int(draw() * most_ms)) if most_ms else (lambda: 0)
+
+
+class InOrderOfId(Choices):
+    """The same draws, but the leader gets the members sorted. `drawn` keeps what it replaces."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        self.drawn: dict[tuple[str, int], Sequence[str]] = {}
+
+    def order(self, group: str, generation: int, member_ids: Sequence[str]) -> Sequence[str]:
+        self.drawn[group, generation] = super().order(group, generation, member_ids)
+        return sorted(member_ids)

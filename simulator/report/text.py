@@ -25,7 +25,7 @@ def render(result: Result, *, full: bool = False) -> Iterator[Line]:
     """Users' text is not escaped here: do that for the place where it is shown."""
     under = f" under {result.assignor}" if result.assignor else ""
     yield Line(f"{result.scenario.name}{under}, seed {result.seed}", "strong")
-    yield from _wrapped(result.scenario.description)
+    yield from wrapped(result.scenario.description)
     yield Line()
     yield from _timeline(result, full)
     for name, metrics in result.groups.items():
@@ -133,13 +133,13 @@ def _findings(
             note = ", which the scenario forbids" if finding.hazard and kind != "hazard" else ""
             yield Line()
             yield Line(f"{kind}: {finding.rule}{where} at {clock_time(finding.at_ms)}{note}", tone)
-            yield from _wrapped(finding.message, "  ")
+            yield from wrapped(finding.message, "  ")
     for rule, count in seen.items():
         if count > FINDINGS_SHOWN and not full:
             yield Line()
             yield Line(f"and {count - FINDINGS_SHOWN:,} more of {rule}; --full shows all", "faint")
 
 
-def _wrapped(text: str, indent: str = "") -> Iterator[Line]:
+def wrapped(text: str, indent: str = "") -> Iterator[Line]:
     lines = wrap(text, _WIDTH - len(indent), break_on_hyphens=False, break_long_words=False)
     return (Line(indent + line) for line in lines)

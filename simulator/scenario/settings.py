@@ -149,6 +149,7 @@ class Cluster(Section):
 
 
 Hazard: TypeAlias = Literal["overlap", "unread", "refused", "order", "loss", "duplicate"]
+Quality: TypeAlias = Literal["balanced", "sticky", "copartitioned", "order-independent"]
 
 
 class Expect(Section):
@@ -156,3 +157,5 @@ class Expect(Section):
 
     forbid: Annotated[tuple[Hazard, ...], one_or_many(Hazard)] = ()
     """Hazards that fail the run."""
+    require: Annotated[tuple[Quality, ...], one_or_many(Quality)] = ()
+    """Qualities that the assignor must show, as under `groupsim check --require`."""

@@ -1,0 +1,141 @@
+"""`groupsim check`."""
+
+import os
+import secrets
+import shlex
+import sys
+from contextlib import redirect_stdout
+from math import inf
+from typing import get_args
+
+import click
+
+from simulator import plugins
+from simulator.cli.output import note, print_json, progress, write_file
+from simulator.cli.run import print_lines
+from simulator.errors import InputError
+from simulator.explore.assignor import AssignorSubject
+from simulator.explore.partitioner import PartitionerSubject
+from simulator.explore.report import Report
+from simulator.explore.sandbox import OwnProcess
+from simulator.explore.search import TIME_LIMIT_S, Budget, search
+from simulator.explore.subject import Subject
+from simulator.report.text import Line
+from simulator.scenario import dump_scenario
+from simulator.scenario.durations import parse_duration
+from simulator.scenario.settings import Quality
+
+_DEFAULT_S = 15.0
+_PARTITIONER_CASES = 2_000
+
+
+def _seconds(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        return parse_duration(f"{text}s" if text.replace(".", "").isdecimal() else text) / 1_000
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.command("check")
+@click.argument("plugin", metavar="A")
+@click.option(
+    "--require",
+    multiple=True,
+    type=click.Choice(get_args(Quality), case_sensitive=False),
+    help="Make a quality a rule. May be repeated.",
+)
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="By default, a new one.")
+@click.option(
+    "--budget",
+    callback=_seconds,
+    metavar="TIME",
+    help=f"How long to explore, such as 90s or 30m.  [default: {_DEFAULT_S:g}s]",
+)
+@click.option("--cases", type=click.IntRange(min=1), metavar="N", help="Or how many histories.")
+@click.option("--first", is_flag=True, help="Stop exploring at the first finding.")
+@click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="By default, one a core.")
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0.01, 86_400),
+    default=TIME_LIMIT_S,
+    show_default=True,
+    metavar="SECONDS",
+    help="When one call counts as hanging.",
+)
+@click.option("--partitioner", is_flag=True, help="Read a built-in name as a partitioner's.")
+@click.option("--save", metavar="FILE", help="Write the first finding as a scenario.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.pass_context
+def command(
+    ctx: click.Context,
+    plugin: str,
+    require: tuple[str, ...],
+    seed: int | None,
+    budget: float | None,
+    cases: int | None,
+    first: bool,
+    jobs: int | None,
+    time_limit: float,
+    partitioner: bool,
+    save: str | None,
+    as_json: bool,
+) -> None:
+    """Search for a scenario that breaks an assignor, or keys that break a partitioner.
+
+    A is a built-in name, kafka-python:NAME, package.module:Class or file.py:Class. Constructor
+    arguments follow in brackets: 'file.py:Class(slots=3)'.
+    """
+    subject = _subject(plugin, require, partitioner)
+    if subject.kind == "partitioner":
+        if require or save:
+            raise InputError(f"--require and --save are for assignors; {plugin} is a partitioner")
+        cases = cases or (_PARTITIONER_CASES if budget is None else None)
+    if budget is None:
+        budget = inf if cases else _DEFAULT_S
+    seed = secrets.randbelow(1_000_000) if seed is None else seed
+    if not as_json:
+        print_lines([Line(f"checking {plugin}, seed {seed}", "strong")])
+
+    with progress("exploring", total=1) as advance:
+        shown = 0.0
+
+        def show(share: float) -> None:
+            nonlocal shown
+            advance(share - shown)
+            shown = share
+
+        report = search(
+            subject,
+            [OwnProcess(subject) for _ in range(jobs or _cores())],
+            seed,
+            Budget(budget, cases or inf, first),
+            time_limit=time_limit,
+            on_progress=show,
+        )
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print_lines(report.lines())
+    if save and not report.ok:
+        _save(report, save)
+    ctx.exit(0 if report.ok else 1)
+
+
+def _subject(plugin: str, require: tuple[str, ...], partitioner: bool) -> Subject:
+    with redirect_stdout(sys.stderr):
+        factory = (plugins.load_partitioner if partitioner else plugins.load_plugin)(plugin)
+        kind = plugins.kind_of(factory.build())
+    return PartitionerSubject(plugin) if kind == "partitioner" else AssignorSubject(plugin, require)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _save(report: Report, path: str) -> None:
+    found = report.violations[0]
+    replay = shlex.join(["groupsim", "run", path, "--assignor", report.label])
+    write_file(path, dump_scenario(found.scenario, f"{found.rule}: {found.message}\n{replay}"))
+    note(f"saved; replay it with: {replay}")

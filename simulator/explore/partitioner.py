@@ -1,0 +1,215 @@
+"""A partitioner as the subject of a search.
+
+It may refuse a record with `ValueError`, as kafka-python's interface says. Whatever it places
+must be in range, and a key must go to one partition: every time, in every producer, and whether or
+not partitions have leaders.
+"""
+
+import builtins
+import json
+import random
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from unittest.mock import patch
+
+from hypothesis import strategies as st
+from kafka.cluster import ClusterMetadata
+
+from simulator.engine.calls import CallFailed, Calls
+from simulator.engine.metadata import Snapshot
+from simulator.errors import InputError, quote
+from simulator.explore.shared_state import SharedState
+from simulator.explore.subject import Case, Flaw, Grade, failure_kind
+from simulator.plugins import Factory, load_partitioner
+from simulator.scenario.resolved import Topic
+from simulator.watchdog import TimedCalls, watchdog
+
+_TOPIC = "orders"
+_BROKERS = 3
+_COUNTS = (1, 2, 3, 4, 6, 7, 12, 16, 31, 64, 100)
+_KEYS = st.one_of(
+    st.builds("{}{}".format, st.sampled_from(("", "order-", "é😀", "k" * 99)), st.integers(0, 99)),
+    st.sampled_from(("", "-1", str(2**31), str(2**64), "a b", None)),
+)
+_SKEW_KEYS = 12_000
+_SKEW_PARTITIONS = 12
+_EVEN = 1.25
+_BUILTIN_HASH = hash
+
+
+class _Broken(Exception):
+    def __init__(self, flaw: Flaw) -> None:
+        self.flaw = flaw
+
+
+@dataclass
+class PartitionerSubject:
+    source: str | Factory
+    kind: str = "partitioner"
+    label: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.label = self.source.label if isinstance(self.source, Factory) else self.source
+
+    @cached_property
+    def factory(self) -> Factory:
+        return load_partitioner(self.source) if isinstance(self.source, str) else self.source
+
+    @cached_property
+    def shared_state(self) -> SharedState:
+        return SharedState(type(self.factory.build()))
+
+    def cases(self) -> st.SearchStrategy[Case]:
+        keys = st.lists(_KEYS, min_size=1, max_size=8)
+        return st.fixed_dictionaries({"partitions": st.sampled_from(_COUNTS), "keys": keys})
+
+    def judge(self, case: Case, calls: Calls, time_limit: float) -> list[Flaw]:
+        count, keys, state = case["partitions"], case["keys"], self.shared_state
+        try:
+            with watchdog(calls, time_limit):
+                producer = _Producer(self.factory, calls, count, process=1)
+                usual = producer.send(keys)
+                _compare("stable-key", keys, usual, producer.send(keys), "when it is sent again")
+                state.restore()
+                other = _Producer(self.factory, calls, count, process=2).send(keys[::-1])
+                _compare("stable-key", keys, usual, other[::-1], "in another producer process")
+                for broker in range(min(count, _BROKERS)):
+                    producer.lose(broker)
+                    when = f"while partition {broker} has no leader"
+                    _compare("lost-leader", keys, usual, producer.send(keys), when)
+        except _Broken as broken:
+            return [broken.flaw]
+        except CallFailed as failure:
+            message = f"{failure.call}() {failure.problem}"
+            kind = failure_kind(failure.error, failure.where)
+            return [Flaw("partitioner-error", kind, message, failure.where)]
+        finally:
+            state.restore()
+        return []
+
+    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> Iterator[Grade]:
+        """Skew on ids, bare or with a prefix. Having placed none of them, it cannot be checked."""
+        placed: list[int] = []
+        for prefix in ("order-", ""):
+            keys = [f"{prefix}{number}" for number in range(_SKEW_KEYS)]
+            try:
+                with watchdog(calls, time_limit):
+                    producer = _Producer(self.factory, calls, _SKEW_PARTITIONS, process=1)
+                    placed = placed or [n for n in producer.send(keys) if n is not None]
+                    if not placed:
+                        producer = _Producer(self.factory, calls, max(_COUNTS), process=1)
+                        placed = [n for n in producer.send(keys) if n is not None]
+            except (_Broken, CallFailed):
+                return
+            if placed:
+                yield _skew(Counter(placed), producer.count)
+                return
+        raise InputError(f"cannot check {self.label}: it refuses every record ({producer.refusal})")
+
+    def smaller(self, case: Case) -> Iterator[Case]:
+        keys = case["keys"]
+        for index, key in enumerate(keys):
+            yield case | {"keys": keys[:index] + keys[index + 1 :]}
+            for plain in "0123" if key and len(key) > 1 else "":
+                yield case | {"keys": [*keys[:index], plain, *keys[index + 1 :]]}
+        yield from (case | {"partitions": n} for n in _COUNTS if n < case["partitions"])
+
+    def variants(self, case: Case) -> list[Case]:
+        return [case]
+
+    def size(self, case: Case) -> tuple[int, int]:
+        return len(case["keys"]), case["partitions"]
+
+    def show(self, case: Case) -> str:
+        keys = json.dumps(case["keys"], ensure_ascii=False)
+        return f"partitions: {case['partitions']}\nkeys: {keys}\n"
+
+
+class _Producer:
+    """One partitioner object, called as `KafkaProducer.send` calls it."""
+
+    def __init__(self, factory: Factory, calls: Calls, count: int, process: int) -> None:
+        self.count = count
+        self.refusal = ""
+        self._calls = calls
+        self._process = process
+        self._cluster = ClusterMetadata()
+        self._sent = 0
+        self.lose(None)
+        random.seed(process)
+        self._partitioner = calls.run("__init__", factory.build)
+
+    def lose(self, broker: int | None) -> None:
+        """Every partition has one replica, so a third of them lose their leader."""
+        topic = Topic(_TOPIC, self.count, [(n,) for n in range(_BROKERS)], 1, False)
+        alive = dict.fromkeys(n for n in range(_BROKERS) if n != broker)
+        Snapshot({_TOPIC: topic}, alive, {}).fill(self._cluster, [_TOPIC])
+
+    def send(self, keys: Sequence[str | None]) -> list[int | None]:
+        """The partition of each key, or None where it is refused."""
+        with _hashing_as_in(self._process):
+            return [self._send(key) for key in keys]
+
+    def _send(self, key: str | None) -> int | None:
+        self._sent += 1
+        try:
+            chosen = self._calls.run("partition", self._partition, key)
+        except CallFailed as failure:
+            if not isinstance(failure.error, ValueError):
+                raise
+            self.refusal = failure.problem
+            return None
+        if not hasattr(chosen, "__index__") or not 0 <= chosen < self.count:
+            message = f"key {quote(key)} goes to {quote(chosen)}, in a topic of {self.count}"
+            raise _Broken(Flaw("in-range", "", message))
+        return int(chosen)
+
+    def _partition(self, key: str | None) -> Any:
+        digits = "".join(filter(str.isdecimal, key or ""))
+        value = {"id": int(digits or 0), "sequence": self._sent}
+        rest = (None if key is None else key.encode(), value, json.dumps(value).encode())
+        try:
+            return self._partitioner.partition(_TOPIC, key, *rest, self._cluster)
+        except (TypeError, AttributeError):
+            if key is None:
+                raise
+        # It may be written for a producer with no key serializer, whose keys are bytes.
+        return self._partitioner.partition(_TOPIC, rest[0], *rest, self._cluster)
+
+
+def _hashing_as_in(process: int) -> AbstractContextManager[object]:
+    """Python salts `hash()` of text anew in every process."""
+
+    def salted(value: object) -> int:
+        if isinstance(value, str | bytes):
+            return _BUILTIN_HASH((process, zlib.crc32(ascii(value).encode())))
+        return _BUILTIN_HASH(tuple(map(salted, value)) if type(value) is tuple else value)
+
+    return patch.object(builtins, "hash", salted)
+
+
+def _compare(
+    rule: str,
+    keys: Sequence[str | None],
+    usual: Sequence[int | None],
+    other: Sequence[int | None],
+    when: str,
+) -> None:
+    for key, before, after in zip(keys, usual, other, strict=True):
+        if key is not None and None not in (before, after) and before != after:
+            message = f"key {quote(key)} goes to partition {before}, but to {after} {when}"
+            raise _Broken(Flaw(rule, "", message))
+
+
+def _skew(loads: Counter[int], partitions: int) -> Grade:
+    skew = max(loads.values()) * partitions / loads.total()
+    text = (
+        f"the busiest of {partitions} partitions gets {skew:.2f} times an even share of "
+        f"{loads.total():,} keys; {partitions - len(loads)} get none"
+    )
+    return Grade("skew", skew <= _EVEN, text, {"skew": skew, "unused": partitions - len(loads)})

@@ -1,0 +1,113 @@
+"""What a search found, as data, as JSON and as lines of text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from simulator.explore.subject import Case, Grade
+from simulator.report.text import Line, wrapped
+from simulator.rules.findings import counted, name_all
+
+_WHY_IT_MATTERS = {
+    "single-owner": "Two members process the same records, and overwrite each other's commits.",
+    "handover": "The new owner starts while the old one still reads, and has yet to commit.",
+    "coverage": "Those records stay unread until something else starts a rebalance. A common "
+    "cause: a partition is withheld for a member that claims it but has already lost it.",
+    "subscribed": "A consumer refuses a topic that it did not ask for and rejoins, and can read "
+    "nothing from a partition that does not exist.",
+    "convergence": "The group spends its time rebalancing. The same group must get the same plan.",
+    "assignor-error": "When the leader's assignor fails, no member gets an assignment.",
+    "balanced": "You required counts as even as the subscriptions allow.",
+    "sticky": "You required no more moves than the best balance needs.",
+    "copartitioned": "You required equal partition numbers of like topics to share an owner.",
+    "order-independent": "The coordinator lists members in no particular order.",
+    "in-range": "kafka-python does not check the number: the record waits, and times out.",
+    "stable-key": "A key's records stay in order only within one partition.",
+    "lost-leader": "Records sent during the outage overtake the key's earlier ones.",
+    "partitioner-error": "To refuse a record on purpose, raise ValueError.",
+}
+
+
+class Counterexample(NamedTuple):
+    """One finding, with the smallest case that was seen to show it."""
+
+    rule: str
+    message: str
+    where: str | None
+    """The line of the plug-in's code at which it raised or hung."""
+    scenario: Case
+    text: str
+    """`scenario` as YAML."""
+
+    @property
+    def explanation(self) -> str:
+        return _WHY_IT_MATTERS[self.rule]
+
+
+@dataclass(frozen=True)
+class Report:
+    kind: str
+    label: str
+    seed: int
+    cases: int
+    seconds: float
+    """Spent exploring, without shrinking and grading."""
+    first_finding_seconds: float | None
+    violations: Sequence[Counterexample]
+    grades: Sequence[Grade]
+
+    @property
+    def ok(self) -> bool:
+        return not self.violations
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            self.kind: self.label,
+            "seed": self.seed,
+            "cases": self.cases,
+            "seconds": round(self.seconds, 3),
+            "first_finding_seconds": self.first_finding_seconds,
+            "violations": [
+                {
+                    "rule": found.rule,
+                    "message": found.message,
+                    "where": found.where,
+                    "explanation": found.explanation,
+                    "scenario": found.scenario,
+                }
+                for found in self.violations
+            ],
+            "grades": {
+                grade.name: {"good": grade.good, "text": grade.text, **grade.figures}
+                for grade in self.grades
+            },
+        }
+
+    def lines(self) -> Iterator[Line]:
+        """Users' text is not escaped here."""
+        noun = "histories" if self.kind == "assignor" else "cases"
+        yield Line(f"explored {self.cases:,} {noun} in {self.seconds:.1f} s")
+        for found in self.violations:
+            yield Line()
+            yield Line(f"violation: {found.rule}", "bad")
+            yield from wrapped(found.message, "  ")
+            if found.where:
+                yield Line(f"  at {found.where}", "strong")
+            yield from wrapped(found.explanation, "  ")
+            yield Line()
+            yield from (Line(f"    {line}") for line in found.text.splitlines())
+        if self.grades:
+            yield Line()
+            yield Line("grades", "strong")
+        for grade in self.grades:
+            yield Line(f"  {grade.name:13} {grade.text}", "plain" if grade.good else "warning")
+        yield Line()
+        if self.ok:
+            yield Line("PASS: no rule was broken", "good")
+        else:
+            rules = name_all(dict.fromkeys(found.rule for found in self.violations))
+            yield Line(f"FAIL: {counted(len(self.violations), 'violation')} of {rules}", "bad")
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self.label}, seed {self.seed}", *(line.text for line in self.lines())])

@@ -1,0 +1,51 @@
+"""Data that a plug-in keeps on its class or in its module, where all its objects see it."""
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any
+
+_DATA = (dict, list, set, deque, bytearray, tuple, frozenset, str, bytes, int, float, type(None))
+
+
+class SharedState:
+    """Puts that data back as it was, so that no case depends on the ones before it."""
+
+    def __init__(self, plugin_class: type) -> None:
+        classes = [each for each in plugin_class.__mro__ if not _is_standard(each)]
+        modules = filter(None, (sys.modules.get(each.__module__) for each in classes))
+        self._homes: list[Any] = [*classes, *dict.fromkeys(modules)]
+        self._looks = self._look()
+        self._copies = {}
+        for home, name, value in self._data():
+            with suppress(Exception):  # What cannot be copied is left alone.
+                self._copies[home, name] = deepcopy(value)
+        self.changed: set[str] = set()
+        """The names that any case has changed."""
+
+    def restore(self) -> None:
+        looks = self._look()
+        if looks == self._looks:
+            return
+        for (home, name), _ in looks.items() - self._looks.items():
+            self.changed.add(f"{home.__name__}.{name}" if isinstance(home, type) else name)
+            if (home, name) in self._copies:
+                setattr(home, name, deepcopy(self._copies[home, name]))
+            elif (home, name) not in self._looks:
+                delattr(home, name)
+        self._looks = self._look()
+
+    def _look(self) -> dict[tuple[Any, str], str]:
+        return {(home, name): repr(value) for home, name, value in self._data()}
+
+    def _data(self) -> Iterator[tuple[Any, str, Any]]:
+        for home in self._homes:
+            for name, value in vars(home).items():
+                if isinstance(value, _DATA) and not name.startswith("__"):
+                    yield home, name, value
+
+
+def _is_standard(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in sys.stdlib_module_names
