@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schema
+.PHONY: demo test lint schema fuzz
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -29,3 +29,8 @@ $(BIN)/python:
 
 schema: .venv/.dev
 	$(BIN)/python -m simulator.scenario.schema
+
+# Ten minutes for each of four parsers; ARGS='paste --seconds 60' runs one, briefly.
+fuzz: .venv/.dev
+	$(BIN)/python -m pip install --quiet --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz $(ARGS)

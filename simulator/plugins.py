@@ -9,10 +9,12 @@ import copy
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 import traceback
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -42,6 +44,8 @@ PARTITIONERS = {
     "kafka-python:default": "kafka.partitioner:DefaultPartitioner",
     "kafka-python:sticky": "kafka.partitioner:StickyPartitioner",
 }
+
+_WORD = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?P<bare>[\w.-]++)(?!\s*=)""")
 
 Kind: TypeAlias = Literal["assignor", "partitioner"]
 _TABLES: dict[Kind, dict[str, str]] = {"assignor": ASSIGNORS, "partitioner": PARTITIONERS}
@@ -163,27 +167,20 @@ def _load(spec: str, kind: Kind | None) -> Factory:
 
 
 def _parse_arguments(call: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    source = f"f{call}"
-    try:
+    # Shells eat quotes, so a bare word such as us-east-1a is text.
+    source = "f" + _WORD.sub(_quoted_if_bare, call)
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         tree = ast.parse(source, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        tree = None
-    if not isinstance(tree, ast.Call) or any(word.arg is None for word in tree.keywords):
-        raise InputError(f"cannot read the arguments {quote(call)}: write like (slots=3, rack='a')")
+        if isinstance(tree, ast.Call):
+            named = {str(word.arg): ast.literal_eval(word.value) for word in tree.keywords}
+            return tuple(map(ast.literal_eval, tree.args)), named
+    raise InputError(f"cannot read the arguments {quote(call)}: write like (slots=3, rack='a')")
 
-    def value(node: ast.expr) -> Any:
-        # Shells eat quotes, so what is no literal is text.
-        if isinstance(node, ast.List):
-            return [value(item) for item in node.elts]
-        try:
-            return ast.literal_eval(node)
-        except (ValueError, TypeError):
-            text = ast.get_source_segment(source, node) or ""
-            return {"true": True, "false": False}.get(text, text)
 
-    return tuple(map(value, tree.args)), {
-        str(word.arg): value(word.value) for word in tree.keywords
-    }
+def _quoted_if_bare(word: re.Match[str]) -> str:
+    if not word["bare"] or re.fullmatch(r"-?[0-9.]+(e-?[0-9]+)?", word[0]):
+        return word[0]
+    return word[0].title() if word[0].title() in ("True", "False", "None") else repr(word[0])
 
 
 def _import(address: str) -> Any:

@@ -19,11 +19,9 @@ from simulator.errors import InputError, quote
 T = TypeVar("T")
 
 _ADDRESS = re.compile(r"(?:[A-Z_]+://)?((?:\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5}))")
-_HOPELESS = (
-    errors.SaslAuthenticationFailedError,
-    errors.UnsupportedSaslMechanismError,
-    AssertionError,  # How kafka-python says that a mechanism's library is not installed.
-)
+_REFUSED_LOGIN = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+# kafka-python asserts that a mechanism's library is installed.
+_HOPELESS = (*_REFUSED_LOGIN, AssertionError)
 _CLOSING_SECONDS = 1
 
 
@@ -97,12 +95,30 @@ class _Listener(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if self._client_id not in (record.threadName or ""):
             return True
-        for error in record.args or ():
-            if isinstance(error, Exception) and record.levelno >= logging.WARNING:
-                self.last = error
-                if isinstance(error, _HOPELESS) or _is_about_certificate(error):
-                    self._give_up(errors.KafkaError(error))
+        if record.levelno >= logging.WARNING:
+            for error in record.args or ():
+                if isinstance(error, Exception):
+                    self._heard(error, record)
         return record.levelno > logging.DEBUG
+
+    def _heard(self, error: Exception, record: logging.LogRecord) -> None:
+        self.last = error
+        hung_up = isinstance(error, errors.KafkaConnectionError) and not self.connected
+        if isinstance(error, _HOPELESS) or _is_about_certificate(error):
+            self._give_up(errors.KafkaError(error))
+        elif hung_up and any(map(_was_logging_in, record.args or ())):
+            # A broker hangs up after it refuses a login, and kafka-python drops the refusal
+            # if both arrive at once.
+            self._give_up(errors.SaslAuthenticationFailedError())
+
+
+def _was_logging_in(connection: Any) -> bool:
+    """Whether a connection failed after the broker had told its version, and before the login."""
+    return bool(
+        getattr(connection, "sasl_enabled", False)
+        and connection.broker_version_data
+        and connection.init_future.failed()
+    )
 
 
 def _addresses(servers: str) -> list[str]:
@@ -133,10 +149,11 @@ def _no_answer(servers: str, settings: Mapping[str, Any], seconds: float, seen: 
 
 def _failure(servers: str, settings: Mapping[str, Any], failure: Exception) -> str:
     error = failure.args[0] if failure.args and isinstance(failure.args[0], Exception) else failure
-    if isinstance(error, errors.SaslAuthenticationFailedError):
-        return f"{servers} refused the login: check the user name and password"
-    if isinstance(error, errors.UnsupportedSaslMechanismError):
-        return f"{servers} does not offer {settings['sasl_mechanism']}: check sasl.mechanism"
+    if isinstance(error, _REFUSED_LOGIN):
+        return (
+            f"{servers} refused the login: check the user name and password, "
+            f"and that it offers {settings['sasl_mechanism']}"
+        )
     if _is_about_certificate(error):
         return f"the certificate of {servers} is not trusted ({error}): check the trust store"
     if isinstance(error, errors.AuthorizationError):

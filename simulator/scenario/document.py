@@ -50,8 +50,13 @@ def _members(written: object) -> object:
     return written
 
 
-_OrNothing = BeforeValidator(lambda written: {} if written is None else written)
-_Members: TypeAlias = dict[Name, Annotated[MemberSection, _OrNothing]]
+def _or_nothing(section: type[Section]) -> BeforeValidator:
+    return BeforeValidator(
+        lambda written: {} if written is None else written, json_schema_input_type=section | None
+    )
+
+
+_Members: TypeAlias = dict[Name, Annotated[MemberSection, _or_nothing(MemberSection)]]
 
 
 class GroupSection(Settings):
@@ -103,7 +108,7 @@ class Document(Section):
     topics: dict[
         TopicName, Annotated[TopicSettings, short_for("partitions", int | TopicSettings)]
     ] = Field(default_factory=dict)
-    groups: dict[Name, Annotated[GroupSection, _OrNothing]] = Field(min_length=1)
+    groups: dict[Name, Annotated[GroupSection, _or_nothing(GroupSection)]] = Field(min_length=1)
     producers: dict[Name, ProducerSettings] = Field(default_factory=dict)
     events: list[WrittenEvent] = Field(default_factory=list, fail_fast=True)
     until_ms: Duration | None = None

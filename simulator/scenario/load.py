@@ -1,5 +1,6 @@
 """The ways to get a scenario: from a file, by bundled name, from text or from plain data."""
 
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,8 @@ from simulator.scenario.resolved import Scenario
 from simulator.scenario.source import Source, parse_source
 
 _BUNDLED = Path(__file__).parent.parent / "scenarios"
+# Lines with no `key:` and no YAML punctuation in front; as YAML, they could only be an error.
+_ABOVE = re.compile(r"(?:[ \t]*+(?:#[^\n]*+|(?![{\[%&?]|- |--- )(?:[^:\n]|:(?=\S))*+)\n){1,20}")
 
 
 def bundled() -> dict[str, Path]:
@@ -34,12 +37,21 @@ def load_scenario(path_or_name: str | PathLike[str]) -> Scenario:
 def parse_scenario(text: str, file: str = "<text>") -> Scenario:
     """Read YAML or JSON text. `file` is the name that errors give."""
     limits.FILE_BYTES.check(len(text), Place(file))
-    return resolve(parse_source(text.removeprefix("\ufeff"), file))
+    return resolve(parse_source(_unwrapped(text.removeprefix("\ufeff")), file))
 
 
 def build_scenario(data: Mapping[str, Any]) -> Scenario:
     """Make a scenario of plain data, shaped as in a file."""
     return resolve(Source(dict(data)))
+
+
+def _unwrapped(text: str) -> str:
+    """Blank out a code fence, and a title or prompt above the scenario. Line numbers stay."""
+    above = _ABOVE.match(text)
+    if above and above.end() < len(text):
+        text = "\n" * above[0].count("\n") + text[above.end() :]
+    body, _, last = text.rstrip().rpartition("\n")
+    return body if last.strip() == "```" else text
 
 
 def _is_file(path: str | PathLike[str]) -> bool:

@@ -5,6 +5,7 @@ which nesting and aliases can be refused before they cost anything, and ten time
 """
 
 import json
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -49,7 +50,7 @@ class Source:
 
     def place(self, *path: str | int) -> Place:
         """The place of `path`, or of as much of it as was written."""
-        node, line = self.data, 1 if self.lines else None
+        node, line = self.data, 1 if self.file else None
         for step in path:
             entries = self.lines.get(id(node), {})
             key = step if isinstance(node, list) else str(step)
@@ -78,6 +79,8 @@ def parse_source(text: str, file: str) -> Source:
 def _syntax_error(error: yaml.MarkedYAMLError, file: str) -> InputError:
     problem = str(error.problem)
     mark = error.problem_mark
+    if "nesting depth" in problem:  # libyaml looks ahead, and may meet its own limit first.
+        limits.NESTING.check(math.inf, Place(file, mark.line + 1 if mark else None))
     if error.context_mark and ("':'" in problem or "','" in problem or "end of" in problem):
         mark = error.context_mark  # Where the unfinished thing began.
     hint = next((f": {hint}" for sign, hint in _HINTS.items() if sign in problem), "")

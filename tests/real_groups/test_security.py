@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
@@ -10,15 +11,16 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka.net.transport import KafkaSSLTransport
 from kafka.structs import OffsetAndMetadata
 
 from simulator.errors import InputError
+from simulator.importers import read_live
 from simulator.importers.properties import client_settings
 from simulator.scenario import parse_scenario
 from tests.real_groups.support import invoke
 from tests.support.broker import free_port, start_cluster
-from tests.support.waiting import wait_until
 
 PASSWORD = "not-a-real=secret"
 MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule required"
@@ -119,7 +121,7 @@ def import_with(secured, stores, listener, properties):
 
 
 @pytest.mark.java
-def test_logins(secured, stores, caplog):
+def test_logins_succeed_or_say_why_and_create_no_topic(secured, stores, caplog, monkeypatch):
     """One test, so that parallel workers start one secured broker between them."""
     caplog.set_level(logging.DEBUG, "kafka")
     for listener, properties in LOGINS.values():
@@ -131,23 +133,25 @@ def test_logins(secured, stores, caplog):
 
     for properties, cause in {
         java_login("wrong-secret") + TRUST: "refused the login: check the user name and password",
-        java_login(mechanism="SCRAM-SHA-512") + TRUST: "does not offer SCRAM-SHA-512",
+        java_login(mechanism="SCRAM-SHA-512") + TRUST: "and that it offers SCRAM-SHA-512",
         java_login(): "is not trusted",
     }.items():
         done = import_with(secured, stores, "SASL_SSL", properties)
         assert (done.exit_code, cause in done.stderr) == (2, True), done.stderr
         assert "secret" not in done.output
 
-    absent = KafkaConsumer(
-        "absent", bootstrap_servers=secured.bootstrap, group_id="h", allow_auto_create_topics=False
-    )
+    with monkeypatch.context() as patched:  # The refusal and the hang-up arrive in one read.
+        receive = KafkaSSLTransport._sock_recv
+        patched.setattr(KafkaSSLTransport, "_sock_recv", lambda it: time.sleep(0.5) or receive(it))
+        done = import_with(secured, stores, "SASL_SSL", java_login("wrong-secret") + TRUST)
+        assert "refused the login" in done.stderr
 
-    def read_absent():
-        absent.poll(3000)
-        return invoke("audit", "--bootstrap-server", secured.bootstrap, "--group", "h").stderr
-
-    wait_until(lambda: "topics that do not exist: absent" in read_absent())
-    absent.close()
+    # A real consumer would itself create the topic that it subscribes to.
+    commits = {"g": {TopicPartition("absent", 0): OffsetAndMetadata(0, "", -1)}}
+    monkeypatch.setattr(KafkaAdminClient, "list_group_offsets", lambda *_: commits)
+    notes = read_live(secured.bootstrap, "g", timeout=120).notes
+    assert notes == ["left out topics that do not exist: absent"]
+    secured.create_topic(1)  # The controller handles creations in order.
     with secured.admin() as admin:
         assert "absent" not in admin.list_topics()
 
