@@ -72,8 +72,10 @@ class Assignor(EagerAssignor):
         subscriptions = {entry.member_id: entry.metadata for entry in members}
         claims, from_memory = _read_claims(group.members, subscriptions)
         ownership = Ownership(claims, group.partitions)
-        plan, rejoining = hand_over(self.plan(group), group.members, ownership)
-        self._keep_unseen_topics(plan, ownership, subscriptions)
+        unseen = self._unseen_topics(ownership, subscriptions)
+        plan, rejoining = self._this_round(group, ownership, unseen)
+        for member_id, kept in unseen.items():
+            plan[member_id] |= kept
         self._watched = frozenset(group.partitions).union(*ownership.unknown.values())
         self._leading = True
 
@@ -104,20 +106,24 @@ class Assignor(EagerAssignor):
         if note.rejoin and (client := calling_client() or self._client):
             client.request_rejoin()
 
-    def _keep_unseen_topics(
-        self, plan: Plan, ownership: Ownership, subscriptions: Mapping[str, Any]
-    ) -> None:
-        """Leave topics that this leader has not looked up yet with their owners.
+    def _this_round(
+        self, group: Group, ownership: Ownership, unseen: Plan
+    ) -> tuple[Plan, set[str]]:
+        """What members get now, and who must rejoin. `unseen` stays with its owners besides."""
+        return hand_over(self.plan(group), group.members, ownership)
+
+    def _unseen_topics(self, ownership: Ownership, subscriptions: Mapping[str, Any]) -> Plan:
+        """What members own of topics that this leader has not looked up yet.
 
         A new leader has metadata only for its own topics, and starts another round once it has
         the rest. A topic that it has looked up and still lacks is gone.
         """
         looked_up = self._subscribed | self._watched
+        unseen = {}
         for member_id, claimed in ownership.unknown.items():
-            for topic in sorted(
-                (claimed.keys() - looked_up) & set(subscriptions[member_id].topics or ())
-            ):
-                plan[member_id][topic] = claimed[topic]
+            topics = (claimed.keys() - looked_up) & set(subscriptions[member_id].topics or ())
+            unseen[member_id] = {topic: claimed[topic] for topic in sorted(topics)}
+        return unseen
 
 
 def _read_claims(

@@ -1,14 +1,22 @@
 """The cooperative rule: a partition goes to nobody until its holder has let go of it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from assignors.group import Member, Plan
 from assignors.protocol.claims import Claim, Ownership
 
 
-def hand_over(plan: Plan, members: Sequence[Member], ownership: Ownership) -> tuple[Plan, set[str]]:
-    """The part of `plan` that is safe in this round, and the members that must rejoin after it."""
+def hand_over(
+    plan: Plan,
+    members: Sequence[Member],
+    ownership: Ownership,
+    joined: Iterable[Sequence[str]] = (),
+) -> tuple[Plan, set[str]]:
+    """The part of `plan` that is safe in this round, and the members that must rejoin after it.
+
+    Partition i of topics that are `joined` is a bundle, which waits whole if any part of it does.
+    """
     safe: Plan = {}
     withheld: dict[str, set[int]] = defaultdict(set)
     taken = ownership.taken
@@ -24,11 +32,17 @@ def hand_over(plan: Plan, members: Sequence[Member], ownership: Ownership) -> tu
             if not share[topic]:
                 del share[topic]
 
+    joined = [topics for topics in joined if not withheld.keys().isdisjoint(topics)]
+    if joined:
+        _withhold_bundles(safe, withheld, joined)
+
     yielding = [claim for claim in ownership.claims if withheld and _names_any(claim, withheld)]
     if all(claim.in_doubt for claim in yielding):
         # Nobody is sure to start the second round, and without it these would stay unread.
         for topic, numbers in withheld.items():
-            _leave_with_claimants(safe, topic, numbers, ownership.claimants[topic])
+            _leave_with_claimants(safe, topic, numbers, ownership.claimants.get(topic, ()))
+        for topics in joined:
+            _complete_bundles(safe, plan, members, {topic: withheld[topic] for topic in topics})
         return safe, set()
     return safe, {claim.member.id for claim in yielding}
 
@@ -48,3 +62,29 @@ def _leave_with_claimants(
             withheld -= kept
             share = safe[claim.member.id]
             share[topic] = sorted(kept.union(share.get(topic, ())))
+
+
+def _withhold_bundles(
+    safe: Plan, withheld: dict[str, set[int]], joined: Iterable[Sequence[str]]
+) -> None:
+    for topics in joined:
+        waiting = set().union(*(withheld[topic] for topic in topics))
+        withheld.update((topic, waiting.copy()) for topic in topics)
+    for share in safe.values():
+        for topic in share.keys() & withheld.keys():
+            share[topic] = [number for number in share[topic] if number not in withheld[topic]]
+            if not share[topic]:
+                del share[topic]
+
+
+def _complete_bundles(
+    safe: Plan, plan: Plan, members: Sequence[Member], unclaimed: dict[str, set[int]]
+) -> None:
+    """What nobody claims of a bundle goes to whoever was left with the rest, if it can read it."""
+    keepers = {n: m for m in members for topic in unclaimed for n in safe[m.id].get(topic, ())}
+    for member in members:
+        for topic, numbers in unclaimed.items():
+            for number in numbers.intersection(plan.get(member.id, {}).get(topic, ())):
+                keeper = keepers.get(number, member)
+                share = safe[keeper.id if topic in keeper.topics else member.id]
+                share[topic] = sorted([*share.get(topic, ()), number])
