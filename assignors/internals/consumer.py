@@ -6,8 +6,8 @@ from kafka import KafkaConsumer
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from assignors.internals.assignor import CoordinatorClient
 from assignors.internals.coordinator import MendedCoordinator
+from assignors.internals.watching import ConsumerClient
 
 Records = dict[TopicPartition, list[ConsumerRecord]]
 
@@ -55,10 +55,11 @@ class MendedConsumer(KafkaConsumer):
         # kafka-python has no hook for this, and a second coordinator would clash on its metrics.
         self._coordinator.__class__ = MendedCoordinator
         self._membership = cast(MendedCoordinator, self._coordinator)
-        client = CoordinatorClient(self._coordinator, self.config["client_rack"] or None)
+        rack = self.config["client_rack"] or None
+        self._for_assignors = ConsumerClient(self._membership, self._fetcher, rack)
         for assignor in self._coordinator._assignors.values():
             if attach := getattr(assignor, "attach", None):
-                attach(client)
+                attach(self._for_assignors)
 
     @property
     def closed(self) -> bool:
@@ -94,6 +95,10 @@ class MendedConsumer(KafkaConsumer):
             if unread := self._fetcher._next_partition_records:
                 unread.drain()
             raise
+
+    def _poll_once(self, timer: Any, max_records: int, update_offsets: bool = True) -> Any:
+        self._for_assignors.tend_watches()
+        return super()._poll_once(timer, max_records, update_offsets)
 
     def _positions(self) -> dict[TopicPartition, OffsetAndMetadata]:
         return dict(self._subscription.all_consumed_offsets())

@@ -1,6 +1,7 @@
 """What an assignor may ask of the consumer that it runs in."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from assignors.group import Partitions
 
@@ -26,3 +27,22 @@ class Client(Protocol):
 
     def request_rejoin(self) -> None:
         """Make the consumer join again at its next poll."""
+
+
+class Offsets(NamedTuple):
+    """How far a consumer has read a partition, and where its log ends."""
+
+    position: int
+    end: int
+
+
+Observer: TypeAlias = Callable[[float, Mapping[tuple[str, int], Offsets]], None]
+"""Takes the time in seconds, from any origin, and offsets by topic and partition number."""
+
+
+@runtime_checkable
+class WatchingClient(Client, Protocol):
+    """A client that can also measure: `GroupConsumer`'s, and the simulator's."""
+
+    def watch(self, seconds: float, observer: Observer) -> None:
+        """Show `observer` the partitions held, about every `seconds`, but never during a round."""
