@@ -11,12 +11,15 @@ from assignors.partitioners import (
 from assignors.plugins.base import EagerAssignor
 from assignors.plugins.classic import RangeAssignor, RoundRobinAssignor
 from assignors.plugins.cooperative import Assignor
+from assignors.plugins.copartitioned import CopartitionedAssignor
 from assignors.plugins.id_mod import IdModAssignor
 from assignors.plugins.sticky import CooperativeStickyAssignor, StickyAssignor
+from assignors.plugins.weighted import WeightedAssignor
 
 __all__ = [
     "Assignor",
     "CooperativeStickyAssignor",
+    "CopartitionedAssignor",
     "EagerAssignor",
     "Group",
     "GroupConsumer",
@@ -30,4 +33,5 @@ __all__ = [
     "ReservedPartitioner",
     "RoundRobinAssignor",
     "StickyAssignor",
+    "WeightedAssignor",
 ]

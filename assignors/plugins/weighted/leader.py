@@ -1,0 +1,107 @@
+"""One rebalance of a weighted group, as its leader works it out from the members' reports."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import chain, repeat
+from operator import attrgetter
+
+from assignors.group import Group, Partitions, Plan
+from assignors.plugins.weighted.messages import Reply, read_report, write_reply
+from assignors.plugins.weighted.sources import Given, Partition, Source
+from assignors.strategies.weighted import MAX_LOAD, weighted
+
+
+class Rebalance:
+    def __init__(self, group: Group, source: Source) -> None:
+        self._group = group
+        self._reports = {member.id: read_report(member.data) for member in group.members}
+        self._asked = any(report.asking for report in self._reports.values())
+        self._loads: dict[Partition, float] = {}
+        # The newest word on a partition is its owner's.
+        for report in sorted(self._reports.values(), key=attrgetter("generation")):
+            self._loads.update(report.loads)
+        if isinstance(source, Given):
+            everything = {topic: range(count) for topic, count in group.partitions.items()}
+            self._loads.update(source.figures(p for p in each(everything) if p not in self._loads))
+
+    def plan(self, tolerance: float) -> Plan:
+        reports = self._reports.values()
+        second_round = all(r.hand_over and r.hand_over == self._digest for r in reports)
+        # When traffic stops, the plan that suited it is the best guess for its return.
+        fallen_silent = self._asked and not any(self._loads.values())
+        if (second_round or fallen_silent) and (plan := self._as_promised()):
+            return plan
+        weights = {member: report.weight for member, report in self._reports.items()}
+        return weighted(self._group, self._loads, weights, tolerance)
+
+    def replies(self, plan: Plan, given: Plan, *, unfinished: bool) -> dict[str, bytes]:
+        """For a round in which members are `given` part of the `plan`, or all of it."""
+        reports, loads = self._reports, self._loads
+        watched = any(report.watching for report in reports.values())
+        if not (watched or unfinished):
+            return {}
+        totals = {member: self._total(share) if watched else 0.0 for member, share in plan.items()}
+        peak = max(total / reports[member].weight for member, total in totals.items())
+        repaired = self._asked and any(plan[m.id] != m.owned for m in self._group.members)
+        replies = {}
+        for member in self._group.members:
+            report, share = reports[member.id], given[member.id]
+            gained = _beyond(share, member.owned) if report.measuring else ()
+            reply = Reply(
+                totals[member.id],
+                peak * report.weight,
+                repaired,
+                self._digest if unfinished else 0,
+                {p: loads[p] for p in gained if p in loads},
+                {p: loads.get(p, math.nan) for p in _beyond(plan[member.id], share)},
+            )
+            replies[member.id] = write_reply(reply)
+        return replies
+
+    def _total(self, share: Partitions) -> float:
+        figures = map(self._loads.get, each(share), repeat(0.0))
+        return sum([figure for figure in figures if 0 <= figure <= MAX_LOAD])
+
+    @cached_property
+    def _digest(self) -> int:
+        """Of all that a plan depends on besides loads and claims. Never zero."""
+        of_topics = cache(lambda topics: zlib.crc32(repr(sorted(topics)).encode()))
+        members = [(m.id, of_topics(m.topics)) for m in self._group.members]
+        return zlib.crc32(repr((members, [*self._group.partitions.items()])).encode()) or 1
+
+    def _as_promised(self) -> Plan | None:
+        """Members keep what they have and get what they were promised, if that is everything.
+
+        So a second round revokes nothing, whatever has become of the loads since the first.
+        """
+        counts, members = self._group.partitions, self._group.members
+        plan: Plan = {m.id: {topic: [*ns] for topic, ns in m.owned.items()} for m in members}
+        unowned = {topic: set(range(count)) for topic, count in counts.items()}
+        for member in members:
+            for topic, numbers in member.owned.items():
+                unowned[topic].difference_update(numbers)
+        for member in members:
+            share = plan[member.id]
+            for topic, number in self._reports[member.id].promised:
+                if topic in member.topics and number in unowned[topic]:
+                    unowned[topic].remove(number)
+                    share.setdefault(topic, []).append(number)
+            for own in share.values():
+                own.sort()
+        return None if any(unowned.values()) else plan
+
+
+def each(partitions: Partitions) -> list[Partition]:
+    return [(topic, number) for topic, numbers in partitions.items() for number in numbers]
+
+
+def _beyond(more: Partitions, fewer: Partitions) -> Iterator[Partition]:
+    if more == fewer:
+        return iter(())
+    return chain.from_iterable(
+        zip(repeat(topic), sorted(set(numbers).difference(fewer.get(topic, ()))))
+        for topic, numbers in more.items()
+        if numbers != fewer.get(topic)
+    )
