@@ -5,23 +5,39 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from simulator.api import run
+    from simulator.comparison import Comparison, compare
     from simulator.errors import InputError
     from simulator.metrics import GroupMetrics
+    from simulator.report.html import to_html
     from simulator.result import Result
     from simulator.rules import Finding
     from simulator.scenario import Scenario, load_scenario
 
-__all__ = ["Finding", "GroupMetrics", "InputError", "Result", "Scenario", "load_scenario", "run"]
+__all__ = [
+    "Comparison",
+    "Finding",
+    "GroupMetrics",
+    "InputError",
+    "Result",
+    "Scenario",
+    "compare",
+    "load_scenario",
+    "run",
+    "to_html",
+]
 
 # Loaded on first use, so that `groupsim --help` starts at once.
 _HOMES = {
+    "Comparison": "comparison",
     "Finding": "rules",
     "GroupMetrics": "metrics",
     "InputError": "errors",
     "Result": "result",
     "Scenario": "scenario",
+    "compare": "comparison",
     "load_scenario": "scenario",
     "run": "api",
+    "to_html": "report.html",
 }
 
 

@@ -48,10 +48,7 @@ def run(
         choices: Pins what Kafka leaves open, such as member ids.
         calls: Every call into a plug-in goes through this, so a subclass can observe them.
     """
-    if isinstance(scenario, Mapping):
-        scenario = build_scenario(scenario)
-    elif not isinstance(scenario, Scenario):
-        scenario = load_scenario(scenario)
+    scenario = scenario_of(scenario)
     seed = scenario.seed if seed is None else seed
     listed = assignor if isinstance(assignor, list | tuple) else [assignor]
     chosen = [_factory(each, plugins.load_assignor) for each in listed if each is not None]
@@ -82,6 +79,12 @@ def run(
         twin = Twin(play(reordered), reordered.drawn)
     label = ", ".join(factory.label for factory in chosen) or None
     return assess(scenario, trace, seed, label, twin, optimum=optimum)
+
+
+def scenario_of(scenario: ScenarioLike) -> Scenario:
+    if isinstance(scenario, Mapping):
+        return build_scenario(scenario)
+    return scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
 
 
 def _factory(plugin: PluginLike, load: Callable[[str], plugins.Factory]) -> plugins.Factory:

@@ -85,6 +85,10 @@ class Factory:
 
     __call__ = build
 
+    def takes(self, argument: str) -> bool:
+        """Whether the constructor names this argument."""
+        return argument in _parameters(self.target)[len(self.positional) :]
+
 
 def factory_of(plugin: Any, label: str | None = None) -> Factory:
     """A factory for a class, for a function that returns an object, or for copies of one."""

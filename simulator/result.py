@@ -8,7 +8,7 @@ from simulator.evidence.account import Account
 from simulator.metrics import GroupMetrics, measure
 from simulator.rules import Finding, judge, qualities
 from simulator.scenario.resolved import Scenario
-from simulator.trace import Trace, by_topic
+from simulator.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,11 @@ class Result:
             "seed": self.seed,
             "assignor": self.assignor,
             "end_ms": self.trace.end_ms,
-            "violations": [_plain(finding) for finding in self.violations],
-            "hazards": [_plain(finding) for finding in self.hazards],
+            "violations": [finding.to_json() for finding in self.violations],
+            "hazards": [finding.to_json() for finding in self.hazards],
             "producers": self.trace.sent.totals(),
             "groups": {name: asdict(metrics) for name, metrics in self.groups.items()},
         }
-
-
-def _plain(finding: Finding) -> dict[str, Any]:
-    plain = {name: getattr(finding, name) for name in Finding.__slots__}
-    return plain | {"partitions": by_topic(finding.partitions), "members": list(finding.members)}
 
 
 def assess(

@@ -1,5 +1,6 @@
 """`groupsim audit`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ import click
 from simulator.audit import Audit, audit
 from simulator.cli.audit_text import print_audit
 from simulator.cli.output import console, note, print_json, progress
+from simulator.cli.page import html_option, write_page
 from simulator.cli.real_groups import read_snapshot, real_group_inputs
 
 REBALANCING = 3
@@ -16,8 +18,11 @@ REBALANCING = 3
 @real_group_inputs
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings, and 3 in mid-rebalance.")
+@html_option
 @click.pass_context
-def command(ctx: click.Context, /, as_json: bool, strict: bool, **inputs: Any) -> None:
+def command(
+    ctx: click.Context, /, as_json: bool, strict: bool, html: Path | None, **inputs: Any
+) -> None:
     """Judge a real consumer group as it stands. Takes the same inputs as `import`.
 
     Exit status: 1 if the group is broken, 2 on bad input, otherwise 0.
@@ -27,6 +32,7 @@ def command(ctx: click.Context, /, as_json: bool, strict: bool, **inputs: Any) -
         result = audit(snapshot)
     for line in result.notes:
         note(f"note: {line}")
+    write_page(html, result)
     if as_json:
         print_json(result.to_json())
     else:

@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import click
 
 from simulator.api import TIME_LIMIT_S, run
 from simulator.cli.output import print_json, progress, safe
+from simulator.cli.page import html_option, write_page
 from simulator.report.text import Line, render
 from simulator.scenario import bundled
 
@@ -20,6 +22,15 @@ _STYLES: dict[str, dict[str, Any]] = {
     "warning": {"fg": "yellow"},
     "bad": {"fg": "red", "bold": True},
 }
+
+time_limit_option = click.option(
+    "--time-limit",
+    type=click.FloatRange(0.01, 86_400),
+    default=TIME_LIMIT_S,
+    show_default=True,
+    metavar="SECONDS",
+    help="When one call into an assignor counts as hanging.",
+)
 
 
 def print_lines(lines: Iterable[Line]) -> None:
@@ -38,16 +49,10 @@ def print_lines(lines: Iterable[Line]) -> None:
 )
 @click.option("--partitioner", metavar="P", help="The same for every producer.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="In place of the scenario's.")
-@click.option(
-    "--time-limit",
-    type=click.FloatRange(0.01, 86_400),
-    default=TIME_LIMIT_S,
-    show_default=True,
-    metavar="SECONDS",
-    help="When one call into an assignor counts as hanging.",
-)
+@time_limit_option
 @click.option("--full", is_flag=True, help="Shorten neither the timeline nor the findings.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@html_option
 @click.pass_context
 def command(
     ctx: click.Context,
@@ -58,6 +63,7 @@ def command(
     time_limit: float,
     full: bool,
     as_json: bool,
+    html: Path | None,
 ) -> None:
     """Replay a scenario and judge it.
 
@@ -66,6 +72,7 @@ def command(
     # What a plug-in prints must not end up inside the report.
     with progress("simulating"), redirect_stdout(sys.stderr):
         result = run(scenario, assignors, seed, partitioner=partitioner, time_limit=time_limit)
+    write_page(html, result)
     if as_json:
         print_json(result.to_json())
     else:

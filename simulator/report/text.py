@@ -43,12 +43,16 @@ def render(result: Result, *, full: bool = False) -> Iterator[Line]:
     yield from _findings("hazard", permitted, "warning", several, full)
     yield from _findings("violation", result.violations, "bad", several, full)
     yield Line()
-    hazards = f" ({counted(len(permitted), 'hazard')} that Kafka permits)" if permitted else ""
+    yield verdict(result)
+
+
+def verdict(result: Result) -> Line:
     if result.ok:
-        yield Line(f"PASS: every rule holds{hazards}", "good")
-    else:
-        rules = name_all(dict.fromkeys(violation.rule for violation in result.violations))
-        yield Line(f"FAIL: {counted(len(result.violations), 'violation')} of {rules}", "bad")
+        count = len(result.hazards)
+        hazards = f" ({counted(count, 'hazard')} that Kafka permits)" if count else ""
+        return Line(f"PASS: every rule holds{hazards}", "good")
+    rules = name_all(dict.fromkeys(violation.rule for violation in result.violations))
+    return Line(f"FAIL: {counted(len(result.violations), 'violation')} of {rules}", "bad")
 
 
 def _timeline(result: Result, full: bool) -> Iterator[Line]:

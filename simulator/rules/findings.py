@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from simulator.scenario.ranges import format_ranges
 from simulator.trace import Partition, by_topic
@@ -24,6 +25,10 @@ class Finding:
     records: int = 0
     """How many records it concerns."""
     hazard: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in self.__slots__}
+        return plain | {"partitions": by_topic(self.partitions), "members": list(self.members)}
 
 
 def name_all(names: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """A scenario as the engine reads it: checked, with settings merged and shorthands expanded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -186,3 +186,11 @@ class Scenario:
     expect: Expect
     written: Mapping[str, Any] = field(repr=False, compare=False)
     """The plain data that it was built from, to change and build again, or to dump."""
+
+    def everyone(self, group: str | None = None) -> Iterator[Member]:
+        """Each process that starts, in one group or in all. A restart lists a member again."""
+        for each in self.groups.values() if group is None else [self.groups[group]]:
+            yield from each.members.values()
+        for event in self.events:
+            if isinstance(event, Join) and group in (None, event.group):
+                yield event.member

@@ -1,0 +1,101 @@
+"""Which strategy is best, and why. docs/compare.md states the same order."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from simulator.comparison.result import Figures, Row
+from simulator.wording import listing
+
+
+class Criterion(NamedTuple):
+    figure: str
+    merit: str
+    share: float = 0
+    floor: float = 0
+    """A figure ties with the lowest if it is within `share` of it, or within `floor`."""
+
+    def of(self, row: Row) -> float:
+        value: float = getattr(row.figures, self.figure)
+        return value
+
+    def ties(self, row: Row, lowest: float) -> bool:
+        return self.of(row) <= lowest + max(lowest * self.share, self.floor)
+
+
+# Lag comes before balance: where records flow, it shows what an even count of partitions hides.
+CRITERIA = (
+    Criterion("lost", "fewer lost records", 0.25),
+    Criterion("peak_lag", "a lower peak lag", 0.25, 100),
+    Criterion("spread", "a more even load", floor=0.5),
+    Criterion("paused_partition_ms", "less paused time", 0.1, 1_000),
+    Criterion("moves", "fewer moves", 0.1),
+    Criterion("duplicated", "fewer duplicates", 0.25, 10),
+    Criterion("rebalances", "fewer rebalances", 0.1),
+)
+
+
+def rank(rows: Sequence[Row]) -> list[Row]:
+    """The best first, and last those that break a rule. Equals keep their order."""
+    waiting = [row for row in rows if not row.failure]
+    ranked = []
+    while waiting:
+        ranked.append(_narrow(waiting)[0][0])
+        waiting = [row for row in waiting if row is not ranked[-1]]
+    return ranked + sorted((row for row in rows if row.failure), key=lambda row: row.halted)
+
+
+def _narrow(rows: Sequence[Row]) -> tuple[Sequence[Row], list[tuple[Criterion, Row]]]:
+    """Those that tie for first place, and the criterion at which each of the others fell."""
+    fallen = []
+    for criterion in CRITERIA:
+        lowest = min(map(criterion.of, rows))
+        fallen += [(criterion, row) for row in rows if not criterion.ties(row, lowest)]
+        rows = [row for row in rows if criterion.ties(row, lowest)]
+    return rows, fallen
+
+
+def reason(ranked: Sequence[Row]) -> str:
+    """What the best gains over the current strategy or, if that is the best, over the next."""
+    best = ranked[0]
+    if best.failure:
+        return "Every strategy breaks a rule, so look for the cause in the scenario."
+    tied, fallen = _narrow([row for row in ranked if not row.failure])
+    current = next(row for row in ranked if row.candidate.current)
+    sentences = []
+    if current.failure:
+        rules = listing([finding.rule for finding in current.failure.violations])
+        sentences.append(f"It keeps every rule, while {current.label} breaks {rules}.")
+    else:
+        sentences.append("It keeps every rule.")
+    if fallen:
+        decider, rival = next((fall for fall in fallen if fall[1] is current), fallen[-1])
+        gains = [c for c in CRITERIA if c is decider or not c.ties(rival, c.of(best))]
+        costs = [c for c in CRITERIA if not c.ties(best, c.of(rival))]
+        merits = [f"{criterion.merit} {_against(criterion, best, rival)}" for criterion in gains]
+        sentences.append(f"Compared with {rival.label}, it has {_joined(merits)}.")
+        if costs:
+            merits = [f"{c.merit} {_against(c, rival, best)}" for c in costs]
+            sentences.append(f"It gives up {_joined(merits)}.")
+    if others := [row.label for row in tied if row is not best]:
+        sentences.append(f"It ties with {listing(others)}.")
+    return " ".join(sentences)
+
+
+def _against(criterion: Criterion, better: Row, worse: Row) -> str:
+    ours, theirs = (show(criterion.figure, row.figures) for row in (better, worse))
+    units = {"spread": " partitions a member", "paused_partition_ms": " partition-seconds"}
+    return f"({ours} against {theirs}{units.get(criterion.figure, '')})"
+
+
+def _joined(phrases: Iterable[str]) -> str:
+    *rest, last = phrases
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def show(figure: str, figures: Figures) -> str:
+    """One figure as it stands in the table."""
+    if figure == "spread":
+        counts = dict.fromkeys((figures.fewest, figures.most))
+        return "-".join(f"{count:,.0f}" for count in counts)
+    value = getattr(figures, figure) / (1_000 if figure.endswith("_ms") else 1)
+    return f"{value:,.0f}" if value >= 10 else f"{round(value, 1):g}"

@@ -1,0 +1,51 @@
+"""Events for a scenario that has none of its own, such as an imported group."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from simulator.errors import InputError, quote, unknown
+from simulator.scenario import Scenario, build_scenario, format_duration
+
+ROLLING_RESTART = "rolling-restart"
+_FORMS = {ROLLING_RESTART: ROLLING_RESTART, "scale": "scale=N", "lose-rack": "lose-rack=R"}
+_LEAD_IN_MS = 15_000
+_SETTLING_MS = 15_000
+
+
+def suppose(scenario: Scenario, what_if: str) -> Scenario:
+    """The scenario with this befalling every group, once its own events are over."""
+    try:
+        events = _events(scenario, what_if)
+        calm_ms = _calm_ms(scenario) if scenario.events else _LEAD_IN_MS
+        timed = [{"at": format_duration(calm_ms), **event} for event in events]
+        written = {**scenario.written, "events": [*scenario.written.get("events", ()), *timed]}
+        changed = build_scenario(written)
+        if scenario.producers:
+            # Records must flow until the group has dealt with it, or it would cause no lag.
+            until_ms = max(_calm_ms(changed), scenario.until_ms)
+            changed = build_scenario(written | {"until": format_duration(until_ms)})
+    except InputError as error:
+        raise InputError(f"what-if {quote(what_if)}: {error.message}") from None
+    return replace(changed, name=scenario.name)
+
+
+def _events(scenario: Scenario, what_if: str) -> list[dict[str, Any]]:
+    name, equals, value = (part.strip() for part in what_if.partition("="))
+    name = name.lower().replace("_", "-")
+    if name not in _FORMS:
+        raise InputError(unknown("what-if", name, _FORMS.values()))
+    if name == ROLLING_RESTART and not equals:
+        return [{"rolling_restart": "all", "group": group} for group in scenario.groups]
+    if name == "scale" and re.fullmatch("[0-9]{1,9}", value):
+        return [{"scale": int(value), "group": group} for group in scenario.groups]
+    if name == "lose-rack" and value:
+        return [{"lose_rack": value}]
+    raise InputError(f"write it as {_FORMS[name]}")
+
+
+def _calm_ms(scenario: Scenario) -> int:
+    """When the last event has run its course, and a member that it killed has been missed."""
+    over_ms = max((e.at_ms + getattr(e, "for_ms", 0) for e in scenario.events), default=0)
+    timeouts = (member.settings.session_timeout_ms for member in scenario.everyone())
+    return over_ms + max(timeouts, default=0) + _SETTLING_MS

@@ -1,0 +1,24 @@
+"""A run, a comparison or an audit as one HTML page that needs no network.
+
+`*_page` say what to show, `*_chart` what to draw; templates/ lay it out and static/ draws it.
+"""
+
+from typing import TypeAlias
+
+from simulator.audit import Audit
+from simulator.comparison import Comparison
+from simulator.report.html.audit_page import page_of_audit
+from simulator.report.html.page import render
+from simulator.report.html.run_page import page_of_comparison, page_of_result
+from simulator.result import Result
+
+Outcome: TypeAlias = Result | Comparison | Audit
+
+
+def to_html(outcome: Outcome) -> str:
+    """The page that `--html` writes. For a comparison, the runs that it shows are played again."""
+    if isinstance(outcome, Result):
+        return render(page_of_result(outcome))
+    if isinstance(outcome, Comparison):
+        return render(page_of_comparison(outcome))
+    return render(page_of_audit(outcome))

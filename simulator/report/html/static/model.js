@@ -1,0 +1,92 @@
+// The charts that chart.py wrote, unpacked, and what can be asked of them.
+
+const packed = document.getElementById("data");
+const PALETTE = packed.dataset.palette.split(" ");
+
+async function unpack() {
+  const bytes = Uint8Array.from(atob(packed.textContent), (char) => char.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
+
+const named = (tuples, ...keys) =>
+  tuples.map((tuple) => Object.fromEntries(keys.map((key, n) => [key, tuple[n]])));
+
+/** How many leading items of an ascending list are at most `value`. */
+function upTo(items, value, key = (item) => item) {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (key(items[middle]) <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+class Chart {
+  constructor(data) {
+    Object.assign(this, data);
+    this.rowCount = 0;
+    this.topics = named(data.topics, "name", "size");
+    for (const topic of this.topics) {
+      topic.first = this.rowCount;
+      this.rowCount += topic.size;
+    }
+    this.spells = named(data.spells, "member", "start", "end", "holding", "generation", "pause");
+    this.spells.sort((a, b) => a.start - b.start);
+    this.overlaps = named(data.overlaps, "start", "end", "holding");
+    this.absences = named(data.absences, "start", "end", "first", "last");
+    this.rebalances = named(data.rebalances, "start", "end", "text");
+    this.marks = named(data.marks, "at", "kind", "title", "text", "holding");
+    this.holdings = [new Int32Array()];
+    const rowsOf = (gaps, row = 0) => gaps.map((gap) => (row += gap));
+    for (const [base, gained, lost] of data.holdings) {
+      const gone = new Set(rowsOf(lost));
+      const kept = this.holdings[base].filter((row) => !gone.has(row));
+      this.holdings.push(Int32Array.from([...kept, ...rowsOf(gained)]).sort());
+    }
+  }
+
+  holds(item, row) {
+    const rows = this.holdings[item.holding];
+    return rows[upTo(rows, row) - 1] === row;
+  }
+
+  topicOf(row) {
+    return this.topics[upTo(this.topics, row, (topic) => topic.first) - 1];
+  }
+
+  partition(row) {
+    const topic = this.topicOf(row);
+    return `${topic.name}[${row - topic.first}]`;
+  }
+
+  /** Each row's first owner, or the number of members if it never has one. */
+  firstOwners() {
+    const owners = new Int32Array(this.rowCount).fill(this.members.length);
+    for (const spell of this.spells.toReversed()) {
+      for (const row of this.holdings[spell.holding]) owners[row] = spell.member;
+    }
+    return owners;
+  }
+
+  /** Put the rows in order. `bands` are the runs of places that share a label. */
+  arrange(byOwner) {
+    this.byOwner = byOwner;
+    this.order = Int32Array.from({ length: this.rowCount }, (_, row) => row);
+    this.bands = this.topics;
+    if (byOwner) {
+      const owners = this.firstOwners();
+      this.order.sort((a, b) => owners[a] - owners[b] || a - b);
+      this.bands = [];
+      this.order.forEach((row, first) => {
+        if (!first || owners[row] !== owners[this.order[first - 1]]) {
+          this.bands.push({ name: this.members[owners[row]] ?? "no owner", first, size: 0 });
+        }
+        this.bands.at(-1).size++;
+      });
+    }
+    this.places = new Int32Array(this.rowCount);
+    this.order.forEach((row, place) => (this.places[row] = place));
+  }
+}

@@ -1,0 +1,154 @@
+"""One group's part of a run, as a chart."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from simulator import trace
+from simulator.report.html.chart import (
+    Absence,
+    Chart,
+    Layout,
+    Mark,
+    Overlap,
+    Rebalance,
+    Rows,
+    Severity,
+    Spell,
+)
+from simulator.rules import Finding
+
+_TAIL = 0.05
+_NO_ROWS: Rows = frozenset()
+
+
+def chart_of_trace(
+    events: Sequence[trace.Event],
+    findings: Sequence[tuple[Severity, Finding]],
+    members: list[str],
+    end_ms: int,
+) -> Chart:
+    chart = Chart(_topics(events), members, end_ms)
+    layout = Layout(chart)
+    _Holders(chart, layout).follow(events)
+    chart.absences += _absences(events, layout, end_ms)
+    chart.rebalances += _rebalances(events, end_ms)
+    for event in events:
+        if type(event) is trace.Incident and (event.at_ms or event.kind != "join"):
+            chart.marks.append(Mark(event.at_ms, "event", event.text))
+    for severity, finding in findings:
+        holding = layout.holding(layout.rows(finding.partitions))
+        chart.marks.append(Mark(finding.at_ms, severity, finding.rule, finding.message, holding))
+    return chart
+
+
+def padded(end_ms: int) -> int:
+    """A run ends as it settles. The last owners need some room to be seen."""
+    return max(round(end_ms * (1 + _TAIL)), end_ms + 1_000)
+
+
+def _topics(events: Sequence[trace.Event]) -> list[tuple[str, int]]:
+    sizes: dict[str, int] = {}
+    subscriptions = set()
+    for event in events:
+        if type(event) is trace.TopicChanged:
+            sizes[event.topic] = max(sizes.get(event.topic, 0), event.partitions)
+        elif type(event) is trace.Started or type(event) is trace.Subscribed:
+            subscriptions.add(event.topics)
+    wanted = {topic for topics in subscriptions for topic in topics}
+    return [(topic, size) for topic, size in sizes.items() if topic in wanted]
+
+
+class _State(NamedTuple):
+    since: int = 0
+    rows: Rows = _NO_ROWS
+    holding: int = 0
+    generation: int | None = None
+    pause: str | None = None
+
+
+class _Holders:
+    """Follows what members hold, and writes spells and overlaps."""
+
+    def __init__(self, chart: Chart, layout: Layout) -> None:
+        self._chart = chart
+        self._layout = layout
+        self._numbers = {member: number for number, member in enumerate(chart.members)}
+        self._states = dict.fromkeys(chart.members, _State())
+        self._taken: set[int] = set()
+        self._extra: dict[int, int] = {}
+        """Row -> how many hold it beyond the first."""
+        self._shared = _NO_ROWS
+        self._shared_since = 0
+
+    def follow(self, events: Sequence[trace.Event]) -> None:
+        for event in events:
+            if type(event) is trace.Held:
+                self._hold(event)
+            elif type(event) is trace.Paused or type(event) is trace.Resumed:
+                pause = event.cause if type(event) is trace.Paused else None
+                state = self._close(event.member, event.at_ms)
+                self._states[event.member] = state._replace(since=event.at_ms, pause=pause)
+        for member in self._states:
+            self._close(member, self._chart.end)
+        self._share(_NO_ROWS, self._chart.end)
+
+    def _hold(self, event: trace.Held) -> None:
+        before = self._close(event.member, event.at_ms)
+        rows = self._layout.rows(event.partitions)
+        holding = self._layout.holding(rows, event.member)
+        self._states[event.member] = _State(
+            event.at_ms, rows, holding, event.generation, before.pause
+        )
+        gained, lost, extra = rows - before.rows, before.rows - rows, self._extra
+        relieved, contested = extra.keys() & lost, gained & self._taken
+        self._taken -= lost - relieved
+        self._taken |= gained
+        for row in contested:
+            extra[row] = extra.get(row, 0) + 1
+        for row in relieved:
+            extra[row] -= 1
+            if not extra[row]:
+                del extra[row]
+        if relieved or contested:
+            self._share(frozenset(extra), event.at_ms)
+
+    def _close(self, member: str, at_ms: int) -> _State:
+        since, rows, holding, generation, pause = state = self._states[member]
+        if rows and at_ms > since:
+            number = self._numbers[member]
+            self._chart.spells.append(Spell(number, since, at_ms, holding, generation, pause))
+        return state
+
+    def _share(self, rows: Rows, at_ms: int) -> None:
+        if self._shared and at_ms > self._shared_since:
+            holding = self._layout.holding(self._shared, Overlap)
+            self._chart.overlaps.append(Overlap(self._shared_since, at_ms, holding))
+        self._shared, self._shared_since = rows, at_ms
+
+
+def _absences(events: Sequence[trace.Event], layout: Layout, end_ms: int) -> Iterator[Absence]:
+    changes = [event for event in events if type(event) is trace.TopicChanged]
+    changes += [trace.TopicChanged(end_ms, None, topic, 0) for topic in layout.spans]
+    last = dict.fromkeys(layout.spans, (0, 0))
+    for change in changes:
+        if span := layout.spans.get(change.topic):
+            since, size = last[change.topic]
+            if size < len(span) and since < change.at_ms:
+                yield Absence(since, change.at_ms, span.start + size, span.stop)
+            last[change.topic] = change.at_ms, change.partitions
+
+
+def _rebalances(events: Sequence[trace.Event], end_ms: int) -> Iterator[Rebalance]:
+    started = None
+    for event in events:
+        if type(event) is trace.RebalanceStarted:
+            started = started or event
+        elif started and type(event) is trace.Assigned:
+            outcome = f"generation {event.generation}, {event.protocol}, led by {event.leader}"
+            yield Rebalance(started.at_ms, event.at_ms, f"{started.reason}; {outcome}")
+            started = None
+        elif started and type(event) is trace.Settled:
+            yield Rebalance(started.at_ms, event.at_ms, started.reason)
+            started = None
+    if started:
+        yield Rebalance(started.at_ms, end_ms, f"{started.reason}; it did not finish")
