@@ -32,15 +32,18 @@ POSITIONS = sa.Table(
 MESSAGES = sa.Table(
     "kafka_processed_messages_v1",
     METADATA,
+    # No index starts with the group: until PostgreSQL has statistics, it would look ids up by
+    # reading all of the group's rows.
+    sa.Column("id_sha256", sa.String(64), primary_key=True),
     sa.Column("group_id", sa.String(255), primary_key=True),
     sa.Column("topic", sa.String(249), primary_key=True),
-    sa.Column("id_sha256", sa.String(64), primary_key=True),
     sa.Column("processed_at_ms", sa.BigInteger, nullable=False),
-    sa.Index("kafka_processed_messages_v1_age", "group_id", "processed_at_ms"),
+    sa.Index("kafka_processed_messages_v1_age", "processed_at_ms"),
 )
 
 _PRUNE_EVERY = 60.0
-_ATTEMPTS = 10
+# A mark clashes again only if another consumer has marked more of the same records meanwhile.
+_ATTEMPTS = 1000
 _STILL_OPEN = sa.select(sa.literal_column("1", sa.Integer))
 _THIS_PARTITION = sa.and_(
     POSITIONS.c.group_id == sa.bindparam("of_group"),
@@ -125,16 +128,18 @@ class ProcessedRecords:
         """
         if time.monotonic() >= self._next_prune.get(group, -math.inf):
             self.prune(group)
-        mark = self._mark_positions if self._message_id is None else self._mark_messages
         with self._engine.connect() as connection:
-            for attempts_left in reversed(range(_ATTEMPTS)):
+            for attempt in range(1, _ATTEMPTS + 1):
                 with connection.begin() as transaction:
                     try:
-                        unseen = mark(connection, group, records)
+                        if self._message_id is None:
+                            unseen = self._mark_positions(connection, group, records)
+                        else:
+                            unseen = self._mark_messages(connection, group, records, attempt > 1)
                     except sa.exc.IntegrityError:
-                        if not attempts_left:
+                        if attempt == _ATTEMPTS:
                             raise
-                        transaction.rollback()  # Another consumer marked some first: look again.
+                        transaction.rollback()  # Some are marked already: look which.
                         continue
                     yield connection, unseen
                     if not transaction.is_active:
@@ -192,14 +197,15 @@ class ProcessedRecords:
         return unseen
 
     def _mark_messages(
-        self, connection: sa.Connection, group: str, records: Sequence[ConsumerRecord]
+        self, connection: sa.Connection, group: str, records: Sequence[ConsumerRecord], look: bool
     ) -> Sequence[ConsumerRecord]:
         unseen: dict[str, ConsumerRecord] = {}
         for record in records:
             unseen.setdefault(self._digest(record), record)
         key = {"group_id": group, "topic": records[0].topic}
-        for digest in connection.scalars(_SEEN_IDS, key | {"ids": list(unseen)}):
-            del unseen[digest]
+        if look:
+            for digest in connection.scalars(_SEEN_IDS, key | {"ids": list(unseen)}):
+                del unseen[digest]
         if unseen:
             row = key | {"processed_at_ms": _now_ms()}
             connection.execute(MESSAGES.insert(), [row | {"id_sha256": each} for each in unseen])

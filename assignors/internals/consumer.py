@@ -42,7 +42,8 @@ class Batch:
 
 
 def after(record: ConsumerRecord) -> OffsetAndMetadata:
-    return OffsetAndMetadata(record.offset + 1, "", record.leader_epoch)
+    # Once for every record, and the named tuple's own constructor takes three times as long.
+    return tuple.__new__(OffsetAndMetadata, (record.offset + 1, "", record.leader_epoch))
 
 
 class MendedConsumer(KafkaConsumer):

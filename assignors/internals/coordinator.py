@@ -18,6 +18,7 @@ from typing import Any
 
 from kafka import errors
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
+from kafka.coordinator.base import Generation
 from kafka.coordinator.consumer import ConsumerCoordinator
 from kafka.future import Future
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
@@ -25,8 +26,12 @@ from kafka.structs import MemberState, TopicPartition
 
 log = logging.getLogger("assignors.consumer")
 
-# How often a waiting poll() looks at whether the round has ended, in seconds.
+# How often a waiting poll() looks for the end of a round or a heartbeat's answer, in seconds.
 _TICK = 0.02
+# Members hear of a round only by heartbeat, and partitions that are to move wait for the last of
+# them. Rounds come in bursts (a hand-over takes two, a deploy many), so after one we listen hard.
+_ALERT_SECONDS = 30
+_ALERT_HEARTBEAT_MS = 200
 _JOIN_AGAIN = (
     errors.IllegalGenerationError,
     errors.MemberIdRequiredError,
@@ -46,6 +51,7 @@ class MendedCoordinator(ConsumerCoordinator):
     # The broker cannot have expired this member before then, nor while it holds its join.
     _session_ends = -math.inf
     _joining_in_session = False
+    _alert_until = -math.inf
     _listener_error: Exception | None = None
 
     @property
@@ -85,7 +91,8 @@ class MendedCoordinator(ConsumerCoordinator):
         return False
 
     def time_to_next_poll(self) -> float:
-        if self.in_round or (self.rejoin_needed and self._group_managed()):
+        awaiting_heartbeat = self.heartbeat.last_send > self.heartbeat.last_receive
+        if (self.in_round or self.rejoin_needed or awaiting_heartbeat) and self._group_managed():
             return _TICK
         return float(super().time_to_next_poll())
 
@@ -119,7 +126,14 @@ class MendedCoordinator(ConsumerCoordinator):
         generation = self._generation
         if ended.value is None or generation.is_lost():
             return
-        given = set(ConsumerProtocolAssignment.decode(ended.value).partitions())
+        try:
+            self._take_assignment(generation, ended.value)
+        except BaseException:
+            self.request_rejoin()  # Or the group would count on a change that was never made.
+            raise
+
+    def _take_assignment(self, generation: Generation, assignment: bytes) -> None:
+        given = set(ConsumerProtocolAssignment.decode(assignment).partitions())
         if revoked := (self._held() - given) | self._unsubscribed():
             self._give_up(revoked, commit=self._commits())
             self.request_rejoin()
@@ -129,12 +143,8 @@ class MendedCoordinator(ConsumerCoordinator):
             generation.generation_id,
             generation.member_id,
             generation.protocol,
-            ended.value,
+            assignment,
         )
-        if not self._eager():
-            # A partition that changes hands is unread until everybody hears of the second round.
-            # This brings the next heartbeat forward to `retry_backoff_ms` from now.
-            self._net.run(self._hasten_heartbeat)
         if (added := self._held() - kept) or self._eager():
             self._tell("on_partitions_assigned", added)
 
@@ -265,6 +275,7 @@ class MendedCoordinator(ConsumerCoordinator):
                 return False
             self.rejoin_needed = False
             self.state = MemberState.STABLE
+            self._alert_until = time.monotonic() + _ALERT_SECONDS
             self._renew_session(time.monotonic())
             self._enable_heartbeat()
             return True
@@ -275,11 +286,6 @@ class MendedCoordinator(ConsumerCoordinator):
                 self._subscription.assignment.pop(partition, None)
         # An answer left over from a poll that timed out would be stale if they came back.
         self._offset_fetch_futures.clear()
-
-    def _hasten_heartbeat(self) -> None:
-        self.heartbeat.last_reset = time.monotonic()
-        self.heartbeat.fail_heartbeat()
-        self._heartbeat_wakeup.notify()
 
     def group_protocols(self) -> list[tuple[str, Any]]:
         """Name the topics that the round began with: one dropped since has not been committed."""
@@ -308,6 +314,10 @@ class MendedCoordinator(ConsumerCoordinator):
     def _renew_session(self, heard_at: float) -> None:
         if not self._generation.is_lost():
             self._session_ends = heard_at + self.config["session_timeout_ms"] / 1000
+        interval = self.config["heartbeat_interval_ms"]
+        if heard_at < self._alert_until:
+            interval = min(interval, _ALERT_HEARTBEAT_MS)
+        self.heartbeat.config["heartbeat_interval_ms"] = interval
 
     def reset_generation(self, member_id: str = "") -> None:
         self._session_ends = -math.inf

@@ -8,7 +8,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from kafka import ConsumerRebalanceListener, KafkaProducer, TopicPartition
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import MemberToRemove
 from kafka.structs import MemberState
 
@@ -46,6 +46,9 @@ class Rig(ExitStack):
         self.members.append(consumer)
         if topics != []:
             consumer.subscribe(topics or [self.topic], listener=listener)
+            if kind is KafkaConsumer:
+                # Learning of its topic only after it had joined would trip one of its faults.
+                consumer.end_offsets(self.partitions)
         return consumer
 
     def send(self, each=1, partitions=None, value=b"", **fields):

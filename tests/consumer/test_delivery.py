@@ -4,12 +4,12 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 import sqlalchemy as sa
 from kafka.errors import KafkaConfigurationError
 
+from assignors.internals import coordinator
 from assignors.sql import ProcessedRecords
 from tests.consumer.support import joining, place
 from tests.support.waiting import wait_until
@@ -150,10 +150,11 @@ def test_an_expelled_member_drops_the_rest_of_its_batch(rig, how):
     assert len(handler.seen) == 1
 
 
-def test_at_most_once_handles_nothing_that_it_could_not_commit(rig):
+def test_at_most_once_handles_nothing_that_it_could_not_commit(rig, monkeypatch):
+    # With no heartbeats, only the commit can tell the member that it is out.
+    monkeypatch.setattr(coordinator, "_ALERT_SECONDS", 0)
     member = rig.member(heartbeat_interval_ms=100_000, session_timeout_ms=300_000)
     rig.settle(member)
-    time.sleep(0.3)  # Past the one early heartbeat, so that most likely only the commit can tell.
     rig.expel(member)
     rig.send(1, rig.partitions[:1])
     committed = []

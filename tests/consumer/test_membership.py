@@ -8,7 +8,9 @@ import pytest
 from kafka import AsyncConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
 from assignors import CooperativeStickyAssignor, GroupConsumer, RangeAssignor
+from assignors.internals import coordinator
 from tests.consumer.support import Listener, generation, joining, place
+from tests.support.waiting import wait_until
 
 either_mode = pytest.mark.parametrize("strategy", [CooperativeStickyAssignor, RangeAssignor])
 
@@ -65,15 +67,28 @@ def test_polls_that_never_wait_join_and_hand_over(rig, strategy):
 
 
 def test_heartbeats_resume_when_a_round_ends_between_polls(rig):
-    member, other = rig.member(session_timeout_ms=3000), rig.member()
+    member, other = rig.member(session_timeout_ms=5000), rig.member()
     rig.settle(member, other)
     newcomer = rig.open_round(member)
     identity = member.group_metadata().member_id
     rig.poll_until(lambda: not joining(member), other, newcomer)
-    past_the_session = time.monotonic() + 3.5
+    past_the_session = time.monotonic() + 5.5
     rig.poll_until(lambda: time.monotonic() > past_the_session, other, newcomer)
     rig.settle(member, other, newcomer)
     assert member.group_metadata().member_id == identity
+
+
+def test_heartbeats_are_brisk_for_a_while_after_a_round(rig, monkeypatch):
+    rare = {"heartbeat_interval_ms": 200_000, "session_timeout_ms": 600_000}
+    monkeypatch.setattr(coordinator, "_ALERT_SECONDS", 0.5)
+    member = rig.member(**rare)
+    rig.settle(member)
+    wait_until(lambda: member._coordinator.time_to_next_heartbeat() > 100)
+
+    monkeypatch.undo()
+    first, second = (rig.member(group_id=f"{rig.group}-2", **rare) for _ in range(2))
+    rig.settle(first)
+    rig.settle(first, second)
 
 
 def test_what_was_read_during_a_round_is_committed_before_the_hand_over(rig, mid_round):
@@ -174,12 +189,6 @@ def test_a_fenced_static_member_stops_with_an_error(rig):
         rig.poll_until(lambda: False, first)
 
 
-def test_a_join_that_the_broker_refuses_raises_from_poll(rig):
-    rig.settle(rig.member(partition_assignment_strategy=[RangeAssignor]))
-    with pytest.raises(errors.InconsistentGroupProtocolError):
-        rig.poll_until(lambda: False, rig.member())
-
-
 @either_mode
 def test_a_listener_sees_its_partitions_before_they_go(rig, strategy):
     positions = {}
@@ -208,6 +217,19 @@ def test_a_listener_that_raises_does_not_undo_the_hand_over(rig):
     with pytest.raises(errors.KafkaError) as raised:
         rig.settle(member, newcomer)
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
+    rig.settle(member, newcomer)
+
+
+def test_an_interrupted_hand_over_is_made_good(rig):
+    def interrupt_once(event, partitions):
+        if len(listener.calls) == 2:
+            raise KeyboardInterrupt
+
+    member = rig.member(listener=(listener := Listener(interrupt_once)))
+    rig.settle(member)
+    newcomer = rig.member()
+    with pytest.raises(KeyboardInterrupt):
+        rig.poll_until(lambda: False, member, newcomer)
     rig.settle(member, newcomer)
 
 

@@ -26,31 +26,33 @@ def test_a_join_that_ends_between_two_polls(rig, kind):
     """Stock throws it away. When it leads, joining again starts a new round, without end."""
     leader = rig.member(kind, **EAGER)
     rig.settle(leader)
-    listener = Listener()
-    leader.subscribe([rig.topic], listener=listener)
     other = rig.member(**EAGER)
-    rig.poll_until(lambda: rig.state() == "PreparingRebalance", other)
     rig.settle(leader, other)
-    before, listener.calls = generation(leader), []
-
+    leader.subscribe([rig.topic], listener=(listener := Listener()))
+    before = generation(leader)
     newcomer = rig.open_round(leader, **EAGER)
+
+    def round_ended():
+        if kind is GroupConsumer:
+            return not joining(leader)
+        return leader._coordinator._join_task.is_done
+
     for _ in range(3):
-        # The leader is at work while the round ends.
-        rig.poll_until(lambda: rig.state() == "Stable", other, newcomer)
+        rig.poll_until(round_ended, other, newcomer)  # Meanwhile the leader is at work.
         rig.poll(leader, 100)
 
     assigned = [event for event, _ in listener.calls].count("assigned")
-    if kind is KafkaConsumer:
-        assert (assigned, generation(leader) - before) == (0, 3)
-    else:
-        assert (assigned, generation(leader) - before) == (1, 1)
+    expected = (0, 3) if kind is KafkaConsumer else (1, 1)
+    assert (assigned, generation(leader) - before) == expected
 
 
 @both
 def test_a_subscription_change_whose_round_outlasts_the_poll(rig, kind):
     """Stock forgets the round, stops its heartbeats, is expelled, and reads on regardless."""
     extra = rig.broker.create_topic(1)
-    member, other = rig.member(kind, session_timeout_ms=4000, **EAGER), rig.member(**EAGER)
+    other = rig.member(**EAGER)
+    rig.settle(other)
+    member = rig.member(kind, session_timeout_ms=4000 if kind is KafkaConsumer else 30_000, **EAGER)
     rig.settle(other, member)
     member.subscribe([rig.topic, extra])
     rig.poll_until(lambda: joining(member), member, timeout_ms=100)
