@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schema fuzz
+.PHONY: chaos demo test lint schema fuzz
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -9,6 +9,10 @@ demo: .venv/.product
 # Most of the time goes in waiting for a broker, so there are more workers than cores.
 test: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+# 200 faults and 500,000 records, beside stock kafka-python: about a quarter of an hour.
+chaos: .venv/.dev
+	$(BIN)/python -m benchmarks.chaos --full
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

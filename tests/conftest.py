@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.broker import SHARED_BROKER, shared_broker
 from tests.support.java import why_unavailable
+from tests.support.postgres import start_postgres
 
 settings.register_profile(
     "seeded",
@@ -23,6 +24,12 @@ settings.load_profile("seeded")
 def broker():
     with shared_broker() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with start_postgres() as server:
+        yield server
 
 
 def pytest_sessionstart(session):

@@ -1,19 +1,12 @@
 import pytest
 
 from tests.consumer.support import Rig
-from tests.support.postgres import start_postgres
 
 
 @pytest.fixture
 def rig(broker):
     with Rig(broker) as made:
         yield made
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with start_postgres() as server:
-        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
