@@ -24,6 +24,7 @@ class Cluster:
         fed += [topic for group in scenario.groups.values() for topic in group.lag]
         self.logs: dict[str, list[Log]] = {topic: [] for topic in fed}
         self.keeps_records = bool(fed)
+        self.sending_until_ms = max((p.stop_ms for p in scenario.producers.values()), default=0)
         self.fetch_delay_ms = scenario.cluster.network_delay_ms
         for topic in scenario.topics.values():
             self._set(topic)

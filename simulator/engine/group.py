@@ -47,6 +47,7 @@ class Group:
         self.clock = clock
         self.calls = calls
         self.publisher = cluster.publisher
+        self.sending_until_ms = cluster.sending_until_ms
         self.emit = written.events.append
         self.coordinator = Coordinator(
             name, clock, choices, self._observe, settings.initial_rebalance_delay_ms

@@ -7,7 +7,7 @@ models differ wherever `_as_java` is read.
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
-from assignors.protocol.client import NO_GENERATION, Holding
+from assignors.protocol.client import NO_GENERATION, Holding, Observer
 from simulator import trace
 from simulator.engine.calls import CallFailed
 from simulator.engine.link import Link
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _FATAL = (Error.FENCED_INSTANCE_ID, Error.INCONSISTENT_GROUP_PROTOCOL)
 _FUTILE_REJOINS = 3
+_MOST_LOOKS = 2_000
 
 Fault = Literal["stall", "slow poll", "cut"]
 
@@ -126,6 +127,27 @@ class Member:
 
     def request_rejoin(self) -> None:
         self._rejoin = self._rejoin or "its assignor asks to rejoin"
+
+    def watch(self, seconds: float, observer: Observer) -> None:
+        """Looks go on while records are sent. In a very long scenario they are further apart."""
+        if until_ms := self._group.sending_until_ms:
+            period_ms = max(round(seconds * 1_000), until_ms // _MOST_LOOKS, 1)
+            self._clock.after(period_ms, self._look, period_ms, observer)
+
+    def _look(self, period_ms: int, observer: Observer) -> None:
+        if not (self.running and self._worker) or self._clock.now > self._group.sending_until_ms:
+            return
+        self._clock.after(period_ms, self._look, period_ms, observer)
+        if self in self._group.restless:
+            return
+        try:
+            now, offsets = self._clock.now / 1_000, self._worker.offsets()
+            self._group.calls.run("watch", observer, now, offsets)
+        except CallFailed as failure:
+            raise self._blame(failure) from failure
+        if self._rejoin:
+            self._group.disturb()
+            self.poll()
 
     # Polling
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Literal, NamedTuple, Protocol
 
+from assignors.protocol.client import Offsets
 from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.records.ledger import Ledger
@@ -97,6 +98,12 @@ class Worker:
                 if partition not in self._ledger.committed:
                     self._reset(cursor)
         self._commit_due_ms = self._clock.now + self._settings.commit_interval_ms
+
+    def offsets(self) -> dict[trace.Partition, Offsets]:
+        return {
+            partition: Offsets(cursor.position, cursor.log.high_watermark)
+            for partition, cursor in self._cursors.items()
+        }
 
     def _reset(self, cursor: _Cursor) -> None:
         if self._settings.offset_reset == "latest":
