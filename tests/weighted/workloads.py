@@ -71,6 +71,10 @@ def small(seed):
     return workload(seed, members=(2, 5), partitions=(5, 16))
 
 
+def medium(seed):
+    return workload(seed, members=(3, 12), partitions=(24, 120))
+
+
 def large(seed):
     return workload(seed, members=(10, 60), partitions=(300, 1500))
 

@@ -17,7 +17,8 @@ from assignors.strategies.weighted import MAX_LOAD, Loads
 
 log = logging.getLogger(__name__)
 
-_LOOKS_PER_COOLDOWN = 10
+_LOOKS_PER_WINDOW = 5
+_LONGEST_WINDOW = 300.0
 
 
 class WeightedAssignor(Assignor):
@@ -43,7 +44,8 @@ class WeightedAssignor(Assignor):
         self._weight = _number("weight", weight, messages.MIN_WEIGHT, messages.MAX_WEIGHT)
         self._tolerance = _number("tolerance (0.1 is 10%)", tolerance, 0, 1)
         cooldown = _number("cooldown (in seconds)", cooldown, 0.1, math.inf)
-        self._window = min(cooldown, 300.0)
+        # A burst shows for a window longer than it lasts, and should not pass for lasting skew.
+        self._window = min(cooldown / 2, _LONGEST_WINDOW)
         self._source = source_of(load, self._window)
         self._trigger = Trigger(cooldown, self._tolerance)
         self._has_load = load is not None
@@ -55,7 +57,7 @@ class WeightedAssignor(Assignor):
     def attach(self, client: Client) -> None:
         super().attach(client)
         if self._has_load and isinstance(client, WatchingClient):
-            client.watch(self._window / _LOOKS_PER_COOLDOWN, self._observe)
+            client.watch(self._window / _LOOKS_PER_WINDOW, self._observe)
             self._watching = True
 
     def member_data(self) -> bytes:

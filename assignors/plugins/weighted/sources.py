@@ -15,7 +15,7 @@ Partition: TypeAlias = tuple[str, int]
 Lookup: TypeAlias = Callable[[str, int], float | None]
 Load: TypeAlias = Loads | Lookup | Literal["rate", "lag"]
 
-_CATCH_UP_WINDOWS = 10
+_CATCH_UP_WINDOWS = 20
 _SIGMAS = 4
 
 
@@ -63,7 +63,7 @@ class Meter(Source):
     """Records written a second, over the last `window` seconds.
 
     Records read would hide the load of a member that cannot keep up. With `lag`, it adds the rate
-    that would clear the backlog in ten windows. The backlog alone would vanish once hot partitions
+    that would clear the backlog in 20 windows. The backlog alone would vanish once hot partitions
     were parted, and nothing would keep them so.
     """
 

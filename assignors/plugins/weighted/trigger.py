@@ -9,35 +9,42 @@ _LEAST_SHIFT = 0.02
 class Trigger:
     """Fires once the member's load has stayed away from what the leader planned for a whole wait.
 
-    The wait starts as the cool-down. Each repair doubles it, and calm brings it back.
+    The wait starts as the cool-down. Each repair doubles it, and a long calm brings it back.
     """
 
     def __init__(self, cooldown: float, tolerance: float) -> None:
         self._cooldown = self._wait = cooldown
+        self._longest = _LONGEST_WAIT * cooldown
         self._tolerance = max(tolerance, _LEAST_SHIFT)
         self._planned = Reply()
-        self._shifted: bool | None = None
-        self._since = 0.0
+        self._shifted_since: float | None = None
+        self._calm_since: float | None = None
         self.fired = False
 
     def rebalanced(self, reply: Reply) -> None:
         """Every rebalance, whoever caused it, starts the wait again."""
         self._planned = reply
-        self._shifted = None
+        self._shifted_since = None
         self.fired = False
         if reply.repaired:
-            self._wait = min(2 * self._wait, _LONGEST_WAIT * self._cooldown)
+            self._wait = min(2 * self._wait, self._longest)
+            self._calm_since = None
 
     def fires(self, now: float, load: float, noise: float) -> bool:
         expected, ceiling = self._planned.expected, self._planned.ceiling
         margin = max(self._tolerance * ceiling, noise)
         # A member cannot see the others. If its own load fell, one of them may need its help.
-        shifted = load > ceiling + margin or load < expected - margin
-        if shifted != self._shifted:
-            self._shifted, self._since = shifted, now
-        if not shifted and now - self._since >= 2 * self._wait:
-            self._wait = self._cooldown
-        if self.fired or not shifted or now - self._since < self._wait:
+        if expected - margin <= load <= ceiling + margin:
+            self._shifted_since = None
+            if self._calm_since is None:
+                self._calm_since = now
+            elif now - self._calm_since >= self._longest:
+                self._wait = self._cooldown
+            return False
+        self._calm_since = None
+        if self._shifted_since is None:
+            self._shifted_since = now
+        if self.fired or now - self._shifted_since < self._wait:
             return False
         self.fired = True
         return True
