@@ -167,7 +167,8 @@ def main(arguments: list[str] | None = None) -> None:
     saved = options.resume and options.resume.exists()
     results: Results = json.loads(options.resume.read_text()) if saved else {}
 
-    warm_up = [Case(SIZES[1], kind, "a tenth join", True, seed=0) for kind in SUBSCRIPTIONS[::2]]
+    paths = product(SIZES[:2], ("all alike", "random half"), (False, True))
+    warm_up = [Case(size, kind, "a tenth join", racks, seed=0) for size, kind, racks in paths]
     with (
         closing(contenders.Compiled(contenders.java, warm_up)) as java,
         closing(contenders.Compiled(contenders.franz_go, [])) as franz_go,

@@ -40,11 +40,16 @@ class TooSlowError(Exception):
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        raise TooSlowError
+    """Interrupt the block after so many seconds of CPU."""
+    deadline = time.process_time() + seconds
 
-    signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    # ITIMER_PROF would be simpler, but while it is set, Linux counts CPU time in whole ticks.
+    def check(*_: object) -> None:
+        if time.process_time() >= deadline:
+            raise TooSlowError
+
+    signal.signal(signal.SIGALRM, check)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 0.05)
     try:
         yield
     finally:
@@ -149,11 +154,14 @@ def ours(case: Case, memory: bool) -> tuple[Run, float]:
 class Compiled:
     """A program that stays running, and so stays warm, from one case to the next.
 
-    It reads lines of numbers: members, topics, partitions per topic, 1 for racks, milliseconds to
-    repeat for and the most rounds; each member's topics; each partition's broker; and each one's
-    owner. It prints a line before its first round and after it, then its best nanoseconds and the
-    bytes that a round allocated, and then the settled owners.
+    It reads lines of numbers: the first round's CPU limit and the time to repeat it for, in
+    milliseconds, and the most rounds; members, topics, partitions per topic, and 1 for racks; each
+    member's topics; each partition's broker; and each one's owner. If it misses the limit it exits
+    with `LATE`. Otherwise it prints its best nanoseconds and the bytes that a round allocated, and
+    then the settled owners.
     """
+
+    LATE = 3
 
     def __init__(self, command: Callable[[], list[str]], warm_up: list[Case]) -> None:
         self._command = command
@@ -168,16 +176,13 @@ class Compiled:
                 self.run(small, limit=60, memory=False)
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin and stdout
-        stdin.write(_as_text(case))
+        stdin.write(f"{limit * 1e3:.0f} {REPEAT_FOR * 1e3:.0f} {MOST_ROUNDS}\n{_as_text(case)}")
         stdin.flush()
-        stdout.readline()
-        try:
-            with time_limit(limit):
-                stdout.readline()
-        except TooSlowError:
+        if not (figures := stdout.readline()):
+            status = self._process.wait()
             self.close()
-            raise
-        nanoseconds, allocated = map(int, stdout.readline().split())
+            raise TooSlowError if status == self.LATE else RuntimeError(f"exit status {status}")
+        nanoseconds, allocated = map(int, figures.split())
         return Run(nanoseconds / 1e9, allocated / 1e6, [*map(int, stdout.readline().split())])
 
     def close(self) -> None:
@@ -192,14 +197,7 @@ def _as_text(case: Case) -> str:
     members, partitions, topics = case.size
     index = {topic: i for i, topic in enumerate(case.topics)}
     lines = [
-        [
-            members,
-            topics,
-            partitions // topics,
-            int(case.racks),
-            int(REPEAT_FOR * 1e3),
-            MOST_ROUNDS,
-        ],
+        [members, topics, partitions // topics, int(case.racks)],
         *(sorted(map(index.__getitem__, member.topics)) for member in case.members),
         case.brokers,
         case.owners,

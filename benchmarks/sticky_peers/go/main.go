@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,6 +20,7 @@ import (
 )
 
 var in = bufio.NewReader(os.Stdin)
+var cpuDeadline atomic.Int64
 
 type group struct {
 	perTopic   int
@@ -28,10 +31,25 @@ type group struct {
 }
 
 func main() {
-	for header := numbers(); len(header) > 0; header = numbers() {
+	go func() {
+		for range time.Tick(50 * time.Millisecond) {
+			if deadline := cpuDeadline.Load(); deadline != 0 && int64(cpuTime()) > deadline {
+				os.Exit(3)
+			}
+		}
+	}()
+	for limits := numbers(); len(limits) > 0; limits = numbers() {
+		header := numbers()
 		g := readGroup(header[0], header[1], header[2], header[3] == 1)
-		g.run(numbers(), time.Duration(header[4])*time.Millisecond, header[5])
+		limit, repeat := time.Duration(limits[0]), time.Duration(limits[1])
+		g.run(numbers(), limit*time.Millisecond, repeat*time.Millisecond, limits[2])
 	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func must[T any](value T, err error) T {
@@ -70,23 +88,21 @@ func readGroup(members, topics, perTopic int, racks bool) *group {
 	return g
 }
 
-func (g *group) run(owners []int, repeat time.Duration, mostRounds int) {
+func (g *group) run(owners []int, limit, repeat time.Duration, mostRounds int) {
 	balancer := g.balancer(owners)
 	var plan kgo.IntoSyncAssignment
 	var before, after runtime.MemStats
 	best := time.Duration(math.MaxInt64)
 	runtime.GC()
-	fmt.Println("starting")
+	cpuDeadline.Store(int64(cpuTime() + limit))
 	for deadline := time.Now().Add(repeat); plan == nil || time.Now().Before(deadline); {
-		first := plan == nil
 		runtime.ReadMemStats(&before)
-		started := time.Now()
+		cpuBefore, started := cpuTime(), time.Now()
 		plan = must(balancer.BalanceOrError(g.counts))
-		best = min(best, time.Since(started))
+		// The clock leaves out a collector on another core, and CPU time leaves out other programs.
+		best = min(best, time.Since(started), cpuTime()-cpuBefore)
 		runtime.ReadMemStats(&after)
-		if first {
-			fmt.Println("in time")
-		}
+		cpuDeadline.Store(0)
 	}
 	owners = g.owners(plan)
 	for round := 1; round < mostRounds && slices.Contains(owners, -1); round++ {

@@ -15,15 +15,24 @@ public class Peer {
     static final BufferedReader IN = new BufferedReader(new InputStreamReader(System.in));
     static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
-    final int members, perTopic, repeatMillis, mostRounds;
+    static volatile long cpuDeadline = Long.MAX_VALUE;
+
+    final int members, perTopic;
     final boolean racks;
     final List<String> topics;
     final List<List<String>> subscribed = new ArrayList<>();
     final Cluster cluster;
 
     public static void main(String[] arguments) throws IOException {
-        for (String header; (header = IN.readLine()) != null; ) {
-            new Peer(numbers(header)).run(numbers(IN.readLine()));
+        long mainThread = Thread.currentThread().getId();
+        new Timer(true).schedule(new TimerTask() {
+            public void run() {
+                if (THREADS.getThreadCpuTime(mainThread) > cpuDeadline) System.exit(3);
+            }
+        }, 0, 50);
+        for (String line; (line = IN.readLine()) != null; ) {
+            int[] limits = numbers(line);
+            new Peer(numbers(IN.readLine())).run(numbers(IN.readLine()), limits[0], limits[1], limits[2]);
         }
     }
 
@@ -36,8 +45,6 @@ public class Peer {
         topics = IntStream.range(0, header[1]).mapToObj("topic-%05d"::formatted).toList();
         perTopic = header[2];
         racks = header[3] == 1;
-        repeatMillis = header[4];
-        mostRounds = header[5];
         for (int i = 0; i < members; i++) {
             subscribed.add(Arrays.stream(numbers(IN.readLine())).mapToObj(topics::get).toList());
         }
@@ -53,19 +60,18 @@ public class Peer {
         cluster = new Cluster("cluster", nodes, partitions, Set.of(), Set.of());
     }
 
-    void run(int[] owners) {
+    void run(int[] owners, int limitMillis, int repeatMillis, int mostRounds) {
         GroupSubscription group = subscriptions(owners);
         GroupAssignment result = null;
         long best = Long.MAX_VALUE, allocated = 0;
-        System.out.println("starting");
+        cpuDeadline = THREADS.getCurrentThreadCpuTime() + limitMillis * 1_000_000L;
         long deadline = System.nanoTime() + repeatMillis * 1_000_000L;
         while (result == null || System.nanoTime() < deadline) {
-            boolean first = result == null;
-            long bytes = THREADS.getCurrentThreadAllocatedBytes(), started = System.nanoTime();
+            long bytes = THREADS.getCurrentThreadAllocatedBytes(), started = THREADS.getCurrentThreadCpuTime();
             result = new CooperativeStickyAssignor().assign(cluster, group);
-            best = Math.min(best, System.nanoTime() - started);
+            best = Math.min(best, THREADS.getCurrentThreadCpuTime() - started);
             allocated = THREADS.getCurrentThreadAllocatedBytes() - bytes;
-            if (first) System.out.println("in time");
+            cpuDeadline = Long.MAX_VALUE;
         }
         owners = owners(result);
         for (int round = 1; round < mostRounds && IntStream.of(owners).anyMatch(o -> o < 0); round++) {
