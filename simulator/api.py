@@ -1,5 +1,6 @@
 """`simulator.run`: a scenario in, a judged result out."""
 
+import gc
 import os
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +25,18 @@ PluginLike: TypeAlias = str | Callable[..., Any] | object
 TIME_LIMIT_S = 30.0
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A trace only grows, and walking it for garbage would take a fifth of the run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], 100_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_rare_collections()
 def run(
     scenario: ScenarioLike,
     assignor: PluginLike | Sequence[PluginLike] | None = None,

@@ -1,6 +1,6 @@
 """Counts and lists as they read in a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 _LISTED = 5
 
@@ -9,9 +9,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listing(names: Sequence[object]) -> str:
+def listing(names: Iterable[object]) -> str:
     """`a, b and c`, or the first few and how many more."""
-    words = [str(name) for name in names[:_LISTED]]
-    if len(names) > _LISTED:
-        words[-1] = f"{len(names) - _LISTED + 1:,} more"
+    words = [str(name) for name in names]
+    if len(words) > _LISTED:
+        words[_LISTED - 1 :] = [f"{len(words) - _LISTED + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

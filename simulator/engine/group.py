@@ -68,6 +68,7 @@ class Group:
         self._outcomes: set[Hashable] = set()
         self._progress = 0
         self._reason = ""
+        self._slow_member: str | None = None
 
     def build_assignors(self, member: resolved.Member) -> Sequence[Any]:
         return self.calls.run("__init__", self._assignors, member, self._cluster.load)
@@ -158,6 +159,7 @@ class Group:
         """Something outside the assignor has happened that may take rounds to absorb."""
         self._rounds = 0
         self._outcomes.clear()
+        self._slow_member = None
 
     def _observe(self, event: trace.Event) -> None:
         self.emit(event)
@@ -171,22 +173,27 @@ class Group:
         elif isinstance(event, trace.Assigned):
             # The first rounds after a disturbance are the usual case, and not worth comparing.
             plan = event.shares if self._rounds > 2 else ()
-            self._count(frozenset((share.member, share.partitions) for share in plan), self._reason)
+            self._count(frozenset((share.member, share.partitions) for share in plan))
 
     def count_poll_timeout(self, member: str) -> None:
         self._disturb_if_progress()
-        self._count(member, f"{member} takes longer over a batch than its max_poll_interval")
+        if member in self._outcomes:
+            self._slow_member = member
+        self._count(member)
 
     def _disturb_if_progress(self) -> None:
         if self.ledger and self.ledger.progress != self._progress:
             self._progress = self.ledger.progress
             self.disturb()
 
-    def _count(self, outcome: Hashable, reason: str) -> None:
+    def _count(self, outcome: Hashable) -> None:
         self._rounds += 1
         self._outcomes.add(outcome)
         repeats = self._rounds - len(self._outcomes)
         if self._rounds >= MOST_ROUNDS or repeats >= MOST_REPEATED_ROUNDS + len(self.members):
+            reason = self._reason
+            if self._slow_member is not None:
+                reason = f"{self._slow_member} takes longer over a batch than its max_poll_interval"
             now, generation = self.clock.now, self.coordinator.generation
             raise self.halt(trace.Diverged(now, self.name, generation, self._rounds, reason))
 

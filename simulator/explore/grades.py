@@ -8,8 +8,8 @@ from simulator.explore.shared_state import SharedState
 from simulator.explore.subject import Grade, examples
 from simulator.result import Result
 from simulator.rules import qualities
-from simulator.rules.findings import counted, name_all
 from simulator.watchdog import TimedCalls
+from simulator.wording import listing, plural
 
 Play = Callable[[History], Result]
 
@@ -33,12 +33,12 @@ def of_changes(play: Play, seed: int) -> Iterator[Grade]:
         return
     total = len(changes)
     best = total - sum(qualities.unbalanced(change) is not None for change in changes)
-    text = f"the best possible after {best} of {counted(total, 'change')}"
+    text = f"the best possible after {best} of {plural(total, 'change')}"
     yield Grade("balance", best == total, text, {"changes": total, "best": best})
 
     moves = sum(change.actual.moves for change in changes)
     fewest = sum(change.best.moves for change in changes)
-    text = f"{counted(moves, 'partition')} taken from live owners; best balance needs {fewest:,}"
+    text = f"{plural(moves, 'partition')} taken from live owners; best balance needs {fewest:,}"
     sticky = not any(map(qualities.unsticky, changes))
     yield Grade("moves", sticky, text, {"moves": moves, "fewest": fewest})
 
@@ -61,7 +61,7 @@ def shared_state(state: SharedState) -> Grade:
     text = "none seen"
     if state.changed:
         text = (
-            f"{name_all(sorted(state.changed))}: consumers in one process share this, as all "
+            f"{listing(sorted(state.changed))}: consumers in one process share this, as all "
             "members do here; keep it on self"
         )
     return Grade("shared state", not state.changed, text, {"names": len(state.changed)})

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from simulator.explore.subject import Case, Grade
 from simulator.report.text import Line, wrapped
-from simulator.rules.findings import counted, name_all
+from simulator.wording import listing, plural
 
 _WHY_IT_MATTERS = {
     "single-owner": "Two members process the same records, and overwrite each other's commits.",
@@ -106,8 +106,8 @@ class Report:
         if self.ok:
             yield Line("PASS: no rule was broken", "good")
         else:
-            rules = name_all(dict.fromkeys(found.rule for found in self.violations))
-            yield Line(f"FAIL: {counted(len(self.violations), 'violation')} of {rules}", "bad")
+            rules = listing(dict.fromkeys(found.rule for found in self.violations))
+            yield Line(f"FAIL: {plural(len(self.violations), 'violation')} of {rules}", "bad")
 
     def __str__(self) -> str:
         return "\n".join([f"{self.label}, seed {self.seed}", *(line.text for line in self.lines())])

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from simulator.metrics import GroupMetrics, RecordMetrics
 from simulator.report.timeline import Entry, Tone, entries
 from simulator.result import Result
-from simulator.rules.findings import Finding, clock_time, counted, name_all
+from simulator.rules.findings import Finding, clock_time
+from simulator.wording import listing, plural
 
 ENTRIES_SHOWN = 80
 FINDINGS_SHOWN = 3
@@ -49,10 +50,10 @@ def render(result: Result, *, full: bool = False) -> Iterator[Line]:
 def verdict(result: Result) -> Line:
     if result.ok:
         count = len(result.hazards)
-        hazards = f" ({counted(count, 'hazard')} that Kafka permits)" if count else ""
+        hazards = f" ({plural(count, 'hazard')} that Kafka permits)" if count else ""
         return Line(f"PASS: every rule holds{hazards}", "good")
-    rules = name_all(dict.fromkeys(violation.rule for violation in result.violations))
-    return Line(f"FAIL: {counted(len(result.violations), 'violation')} of {rules}", "bad")
+    rules = listing(dict.fromkeys(violation.rule for violation in result.violations))
+    return Line(f"FAIL: {plural(len(result.violations), 'violation')} of {rules}", "bad")
 
 
 def _timeline(result: Result, full: bool) -> Iterator[Line]:
@@ -73,7 +74,7 @@ def _timeline(result: Result, full: bool) -> Iterator[Line]:
             yield Line(margin + entry.text, entry.tone)
             yield from (Line(f"{'':{len(margin)}}  {detail}") for detail in entry.details)
         elif index == hidden.start:
-            yield Line(f"  ... {counted(len(hidden), 'more step')}; --full shows all", "faint")
+            yield Line(f"  ... {plural(len(hidden), 'more step')}; --full shows all", "faint")
 
 
 def _kinds(result: Result) -> list[tuple[str, Tone, Sequence[Finding]]]:
@@ -87,16 +88,16 @@ def _figures(metrics: GroupMetrics) -> Iterator[tuple[str, str]]:
     yield "paused", f"{metrics.paused_partition_ms / 1_000:,.1f} partition-seconds"
     fewest, most = metrics.balance.fewest, metrics.balance.most
     if metrics.final:
-        counts = counted(most, "partition")
+        counts = plural(most, "partition")
         yield "balance", f"{counts if fewest == most else f'{fewest:,} to {counts}'} a member"
     if best := metrics.optimum:
         sample = "" if best.solved == best.changes else f" (sampled from {best.changes:,})"
         yield (
             "optimum",
             f"best balance after {best.solved - best.unbalanced} of "
-            f"{counted(best.solved, 'change')}{sample}",
+            f"{plural(best.solved, 'change')}{sample}",
         )
-        taken = counted(best.moves, "partition")
+        taken = plural(best.moves, "partition")
         yield "", f"{taken} taken from live owners; best balance needs {best.fewest_moves:,}"
     if metrics.records.lag:
         yield from _record_figures(metrics.records)
@@ -109,7 +110,7 @@ def _record_figures(records: RecordMetrics) -> Iterator[tuple[str, str]]:
         f"{records.processed:,} processed, {records.lost:,} lost, {records.duplicated:,} "
         f"duplicated, {records.reordered:,} reordered{unread}",
     )
-    yield "peak lag", counted(records.peak_lag, "record")
+    yield "peak lag", plural(records.peak_lag, "record")
     if records.processed:
         delays = records.delay_ms.items()
         yield "delay", ", ".join(f"{name} {ms / 1_000:,.3f}s" for name, ms in delays)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from simulator import trace
-from simulator.rules.findings import counted, name_all, name_partitions
+from simulator.rules.findings import name_partitions
+from simulator.wording import listing, plural
 
 Tone: TypeAlias = Literal["plain", "strong", "faint", "good", "warning", "bad"]
 
@@ -27,7 +28,7 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
             continue
         starting.setdefault(event.group, []).append(event.member)
     for group, members in starting.items():
-        yield Entry(0, group, f"{name_all(members)} start{'s' * (len(members) == 1)}", "strong")
+        yield Entry(0, group, f"{listing(members)} start{'s' * (len(members) == 1)}", "strong")
 
     for event in written.events:
         at_ms = event.at_ms
@@ -50,7 +51,7 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
                 yield Entry(at_ms, event.group, f"{event.member} is told {event.error}")
             case trace.Truncated():
                 text = f"{name_partitions([event.partition])} loses "
-                text += f"{counted(len(event.records), 'record')}: {event.cause}"
+                text += f"{plural(len(event.records), 'record')}: {event.cause}"
                 yield Entry(at_ms, None, text)
 
 

@@ -6,7 +6,7 @@ A gap breaks the rule only if the leader's assignor could have filled it.
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from simulator.rules.findings import Finding, name_all, name_partitions
+from simulator.rules.findings import Finding, name_partitions
 from simulator.trace import (
     NOTHING,
     Assigned,
@@ -22,6 +22,7 @@ from simulator.trace import (
     Subscribed,
     TopicChanged,
 )
+from simulator.wording import listing
 
 _ASSIGNOR = "generation {generation} gives it to nobody, and no member has a reason to rejoin"
 _START = "the starting assignment leaves it out, and nothing has caused a rebalance"
@@ -105,7 +106,7 @@ def _explain(
             continue  # The leader has yet to refresh its metadata.
         causes.setdefault(cause, []).append(partition)
     for cause, partitions in causes.items():
-        why = cause.format(generation=plan.generation, members=name_all(sorted(stand_ins)))
+        why = cause.format(generation=plan.generation, members=listing(sorted(stand_ins)))
         yield Finding(
             "coverage" if cause is _ASSIGNOR else "unread",
             settled.at_ms,

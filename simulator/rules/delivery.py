@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from simulator.evidence.account import Account, Missing
-from simulator.rules.findings import Finding, counted, name_numbers, name_partitions
+from simulator.rules.findings import Finding, name_numbers, name_partitions
 from simulator.rules.history import History, after, name_key
 from simulator.trace import Event, Incident, Partition, Sent, Source, Truncated
+from simulator.wording import plural
 
 _OFFSETS_KEPT = 10_000
 
@@ -54,7 +55,7 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
     for cause, case in cases.items():
         harm = "never handled" if cause.rule == "loss" else "handled again"
         message = (
-            f"{counted(case.count, 'record')} {harm}{after(cause.incident)}: {cause.why}. In "
+            f"{plural(case.count, 'record')} {harm}{after(cause.incident)}: {cause.why}. In "
             f"{name_partitions([case.partition])}, offsets {name_numbers(case.offsets)}, "
             f"starting with {name_key(account.sent, case.record)}"
         )

@@ -6,8 +6,8 @@ from typing import Any
 
 from simulator.scenario.ranges import format_ranges
 from simulator.trace import Partition, by_topic
+from simulator.wording import listing
 
-_NAMED = 4
 _LONGEST_RANGES = 40
 
 
@@ -31,14 +31,6 @@ class Finding:
         return plain | {"partitions": by_topic(self.partitions), "members": list(self.members)}
 
 
-def name_all(names: Iterable[str]) -> str:
-    """`a`, `a and b`, or `a, b, c, d and 9 more`."""
-    listed = list(names)
-    if len(listed) > _NAMED + 1:
-        listed[_NAMED:] = [f"{len(listed) - _NAMED:,} more"]
-    return " and ".join(filter(None, (", ".join(listed[:-1]), *listed[-1:])))
-
-
 def name_numbers(numbers: Iterable[int]) -> str:
     text = format_ranges(numbers)
     if len(text) > _LONGEST_RANGES:
@@ -49,11 +41,7 @@ def name_numbers(numbers: Iterable[int]) -> str:
 def name_partitions(partitions: Collection[Partition]) -> str:
     """Such as `audit[1] and orders[0-2,5]`."""
     topics = by_topic(partitions).items()
-    return name_all(f"{topic}[{name_numbers(numbers)}]" for topic, numbers in topics)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return listing([f"{topic}[{name_numbers(numbers)}]" for topic, numbers in topics])
 
 
 def clock_time(at_ms: int) -> str:

@@ -35,7 +35,7 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         elif type(event) is Diverged:
             message = (
                 f"the group is still not at rest after {event.rounds} rounds with nothing else "
-                f"happening; the last began because {event.reason}"
+                f"happening; the last time, {event.reason}"
             )
             yield Finding("convergence", event.at_ms, event.group, message, event.generation)
         elif type(event) is AssignorFailed:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from simulator.evidence.account import Account
-from simulator.rules.findings import Finding, counted
+from simulator.rules.findings import Finding
 from simulator.rules.history import History, after, name_key
 from simulator.trace import Event, Incident
+from simulator.wording import plural
 
 
 class _Cause(NamedTuple):
@@ -36,7 +37,7 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
             for (topic, number), row in zip(partitions, rows, strict=True)
         )
         message = (
-            f"{counted(counts[cause], 'record')} handled out of order{after(cause.incident)}: "
+            f"{plural(counts[cause], 'record')} handled out of order{after(cause.incident)}: "
             f"{cause.why}. For {name_key(sent, pair[0])}, {members[1]} handled {later} before "
             f"{members[0]} handled {earlier}, which was sent first"
         )

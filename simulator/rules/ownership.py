@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from simulator.evidence.tally import Tally
-from simulator.rules.findings import Finding, name_all, name_partitions
+from simulator.rules.findings import Finding, name_partitions
 from simulator.trace import NOTHING, Assigned, Event, GenerationFormed, Held, Partition, Removed
+from simulator.wording import listing
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
@@ -26,7 +27,7 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
     yield from owners.findings
     for (stale, why), (first, shared, successors) in owners.overlaps.items():
         message = (
-            f"{name_partitions(shared)} went to {name_all(sorted(successors))} while "
+            f"{name_partitions(shared)} went to {listing(sorted(successors))} while "
             f"{stale.member}, which was {why} and had yet to notice, could still work on it"
         )
         members = (stale.member, *sorted(successors))
@@ -74,7 +75,7 @@ class _Owners:
             self._expel(held, "absent from the join")
         elif (clash := self._rightful.put(member, held.partitions)) and clash - self._reported:
             members = self._rightful.holders(clash)
-            message = f"{name_all(members)} hold {name_partitions(clash)} at the same time"
+            message = f"{listing(members)} hold {name_partitions(clash)} at the same time"
             self._report("single-owner", held, message, clash, members)
         for stale, why in self._expelled.values():
             for other in self._rightful.by_member if stale is held else [member]:
@@ -92,7 +93,7 @@ class _Owners:
             members = sorted(share.member for share in plan.shares if share.partitions & twice)
             message = (
                 f"generation {plan.generation} gives {name_partitions(twice)} to more than one "
-                f"member: {name_all(members)}"
+                f"member: {listing(members)}"
             )
             self._report("single-owner", plan, message, twice, members)
         if self._rightful.taken:
@@ -112,7 +113,7 @@ class _Owners:
             holders = rightful.holders(partitions)
             message = (
                 f"generation {plan.generation} gives {name_partitions(partitions)} to "
-                f"{name_all(sorted(takers))} before {name_all(holders)} can revoke it: a "
+                f"{listing(sorted(takers))} before {listing(holders)} can revoke it: a "
                 "cooperative assignor must give a moving partition to nobody for one round"
             )
             self._report("handover", plan, message, partitions, sorted({*holders, *takers}))

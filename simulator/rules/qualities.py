@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from simulator.optimum import Problem, Score, optimum, score
-from simulator.rules.findings import Finding, counted, name_all, name_partitions
+from simulator.rules.findings import Finding, name_partitions
 from simulator.trace import (
     Assigned,
     Event,
@@ -23,6 +23,7 @@ from simulator.trace import (
     TopicChanged,
     Trace,
 )
+from simulator.wording import listing, plural
 
 
 class Twin(NamedTuple):
@@ -110,7 +111,7 @@ def unbalanced(change: Change) -> Finding | None:
     if change.actual.squares <= change.best.squares:
         return None
     shares = sorted(change.plan.shares, key=lambda share: (-len(share.partitions), share.member))
-    counts = name_all(f"{share.member} {len(share.partitions)}" for share in shares)
+    counts = listing(f"{share.member} {len(share.partitions)}" for share in shares)
     return change.finding("balanced", f"could be more even: its partition counts are {counts}")
 
 
@@ -119,7 +120,7 @@ def unsticky(change: Change) -> Finding | None:
         return None
     return change.finding(
         "sticky",
-        f"takes {counted(change.actual.moves, 'partition')} from live owners, where the best "
+        f"takes {plural(change.actual.moves, 'partition')} from live owners, where the best "
         f"balance needs {change.best.moves}",
     )
 
@@ -158,7 +159,7 @@ def _order_dependence(group: str, events: Sequence[Event], twin: Twin) -> Findin
         first, second = (
             name_partitions(run[example].partitions) or "nothing" for run in (ours, theirs)
         )
-        order = name_all(ours[member].member for member in twin.replaced[group, plan.generation])
+        order = listing(ours[member].member for member in twin.replaced[group, plan.generation])
         message = (
             f"generation {plan.generation} gives {ours[example].member} {first} when the members "
             f"are listed as {order}, but {second} when they are listed in order of id"

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from simulator.rules.findings import Finding, name_all, name_partitions
+from simulator.rules.findings import Finding, name_partitions
 from simulator.trace import Assigned, Event, Partition, Partitions, TopicChanged
+from simulator.wording import listing
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
@@ -43,7 +44,7 @@ def _finding(plan: Assigned, wrong_by_topics: dict[tuple[str, ...], set[Partitio
                 f"{name_partitions(foreign or given)}, which {why}"
             )
     if len(wrong) > 1:
-        message += f"; likewise {name_all(list(wrong)[1:])}"
+        message += f"; likewise {listing(list(wrong)[1:])}"
     partitions = tuple(sorted({partition for given in wrong.values() for partition in given}))
     return Finding(
         "subscribed", plan.at_ms, plan.group, message, plan.generation, partitions, tuple(wrong)

@@ -1,0 +1,74 @@
+"""What holds under any faults. `HISTORIES=20000 pytest tests/engine/test_properties.py` digs on."""
+
+import os
+from collections import Counter
+
+import pytest
+
+import simulator
+from simulator.trace import Settled
+from tests.engine import generated
+from tests.engine.support import Dealer, HastyDealer, broken
+
+HISTORIES = int(os.environ.get("HISTORIES", "250"))
+pytestmark = pytest.mark.timeout(max(HISTORIES, 300))
+
+
+def runs(assignor=None, **kind):
+    for seed in range(HISTORIES):
+        scenario = generated.scenario(seed, **kind)
+        yield scenario, simulator.run(scenario, assignor, optimum=False)
+
+
+@pytest.mark.parametrize("assignor", [None, Dealer, "kafka-python:range"])
+def test_a_correct_assignor_is_never_blamed_and_its_group_settles(assignor):
+    for scenario, result in runs(assignor):
+        assert result.ok, (scenario, result.violations)
+        if result.groups["g"].final:
+            assert result.trace.events[-1] == Settled(result.trace.end_ms, "g", True), scenario
+        times = [event.at_ms for event in result.trace.events]
+        assert times == sorted(times)
+
+
+def test_the_same_histories_do_catch_a_broken_one():
+    caught = sum("handover" in broken(result) for _, result in runs(HastyDealer))
+    assert caught > HISTORIES / 4
+
+
+@pytest.mark.parametrize("broker_faults", [False, True])
+def test_records_are_conserved_and_each_mode_keeps_its_promise(broker_faults):
+    harmed = Counter()
+    for scenario, result in runs(records=True, broker_faults=broker_faults, topic_changes=False):
+        assert result.ok, (scenario, result.violations)
+        sent, handled = result.trace.sent, result.trace.handled["g"]
+        records, mode = result.groups["g"].records, scenario["groups"]["g"]["delivery"]
+        producer = result.scenario.producers["p"].settings
+
+        # Counted here from the raw columns, apart from the rules' own bookkeeping.
+        times_handled = Counter(handled.record)
+        waiting = {
+            record
+            for partition, log in result.trace.logs.items()
+            for record in log[handled.committed.get(partition, 0) :]
+        }
+        owed = set(range(len(sent.key))) - set(sent.failed) - set(times_handled)
+        assert records.processed == len(times_handled)
+        assert records.duplicated == times_handled.total() - len(times_handled)
+        if records.lost or records.unread or records.processed:
+            assert (records.unread, records.lost) == (len(owed & waiting), len(owed - waiting))
+
+        durable = producer.acks == "all" and not scenario["topics"]["x"]["unclean_election"]
+        if mode != "at-most-once" and durable:
+            assert not records.lost, scenario
+        if mode != "at-least-once" and (producer.idempotent or producer.acks != "all"):
+            assert not records.duplicated, scenario
+        if mode != "at-most-once" and producer.idempotent:
+            assert not records.reordered, scenario
+        harmed.update(lost=records.lost, duplicated=records.duplicated)
+    assert harmed["lost"]
+    assert harmed["duplicated"]
+
+
+def test_topics_that_come_grow_and_go_break_at_most_the_order():
+    for scenario, result in runs(records=True, broker_faults=True):
+        assert broken(result) <= {"order"}, (scenario, result.violations)
