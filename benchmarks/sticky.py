@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import product
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
@@ -123,6 +124,13 @@ def memory_rows(results: Results) -> Iterator[list[str]]:
         yield [size, *("" if mb is None else f"{mb:,.{2 if mb < 10 else 0}f} MB" for mb in used)]
 
 
+def growth_rows(results: Results) -> Iterator[list[str]]:
+    for size in SIZES:
+        if rows := results.get(str(size)):
+            times = sorted(row["ours"]["seconds"] / size.partitions for row in rows.values())
+            yield [str(size), *map(duration, (times[0], median(times), times[-1]))]
+
+
 def target_rows(results: Results) -> Iterator[list[str]]:
     def summary(
         name: str,
@@ -161,6 +169,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="every size and change")
     parser.add_argument("--resume", type=Path, metavar="FILE", help="keep finished sizes here")
+    parser.add_argument("--sizes", type=int, metavar="N", help="stop after the N smallest sizes")
     options = parser.parse_args(arguments)
     sizes, changes = (SIZES, CHANGES) if options.full else (SIZES[:3], ("a tenth join",))
     kinds = SUBSCRIPTIONS if options.full else ("all alike", "random half")
@@ -177,7 +186,7 @@ def main(arguments: list[str] | None = None) -> None:
         aiokafka = contenders.Aiokafka(StickyPartitionAssignor)
         peers = dict(zip(PEERS, (kafka_python, aiokafka, java, franz_go), strict=True))
         smaller: dict[str, Row] = {}
-        for size in sizes:
+        for size in sizes[: options.sizes]:
             if str(size) not in results:
                 cases = (Case(size, *rest) for rest in product(kinds, changes, (False, True)))
                 results[str(size)] = {
@@ -188,6 +197,7 @@ def main(arguments: list[str] | None = None) -> None:
             smaller = results[str(size)]
             print_size(str(size), smaller)
     print_table(f"Memory: {MEMORY_CASE}", ["size", "ours", *PEERS], memory_rows(results))
+    print_table("Our time per partition", ["size", "best", "median", "worst"], growth_rows(results))
     header = ["ratio", "size", "target", "cases that meet it", "worst", "median"]
     print_table("Targets", header, target_rows(results))
 

@@ -155,3 +155,10 @@ def test_the_group_is_left_as_it_was():
 def test_empty_groups_and_topics():
     assert sticky(Group([], {})) == {}
     assert sticky(alike(1, {"t": 0})) == {"m0000": {}}
+
+
+def test_owning_none_of_a_topic_is_the_same_as_not_naming_it():
+    for seed in range(200):
+        group = random_group(seed)
+        padded = {m.id: {topic: [] for topic in m.topics} | m.owned for m in group.members}
+        assert sticky(owning(group, padded)) == sticky(group)

@@ -1,14 +1,17 @@
 """From a group to a network that counts partitions, and from the counts back to partitions."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, filterfalse
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from assignors.group import Group, Partitions, Plan
 from assignors.strategies.sticky.balance import Tier
 from assignors.strategies.sticky.bitsets import Bitset
 from assignors.strategies.sticky.network import Network
 from assignors.strategies.sticky.racks import Racks
+
+_Share: TypeAlias = dict[str, list[int]]
 
 
 class Topic(NamedTuple):
@@ -29,22 +32,16 @@ class Pools:
 
     def __init__(self, group: Group, tiers: Iterable[Tier]) -> None:
         self.group = group
-        self._kept: list[Partitions] = [{}] * len(group.members)
         tiers = list(tiers)
         quotas = [0] * len(group.members)
-        owners: dict[str, dict[int, Sequence[int]]] = {}
+        self._kept: list[Partitions] = [{}] * len(group.members)
+        owners: dict[str, dict[int, Sequence[int]]] = defaultdict(dict)
         for tier in tiers:
-            in_tier: dict[str, dict[int, Sequence[int]]] = {topic: {} for topic in tier.readers}
             for member, quota in tier.most.items():
                 quotas[member] = quota
-                kept = group.members[member].owned
-                if not kept.keys() <= in_tier.keys():
-                    # What it owns in another tier has to move, so that counts as nobody's.
-                    kept = {name: numbers for name, numbers in kept.items() if name in in_tier}
-                self._kept[member] = kept
+                kept = self._kept[member] = _within(tier, group.members[member].owned)
                 for name, numbers in kept.items():
-                    in_tier[name][member] = numbers
-            owners |= in_tier
+                    owners[name][member] = numbers
         self.network = Network(quotas, rack_cost=sum(quotas) + 2)
 
         self._racks = Racks(group)
@@ -100,34 +97,44 @@ class Pools:
 
     def plan(self) -> Plan:
         """Owners keep their lowest partitions, and the rest go out in order."""
-        shares = cast("list[dict[str, list[int]]]", [dict(kept) for kept in self._kept])
+        shares = cast("list[_Share]", [dict(kept) for kept in self._kept])
         for topic in sorted(self.topics):
             name = topic.name
             taken = None
             for pool, numbers in topic.pools.items():
-                if not (gained := self.network.gained[pool]):
-                    continue
+                gained = self.network.gained[pool]
                 loose: list[int] = []
                 if sum(gained.values()):
                     taken = taken or set(chain.from_iterable(topic.owners.values()))
                     loose += filterfalse(taken.__contains__, numbers)
                 for member, count in gained.items():
                     if count < 0:
-                        held = shares[member][name]
-                        if len(held) == -count:
-                            loose += shares[member].pop(name)
-                        elif len(topic.pools) == 1:
-                            loose += held[count:]
-                            shares[member][name] = held[:count]
-                        else:
-                            leaving = [n for n in held if topic.pool_of[n] == pool][count:]
-                            loose += leaving
-                            shares[member][name] = sorted(set(held).difference(leaving))
+                        loose += _take_away(shares[member], topic, pool, -count)
                 loose.sort()
                 start = 0
                 for member, count in gained.items():
                     if count > 0:
                         share, given = shares[member], loose[start : start + count]
-                        share[name] = sorted(share[name] + given) if name in share else given
+                        share[name] = sorted([*share[name], *given]) if name in share else given
                         start += count
         return {member.id: share for member, share in zip(self.group.members, shares, strict=True)}
+
+
+def _within(tier: Tier, owned: Partitions) -> Partitions:
+    """What a member could keep. Whatever it owns in another tier has to move, so is nobody's."""
+    if owned.keys() <= tier.readers.keys() and all(owned.values()):
+        return owned
+    return {name: numbers for name, numbers in owned.items() if numbers and name in tier.readers}
+
+
+def _take_away(share: _Share, topic: Topic, pool: int, count: int) -> list[int]:
+    """Remove a pool's highest `count` partitions from a share, and return them."""
+    held = share[topic.name]
+    if len(held) == count:
+        return share.pop(topic.name)
+    if len(topic.pools) == 1:
+        share[topic.name] = held[:-count]
+        return held[-count:]
+    leaving = [number for number in held if topic.pool_of[number] == pool][-count:]
+    share[topic.name] = sorted(set(held).difference(leaving))
+    return leaving

@@ -60,7 +60,7 @@ def _shed(pools: Pools, shed: dict[int, int], takers: Bitset) -> None:
             for pool in elements(network.tight[member] & wanted)
         ]
         heapify(choices)
-        gone: dict[str, int] = {}
+        gone: dict[str, int] = {}  # By topic. A choice is brought up to date when it comes first.
         while left and choices:
             level, pool, gone_then = choices[0]
             if (gone_now := gone.get(names[pool], 0)) > gone_then:
@@ -77,7 +77,7 @@ def _shed(pools: Pools, shed: dict[int, int], takers: Bitset) -> None:
 
 
 def _deal(pools: Pools) -> None:
-    """Give loose partitions to those who have least of the topic, less what they need per pool."""
+    """Give loose partitions to those who have least of the topic, allowing for what they lack."""
     network, excess = pools.network, pools.network.excess
     short = bitset(member for member in range(network.members) if excess[member] < 0)
     # Members that the prices have made to give up their own are left to the rerouting.
@@ -86,7 +86,7 @@ def _deal(pools: Pools) -> None:
         for pool in pools.topic_of
         if excess[pool]
     }
-    chances = [0] * network.members
+    chances = [0] * network.members  # The pools still to come that a member may take from.
     for members, count in Counter(open_to.values()).items():
         for member in elements(members):
             chances[member] += count
@@ -122,5 +122,6 @@ def _sample(members: Bitset, about: int, turn: int) -> Bitset:
     if (count := members.bit_count()) <= about:
         return members
     length = members.bit_length()
-    window = (1 << length * about // count) - 1 << int(turn * _GOLDEN_RATIO * length) % length
+    width, start = length * about // count, int(turn * _GOLDEN_RATIO * length) % length
+    window = ((1 << width) - 1) << start
     return members & (window | window >> length) or members
