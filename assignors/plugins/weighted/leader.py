@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from functools import cache, cached_property
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 from operator import attrgetter
 
 from assignors.group import Group, Partitions, Plan
@@ -23,8 +23,9 @@ class Rebalance:
         for report in sorted(self._reports.values(), key=attrgetter("generation")):
             self._loads.update(report.loads)
         if isinstance(source, Given):
-            everything = {topic: range(count) for topic, count in group.partitions.items()}
-            self._loads.update(source.figures(p for p in each(everything) if p not in self._loads))
+            everything = (zip(repeat(t), range(count)) for t, count in group.partitions.items())
+            unreported = filterfalse(self._loads.__contains__, chain.from_iterable(everything))
+            self._loads.update(source.figures(unreported))
 
     def plan(self, tolerance: float) -> Plan:
         reports = self._reports.values()

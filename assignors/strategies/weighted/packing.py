@@ -1,7 +1,7 @@
 """An assignment in the making. Members and partitions are positions in lists."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from itertools import accumulate
 from operator import truediv
@@ -33,6 +33,8 @@ class Packing:
             for topic in topics:
                 count = group.partitions[topic]
                 self.readers[first[topic] : first[topic] + count] = [audience] * count
+        self.mixed = len(self._audiences) > 1
+        """Whether subscriptions differ."""
         self.members = sorted(frozenset().union(*self._audiences))
         """Those that subscribe to anything."""
 
@@ -92,12 +94,11 @@ class Packing:
         costs, readers = self.costs, self.readers
         unowned = [p for p, owner in enumerate(self.owners) if owner == NOBODY and costs[p]]
         unowned.sort(key=costs.__getitem__, reverse=True)
-        if len(self._audiences) > 1:
+        if self.mixed:
             # What far fewer members can read goes first.
-            unowned.sort(key=lambda partition: len(readers[partition]).bit_length())
-        rooms = Rooms(self, self.fair)
-        for partition in unowned:
-            rooms.give(partition, next(rooms.among(readers[partition])))
+            breadth = {them: len(them).bit_length() for them in self._audiences}
+            unowned.sort(key=[*map(breadth.__getitem__, readers)].__getitem__)
+        Rooms(self, self.fair).deal(unowned)
 
     def plan(self) -> Plan:
         holders: list[dict[str, list[int]]] = [{}] * len(self.costs)
@@ -120,6 +121,7 @@ class Rooms:
 
     def __init__(self, packing: Packing, level: float) -> None:
         self._shares, self._loads, self._costs = packing.shares, packing.loads, packing.costs
+        self._readers = packing.readers
         self.excess = [
             load - level * weight
             for load, weight in zip(packing.loads, packing.weights, strict=True)
@@ -135,6 +137,21 @@ class Rooms:
             return iter(sorted(readers, key=self._key))
         return filter(readers.__contains__, self._order)
 
+    def most(self) -> float:
+        return -self.excess[self._order[0]]
+
+    def has_room_for(self, partition: int) -> bool:
+        cost, readers = self._costs[partition], self._readers[partition]
+        return cost <= self.most() and cost <= -self.excess[next(self.among(readers))]
+
+    def deal(self, partitions: Iterable[int]) -> None:
+        """Give each to its roomiest reader, whether or not it fits."""
+        order, readers = self._order, self._readers
+        for partition in partitions:
+            if (member := order[0]) not in readers[partition]:
+                member = next(self.among(readers[partition]))
+            self.give(partition, member)
+
     def give(self, partition: int, member: int) -> None:
         self._shares[member].append(partition)
         self._add(member, self._costs[partition])
@@ -148,7 +165,7 @@ class Rooms:
         if order[0] == member:
             del order[0]
         else:
-            del order[order.index(member, bisect_left(order, key(member), key=key))]
+            del order[order.index(member, bisect_left(order, self.excess[member], key=key))]
         self._loads[member] += cost
         self.excess[member] += cost
         insort(order, member, key=key)
