@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
 
 from simulator.evidence.account import Account, Missing
@@ -73,33 +74,40 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
 
 def _find_duplicates(account: Account, history: History, cases: _Cases) -> None:
     sent, handled = account.sent, account.handled
+    member, at_ms, offset = handled.member, handled.at_ms, handled.offset
+    era, rewritten = history.era, cache(partial(_rewritten, history))
+    reread = cache(partial(_reread, history))
     for row in account.repeated_rows:
-        record, at_ms = handled.record[row], handled.at_ms[row]
+        record = handled.record[row]
         first = account.first_rows[record]
-        partition, source = sent.partition_of(record), sent.sources[sent.source[record]]
-        handlers = [
-            (handled.members[handled.member[each]], handled.at_ms[each]) for each in (first, row)
-        ]
-        members = [member for member, _ in handlers]
-        if handled.offset[row] != handled.offset[first]:
-            how = "although it is idempotent" if source.idempotent else "without idempotence"
-            why = f"{source.name} wrote a batch again, {how}"
-            incident = history.last("crash_broker", at_ms)
-            cause = _Cause("duplicate", why, incident, not source.idempotent)
+        members = handled.members[member[first]], handled.members[member[row]]
+        if offset[row] == offset[first]:
+            cause = reread(members, (era(at_ms[first]), era(at_ms[row])))
         else:
-            modes = {history.delivery(member, when_ms) for member, when_ms in handlers}
-            permitted = "at-least-once" in modes or len(modes) > 1
-            why = (
-                "at-least-once repeats what was handled but not yet committed"
-                if permitted
-                else f"{min(modes)} promises that this never happens"
-            )
-            incidents = filter(None, (history.befell(member, at_ms) for member in members))
-            own = [incident for incident in incidents if incident.member in members]
-            latest = max(own, key=lambda incident: incident.at_ms, default=None)
-            incident = latest or history.befell(members[0], at_ms)
-            cause = _Cause("duplicate", why, incident, permitted)
-        cases.add(cause, at_ms, record, partition, handled.offset[row]).members.update(members)
+            source = sent.sources[sent.source[record]]
+            cause = rewritten(source.name, source.idempotent, era(at_ms[row]))
+        case = cases.add(cause, at_ms[row], record, sent.partition_of(record), offset[row])
+        case.members.update(members)
+
+
+def _rewritten(history: History, producer: str, idempotent: bool, at_ms: int) -> _Cause:
+    how = "although it is idempotent" if idempotent else "without idempotence"
+    why = f"{producer} wrote a batch again, {how}"
+    return _Cause("duplicate", why, history.last("crash_broker", at_ms), not idempotent)
+
+
+def _reread(history: History, members: tuple[str, str], times_ms: tuple[int, int]) -> _Cause:
+    modes = set(map(history.delivery, members, times_ms))
+    if permitted := "at-least-once" in modes:
+        why = "at-least-once repeats what was handled but not yet committed"
+    elif permitted := len(modes) > 1:
+        why = "members that differ in their delivery mode keep neither promise"
+    else:
+        why = f"{min(modes)} promises that this never happens"
+    incidents = [each for member in members if (each := history.befell(member, times_ms[1]))]
+    # What befell one of the two explains more than what befell anybody.
+    latest = max(incidents, key=lambda each: (each.member in members, each.at_ms), default=None)
+    return _Cause("duplicate", why, latest, permitted)
 
 
 def _find_losses(

@@ -49,6 +49,11 @@ class History:
                 self.skips[event.partition].append(event)
             elif type(event) is Truncated:
                 self.truncations[event.partition].append(event)
+        self._eras = [0, *(incident.at_ms for incident in self._incidents)]
+
+    def era(self, at_ms: int) -> int:
+        """When the latest incident took place. No mode or cause changes before the next."""
+        return self._eras[bisect_right(self._eras, at_ms) - 1]
 
     def delivery(self, member: str, at_ms: int) -> str:
         """The mode that the member promised at that time."""
