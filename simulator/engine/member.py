@@ -493,7 +493,10 @@ class Member:
             self._lose_generation(keep_id=False)
             self._rejoin = "it did not poll in time"
             self._report()
-            self._group.count_poll_timeout(self.name)
+            if "slow poll" in self._faults:
+                self._group.disturb()
+            else:
+                self._group.count_poll_timeout(self.name)
 
     # Stopping
 

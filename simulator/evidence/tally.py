@@ -1,6 +1,7 @@
 """Counting holders per partition, at the speed of set operations while nobody shares one."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from simulator.trace import NOTHING, Partition, Partitions
 
@@ -34,3 +35,17 @@ class Tally:
 
     def holders(self, partitions: Partitions) -> list[str]:
         return sorted(name for name, held in self.by_member.items() if held & partitions)
+
+
+class Catalogue:
+    """Every partition of some topics. It remembers its last answer, which is usually the next."""
+
+    def __init__(self) -> None:
+        self._counts: Mapping[str, int] = {}
+        self._partitions = NOTHING
+
+    def partitions(self, counts: Mapping[str, int]) -> Partitions:
+        if counts != self._counts:
+            self._counts = counts
+            self._partitions = frozenset((t, n) for t in counts for n in range(counts[t]))
+        return self._partitions

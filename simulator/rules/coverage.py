@@ -4,8 +4,8 @@ A gap breaks the rule only if the leader's assignor could have filled it.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 
+from simulator.evidence.tally import Catalogue
 from simulator.rules.findings import Finding, name_partitions
 from simulator.trace import (
     NOTHING,
@@ -41,7 +41,7 @@ _INHERITED = (
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
-    every_partition = cache(lambda topic, count: frozenset((topic, n) for n in range(count)))
+    catalogue = Catalogue()
     counts: dict[str, int] = {}
     subscriptions: dict[str, tuple[str, ...]] = {}
     held: dict[str, Partitions] = {}
@@ -57,7 +57,7 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             stand_ins = set(event.absent)
         elif type(event) is Settled and plan:
             topics = {topic for each in set(subscriptions.values()) for topic in each}
-            wanted = NOTHING.union(*(every_partition(t, counts.get(t, 0)) for t in topics))
+            wanted = catalogue.partitions({topic: counts.get(topic, 0) for topic in topics})
             gaps = wanted.difference(*held.values())
             reported &= gaps
             if fresh := gaps - reported:

@@ -1,51 +1,48 @@
 """`subscribed`: a member is given only partitions that exist, of topics that it asked for."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from operator import itemgetter
 
+from simulator.evidence.tally import Catalogue
 from simulator.rules.findings import Finding, name_partitions
-from simulator.trace import Assigned, Event, Partition, Partitions, TopicChanged
+from simulator.trace import NOTHING, Assigned, Event, Partitions, Share, TopicChanged
 from simulator.wording import listing
+
+_topic = itemgetter(0)
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
     counts: dict[str, int] = {}
     largest: dict[str, int] = {}
-    every_partition = cache(lambda topic, count: frozenset((topic, n) for n in range(count)))
+    catalogue = Catalogue()
     for event in events:
         if type(event) is TopicChanged:
             counts[event.topic] = event.partitions
             largest[event.topic] = max(largest.get(event.topic, 0), event.partitions)
         elif type(event) is Assigned:
-            audiences: dict[tuple[str, ...], set[Partition]] = {}
-            for share in event.shares:
-                audiences.setdefault(share.topics, set()).update(share.partitions)
-            for topics, given in audiences.items():
-                for topic in topics:
-                    # A leader cannot tell a deleted topic from one that it has not looked up, and
-                    # may be behind on one that it knows.
-                    seen = (event.known or {}).get(topic)
-                    count = max(seen, counts[topic]) if seen else largest.get(topic, 0)
-                    given -= every_partition(topic, count)
-            if any(audiences.values()):
-                yield _finding(event, audiences)
+            # A leader cannot tell a deleted topic from one that it has not looked up, and may be
+            # behind on one that it knows.
+            seen = {topic: max(n, counts[topic]) for topic, n in (event.known or {}).items()}
+            existing = catalogue.partitions(largest | seen)
+            if culprits := [
+                share
+                for share in event.shares
+                if not share.partitions <= existing
+                or set(map(_topic, share.partitions)).difference(share.topics)
+            ]:
+                yield _finding(event, sorted(culprits), existing)
 
 
-def _finding(plan: Assigned, wrong_by_topics: dict[tuple[str, ...], set[Partition]]) -> Finding:
-    wrong: dict[str, Partitions] = {}
-    message = ""
-    for share in sorted(plan.shares):
-        if given := share.partitions & wrong_by_topics[share.topics]:
-            wrong[share.member] = given
-            foreign = [partition for partition in given if partition[0] not in share.topics]
-            why = "it does not subscribe to" if foreign else "does not exist"
-            message = message or (
-                f"generation {plan.generation} gives {share.member} "
-                f"{name_partitions(foreign or given)}, which {why}"
-            )
-    if len(wrong) > 1:
-        message += f"; likewise {listing(list(wrong)[1:])}"
-    partitions = tuple(sorted({partition for given in wrong.values() for partition in given}))
+def _finding(plan: Assigned, culprits: Sequence[Share], existing: Partitions) -> Finding:
+    foreign = [frozenset(p for p in s.partitions if p[0] not in s.topics) for s in culprits]
+    unreal = [share.partitions - existing for share in culprits]
+    members = tuple(share.member for share in culprits)
+    given = name_partitions(foreign[0] or unreal[0])
+    why = "it does not subscribe to" if foreign[0] else "does not exist"
+    message = f"generation {plan.generation} gives {members[0]} {given}, which {why}"
+    if members[1:]:
+        message += f"; likewise {listing(members[1:])}"
+    partitions = tuple(sorted(NOTHING.union(*foreign, *unreal)))
     return Finding(
-        "subscribed", plan.at_ms, plan.group, message, plan.generation, partitions, tuple(wrong)
+        "subscribed", plan.at_ms, plan.group, message, plan.generation, partitions, members
     )

@@ -113,6 +113,11 @@ def test_many_rounds_that_events_cause_are_no_divergence():
     assert play("ab", restarts).ok
 
 
+def test_nor_are_those_that_many_slow_members_cause_long_after_the_last_event():
+    slow = [{"at": f"{10 + 4 * n}s", "slow_poll": f"member-{n}", "for": "1h"} for n in range(105)]
+    assert play(106, slow, max_poll_interval="10m").ok
+
+
 def fail(*_):
     raise KeyError("oops")
 

@@ -100,11 +100,13 @@ class Log:
         """Write to the leader. Returns the log's new length."""
         self.records.extend(records)
         self._ends[self.leader] = end = len(self.records)
-        if len(self._ends) == 1:
-            self._clock.after(0, self._raise_watermark)
-        else:
+        if len(self._ends) > 1:
             self._copying.append((self._clock.now, end))
             self._clock.after(self._delay_ms, self._replicate)
+        elif self._min_in_sync == 1:
+            self.high_watermark = end
+            for reader in self.readers:
+                reader.on_readable()
         return end
 
     def _replicate(self) -> None:
