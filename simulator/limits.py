@@ -16,9 +16,10 @@ class Limit(NamedTuple):
 
 
 FILE_BYTES = Limit(32 * 2**20, "bytes in a scenario file")
-VALUES = Limit(500_000, "values in a scenario file, with aliases expanded")
+VALUES = Limit(750_000, "values in a scenario file, with aliases expanded")
 NESTING = Limit(32, "levels of nesting")
 ALIASES = Limit(20_000, "YAML aliases")
+NAME_LENGTH = Limit(1_000, "characters in a name")
 PARTITIONS = Limit(2_000_000, "partitions")
 MEMBERS = Limit(20_000, "members")
 GROUP_PARTITIONS = Limit(10_000_000, "partitions, counted once for each group that reads them")

@@ -1,5 +1,6 @@
 """Judging real consumer groups as they stand."""
 
+from assignors.collector import without_collections
 from simulator.audit import checks
 from simulator.audit.balance import best_balance
 from simulator.audit.result import Audit, Finding, GroupAudit, MemberLoad
@@ -9,6 +10,7 @@ from simulator.importers.snapshot import Snapshot
 __all__ = ["Audit", "Finding", "GroupAudit", "audit"]
 
 
+@without_collections
 def audit(snapshot: Snapshot) -> Audit:
     """Judge every group in a snapshot. One that is rebalancing is described, but not judged."""
     groups = {name: _judge(Standing(group, snapshot)) for name, group in snapshot.groups.items()}
@@ -19,13 +21,16 @@ def _judge(standing: Standing) -> GroupAudit:
     group = standing.group
     settled = group.state == "stable" and group.members
     balance, best = best_balance(standing) if settled else (None, {})
+    lags = standing.lag_by_member()
     return GroupAudit(
         name=group.name,
         state=group.state,
         strategy=group.strategy,
         subscriptions_inferred=group.subscriptions_inferred,
         topics=standing.sizes,
-        members={name: _load(standing, name, best.get(name)) for name in group.members},
+        members={
+            name: _load(standing, name, lags.get(name), best.get(name)) for name in group.members
+        },
         lag=group.lag,
         balance=balance,
         violations=[] if group.state == "rebalancing" else list(checks.violations(standing)),
@@ -33,10 +38,8 @@ def _judge(standing: Standing) -> GroupAudit:
     )
 
 
-def _load(standing: Standing, name: str, best: int | None) -> MemberLoad:
+def _load(standing: Standing, name: str, lag: int | None, best: int | None) -> MemberLoad:
     member = standing.group.members[name]
-    lags = [standing.lag_of(topic, held) for topic, held in member.owns.items()]
-    known = [lag for lag in lags if lag is not None]
     return MemberLoad(
         id=member.id,
         host=member.host,
@@ -44,6 +47,6 @@ def _load(standing: Standing, name: str, best: int | None) -> MemberLoad:
         rack=member.rack,
         owns=member.owns,
         partitions=standing.counts[name],
-        lag=sum(known) if known else None,
+        lag=lag,
         best=best,
     )

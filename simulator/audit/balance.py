@@ -28,14 +28,14 @@ def best_balance(standing: Standing) -> tuple[Balance, dict[str, int]]:
 
 def _best_plan(standing: Standing) -> Plan:
     # The networkx optimum gives a score for small groups; this gives the moves, at any size.
-    members = []
-    for name, seen in standing.group.members.items():
-        owned = {
-            topic: [p for p in held if standing.owner[topic].get(p) == name]
-            for topic, held in seen.owns.items()
-            if topic in seen.topics
-        }
-        members.append(Member(name, seen.topics, owned={t: ps for t, ps in owned.items() if ps}))
+    members = [Member(name, m.topics, owned=m.owns) for name, m in standing.group.members.items()]
+    if standing.rivals or standing.strays:
+        undisputed: dict[str, dict[str, list[int]]] = {member.id: {} for member in members}
+        for topic, owners in standing.owner.items():
+            for partition, name in sorted(owners.items()):
+                undisputed[name].setdefault(topic, []).append(partition)
+        for member in members:
+            member.owned = undisputed[member.id]
     sizes = {topic: size for topic, size in standing.sizes.items() if standing.readers[topic]}
     return sticky(Group(members, sizes))
 

@@ -14,26 +14,21 @@ class Standing:
         self.owner: dict[str, dict[int, str]] = {topic: {} for topic in self.sizes}
         """Topic -> partition -> its first owner among the subscribers."""
         self.rivals: dict[str, dict[int, list[str]]] = {}
-        """Topic -> partition -> all its owners, where there are several."""
+        """Topic -> partition -> all such owners, where there are several."""
         self.strays: dict[tuple[str, str], list[int]] = {}
         """(member, topic) -> partitions that do not exist, or that it does not subscribe to."""
         self.counts: dict[str, int] = {}
-        holders: dict[str, dict[int, str]] = {topic: {} for topic in self.sizes}
         for name, member in group.members.items():
             self.audiences.setdefault(member.topics, []).append(name)
             self.counts[name] = sum(map(len, member.owns.values()))
             for topic, held in member.owns.items():
-                size, subscribed = self.sizes.get(topic, 0), topic in member.topics
+                size = self.sizes[topic] if topic in member.topics else 0
                 for partition in held:
-                    exists = 0 <= partition < size
-                    if exists and (first := holders[topic].setdefault(partition, name)) != name:
-                        self.rivals.setdefault(topic, {}).setdefault(partition, [first]).append(
-                            name
-                        )
-                    if exists and subscribed:
-                        self.owner[topic].setdefault(partition, name)
-                    else:
+                    if not 0 <= partition < size:
                         self.strays.setdefault((name, topic), []).append(partition)
+                    elif (first := self.owner[topic].setdefault(partition, name)) is not name:
+                        rivals = self.rivals.setdefault(topic, {})
+                        rivals.setdefault(partition, [first]).append(name)
         self.readers: Counter[str] = Counter()
         """Topic -> how many members subscribe to it."""
         for topics, names in self.audiences.items():
@@ -43,3 +38,14 @@ class Standing:
         lags = self.group.lag.get(topic, {})
         known = [lags[partition] for partition in partitions if partition in lags]
         return sum(known) if known else None
+
+    def lag_by_member(self) -> dict[str, int]:
+        """The lag on each member's partitions, for those with any that is known."""
+        totals: dict[str, int] = {}
+        for topic, lags in self.group.lag.items():
+            owners, rivals = self.owner[topic], self.rivals.get(topic, {})
+            for partition, lag in lags.items():
+                if partition in owners:
+                    for name in rivals.get(partition) or (owners[partition],):
+                        totals[name] = totals.get(name, 0) + lag
+        return totals

@@ -6,6 +6,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 
+from assignors.collector import without_collections
 from simulator import limits
 from simulator.errors import InputError
 from simulator.files import display_name, read_text
@@ -22,6 +23,7 @@ def _quietly(done: float) -> None:
     pass
 
 
+@without_collections
 def read_pastes(
     pastes: str | Mapping[str, str],
     *,

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from assignors.collector import without_collections
 from simulator import limits
 from simulator.errors import InputError
 from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
@@ -15,6 +16,7 @@ _MOST_PLACED = 50_000
 _INCREMENTAL_CLIENTS = ("consumer-", "rdkafka-")
 
 
+@without_collections
 def scenario_data(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
     """The scenario as plain data, and notes on where it departs from the snapshot."""
     notes: list[str] = []

@@ -95,7 +95,8 @@ def _group(
     if state == "stable":
         _note_gaps(pasted, len(members), notes)
     seen = [(topic, max(partitions)) for topic, partitions in owners.items()]
-    seen += [(topic, held[-1]) for m in members.values() for topic, held in m.owns.items()]
+    if pasted.members:
+        seen += [(topic, held[-1]) for m in members.values() for topic, held in m.owns.items()]
     for topic, partition in seen:
         highest[topic] = max(highest.get(topic, 0), partition)
     topics = sorted({topic for topic, _ in seen})
@@ -109,7 +110,7 @@ def _merged_owners(pasted: PastedGroup, moving: bool) -> _Owners:
     for table in pasted.offsets:
         for topic, owners in table.owners.items():
             known = merged.setdefault(topic, {})
-            changed = (p for p in owners.keys() & known.keys() if owners[p] != known[p])
+            changed = (p for p in owners.keys() & known.keys() if {*owners[p]} != {*known[p]})
             if not moving and (partition := min(changed, default=None)) is not None:
                 raise InputError(
                     f"this table and an earlier one differ on who owns partition {partition} of "
@@ -215,7 +216,7 @@ def _infer_subscriptions(group: SeenGroup, how: Subscriptions, notes: list[str])
     assumed = frozenset() if how == "owned" else read - proven
     shared: dict[frozenset[str], frozenset[str]] = {}
     for member in members:
-        own = frozenset(topic for topic in member.owns if topic not in assumed)
+        own = frozenset(member.owns) - assumed
         if how == "owned" and not own:
             own = read
         if own not in shared:

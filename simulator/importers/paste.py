@@ -8,6 +8,7 @@ from simulator import limits
 from simulator.errors import InputError, Place, quote
 from simulator.importers.snapshot import Advance, SeenMember, State, state_named
 from simulator.importers.tables import Header, Row, header_in, parse_assignment
+from simulator.scenario.values import TOPIC_NAME
 
 _QUOTING = " \t#>"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
@@ -49,6 +50,8 @@ class PastedGroup:
     offsets: list[OffsetsTable] = field(default_factory=list)
     hosts: dict[str, str] = field(default_factory=dict)
     """Member id -> host, for everyone in an offsets table."""
+    sole: dict[str, tuple[str, ...]] = field(default_factory=lambda: {"-": ()})
+    """A CONSUMER-ID cell -> the owners that it stands for, as one object for all its rows."""
     lag: dict[str, dict[int, int]] = field(default_factory=dict)
     members: dict[str, MemberRow] = field(default_factory=dict)
     states: set[State] = field(default_factory=set)
@@ -146,6 +149,7 @@ class Pastes:
 
     def _group(self, name: str) -> PastedGroup:
         if name not in self.groups:
+            limits.NAME_LENGTH.check(len(name))
             self.groups[name] = PastedGroup()
         return self.groups[name]
 
@@ -190,9 +194,16 @@ def _given(cell: str | None) -> str | None:
     return None if cell in ("", "-") else cell
 
 
+def _check_topic(name: str) -> None:
+    if not TOPIC_NAME.fullmatch(name):
+        raise InputError(f"{quote(name)} is no topic name: was the row edited?")
+
+
 def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
     owner, topic = row["CONSUMER-ID"], row["TOPIC"]
-    if owner != "-" and owner not in group.hosts:
+    if owner not in group.sole:
+        group.sole[owner] = (owner,)
+        limits.NAME_LENGTH.check(len(owner))
         group.hosts[owner] = row.get("HOST", "")
         limits.MEMBERS.check(len(group.hosts))
     if row["PARTITION"] == "-":
@@ -201,10 +212,12 @@ def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
     if partition < 0:
         raise InputError(f"{partition} is no partition number")
     limits.PARTITIONS.check(partition)
+    if topic not in table.owners:
+        _check_topic(topic)
     owners = table.owners.setdefault(topic, {})
-    known = owners.setdefault(partition, ())
-    if owner != "-" and owner not in known:
-        owners[partition] = tuple(sorted((*known, owner))) if known else (owner,)
+    stated = group.sole[owner]
+    if (known := owners.setdefault(partition, stated)) is not stated and owner not in known:
+        owners[partition] = known + stated
     if row["LAG"] != "-":
         # A commit can overtake the end offset that the tool read a moment before.
         group.lag.setdefault(topic, {})[partition] = max(0, int(row["LAG"]))
@@ -215,6 +228,9 @@ def _members_row(group: PastedGroup, row: Row, place: Place) -> None:
     member = SeenMember(row["CONSUMER-ID"], row.get("HOST", ""), instance_id)
     cell = row.get("ASSIGNMENT", row.get("CURRENT-ASSIGNMENT"))
     assignment = None if cell is None else parse_assignment(cell)
+    for topic in filter(None, dict(assignment or ())):
+        _check_topic(topic)
+    limits.NAME_LENGTH.check(max(len(member.id), len(instance_id or "")))
     group.new_protocol |= bool(_given(row.get("CURRENT-EPOCH")))
     if earlier := group.members.get(member.id):
         if assignment is None:

@@ -11,7 +11,6 @@ Advance: TypeAlias = Callable[[float], None]
 """Told of progress, in parts of the whole job."""
 
 _UUID_SUFFIX = re.compile(r"(.+)-([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.DOTALL)
-_NAME_LENGTH = 900
 
 
 @dataclass(slots=True)
@@ -77,9 +76,9 @@ def by_short_name(members: Iterable[SeenMember]) -> dict[str, SeenMember]:
 
 def _spellings(member: SeenMember) -> list[str]:
     match = _UUID_SUFFIX.fullmatch(member.id)
-    short = [match[1], f"{match[1][:_NAME_LENGTH]}-{match[2]}"] if match else []
+    short = [match[1], f"{match[1]}-{match[2]}"] if match else []
     names = [member.instance_id, *short, member.id]
-    return [name for name in names if name and len(name) <= _NAME_LENGTH + 9]
+    return [name for name in names if name]
 
 
 def _natural_order(name: str) -> tuple[str, str]:

@@ -44,7 +44,7 @@ class Header:
             return dict(zip(self.columns, words, strict=True))
         # Only alignment can tell a blank cell, or a name with spaces, for sure.
         for cells in (self._aligned(line), self._unaligned(words)):
-            if cells and self._fits(cells):
+            if cells and len(cells) == len(self.columns) and self._fits(cells):
                 return dict(zip(self.columns, cells, strict=True))
         return None
 
@@ -79,7 +79,7 @@ class Header:
             words = [word for word in words if not re.fullmatch(r"\(-?[0-9]+\)", word)]
             if len(words) == len(columns) - 1:
                 words.insert(columns.index("ASSIGNMENT-STRATEGY"), "")
-            return words if len(words) == len(columns) else None
+            return words
         if self.kind == "offsets":
             # Nothing after the owner is needed, and a shell prompt may stick to the last cell.
             host = columns.index("CONSUMER-ID") + 1
@@ -92,7 +92,7 @@ class Header:
             words.insert(columns.index("GROUP-INSTANCE-ID"), "")
         if columns[-1] == "ASSIGNMENT" and len(words) > count + 1:
             return [*words[: len(columns) - 1], " ".join(words[len(columns) - 1 :])]
-        return words if len(words) == len(columns) else None
+        return words
 
 
 def _has_instance_id(words: list[str], columns: list[str]) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from simulator import limits
 from simulator.errors import InputError
@@ -59,7 +59,18 @@ def _or_nothing(section: type[Section]) -> BeforeValidator:
 _Members: TypeAlias = dict[Name, Annotated[MemberSection, _or_nothing(MemberSection)]]
 
 
-class GroupSection(Settings):
+class _MayBeBlank(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, written: object) -> object:
+        """A key with nothing under it, as when every event is commented out, is not there."""
+        if not isinstance(written, dict):
+            return written
+        known = {field.alias for field in cls.model_fields.values()}
+        return {k: v for k, v in written.items() if v is not None or k not in known}
+
+
+class GroupSection(Settings, _MayBeBlank):
     """A consumer group, and the settings that its members share."""
 
     members: Annotated[
@@ -89,7 +100,7 @@ _BrokerId: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
 _Brokers: TypeAlias = dict[_BrokerId, Annotated[Broker, short_for("rack", str | Broker | None)]]
 
 
-class Document(Section):
+class Document(_MayBeBlank):
     """A groupsim scenario."""
 
     version: Literal[1] = 1

@@ -1,63 +1,79 @@
 """Scenarios as tidy YAML: one line for each topic, member, producer and event."""
 
+import io
+import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import yaml
 
+from assignors.collector import without_collections
 from simulator.scenario.document import Document
 from simulator.scenario.resolve import VERSION
 from simulator.scenario.resolved import Scenario
 from simulator.scenario.source import NUMBER, KeyPath
 
-_ORDER = [field.alias for field in Document.model_fields.values()]
+_ORDER = [field.alias or name for name, field in Document.model_fields.items()]
 _FEW = 6
+_YAML_1_1: Any = yaml.resolver.Resolver()
 
 
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-# Quote text that YAML 1.2 would read as a number, though PyYAML's 1.1 would not.
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:number", NUMBER, list("-+.0123456789"))
-
-
+@without_collections
 def dump_scenario(scenario: Scenario | Mapping[str, Any], comment: str = "") -> str:
     """YAML that reads back as the same scenario, under an optional comment."""
-    data = {
-        "version": VERSION,
-        **(scenario.written if isinstance(scenario, Scenario) else scenario),
-    }
-    ordered = {key: data[key] for key in _ORDER if key in data} | data
-    root = _Dumper(None, sort_keys=False).represent_data(ordered)  # type: ignore[arg-type]
-    _lay_out(root, ())
-    lines = ("".join(filter(str.isprintable, line)) for line in comment.splitlines())
-    heading = "".join(f"# {line}".rstrip() + "\n" for line in lines)
-    return heading + str(yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=2**30))
+    written = scenario.written if isinstance(scenario, Scenario) else scenario
+    data = {"version": VERSION, **written}
+    text = io.StringIO()
+    for line in comment.splitlines():
+        text.write(f"# {''.join(filter(str.isprintable, line))}".rstrip() + "\n")
+    events: list[yaml.Event] = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
+    _add({key: data[key] for key in _ORDER if key in data} | data, (), events)
+    events += [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
+    yaml.emit(events, text, Dumper=yaml.CSafeDumper, allow_unicode=True, width=2**30)
+    return text.getvalue()
 
 
-def _lay_out(node: yaml.Node, path: KeyPath) -> None:
-    if not isinstance(node, yaml.CollectionNode):
+def _add(value: Any, path: KeyPath | None, events: list[yaml.Event]) -> None:
+    """Append the events of `value`. `path` is None inside what is written on one line."""
+    if not isinstance(value, dict | list | tuple):
+        events.append(_scalar(value))
         return
-    node.flow_style = not _gets_own_lines(node, path)
-    if not node.flow_style:
-        for index, item in enumerate(node.value):
-            key, child = (item[0].value, item[1]) if isinstance(item, tuple) else (index, item)
-            _lay_out(child, (*path, key))
+    if path is not None and not _gets_own_lines(value, path):
+        path = None
+    if isinstance(value, dict):
+        events.append(yaml.MappingStartEvent(None, None, True, flow_style=path is None))
+        for key, item in value.items():
+            events.append(_scalar(key))
+            _add(item, None if path is None else (*path, key), events)
+        events.append(yaml.MappingEndEvent())
+    else:
+        events.append(yaml.SequenceStartEvent(None, None, True, flow_style=path is None))
+        for index, item in enumerate(value):
+            _add(item, None if path is None else (*path, index), events)
+        events.append(yaml.SequenceEndEvent())
 
 
-def _gets_own_lines(node: yaml.CollectionNode, path: KeyPath) -> bool:
+@lru_cache(maxsize=4_096, typed=True)
+def _scalar(value: object) -> yaml.ScalarEvent:
+    if not isinstance(value, str):
+        return yaml.ScalarEvent(None, None, (True, False), json.dumps(value))
+    # Quote what either version of YAML would read as something else, for other tools' sake.
+    tag = _YAML_1_1.resolve(yaml.ScalarNode, value, (True, False))
+    is_plain = tag == _YAML_1_1.DEFAULT_SCALAR_TAG and not NUMBER.match(value)
+    return yaml.ScalarEvent(None, None, (is_plain, True), value)
+
+
+def _gets_own_lines(value: Any, path: KeyPath) -> bool:
     match path:
-        case () | ("groups" | "producers" | "events",) | ("groups", _):
+        case (
+            () | ("groups" | "producers" | "events",) | ("groups", _) | ("producers", _, "records")
+        ):
             return True
         case ("groups", _, "members" | "lag"):
-            return isinstance(node, yaml.MappingNode)
-        case ("topics" | "brokers",) if isinstance(node, yaml.MappingNode):
-            nested = any(isinstance(value, yaml.CollectionNode) for _, value in node.value)
-            return nested or len(node.value) > _FEW
-        case ("producers", _) if isinstance(node, yaml.MappingNode):
-            return any(key.value == "records" for key, _ in node.value)
-        case ("producers", _, "records"):
-            return True
+            return isinstance(value, dict)
+        case ("topics" | "brokers",) if isinstance(value, dict):
+            return len(value) > _FEW or any(isinstance(item, dict) for item in value.values())
+        case ("producers", _):
+            return "records" in value
     return False

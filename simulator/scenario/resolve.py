@@ -36,6 +36,8 @@ def resolve(source: Source) -> Scenario:
             "upgrade kafka-assignors",
             source.place("version"),
         )
+    if isinstance(events := source.data.get("events"), list):
+        limits.EVENTS.check(len(events), source.place("events"))
     try:
         document = Document.model_validate(source.data)
     except ValidationError as failure:

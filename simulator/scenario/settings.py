@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
 
 from simulator import limits
 from simulator.scenario.values import (
+    ANY_CASE,
     Count,
     Duration,
     Flag,
@@ -47,7 +48,7 @@ class Settings(Section):
         Plugin(name="range"),
     )
     """In order of preference."""
-    client: Client = "kafka-python"
+    client: Annotated[Client, ANY_CASE] = "kafka-python"
     static: Flag = False
     """Use the member's name as its instance id."""
     instance_id: Name | None = None
@@ -58,13 +59,13 @@ class Settings(Section):
     heartbeat_interval_ms: Interval = 3_000
     max_poll_interval_ms: Interval = 300_000
     metadata_max_age_ms: Interval = 300_000
-    delivery: Delivery = "at-least-once"
+    delivery: Annotated[Delivery, ANY_CASE] = "at-least-once"
     rate: Positive = 1_000
     """Records handled a second."""
     batch_size: Count = 500
     commit_interval_ms: Duration = 5_000
     """Zero commits after every batch."""
-    offset_reset: Literal["earliest", "latest"] = "earliest"
+    offset_reset: Annotated[Literal["earliest", "latest"], ANY_CASE] = "earliest"
 
     def overrides(self) -> dict[str, Any]:
         """The settings that were written here, without the defaults."""
@@ -89,7 +90,7 @@ class Keys(Section):
     """How a producer draws the ids 0 to `count` - 1."""
 
     count: Annotated[Count, Field(le=limits.KEYS.most)] = 100
-    distribution: Literal["uniform", "zipf", "hot"] = "uniform"
+    distribution: Annotated[Literal["uniform", "zipf", "hot"], ANY_CASE] = "uniform"
     exponent: Annotated[Positive, Field(le=10)] = 1.0
     """For `zipf`."""
     share: Annotated[Positive, Field(le=1)] = 0.5
@@ -123,6 +124,7 @@ class ProducerSettings(Section):
     acks: Annotated[
         Literal[0, 1, "all"],
         BeforeValidator(lambda acks: {"-1": "all", "0": 0, "1": 1}.get(str(acks), acks)),
+        ANY_CASE,
     ] = "all"
     retries: Natural = 2**31 - 1
     idempotence: Flag | None = None

@@ -24,8 +24,8 @@ _WORDS: dict[str, Any] = {"": None, "~": None} | {
     for spelling in (word, word.title(), word.upper())
 }
 NUMBER = re.compile(
-    r"(?:(?P<whole>[-+]?[0-9]{1,99})|(?P<based>0o[0-7]{1,99}|0x[0-9a-fA-F]{1,99})"
-    r"|[-+]?(?:\.[0-9]{1,99}|[0-9]{1,99}(?:\.[0-9]{0,99})?)(?:[eE][-+]?[0-9]{1,2})?)\Z"
+    r"(?:(?P<whole>[-+]?[0-9]{1,99})|(?P<based>0o[0-7]{1,64}|0x[0-9a-fA-F]{1,64})"
+    r"|[-+]?(?:\.[0-9]{1,99}|[0-9]{1,99}(?:\.[0-9]{0,99})?)(?:[eE][-+]?[0-9]{1,3})?)\Z"
 )
 _JSON_ESCAPE = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 _CHARACTERS_A_VALUE = 64
@@ -65,18 +65,20 @@ def parse_source(text: str, file: str) -> Source:
     if text.lstrip().startswith("{"):
         # JSON writes an emoji as two escapes, which libyaml refuses.
         text = _JSON_ESCAPE.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
+    # Each of these is a key and a value, and counting them is far quicker than parsing.
+    limits.VALUES.check(2 * text.count(": "), Place(file))
     encoded = text.encode(errors="surrogatepass")
     builder = _Builder(file, yaml.CBaseLoader(encoded).get_event)
     try:
         return Source(builder.document(), file, builder.lines)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, file) from None
+        raise _syntax_error(error, file, text) from None
     except yaml.reader.ReaderError as error:
         place = Place(file, encoded.count(b"\n", 0, error.position) + 1)
         raise InputError(f"{error.reason}: save the file as plain UTF-8", place) from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, file: str) -> InputError:
+def _syntax_error(error: yaml.MarkedYAMLError, file: str, text: str) -> InputError:
     problem = str(error.problem)
     mark = error.problem_mark
     if "nesting depth" in problem:  # libyaml looks ahead, and may meet its own limit first.
@@ -84,6 +86,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, file: str) -> InputError:
     if error.context_mark and ("':'" in problem or "','" in problem or "end of" in problem):
         mark = error.context_mark  # Where the unfinished thing began.
     hint = next((f": {hint}" for sign, hint in _HINTS.items() if sign in problem), "")
+    if "\xa0" in text:
+        hint += "; the file has no-break spaces, as from a web page: replace them with spaces"
     return InputError(
         f"not valid YAML ({problem}){hint}", Place(file, mark.line + 1 if mark else None)
     )
@@ -96,7 +100,9 @@ def _line(event: Any) -> int:
 def _plain(text: str) -> Any:
     """What an unquoted scalar means in YAML 1.2, where `no` and `1:30` are text."""
     if number := NUMBER.match(text):
-        return int(text) if number["whole"] else int(text, 0) if number["based"] else float(text)
+        if number["whole"] or number["based"]:
+            return int(text, 10 if number["whole"] else 0)
+        return float(text) if math.isfinite(float(text)) else text
     return _WORDS.get(text, text)
 
 

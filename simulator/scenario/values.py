@@ -13,12 +13,13 @@ from pydantic import (
     StringConstraints,
 )
 
+from simulator import limits
 from simulator.errors import InputError, quote
 from simulator.scenario import durations
 
 T = TypeVar("T")
 
-_TOPIC = re.compile(r"[\w.-]{1,249}")
+TOPIC_NAME = re.compile(r"[\w.-]{1,249}")
 
 
 class Section(BaseModel):
@@ -59,6 +60,8 @@ def _require(holds: Callable[[T], object], otherwise: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
 Duration: TypeAlias = Annotated[
     int,
     BeforeValidator(
@@ -71,9 +74,13 @@ Natural: TypeAlias = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Count: TypeAlias = Annotated[int, Field(strict=True, ge=1, lt=2**31)]
 Positive: TypeAlias = Annotated[float, Field(strict=True, ge=1e-6, le=1e12)]
 Flag: TypeAlias = Annotated[bool, Field(strict=True)]
-Name: TypeAlias = Annotated[str, StringConstraints(min_length=1, max_length=1_000)]
+Name: TypeAlias = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.NAME_LENGTH.most)
+]
 Names: TypeAlias = Annotated[tuple[Name, ...], one_or_many(Name)]
 TopicName: TypeAlias = Annotated[
     str,
-    _require(_TOPIC.fullmatch, "{} is no topic name: use up to 249 letters, digits, '.', '_', '-'"),
+    _require(
+        TOPIC_NAME.fullmatch, "{} is no topic name: use up to 249 letters, digits, '.', '_', '-'"
+    ),
 ]

@@ -165,6 +165,6 @@ def test_exit_statuses_and_json(text, status, lenient, strict):
 
 def test_names_cannot_drive_the_terminal():
     name = "[red]x\x1b]0;title\x07\u202e"
-    done = invoke("audit", stdin=offsets({name: {name: [0, 1]}, "b": {name: [1]}}, group=name))
+    done = invoke("audit", stdin=offsets({name: {"t": [0, 1]}, "b": {"t": [1]}}, group=name))
     assert "[red]x\\x1b]0;title\\x07\\u202e" in done.stdout
     assert not set("\x1b\x07\u202e") & set(done.output)

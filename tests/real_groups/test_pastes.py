@@ -195,6 +195,13 @@ REFUSED = {
     "cut row": (offsets() + ROW[:30], "<text>:16: this row does not fit"),
     "cut at the owner": (offsets() + ROW[:-9], "<text>:16: this row does not fit"),
     "cut assignment": (members("old").replace("4,5)", "4"), "<text>:4: cannot read the assignment"),
+    "no topic name": (offsets({"a": {"t   $": [0]}}), "<text>:3: 't   $' is no topic name"),
+    "no topic name in a cell": (members("4", {"a": {"t$": [0]}}), "is no topic name"),
+    "long name": (offsets({"a" * 1_000: {"t": [0]}}), "characters in a name"),
+    "more columns than cells": (
+        "GROUP #PARTITIONS HOST X CONSUMER-ID ASSIGNMENT\ng 1 /1",
+        "does not fit",
+    ),
     "elided": (offsets() + "...\n", "rows were left out"),
     "only topics": (topics(), "found no consumer group"),
     "only state": (state(), "only the state"),

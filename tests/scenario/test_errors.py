@@ -36,6 +36,7 @@ MISTAKES = [
     (START + "    lag: {orders: -1}", "negative"),
     (START + "    lag: {orders: much}", "is not a lag"),
     (START + "\tseed: 1", "tab"),
+    (START + "seed:\xa01", "no-break spaces"),
     (START + "seed: [1, 2", "a bracket or a comma is missing"),
     (START + "seed: !!python/object/apply:os.getpid []", "remove the tag"),
     (START + "seed: &a [*a]", "names no finished anchor"),

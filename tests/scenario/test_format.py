@@ -111,6 +111,13 @@ def test_scalars_are_yaml_1_2():
     }
 
 
+def test_blank_sections_and_capitals():
+    groups = "groups:\n  g:\n    members:\n  h: {members: 1, delivery: At-Most-Once}\n"
+    scenario = parse_scenario(groups + "events:\n")
+    assert (scenario.groups["g"].members, scenario.events) == ({}, [])
+    assert scenario.groups["h"].members["member-0"].settings.delivery == "at-most-once"
+
+
 def test_anchors_and_merges():
     text = "groups:\n  a: &both {rate: 5, members: [x]}\n  b: {<<: *both, rate: 6}\n"
     groups = parse_scenario(text).groups.values()
