@@ -4,8 +4,8 @@ from assignors.collector import without_collections
 from simulator.audit import checks
 from simulator.audit.balance import best_balance
 from simulator.audit.result import Audit, Finding, GroupAudit, MemberLoad
-from simulator.audit.standing import Standing
 from simulator.importers.snapshot import Snapshot
+from simulator.importers.standing import Standing
 
 __all__ = ["Audit", "Finding", "GroupAudit", "audit"]
 

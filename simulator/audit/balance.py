@@ -6,7 +6,7 @@ from typing import Literal
 from assignors.group import Group, Member, Plan
 from assignors.strategies.sticky import sticky
 from simulator.audit.result import Balance, Bottleneck, Move
-from simulator.audit.standing import Standing
+from simulator.importers.standing import Standing
 
 
 def best_balance(standing: Standing) -> tuple[Balance, dict[str, int]]:
@@ -28,14 +28,8 @@ def best_balance(standing: Standing) -> tuple[Balance, dict[str, int]]:
 
 def _best_plan(standing: Standing) -> Plan:
     # The networkx optimum gives a score for small groups; this gives the moves, at any size.
-    members = [Member(name, m.topics, owned=m.owns) for name, m in standing.group.members.items()]
-    if standing.rivals or standing.strays:
-        undisputed: dict[str, dict[str, list[int]]] = {member.id: {} for member in members}
-        for topic, owners in standing.owner.items():
-            for partition, name in sorted(owners.items()):
-                undisputed[name].setdefault(topic, []).append(partition)
-        for member in members:
-            member.owned = undisputed[member.id]
+    owned = standing.undisputed()
+    members = [Member(key, m.topics, owned=owned[key]) for key, m in standing.group.members.items()]
     sizes = {topic: size for topic, size in standing.sizes.items() if standing.readers[topic]}
     return sticky(Group(members, sizes))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median_low
 
 from simulator.audit.result import Balance, Finding
-from simulator.audit.standing import Standing
+from simulator.importers.standing import Standing
 from simulator.scenario.ranges import format_ranges
 from simulator.wording import listing, plural
 

@@ -7,6 +7,7 @@ from assignors.collector import without_collections
 from simulator import limits
 from simulator.errors import InputError
 from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
+from simulator.importers.standing import Standing
 from simulator.plugins import ASSIGNORS
 from simulator.scenario.ranges import format_ranges
 from simulator.wording import listing, plural
@@ -41,7 +42,7 @@ def scenario_data(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
     data["groups"] = {}
     for name, group in snapshot.groups.items():
         said: list[str] = []
-        data["groups"][name] = _group(group, read[name], topics, shrink, said)
+        data["groups"][name] = _group(Standing(group, snapshot), read[name], topics, shrink, said)
         notes += (f"{name}: {note}" if len(read) > 1 else note for note in said)
     return data, notes
 
@@ -74,8 +75,9 @@ def _cluster(snapshot: Snapshot, topics: dict[str, SeenTopic], notes: list[str])
 
 
 def _group(
-    group: SeenGroup, read: list[str], topics: dict[str, SeenTopic], shrink: int, notes: list[str]
+    standing: Standing, read: list[str], topics: dict[str, SeenTopic], shrink: int, notes: list[str]
 ) -> dict[str, Any]:
+    group = standing.group
     section = _strategy(group, notes)
     if len(read) < len(group.topics):
         left = sorted(set(group.topics).difference(read))
@@ -87,7 +89,7 @@ def _group(
     if group.state != "stable":
         now = "has no members" if group.state == "empty" else "is rebalancing"
         notes.append(f"the group {now}, so the scenario has no starting assignment")
-    holdings = _holdings(group, topics, notes) if group.state == "stable" else {}
+    holdings = _holdings(standing, notes) if group.state == "stable" else {}
     section["members"] = {
         name: _member(member, usual, holdings.get(name)) for name, member in group.members.items()
     }
@@ -112,28 +114,20 @@ def _strategy(group: SeenGroup, notes: list[str]) -> dict[str, Any]:
     return section
 
 
-def _holdings(
-    group: SeenGroup, topics: dict[str, SeenTopic], notes: list[str]
-) -> dict[str, dict[str, int | str]]:
+def _holdings(standing: Standing, notes: list[str]) -> dict[str, dict[str, int | str]]:
     """What each member owns, less what a scenario cannot start with."""
-    taken: dict[str, set[int]] = {topic: set() for topic in topics}
-    holdings: dict[str, dict[str, int | str]] = {}
-    dropped = 0
-    for name, member in group.members.items():
-        holdings[name] = {}
-        for topic, held in sorted(member.owns.items()):
-            size = topics[topic].partitions if topic in member.topics else 0
-            kept = [p for p in held if 0 <= p < size and p not in taken[topic]]
-            dropped += len(held) - len(kept)
-            if kept:
-                taken[topic].update(kept)
-                holdings[name][topic] = kept[0] if len(kept) == 1 else format_ranges(kept)
-    if dropped:
+    if dropped := sum(standing.counts.values()) - sum(map(len, standing.owner.values())):
         notes.append(
             f"dropped {plural(dropped, 'claim')} to partitions that have another owner, do not "
             "exist or are not subscribed to; `groupsim audit` lists them"
         )
-    return holdings
+    return {
+        name: {
+            topic: held[0] if len(held) == 1 else format_ranges(held)
+            for topic, held in sorted(owns.items())
+        }
+        for name, owns in standing.undisputed().items()
+    }
 
 
 def _member(

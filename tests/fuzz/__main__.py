@@ -5,6 +5,7 @@ case in the parser's own tests.
 """
 
 import argparse
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ with atheris.instrument_imports(include=["assignors", "simulator"]):
 
 
 def fuzz(name, seconds):
+    logging.disable(logging.WARNING)
     target, seeds = TARGETS[name]
     corpus = Path(".fuzz", name)
     corpus.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""One real group, indexed for the questions that an audit asks."""
+"""One real group, indexed by who owns and who may read each partition."""
 
 from collections import Counter
 
@@ -33,6 +33,16 @@ class Standing:
         """Topic -> how many members subscribe to it."""
         for topics, names in self.audiences.items():
             self.readers.update(dict.fromkeys(topics, len(names)))
+
+    def undisputed(self) -> dict[str, dict[str, list[int]]]:
+        """What each member owns, less its strays and what an earlier member owns too."""
+        if not self.rivals and not self.strays:
+            return {name: member.owns for name, member in self.group.members.items()}
+        owned: dict[str, dict[str, list[int]]] = {name: {} for name in self.group.members}
+        for topic, owners in self.owner.items():
+            for partition, name in sorted(owners.items()):
+                owned[name].setdefault(topic, []).append(partition)
+        return owned
 
     def lag_of(self, topic: str, partitions: list[int] | range) -> int | None:
         lags = self.group.lag.get(topic, {})
