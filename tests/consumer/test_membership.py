@@ -31,6 +31,8 @@ def mid_round(rig):
     member, idle = rig.member(), rig.member()
     rig.settle(member, idle)
     newcomers = [rig.open_round(member), rig.member()]
+    # With four members in this very round, it takes a partition from the one under test.
+    rig.poll_until(lambda: len(rig.describe()["members"]) == 4, *newcomers)
     rig.send(3, member.assignment())
     rig.read_everything(member)
     assert joining(member)
@@ -179,6 +181,19 @@ def test_a_loss_during_a_round_drops_the_partitions(rig):
     rig.poll_until(lambda: ("lost", held) in listener.calls, member)
     assert member.assignment() == set()
     rig.settle(member, idle, newcomer)
+
+
+def test_nothing_is_delivered_once_the_session_may_have_ended(rig):
+    """As in a process that was frozen, and has not yet heard that it is out."""
+    member = rig.member(session_timeout_ms=3000)
+    rig.send()
+    rig.read_everything(member)
+    member._coordinator._disable_heartbeat()
+    wait_until(lambda: rig.state() == "Empty")
+    late = rig.send()
+    for _ in range(5):
+        rig.poll(member, 100)
+    assert not set(late) & set(rig.read[member])
 
 
 def test_a_fenced_static_member_stops_with_an_error(rig):
