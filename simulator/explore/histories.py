@@ -75,7 +75,7 @@ class Space:
     """Which of `slot`, `weight` and `load` to vary, for an assignor that takes them."""
     assignors: Sequence[Any] = ()
     """Values of a scenario's `assignor`. Each process draws one, so restarts migrate."""
-    clients: Sequence[str] = ("kafka-python", "incremental")
+    clients: Sequence[str] = ("kafka-python", "kafka-python", "incremental")
     calm: bool = False
     """One graceful change at a time and no racks, as for measuring balance and moves."""
 
@@ -92,6 +92,7 @@ class Draft:
         self._draw = draw
         self._space = space
         self._now = 0
+        self._return_ms = 0
         self._running: dict[str, int] = {}  # From when each can be the subject of an event.
         self._stopped: list[str] = []
         self._brokers_down: list[int] = []
@@ -174,20 +175,33 @@ class Draft:
         return {key: value for key, value in settings.items() if value is not None}
 
     def add_event(self, draw: Draw) -> None:
-        """Let time pass, and add an event if the one that is drawn can happen."""
+        """Let time pass, and add the event that is drawn, if it can happen."""
         self._draw = draw
-        self._now += self._pick(self._gaps)
+        # A member that comes back with claims that no longer hold often meets a newcomer.
+        offset = self._pick((None, -1_000, 0, 1_000)) if self._return_ms > self._now else None
+        if offset is None:
+            self._now += self._pick(self._gaps)
+            verb = self._pick(self._verbs)
+        else:
+            self._now = max(self._now, self._return_ms + offset)
+            verb = self._pick(("join", self._pick(self._verbs)))
         at = format_duration(self._now)
-        verb = self._pick(self._verbs)
         if verb in ("grow", "create", "delete", "failover", "crash_broker"):
             event = self._cluster_event(verb)
         else:
             event = self._join() if verb == "join" else self._member_event(verb)
-        if event:
-            self.history["events"].append({"at": at, **event})
+        events = [event] if event else []
+        # An outage often takes everyone. Then no member that returns owns what it claims.
+        if verb in event and verb in ("stall", "cut", "slow_poll") and self._pick((False, True)):
+            events = [event | {verb: name} for name in self._present()]
+        self.history["events"] += ({"at": at, **event} for event in events)
+
+    def _present(self) -> list[str]:
+        return [name for name, since in self._running.items() if since <= self._now]
 
     def _join(self) -> dict[str, Any]:
-        if self._stopped and self._pick((False, True)):
+        returns = self._pick((False, True))
+        if self._stopped and returns:
             name = self._stopped.pop()
             self._running[name] = self._now
             return {"join": name}
@@ -195,8 +209,7 @@ class Draft:
 
     def _member_event(self, verb: str) -> dict[str, Any]:
         pick = self._pick
-        present = [name for name, since in self._running.items() if since <= self._now]
-        if not present:
+        if not (present := self._present()):
             return self._join()
         name = pick(present)
         if verb in ("leave", "crash"):
@@ -206,7 +219,8 @@ class Draft:
         if verb == "subscribe":
             return {verb: name, "topics": self._subscription()}
         if verb != "restart":
-            return {verb: name, "for": format_duration(pick(_AWAY_MS))}
+            self._return_ms = self._now + (away := pick(_AWAY_MS))
+            return {verb: name, "for": format_duration(away)}
         down = pick(_DOWN_MS)
         self._running[name] = self._now + down
         event = {verb: name, "down": format_duration(down)} | pick(({}, {"graceful": False}))

@@ -76,7 +76,9 @@ class SharedTurn(Modulo):
 class Chatty(Modulo):
     def assign(self, cluster, members):
         print("assigning")
-        return {member: share.encode() for member, share in super().assign(cluster, members).items()}
+        return {
+            member: share.encode() for member, share in super().assign(cluster, members).items()
+        }
 
 
 class NeverMoves(Modulo):
@@ -112,7 +114,9 @@ class NeverMoves(Modulo):
             for entry in member.metadata.owned_partitions
             if entry.topic == topic and number in entry.partitions
         ]
-        return sorted(claiming, key=lambda member: -struct.unpack(">i", member.metadata.user_data)[0])
+        return sorted(
+            claiming, key=lambda member: -struct.unpack(">i", member.metadata.user_data)[0]
+        )
 
     def owners(self, topic, number, readers):
         return self.claimants(topic, number, readers)[:1] or super().owners(topic, number, readers)

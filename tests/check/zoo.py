@@ -104,8 +104,7 @@ class ComparesMissingInstanceIds(Modulo):
 class ExpectsAnOrdinal(Modulo):
     def readers(self, topic, members):
         def ordinal(member):
-            stem, _, number = (member.group_instance_id or "").partition("-")
-            return int(number) if stem == "pod" else 0
+            return int((member.group_instance_id or "0").rpartition("-")[2])
 
         return sorted(super().readers(topic, members), key=ordinal)
 

@@ -1,0 +1,110 @@
+"""`groupsim check` as a process, with its workers."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from simulator.cli import groupsim
+
+ROOT = Path(__file__).parents[2]
+GROUPSIM = [sys.executable, "-m", "simulator"]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+
+
+@pytest.fixture
+def shell(tmp_path):
+    def run(*arguments):
+        return subprocess.run(
+            [*GROUPSIM, *arguments], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
+        )
+
+    return run
+
+
+def test_a_saved_finding_replays_to_the_same_violation(shell, tmp_path):
+    assignor = f"{ROOT}/tests/check/zoo.py:OldestClaimWins"
+    checked = shell("check", assignor, "--seed=3", "--first", "--save=found.yaml")
+    assert checked.returncode == 1
+    assert "seed 3" in checked.stdout and "FAIL: 1 violation of handover" in checked.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["found.yaml"]
+    replayed = shell("run", "found.yaml", "--assignor", assignor, "--json")
+    message = json.loads(replayed.stdout)["violations"][0]["message"]
+    assert message in " ".join(checked.stdout.split())
+
+
+def test_a_seed_gives_the_same_findings_on_any_number_of_jobs(shell):
+    common = ["check", "tests.check.zoo:CachesPartitions", "--seed=1", "--cases=300", "--json"]
+    one, three = (json.loads(shell(*common, f"--jobs={jobs}").stdout) for jobs in (1, 3))
+    assert one["violations"] == three["violations"] != []
+    assert one["cases"] == three["cases"]
+
+
+def test_a_pass_saves_nothing_and_prints_only_the_report(shell, tmp_path):
+    done = shell("check", "tests.check.naive:Chatty", "--budget=0.2", "--save=no.yaml", "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, done.stderr, report["ok"]) == (0, "", True)
+    assert report["cases"] > 0 and not report["grades"]["balance"]["good"]
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "where"),
+    [
+        ("LoopsBeyondInterruption", "did not return within 0.2s", "in readers"),
+        ("EndsItsProcess", "ended its process with status 7", ""),
+    ],
+)
+def test_what_python_cannot_catch_is_still_a_finding(shell, name, message, where):
+    done = shell("check", f"tests.check.zoo:{name}", "--seed=0", "--time-limit=0.2", "--json")
+    [found] = json.loads(done.stdout)["violations"]
+    assert done.returncode == 1
+    assert found["rule"] == "assignor-error" and message in found["message"]
+    assert where in (found["where"] or "")
+
+
+def test_a_partitioner_is_recognised(shell):
+    done = shell("check", "key", "--cases=20")
+    assert done.returncode == 0 and "skew" in done.stdout
+
+
+def test_ctrl_c_ends_the_search_and_its_workers():
+    with subprocess.Popen(
+        [*GROUPSIM, "check", "range", "--budget=10m", "--jobs=2"],
+        env=ENVIRONMENT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        assert process.stdout.readline().startswith("checking range, seed ")
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.3)
+        os.killpg(process.pid, signal.SIGINT)
+        # The pipes close only when every process that has them is gone.
+        assert process.communicate(timeout=120) == ("", "interrupted\n")
+    assert process.returncode == 130
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.py:Mine"], "there is no such file"),
+        (["stiky"], "did you mean 'sticky'"),
+        (["id-mod(slots=0)"], "slots must be from 1"),
+        (["tests.check.zoo:ZOO"], "is no assignor"),
+        (["range", "--budget=soon"], "--budget"),
+        (["range", "--require=fair"], "--require"),
+        (["id-mod", "--partitioner", "--save=x.yaml"], "is a partitioner"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause(arguments, cause):
+    result = CliRunner().invoke(groupsim, ["check", *arguments])
+    assert result.exit_code == 2
+    assert cause in result.stderr

@@ -1,0 +1,79 @@
+import itertools
+import zlib
+
+import pytest
+
+from simulator import InputError
+from simulator.testing import CheckFailed, check_partitioner
+
+
+class Crc:
+    def partition(self, topic, key, key_bytes, value, value_bytes, cluster):
+        choices = sorted(self.choices(cluster, topic))
+        return choices[self.number(key, key_bytes, value_bytes) % len(choices)]
+
+    def choices(self, cluster, topic):
+        return cluster.partitions_for_topic(topic)
+
+    def number(self, key, key_bytes, value_bytes):
+        return zlib.crc32(key_bytes or b"")
+
+
+def variant(**methods):
+    return type("Variant", (Crc,), methods)
+
+
+def refuse(*arguments):
+    raise ValueError("not ours")
+
+
+TURNS = itertools.count()
+BROKEN = [
+    ("in-range", variant(choices=lambda self, cluster, topic: range(4))),
+    ("in-range", variant(partition=lambda *arguments: None)),
+    ("in-range", variant(partition=lambda *arguments: -1)),
+    ("stable-key", variant(number=lambda self, key, raw, value: hash(raw) if raw else 0)),
+    ("stable-key", variant(number=lambda *arguments: next(TURNS))),
+    ("stable-key", variant(number=lambda self, key, raw, value: zlib.crc32(value))),
+    ("lost-leader", variant(choices=lambda _, c, t: c.available_partitions_for_topic(t) or [0])),
+    ("partitioner-error", variant(number=lambda self, key, raw, value: zlib.crc32(raw))),
+    ("partitioner-error", variant(number=lambda self, key, raw, value: (key or "x") and raw[0])),
+]
+
+
+@pytest.mark.parametrize(("rule", "partitioner"), BROKEN)
+def test_a_broken_partitioner_is_caught_with_few_keys(rule, partitioner):
+    with pytest.raises(CheckFailed) as caught:
+        check_partitioner(partitioner, cases=100)
+    [found] = caught.value.report.violations
+    assert found.rule == rule
+    assert len(found.scenario["keys"]) <= 2
+
+
+@pytest.mark.parametrize(
+    "partitioner",
+    [
+        "key",
+        "key(hash=crc32, partitions=16)",
+        "id-mod",
+        "reserved(audit)",
+        "kafka-python:default",
+        "kafka-python:sticky",
+        variant(number=lambda self, key, raw, value: len(key.decode()) if key else 0),
+        variant(number=lambda self, key, raw, value: int(key or 0)),
+    ],
+)
+def test_a_correct_partitioner_passes(partitioner):
+    assert check_partitioner(partitioner, cases=60).ok
+
+
+def test_skew_is_a_grade():
+    [even] = check_partitioner("id-mod", cases=1).grades
+    [lumped] = check_partitioner(variant(number=lambda *arguments: 0), cases=1).grades
+    assert (even.good, even.figures) == (True, {"skew": 1, "unused": 0})
+    assert (lumped.good, lumped.figures) == (False, {"skew": 12, "unused": 11})
+
+
+def test_refusing_every_record_is_no_pass():
+    with pytest.raises(InputError, match=r"refuses every record.*not ours"):
+        check_partitioner(variant(number=refuse), cases=10)
