@@ -9,6 +9,7 @@ import sys
 from statistics import median
 
 from benchmarks.harness import duration, print_table, ratio
+from simulator import run
 from simulator.explore.smaller import size
 
 # (the command's arguments, {a fault: the rule and the words by which it is known})
@@ -46,17 +47,22 @@ def known_faults(seeds: range):
     for arguments, faults in SEARCHES:
         reports = [check(*arguments, f"--seed={seed}") for seed in seeds]
         for fault, (rule, words) in faults.items():
-            sizes = [
-                size(found["scenario"])
+            scenarios = [
+                found["scenario"]
                 for report in reports
                 for found in report["violations"]
                 if found["rule"] == rule and words in found["message"]
             ]
+            sizes = list(map(size, scenarios))
+            replays = sum(
+                rule in [violation.rule for violation in run(scenario, arguments[0]).violations]
+                for scenario in scenarios
+            )
             largest = [
                 max((getattr(each, part) for each in sizes), default="-")
                 for part in ("members", "topics", "events")
             ]
-            yield [fault, f"{len(sizes)} of {len(reports)}", *largest]
+            yield [fault, f"{len(sizes)} of {len(reports)}", replays, *largest]
 
 
 def main() -> None:
@@ -73,7 +79,7 @@ def main() -> None:
     if "--full" in sys.argv:
         print_table(
             "kafka-python's faults under default settings, and the largest shrunk scenario",
-            ["Fault", "Seeds that find it", "Members", "Topics", "Events"],
+            ["Fault", "Seeds that find it", "Replays", "Members", "Topics", "Events"],
             known_faults(range(10)),
         )
 

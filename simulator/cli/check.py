@@ -13,6 +13,7 @@ import click
 from simulator import plugins
 from simulator.cli.output import note, print_json, progress, write_file
 from simulator.cli.run import print_lines
+from simulator.engine.calls import CallFailed, Calls
 from simulator.errors import InputError
 from simulator.explore.assignor import AssignorSubject
 from simulator.explore.partitioner import PartitionerSubject
@@ -24,8 +25,10 @@ from simulator.report.text import Line
 from simulator.scenario import dump_scenario
 from simulator.scenario.durations import parse_duration
 from simulator.scenario.settings import Quality
+from simulator.watchdog import watchdog
 
 _DEFAULT_S = 15.0
+_LOADING_S = 30.0
 _PARTITIONER_CASES = 2_000
 
 
@@ -124,9 +127,13 @@ def command(
 
 
 def _subject(plugin: str, require: tuple[str, ...], partitioner: bool) -> Subject:
-    with redirect_stdout(sys.stderr):
-        factory = (plugins.load_partitioner if partitioner else plugins.load_plugin)(plugin)
-        kind = plugins.kind_of(factory.build())
+    load = plugins.load_partitioner if partitioner else plugins.load_plugin
+    calls = Calls()
+    try:
+        with redirect_stdout(sys.stderr), watchdog(calls, _LOADING_S):
+            kind = calls.run("load", lambda: plugins.kind_of(load(plugin).build()))
+    except CallFailed as failure:
+        raise InputError(f"cannot build {plugin}: it {failure.problem} ({failure.where})") from None
     return PartitionerSubject(plugin) if kind == "partitioner" else AssignorSubject(plugin, require)
 
 

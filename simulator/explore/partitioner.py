@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any
 from unittest.mock import patch
 
@@ -38,6 +39,7 @@ _KEYS = st.one_of(
 )
 _SKEW_KEYS = 12_000
 _SKEW_PARTITIONS = 12
+_TO_BE_SURE = 20
 _EVEN = 1.25
 _BUILTIN_HASH = hash
 
@@ -70,18 +72,26 @@ class PartitionerSubject:
 
     def judge(self, case: Case, calls: Calls, time_limit: float) -> list[Flaw]:
         count, keys, state = case["partitions"], case["keys"], self.shared_state
+
+        def resend(times: int) -> None:
+            for _ in range(times):
+                _compare("stable-key", keys, usual, producer.send(keys), "when it is sent again")
+
         try:
             with watchdog(calls, time_limit):
                 producer = _Producer(self.factory, calls, count, process=1)
                 usual = producer.send(keys)
-                _compare("stable-key", keys, usual, producer.send(keys), "when it is sent again")
+                resend(1)
                 state.restore()
                 other = _Producer(self.factory, calls, count, process=2).send(keys[::-1])
                 _compare("stable-key", keys, usual, other[::-1], "in another producer process")
                 for broker in range(min(count, _BROKERS)):
                     producer.lose(broker)
-                    when = f"while partition {broker} has no leader"
-                    _compare("lost-leader", keys, usual, producer.send(keys), when)
+                    if (moved := producer.send(keys)) != usual:
+                        producer.lose(None)
+                        resend(_TO_BE_SURE)  # The leader may have had nothing to do with it.
+                        when = f"while partition {broker} has no leader"
+                        _compare("lost-leader", keys, usual, moved, when)
         except _Broken as broken:
             return [broken.flaw]
         except CallFailed as failure:
@@ -92,23 +102,18 @@ class PartitionerSubject:
             state.restore()
         return []
 
-    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> Iterator[Grade]:
+    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> list[Grade]:
         """Skew on ids, bare or with a prefix. Having placed none of them, it cannot be checked."""
-        placed: list[int] = []
-        for prefix in ("order-", ""):
+        for count, prefix in product((_SKEW_PARTITIONS, max(_COUNTS)), ("order-", "")):
             keys = [f"{prefix}{number}" for number in range(_SKEW_KEYS)]
             try:
                 with watchdog(calls, time_limit):
-                    producer = _Producer(self.factory, calls, _SKEW_PARTITIONS, process=1)
-                    placed = placed or [n for n in producer.send(keys) if n is not None]
-                    if not placed:
-                        producer = _Producer(self.factory, calls, max(_COUNTS), process=1)
-                        placed = [n for n in producer.send(keys) if n is not None]
+                    producer = _Producer(self.factory, calls, count, process=1)
+                    if set(producer.send(keys[:_TO_BE_SURE])) != {None}:
+                        loads = Counter(n for n in producer.send(keys) if n is not None)
+                        return [_skew(loads, count)]
             except (_Broken, CallFailed):
-                return
-            if placed:
-                yield _skew(Counter(placed), producer.count)
-                return
+                return []
         raise InputError(f"cannot check {self.label}: it refuses every record ({producer.refusal})")
 
     def smaller(self, case: Case) -> Iterator[Case]:

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
@@ -68,14 +69,7 @@ class OwnProcess:
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        # Forking this process is unsafe once it has threads.
-        if sys.platform == "win32":
-            self._context: Any = multiprocessing.get_context("spawn")
-        else:
-            self._context = multiprocessing.get_context("forkserver")
-            self._context.set_forkserver_preload(
-                [type(subject).__module__, "simulator.explore.search"]
-            )
+        self._context = _process_maker(preload=type(subject).__module__)
         self._folder = TemporaryDirectory(prefix="groupsim-")
         self._current_call = self._context.RawValue("q", 0)
         self._process: Any = None
@@ -146,6 +140,21 @@ class OwnProcess:
             self._process.kill()
             self._process.join()
             self._process = None
+
+
+def _process_maker(preload: str) -> Any:
+    """Forking this process is unsafe once it has threads, so a server that has none forks."""
+    if sys.platform == "win32":
+        return multiprocessing.get_context("spawn")
+    forkserver.set_forkserver_preload([preload, "simulator.explore.search"])
+    resource_tracker.ensure_running()  # It would undo the mask.
+    # The server inherits the mask, and so prints no traceback at a Ctrl-C while it loads.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return multiprocessing.get_context("forkserver")
 
 
 class _VisibleCalls(TimedCalls):

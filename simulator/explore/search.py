@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from simulator.explore.report import Counterexample, Report
 from simulator.explore.sandbox import Died, Sandbox
+from simulator.explore.shrink import shrink
 from simulator.explore.subject import DEATH, HANG, Case, Flaw, Grade, Subject, examples
 from simulator.watchdog import TimedCalls
 
@@ -27,7 +28,7 @@ _BATCH = 100
 _STARTS = 3
 """Shrinking can end in a rut, so each finding is shrunk from this many cases."""
 _MOST_FINDINGS = 12
-_SHRINKING_S = 20.0
+_SHRINKING_S = 120.0
 _QUICK_LIMIT_S = 0.1
 """While a hang is shrunk, a call hangs after this long. The result must pass the real limit."""
 
@@ -63,7 +64,7 @@ def search(
     try:
         _in_parallel(sandboxes, running.explore, sandboxes)
         seconds = monotonic() - running.started
-        findings = _in_parallel(sandboxes, running.shrink, running.distinct())
+        findings = _in_parallel(sandboxes, running.counterexample, running.distinct())
         grades = running.grades(sandboxes[0]) if grade else []
     finally:
         for sandbox in sandboxes:
@@ -169,7 +170,7 @@ class _Search:
         ]
         return sorted(kept, key=lambda hits: (hits[0].position, hits[0].flaw))[:_MOST_FINDINGS]
 
-    def shrink(self, sandbox: Sandbox, hits: Sequence[_Hit]) -> Counterexample:
+    def counterexample(self, sandbox: Sandbox, hits: Sequence[_Hit]) -> Counterexample:
         subject, wanted = self._subject, hits[0].flaw[:2]
         deadline = monotonic() + _SHRINKING_S
 
@@ -182,18 +183,7 @@ class _Search:
 
         def descend(case: Case) -> Case:
             limit = min(_QUICK_LIMIT_S, self._time_limit) if wanted[1] == HANG else self._time_limit
-            for luck in (1, None):  # Other luck costs more runs, so it waits for a small case.
-                while better := next(
-                    (
-                        variant
-                        for edited in subject.smaller(case)
-                        for variant in subject.variants(edited)[:luck]
-                        if monotonic() < deadline and shows(variant, limit)
-                    ),
-                    None,
-                ):
-                    case = better
-            return case
+            return shrink(subject, case, lambda case: bool(shows(case, limit)), deadline)
 
         starts = hits[:1] if wanted[1] in (HANG, DEATH) else hits
         for case in sorted((descend(hit.case) for hit in starts), key=subject.size):
@@ -241,4 +231,4 @@ def _try_case(
 
 
 def _grade(subject: Subject, calls: TimedCalls, time_limit: float, seed: int) -> Iterator[Grade]:
-    return subject.grades(seed, calls, time_limit)
+    yield from subject.grades(seed, calls, time_limit)

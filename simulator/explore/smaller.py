@@ -5,7 +5,6 @@ a topic wherever it appears, in one step. An edit need not leave a valid scenari
 """
 
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any, NamedTuple, TypeAlias
 
 from simulator.explore.histories import CALM_MS, GROUP, MEMBERS, TOPICS, History
@@ -216,15 +215,15 @@ def _at(data: Any, path: KeyPath) -> Any:
     return data
 
 
-def _put(history: History, path: KeyPath, value: object) -> History:
-    """A copy with one value replaced, or `_GONE`."""
-    edited = deepcopy(history)
-    parent = _at(edited, path[:-1])
-    key: Any = path[-1]
-    if value is not _GONE:
-        parent[key] = value
-    elif isinstance(parent, list) or key in parent:
-        del parent[key]
+def _put(data: Any, path: KeyPath, value: object) -> Any:
+    """`data` with one value replaced, or `_GONE`. Only what lies on the path is copied."""
+    edited, key = data.copy(), path[0]
+    if len(path) > 1:
+        edited[key] = _put(data[key], path[1:], value)
+    elif value is not _GONE:
+        edited[key] = value
+    elif isinstance(key, int) or key in edited:
+        del edited[key]
     return edited
 
 

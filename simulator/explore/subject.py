@@ -1,6 +1,6 @@
 """What the search needs to know of the thing that it checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
@@ -48,7 +48,7 @@ class Subject(Protocol):
 
     def judge(self, case: Case, calls: Calls, time_limit: float) -> list[Flaw]: ...
 
-    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> Iterator[Grade]: ...
+    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> Iterable[Grade]: ...
 
     def smaller(self, case: Case) -> Iterator[Case]:
         """Simpler cases to try in its place."""

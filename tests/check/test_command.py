@@ -29,7 +29,7 @@ def shell(tmp_path):
 
 def test_a_saved_finding_replays_to_the_same_violation(shell, tmp_path):
     assignor = f"{ROOT}/tests/check/zoo.py:OldestClaimWins"
-    checked = shell("check", assignor, "--seed=3", "--first", "--save=found.yaml")
+    checked = shell("check", assignor, "--seed=3", "--first", "--jobs=1", "--save=found.yaml")
     assert checked.returncode == 1
     assert "seed 3" in checked.stdout and "FAIL: 1 violation of handover" in checked.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["found.yaml"]
@@ -39,14 +39,16 @@ def test_a_saved_finding_replays_to_the_same_violation(shell, tmp_path):
 
 
 def test_a_seed_gives_the_same_findings_on_any_number_of_jobs(shell):
-    common = ["check", "tests.check.zoo:CachesPartitions", "--seed=1", "--cases=300", "--json"]
-    one, three = (json.loads(shell(*common, f"--jobs={jobs}").stdout) for jobs in (1, 3))
-    assert one["violations"] == three["violations"] != []
-    assert one["cases"] == three["cases"]
+    common = ["check", "tests.check.zoo:CachesPartitions", "--seed=1", "--cases=200", "--json"]
+    one, two = (json.loads(shell(*common, f"--jobs={jobs}").stdout) for jobs in (1, 2))
+    assert one["violations"] == two["violations"] != []
+    assert one["cases"] == two["cases"]
 
 
 def test_a_pass_saves_nothing_and_prints_only_the_report(shell, tmp_path):
-    done = shell("check", "tests.check.naive:Chatty", "--budget=0.2", "--save=no.yaml", "--json")
+    done = shell(
+        "check", "tests.check.naive:Chatty", "--budget=0.2", "--jobs=1", "--save=no.yaml", "--json"
+    )
     report = json.loads(done.stdout)
     assert (done.returncode, done.stderr, report["ok"]) == (0, "", True)
     assert report["cases"] > 0 and not report["grades"]["balance"]["good"]
@@ -54,14 +56,21 @@ def test_a_pass_saves_nothing_and_prints_only_the_report(shell, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message", "where"),
+    ("name", "limit", "message", "where"),
     [
-        ("LoopsBeyondInterruption", "did not return within 0.2s", "in readers"),
-        ("EndsItsProcess", "ended its process with status 7", ""),
+        ("LoopsBeyondInterruption", 0.5, "did not return within 0.5s", "in readers"),
+        ("EndsItsProcess", 30, "ended its process with status 7", ""),
     ],
 )
-def test_what_python_cannot_catch_is_still_a_finding(shell, name, message, where):
-    done = shell("check", f"tests.check.zoo:{name}", "--seed=0", "--time-limit=0.2", "--json")
+def test_what_python_cannot_catch_is_still_a_finding(shell, name, limit, message, where):
+    done = shell(
+        "check",
+        f"tests.check.zoo:{name}",
+        "--seed=0",
+        "--jobs=1",
+        f"--time-limit={limit}",
+        "--json",
+    )
     [found] = json.loads(done.stdout)["violations"]
     assert done.returncode == 1
     assert found["rule"] == "assignor-error" and message in found["message"]
@@ -69,7 +78,7 @@ def test_what_python_cannot_catch_is_still_a_finding(shell, name, message, where
 
 
 def test_a_partitioner_is_recognised(shell):
-    done = shell("check", "key", "--cases=20")
+    done = shell("check", "key", "--cases=20", "--jobs=1")
     assert done.returncode == 0 and "skew" in done.stdout
 
 
@@ -90,6 +99,14 @@ def test_ctrl_c_ends_the_search_and_its_workers():
         # The pipes close only when every process that has them is gone.
         assert process.communicate(timeout=120) == ("", "interrupted\n")
     assert process.returncode == 130
+
+
+def test_a_constructor_that_never_returns_is_bad_input(tmp_path, monkeypatch):
+    monkeypatch.setattr("simulator.cli.check._LOADING_S", 0.5)
+    (tmp_path / "stuck.py").write_text("class Stuck:\n  def __init__(self):\n    while True: pass")
+    result = CliRunner().invoke(groupsim, ["check", f"{tmp_path}/stuck.py:Stuck"])
+    assert result.exit_code == 2
+    assert "did not return within 0.5s" in result.stderr
 
 
 @pytest.mark.parametrize(

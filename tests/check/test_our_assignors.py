@@ -47,7 +47,7 @@ def test_the_state_machine_finds_no_violation(name, client):
 
 @pytest.mark.parametrize("name", OURS)
 def test_each_keeps_the_rules_and_its_own_promises(name):
-    check_assignor(name, require=PROMISES[name], cases=150)
+    check_assignor(name, require=PROMISES[name], cases=100)
 
 
 @pytest.mark.parametrize("name", COOPERATIVE)

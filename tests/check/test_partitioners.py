@@ -37,7 +37,10 @@ BROKEN = [
     ("stable-key", variant(number=lambda self, key, raw, value: zlib.crc32(value))),
     ("lost-leader", variant(choices=lambda _, c, t: c.available_partitions_for_topic(t) or [0])),
     ("partitioner-error", variant(number=lambda self, key, raw, value: zlib.crc32(raw))),
-    ("partitioner-error", variant(number=lambda self, key, raw, value: (key or "x") and raw[0])),
+    (
+        "partitioner-error",
+        variant(number=lambda self, key, raw, value: 0 if raw is None else raw[0]),
+    ),
 ]
 
 

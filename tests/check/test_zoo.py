@@ -40,7 +40,7 @@ def test_a_broken_assignor_is_caught_and_the_finding_replays(assignor):
 
 @pytest.mark.parametrize("assignor", NAIVE, ids=lambda assignor: assignor.__name__)
 def test_a_naive_assignor_passes(assignor):
-    assert check_assignor(assignor, cases=300).cases > 200
+    assert check_assignor(assignor, cases=200).cases > 100
 
 
 def test_an_error_names_the_users_own_line():

@@ -1,0 +1,39 @@
+"""From a failing case to one that no single edit makes smaller."""
+
+from collections.abc import Callable
+from itertools import chain, islice
+from time import monotonic
+
+from simulator.explore.subject import Case, Subject
+
+_MOST_TRIES = 1_000
+
+
+def shrink(subject: Subject, case: Case, fails: Callable[[Case], bool], deadline: float) -> Case:
+    """Effort is counted in tries, so that the result repeats. `deadline` is for slow plug-ins."""
+    tried: set[str] = set()
+
+    def still_fails(candidate: Case) -> bool:
+        if len(tried) >= _MOST_TRIES or repr(candidate) in tried or monotonic() > deadline:
+            return False
+        tried.add(repr(candidate))
+        return fails(candidate)
+
+    for luck in (1, None):  # Other luck costs more tries, so it waits until the case is small.
+        resume_at = 0
+        while True:
+            # The edits before the one that last worked have just failed, so they go last.
+            edits = chain(
+                islice(enumerate(subject.smaller(case)), resume_at, None),
+                islice(enumerate(subject.smaller(case)), resume_at),
+            )
+            improvements = (
+                (index, variant)
+                for index, edited in edits
+                for variant in subject.variants(edited)[:luck]
+                if still_fails(variant)
+            )
+            if not (improvement := next(improvements, None)):
+                break
+            resume_at, case = improvement
+    return case
