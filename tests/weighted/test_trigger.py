@@ -58,6 +58,13 @@ def test_a_live_mapping_is_watched_too():
     assert len(table.repairs) == 1 and parted(table, rates)
 
 
+def test_a_member_that_knows_less_than_the_leader_comes_to_rest():
+    table = Table({"t": 4}).join("a", WeightedAssignor(load=lambda topic, number: 10 + number))
+    table.join("b", WeightedAssignor(load=lambda topic, number: None)).settle()
+    table.run(3600, lambda now: [0] * 4)
+    assert [moved for _, moved in table.repairs] == [0]
+
+
 def test_a_member_that_goes_quiet_offers_to_help():
     table = measuring()
     rates = heat_on_one_member(table)

@@ -2,12 +2,12 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import chain, filterfalse, repeat
 from operator import attrgetter
 
-from assignors.group import Group, Partitions, Plan
+from assignors.group import Group, Member, Partitions, Plan
 from assignors.plugins.weighted.messages import Reply, read_report, write_reply
 from assignors.plugins.weighted.sources import Given, Partition, Source
 from assignors.strategies.weighted import MAX_LOAD, weighted
@@ -43,26 +43,34 @@ class Rebalance:
         watched = any(report.watching for report in reports.values())
         if not (watched or unfinished):
             return {}
-        totals = {member: self._total(share) if watched else 0.0 for member, share in plan.items()}
-        peak = max(total / reports[member].weight for member, total in totals.items())
+        levels = (self._total(each(share)) / reports[m].weight for m, share in plan.items())
+        peak = max(levels) if watched else 0.0
         repaired = self._asked and any(plan[m.id] != m.owned for m in self._group.members)
-        replies = {}
+        digest = self._digest if unfinished else 0
+        replies = dict.fromkeys(reports, write_reply(Reply(hand_over=digest)))
         for member in self._group.members:
             report, share = reports[member.id], given[member.id]
+            if not (report.watching or report.measuring) and share == plan[member.id]:
+                continue
             gained = _beyond(share, member.owned) if report.measuring else ()
             reply = Reply(
-                totals[member.id],
+                self._expected(member, plan[member.id]) if report.watching else 0.0,
                 peak * report.weight,
                 repaired,
-                self._digest if unfinished else 0,
+                digest,
                 {p: loads[p] for p in gained if p in loads},
                 {p: loads.get(p, math.nan) for p in _beyond(plan[member.id], share)},
             )
             replies[member.id] = write_reply(reply)
         return replies
 
-    def _total(self, share: Partitions) -> float:
-        figures = map(self._loads.get, each(share), repeat(0.0))
+    def _expected(self, member: Member, share: Partitions) -> float:
+        """Without what it has shown that it has no figure for, or it would never stop asking."""
+        blind = set(each(member.owned)).difference(self._reports[member.id].loads)
+        return self._total(filterfalse(blind.__contains__, each(share)))
+
+    def _total(self, partitions: Iterable[Partition]) -> float:
+        figures = map(self._loads.get, partitions, repeat(0.0))
         return sum([figure for figure in figures if 0 <= figure <= MAX_LOAD])
 
     @cached_property
@@ -99,8 +107,6 @@ def each(partitions: Partitions) -> list[Partition]:
 
 
 def _beyond(more: Partitions, fewer: Partitions) -> Iterator[Partition]:
-    if more == fewer:
-        return iter(())
     return chain.from_iterable(
         zip(repeat(topic), sorted(set(numbers).difference(fewer.get(topic, ()))))
         for topic, numbers in more.items()

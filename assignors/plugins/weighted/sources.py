@@ -100,7 +100,7 @@ class Meter(Source):
 def source_of(load: Load | None, window: float) -> Source:
     if load is None:
         return Source()
-    if isinstance(load, Mapping) and all(isinstance(key, tuple) for key in load):
+    if isinstance(load, Mapping) and isinstance(next(iter(load), ()), tuple):
         return Given(lambda topic, number: load.get((topic, number)))
     if callable(load) and _takes_a_topic_and_a_partition(load):
         return Given(load)

@@ -62,7 +62,7 @@ class _Shuffle:
         packing, rooms = self._packing, self._rooms
         cost_of = packing.costs.__getitem__
         candidates.sort(key=cost_of)
-        del candidates[: bisect_right(candidates, 0, key=cost_of)]
+        del candidates[: bisect_right(candidates, 0.0, key=cost_of)]
         capacity = self._level * packing.weights[member]
         while candidates and (excess := rooms.excess[member]) > 0:
             too_heavy = cost_of(candidates[-1]) > capacity
