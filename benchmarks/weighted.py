@@ -100,22 +100,16 @@ def race(seconds=30):
         ]
 
 
-def main() -> None:
-    full = "--full" in sys.argv
+def print_speed(full):
+    contenders = ["cooperative-sticky", "weighted", "Ratio", "copartitioned", "Ratio"]
     print_table(
         "assign(), and its time over cooperative-sticky's (target: 5x at 500 members)",
-        [
-            "Members",
-            "Partitions",
-            "Change",
-            "sticky",
-            "weighted",
-            "Ratio",
-            "copartitioned",
-            "Ratio",
-        ],
+        ["Members", "Topics x partitions", "Change", *contenders],
         (speed(shape, change) for shape in SHAPES[: None if full else -1] for change in CHANGES),
     )
+
+
+def print_quality(full):
     seeds = range(1000 if full else 100)
     judges = [
         ("small, exact optimum", map(workloads.small, seeds), workloads.optimum, "2%, 10%"),
@@ -126,27 +120,28 @@ def main() -> None:
         ["Groups and judge", "Workloads", "Mean", "Worst", "Target"],
         (quality(*judge) for judge in judges),
     )
+    sizes = [(workloads.small, 100), (workloads.medium, 100), (workloads.large, 5)]
     print_table(
         "Moves under drifting load (target: 20% of a fresh greedy plan's)",
-        [
-            "Groups",
-            "Workloads",
-            "weighted",
-            "Greedy",
-            "Share",
-            "Busiest member above greedy's, at worst",
-        ],
-        (
-            moves(name, getattr(workloads, name), n)
-            for name, n in (("small", 100), ("medium", 100), ("large", 5))
-        ),
+        ["Groups", "Workloads", "weighted", "Greedy", "Share", "Busiest above greedy's, at worst"],
+        (moves(make.__name__, make, cases) for make, cases in sizes),
     )
+
+
+def print_race():
+    print_table(
+        "Two hot partitions on one member, for 30 s on a real broker (target: 0.5x)",
+        ["Assignor", "Parted after", "Peak lag", "Ratio", "Lag at the end"],
+        race(),
+    )
+
+
+def main() -> None:
+    full = "--full" in sys.argv
+    print_speed(full)
+    print_quality(full)
     if full:
-        print_table(
-            "Two hot partitions on one member, for 30 s on a real broker (target: 0.5x)",
-            ["Assignor", "Parted after", "Peak lag", "Ratio", "Lag at the end"],
-            race(),
-        )
+        print_race()
 
 
 if __name__ == "__main__":

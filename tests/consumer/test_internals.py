@@ -75,3 +75,20 @@ def test_a_poll_can_leave_positions_alone(rig):
     rig.send(2)
     assert member.poll(60_000, update_offsets=False)
     assert member.position(rig.partitions[0]) == 0
+
+
+def test_watches_are_tended_inside_a_long_poll():
+    ours, theirs = consumer.MendedConsumer._poll_once, KafkaConsumer._poll_once
+    assert list(inspect.signature(ours).parameters) == list(inspect.signature(theirs).parameters)
+    assert "._poll_once" in inspect.getsource(KafkaConsumer.poll)
+
+
+def test_a_watch_is_shown_positions_and_log_ends(rig):
+    seen = []
+    member = rig.member()
+    member._for_assignors.watch(0.01, lambda now, offsets: seen.append(offsets))
+    rig.send(2)
+    rig.read_everything(member)
+    member.pause(*rig.partitions)
+    rig.send(3)
+    rig.poll_until(lambda: dict.fromkeys(rig.partitions, (2, 5)) in seen, member)

@@ -4,6 +4,7 @@ import pytest
 
 from assignors import CooperativeStickyAssignor
 from simulator import run
+from simulator.testing import check_assignor
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,14 @@ def test_weights_in_a_scenario_reach_the_assignor():
     )
     final = result.groups["g"].final
     assert (len(final["small"]["t"]), len(final["large"]["t"])) == (2, 6)
+
+
+@pytest.mark.parametrize(
+    ("assignor", "require"),
+    [("weighted", ["balanced", "sticky"]), ("copartitioned", "copartitioned")],
+)
+def test_check_finds_nothing(assignor, require):
+    assert check_assignor(assignor, require=require, cases=40).ok
 
 
 class Restless(CooperativeStickyAssignor):
