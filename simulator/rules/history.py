@@ -17,6 +17,7 @@ from simulator.trace import (
     Sent,
     Skipped,
     Started,
+    TopicChanged,
     Truncated,
 )
 
@@ -30,6 +31,7 @@ class History:
         self._by_member: defaultdict[str | None, list[Incident]] = defaultdict(list)
         self._by_kind: defaultdict[str, list[Incident]] = defaultdict(list)
         self._incidents: list[Incident] = []
+        self._by_topic: defaultdict[str, list[Incident]] = defaultdict(list)
         self.skips: defaultdict[Partition, list[Skipped]] = defaultdict(list)
         self.truncations: defaultdict[Partition, list[Truncated]] = defaultdict(list)
         for event in events:
@@ -45,6 +47,8 @@ class History:
                 self._by_kind[event.kind].append(event)
                 if event.kind != "join":
                     self._by_member[event.member].append(event)
+            elif type(event) is TopicChanged and self._incidents:
+                self._by_topic[event.topic].append(self._incidents[-1])
             elif type(event) is Skipped:
                 self.skips[event.partition].append(event)
             elif type(event) is Truncated:
@@ -69,6 +73,9 @@ class History:
 
     def last(self, kind: str, at_ms: int) -> Incident | None:
         return _latest(self._by_kind[kind], at_ms)
+
+    def resized(self, topic: str, at_ms: int) -> Incident | None:
+        return _latest(self._by_topic[topic], at_ms)
 
     def skip_of(self, partition: Partition, offset: int) -> Skipped | None:
         return next((skip for skip in self.skips[partition] if offset in skip.offsets), None)

@@ -57,8 +57,7 @@ def _cause(account: Account, history: History, earlier: int, later: int) -> _Cau
     sent, handled = account.sent, account.handled
     source = sent.sources[sent.source[earlier]]
     if sent.partition[earlier] != sent.partition[later]:
-        growth = history.last("grow", sent.at_ms[later])
-        if growth and growth.text.startswith(f"{source.topic} "):
+        if growth := history.resized(source.topic, sent.at_ms[later]):
             return _Cause("the new partition count sends keys elsewhere", growth, False)
         return _Cause(f"{source.name} sends one key's records to several partitions", None, False)
     row, overtaking_row = account.first_rows[earlier], account.first_rows[later]

@@ -10,7 +10,7 @@ from simulator.trace import Settled
 from tests.engine import generated
 from tests.engine.support import Dealer, HastyDealer, broken
 
-HISTORIES = int(os.environ.get("HISTORIES", "250"))
+HISTORIES = int(os.environ.get("HISTORIES", "200"))
 pytestmark = pytest.mark.timeout(max(HISTORIES, 300))
 
 

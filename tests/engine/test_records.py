@@ -165,6 +165,14 @@ def test_deleting_a_topic_loses_what_was_unread():
     assert (result.ok, harm(result)) == (True, (81, 0))
 
 
+@pytest.mark.parametrize("delivery", worker.DELIVERIES)
+def test_a_batch_from_a_deleted_topic_says_nothing_about_its_namesake(delivery):
+    anew = [{"at": "2s", "delete": "t"}, {"at": "2001ms", "create": "t", "partitions": 1}]
+    result = play("a", anew, {"t": 1}, produce(), rate=20, delivery=delivery)
+    assert result.ok
+    assert set(result.trace.logs["t", 0]) <= set(result.trace.handled["g"].record)
+
+
 class Rotating:
     def __init__(self):
         self.turns = count()

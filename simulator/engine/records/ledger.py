@@ -18,8 +18,11 @@ class Ledger:
         self.group = group
         self.cluster = cluster
         self.committed = committed
-        self.processed: dict[trace.Partition, int] = {}
-        """The marker that effectively-once handlers keep in their database: the next offset."""
+        self.processed: dict[tuple[trace.Partition, int], int] = {}
+        """The marker that effectively-once handlers keep in their database: the next offset.
+
+        It is kept by partition and `Log.deletions`, since a topic that is made anew starts at 0.
+        """
         self.progress = 0
         """Counts the steps forward that a crash cannot undo."""
         self.emit = written.events.append
@@ -46,4 +49,3 @@ class Ledger:
                 offsets[partition] = min(offsets[partition], length)
         if deleted:
             self.committed.pop(partition, None)
-            self.processed.pop(partition, None)

@@ -54,6 +54,7 @@ class Log:
         self.partition = partition
         self.records: trace.Column = array("i")
         self.high_watermark = 0
+        self.deletions = 0
         self.leader = NO_LEADER
         self.writers: list[Writer] = []
         self.readers: dict[Reader, None] = {}
@@ -75,6 +76,7 @@ class Log:
         self._elect()
 
     def delete(self) -> None:
+        self.deletions += 1
         self._truncate(0, "deletion", None)
         self.leader, self._ends, self._in_sync = NO_LEADER, {}, set()
         self._fail_writers()

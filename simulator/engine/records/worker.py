@@ -60,6 +60,7 @@ class _Run(NamedTuple):
     cursor: _Cursor
     offset: int
     records: trace.Column
+    deletions: int
 
 
 class Worker:
@@ -160,19 +161,19 @@ class Worker:
             if offset >= log.high_watermark or not log.online:
                 continue
             if self._delivery.transactional:
-                done = self._ledger.processed.get(log.partition, 0)
+                done = self._ledger.processed.get((log.partition, log.deletions), 0)
                 offset = min(max(offset, done), log.high_watermark)
             cursor.position = end = min(offset + room, log.high_watermark)
             self._uncommitted[cursor] = None
             if end < log.high_watermark:
                 readable[cursor] = None
             if end > offset:
-                self._in_hand.append(_Run(cursor, offset, log.records[offset:end]))
+                self._in_hand.append(_Run(cursor, offset, log.records[offset:end], log.deletions))
                 room -= end - offset
         self._left = self._settings.batch_size - room
 
     def _put_back(self) -> None:
-        for cursor, offset, _ in self._in_hand:
+        for cursor, offset, *_ in self._in_hand:
             cursor.position = min(cursor.position, offset)
             self._readable[cursor] = self._uncommitted[cursor] = None
         self._in_hand.clear()
@@ -208,9 +209,9 @@ class Worker:
         self._left -= count
         step_ms, name = self._step_ms, self._consumer.name
         while count:
-            cursor, offset, records = self._in_hand.popleft()
+            cursor, offset, records, deletions = self._in_hand.popleft()
             if len(records) > count:
-                self._in_hand.appendleft(_Run(cursor, offset + count, records[count:]))
+                self._in_hand.appendleft(_Run(cursor, offset + count, records[count:], deletions))
                 records = records[:count]
             start_ms, size = self._worked_to_ms, len(records)
             times_ms = [int(start_ms + n * step_ms) for n in range(1, size + 1)]
@@ -220,14 +221,13 @@ class Worker:
 
     def _transact(self) -> None:
         ledger, now = self._ledger, self._clock.now
-        for cursor, offset, records in self._in_hand:
-            partition = cursor.log.partition
-            done = max(ledger.processed.get(partition, 0) - offset, 0)
+        for cursor, offset, records, deletions in self._in_hand:
+            marker = cursor.log.partition, deletions
+            done = max(ledger.processed.get(marker, 0) - offset, 0)
             if fresh := records[done:]:
                 times_ms = repeat(now, len(fresh))
                 ledger.note_handled(self._consumer.name, offset + done, fresh, times_ms)
-                # A marker past the log's end would outlive the deleted topic that it counts in.
-                ledger.processed[partition] = min(offset + len(records), len(cursor.log.records))
+                ledger.processed[marker] = offset + len(records)
                 ledger.progress += 1
         self._worked_to_ms += self._left * self._step_ms
         self._in_hand.clear()
@@ -266,7 +266,7 @@ class Worker:
         self._left = 0
 
     def _abandon(self, runs: list[_Run]) -> None:
-        for cursor, offset, records in runs:
+        for cursor, offset, records, _ in runs:
             committed = self._ledger.committed.get(cursor.log.partition, 0)
             self._note_skipped(
                 cursor, range(offset, min(offset + len(records), committed)), "stopped"
