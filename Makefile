@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: chaos demo test lint schema fuzz
+.PHONY: chaos demo test lint schema fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -38,3 +38,6 @@ schema: .venv/.dev
 fuzz: .venv/.dev
 	$(BIN)/python -m pip install --quiet --editable '.[fuzz]'
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+picture: .venv/.dev
+	$(BIN)/python -m docs.timeline

@@ -95,34 +95,31 @@ def _literal(value: object) -> str:
 def notes(scenario: Scenario, best: Candidate, current: Candidate) -> Iterator[str]:
     if best is current:
         return
-    (name,) = _wire_names(best)
-    before = _wire_names(current)
+    name = best.factories[0].build().name
+    listed = (entry.name for member in scenario.everyone() for entry in member.settings.assignor)
+    before = {each.removeprefix("kafka-python:") for each in listed}
     if name not in before:
         yield (
             "To switch a running group, deploy twice: first list the new strategy ahead of the "
-            "old one, then drop the old one."
+            "old one, then drop the old one. See docs/migrating.md."
         )
-    if before & _ALIGNING and name not in _ALIGNING and _may_join_topics(scenario):
+    if before <= _ALIGNING and name not in _ALIGNING and _may_join_topics(scenario):
         yield (
-            f"{current.label} gives equal partition numbers of equally large topics to one member, "
-            f"and {best.label} does not. If your consumers join topics, use copartitioned."
+            "Today one member has the same partition numbers of all equally large topics, and "
+            f"{best.label} would end that. If your consumers join topics, use copartitioned."
         )
     incremental = any(member.settings.client == "incremental" for member in scenario.everyone())
-    if best.label == "sticky":
+    if name == "sticky":
         yield (
-            "sticky revokes every partition in every rebalance, and the simulator charges only "
-            "the wait for that. If your consumers keep state for a partition, cooperative-sticky "
-            "makes the same moves and revokes only those."
+            f"{best.label} revokes every partition in every rebalance, and the simulator "
+            "charges only the wait for that. If your consumers keep state for a partition, "
+            "cooperative-sticky revokes only those that move."
         )
     if best.label in _JAVA and incremental:
         yield (
             "Java's strategy of this name is partition.assignment.strategy="
             f"org.apache.kafka.clients.consumer.{_JAVA[best.label]}; its plans may differ."
         )
-
-
-def _wire_names(candidate: Candidate) -> set[str]:
-    return {factory.build().name for factory in candidate.factories}
 
 
 def _may_join_topics(scenario: Scenario) -> bool:

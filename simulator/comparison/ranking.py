@@ -9,28 +9,34 @@ from simulator.wording import listing
 
 class Criterion(NamedTuple):
     figure: str
-    merit: str
+    better: str
+    noun: str
     share: float = 0
     floor: float = 0
-    """A figure ties with the lowest if it is within `share` of it, or within `floor`."""
+    noisy: bool = False
+    """Luck in timing sways it."""
 
     def of(self, row: Row) -> float:
         value: float = getattr(row.figures, self.figure)
         return value
 
-    def ties(self, row: Row, lowest: float) -> bool:
-        return self.of(row) <= lowest + max(lowest * self.share, self.floor)
+    def ties(self, row: Row, leader: Row) -> bool:
+        """Whether it is within `share` or `floor` of the leader, or what the leader varies by."""
+        lowest = self.of(leader)
+        each = [getattr(trial.figures, self.figure) for trial in leader.trials]
+        noise: float = max(each) - min(each) if self.noisy else 0
+        return self.of(row) <= lowest + max(lowest * self.share, self.floor, noise)
 
 
 # Lag comes before balance: where records flow, it shows what an even count of partitions hides.
 CRITERIA = (
-    Criterion("lost", "fewer lost records", 0.25),
-    Criterion("peak_lag", "a lower peak lag", 0.25, 100),
-    Criterion("spread", "a more even load", floor=0.5),
-    Criterion("paused_partition_ms", "less paused time", 0.1, 1_000),
-    Criterion("moves", "fewer moves", 0.1),
-    Criterion("duplicated", "fewer duplicates", 0.25, 10),
-    Criterion("rebalances", "fewer rebalances", 0.1),
+    Criterion("lost", "fewer", "lost records", 0.25),
+    Criterion("peak_lag", "a lower", "peak lag", 0.25, 100, noisy=True),
+    Criterion("spread", "a more even", "load", floor=0.5),
+    Criterion("paused_partition_ms", "less", "paused time", 0.25, 1_000, noisy=True),
+    Criterion("moves", "fewer", "moves", 0.1),
+    Criterion("duplicated", "fewer", "duplicates", 0.25, 10, noisy=True),
+    Criterion("rebalances", "fewer", "rebalances", 0.1),
 )
 
 
@@ -48,9 +54,9 @@ def _narrow(rows: Sequence[Row]) -> tuple[Sequence[Row], list[tuple[Criterion, R
     """Those that tie for first place, and the criterion at which each of the others fell."""
     fallen = []
     for criterion in CRITERIA:
-        lowest = min(map(criterion.of, rows))
-        fallen += [(criterion, row) for row in rows if not criterion.ties(row, lowest)]
-        rows = [row for row in rows if criterion.ties(row, lowest)]
+        leader = min(rows, key=criterion.of)
+        fallen += [(criterion, row) for row in rows if not criterion.ties(row, leader)]
+        rows = [row for row in rows if criterion.ties(row, leader)]
     return rows, fallen
 
 
@@ -69,20 +75,20 @@ def reason(ranked: Sequence[Row]) -> str:
         sentences.append("It keeps every rule.")
     if fallen:
         decider, rival = next((fall for fall in fallen if fall[1] is current), fallen[-1])
-        gains = [c for c in CRITERIA if c is decider or not c.ties(rival, c.of(best))]
-        costs = [c for c in CRITERIA if not c.ties(best, c.of(rival))]
-        merits = [f"{criterion.merit} {_against(criterion, best, rival)}" for criterion in gains]
+        gains = [c for c in CRITERIA if c is decider or not c.ties(rival, best)]
+        costs = [c for c in CRITERIA if not c.ties(best, rival)]
+        merits = [f"{c.better} {c.noun} {_against(c, best, rival)}" for c in gains]
         sentences.append(f"Compared with {rival.label}, it has {_joined(merits)}.")
         if costs:
-            merits = [f"{c.merit} {_against(c, rival, best)}" for c in costs]
-            sentences.append(f"It gives up {_joined(merits)}.")
+            faults = [f"{c.noun} {_against(c, best, rival)}" for c in costs]
+            sentences.append(f"It is worse in {_joined(faults)}.")
     if others := [row.label for row in tied if row is not best]:
         sentences.append(f"It ties with {listing(others)}.")
     return " ".join(sentences)
 
 
-def _against(criterion: Criterion, better: Row, worse: Row) -> str:
-    ours, theirs = (show(criterion.figure, row.figures) for row in (better, worse))
+def _against(criterion: Criterion, best: Row, rival: Row) -> str:
+    ours, theirs = (show(criterion.figure, row.figures) for row in (best, rival))
     units = {"spread": " partitions a member", "paused_partition_ms": " partition-seconds"}
     return f"({ours} against {theirs}{units.get(criterion.figure, '')})"
 

@@ -30,6 +30,14 @@ def chromium():
             browser.close()
 
 
+def point(canvas, time, row):
+    """The place on the screen of a time (0 to 1, left to right) and a row (0 to 1, downwards)."""
+    canvas.scroll_into_view_if_needed()
+    box = canvas.bounding_box()
+    left, top, right, bottom = map(float, canvas.get_attribute("data-plot").split())
+    return box["x"] + left + time * (right - left), box["y"] + top + row * (bottom - top)
+
+
 @contextmanager
 def visit(browser, file, viewport=LAPTOP, **options):
     """The page, once drawn. It must log nothing, and request nothing but itself."""

@@ -19,11 +19,12 @@ _REBALANCING = "Owners are changing, so nothing is judged. Audit again in a minu
 
 
 def page_of_audit(audit: Audit) -> Page:
+    rules = dict.fromkeys(finding.rule for finding in audit.violations or audit.hazards)
     return Page(
         command="audit",
         title=listing(list(audit.groups)),
         subtitle="",
-        verdict=audit.status.capitalize(),
+        verdict=f"{audit.status.capitalize()}: {listing(list(rules))}".removesuffix(": "),
         tone=_TONES[audit.status],
         summary=_REBALANCING if audit.status == "rebalancing" else "",
         sections=[

@@ -39,6 +39,7 @@ class Plot {
     this.left = Math.min(this.view.gutter, clientWidth / 3);
     this.right = clientWidth - 1;
     this.bottom = this.top + height;
+    this.canvas.dataset.plot = [this.left, this.top, this.right, this.bottom].join(" ");
   }
 
   x(time) {

@@ -2,6 +2,7 @@
 
 const packed = document.getElementById("data");
 const PALETTE = packed.dataset.palette.split(" ");
+const LONGEST_HISTORY = 16;
 
 async function unpack() {
   const bytes = Uint8Array.from(atob(packed.textContent), (char) => char.charCodeAt(0));
@@ -21,6 +22,12 @@ function upTo(items, value, key = (item) => item) {
     else high = middle;
   }
   return low;
+}
+
+/** Orders lists of numbers as words are ordered, except that the shorter comes last. */
+function compare(a, b) {
+  const at = a.findIndex((number, n) => number !== b[n]);
+  return at < 0 || at >= b.length ? b.length - a.length : a[at] - b[at];
 }
 
 class Chart {
@@ -61,13 +68,17 @@ class Chart {
     return `${topic.name}[${row - topic.first}]`;
   }
 
-  /** Each row's first owner, or the number of members if it never has one. */
-  firstOwners() {
-    const owners = new Int32Array(this.rowCount).fill(this.members.length);
-    for (const spell of this.spells.toReversed()) {
-      for (const row of this.holdings[spell.holding]) owners[row] = spell.member;
+  /** For each row: its first owner, when it first moved, its second owner, and so on. */
+  histories() {
+    const histories = Array.from({ length: this.rowCount }, () => []);
+    for (const { member, start, holding } of this.spells) {
+      for (const row of this.holdings[holding]) {
+        const history = histories[row];
+        if (!history.length) history.push(member);
+        else if (history.at(-1) !== member && history.length < LONGEST_HISTORY) history.push(start, member);
+      }
     }
-    return owners;
+    return histories;
   }
 
   /** Put the rows in order. `bands` are the runs of places that share a label. */
@@ -76,8 +87,9 @@ class Chart {
     this.order = Int32Array.from({ length: this.rowCount }, (_, row) => row);
     this.bands = this.topics;
     if (byOwner) {
-      const owners = this.firstOwners();
-      this.order.sort((a, b) => owners[a] - owners[b] || a - b);
+      const histories = this.histories();
+      const owners = histories.map((history) => history[0]);
+      this.order.sort((a, b) => compare(histories[a], histories[b]) || a - b);
       this.bands = [];
       this.order.forEach((row, first) => {
         if (!first || owners[row] !== owners[this.order[first - 1]]) {

@@ -8,6 +8,7 @@ const MARK_SHAPES = {
 };
 const LABELLED_ROW = 12;
 const THINNEST_ALARM = 4;
+const PHASE_GAP = 14;
 
 const colourOf = (member) => PALETTE[member % PALETTE.length];
 
@@ -27,9 +28,9 @@ function hatch(pen, colour, width, path) {
 
 class Timeline extends Plot {
   constructor(canvas, view, chart, tallest) {
-    super(canvas, view, chart.phases.length ? 18 : 30);
+    super(canvas, view, chart.phases.length ? 18 : 42);
     this.chart = chart;
-    this.height = clamp(chart.rowCount * 30, 30, tallest);
+    this.height = clamp(chart.rowCount * 26, 26, tallest);
     const rising = "M-1 7L7 -1M-1 1L1 -1M5 7L7 5";
     this.paused = hatch(this.pen, "#fff", 2.2, rising);
     this.shared = hatch(this.pen, "#000", 1.1, `${rising}M-1 -1L7 7`);
@@ -71,7 +72,9 @@ class Timeline extends Plot {
   }
 
   sides(item) {
-    return [item.start, item.end].map((time) => Math.round(clamp(this.x(time), this.left, this.right)));
+    const inset = this.chart.phases.length && PHASE_GAP / 2;
+    const xs = [this.x(item.start) + inset * (item.start > 0), this.x(item.end) - inset * (item.end < this.chart.end)];
+    return xs.map((x) => Math.round(clamp(x, this.left, this.right)));
   }
 
   /** Rectangles of one member in one state: spells joined along each lane, then across lanes. */
@@ -144,9 +147,6 @@ class Timeline extends Plot {
         this.fill(MARK_COLOURS[mark.kind], x, top, x + THINNEST_ALARM, bottom);
       }
     }
-    for (let step = 1; step < chart.phases.length; step++) {
-      this.fill("#fff", this.x(step) - 6, this.top, this.x(step) + 6, this.bottom);
-    }
   }
 
   /** Name the owner wherever there is room, so that colour is never the only clue. */
@@ -218,7 +218,7 @@ class Timeline extends Plot {
     const marks = chart.marks
       .filter((mark) => mark.at >= this.view.start && mark.at <= this.view.end)
       .sort((a, b) => weight(a) - weight(b));
-    const y = chart.phases.length ? 8 : 13;
+    const y = chart.phases.length ? 8 : 26;
     const xs = [...new Set(marks.map((mark) => Math.round(this.x(mark.at))))].sort((a, b) => a - b);
     const labels = new Map();
     for (const mark of marks) {
@@ -232,10 +232,18 @@ class Timeline extends Plot {
       labels.set(x, mark);
     }
     pen.font = `11px ${FONT}`;
+    // A label stands beside its mark or, if the next mark is in the way, above it.
+    let free = chart.phases.length ? Infinity : 0;
     xs.forEach((x, n) => {
       const { title, kind } = labels.get(x);
-      if (x + this.width(title) + 16 > (xs[n + 1] ?? this.right)) return;
-      this.write(title, x + 9, y, { colour: MARK_COLOURS[kind] });
+      const [style, width] = [{ colour: MARK_COLOURS[kind] }, this.width(title)];
+      const left = Math.min(x - 5, this.right - width);
+      if (x + width + 16 <= (xs[n + 1] ?? this.right)) {
+        this.write(title, x + 9, y, style);
+      } else if (left >= free && (xs[n + 2] ?? Infinity) > x + width / 2) {
+        this.write(title, left, y - 13, style);
+        free = left + width + 8;
+      }
     });
     pen.font = `12px ${FONT}`;
   }
