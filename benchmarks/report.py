@@ -1,7 +1,6 @@
 """The size of the HTML page at 10,000 partitions, the time to write and open it, and `compare`."""
 
 import argparse
-import os
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -83,7 +82,7 @@ def main() -> None:
     cases = {"6 partitions, 3 members": "rolling-restart"}
     cases["500 partitions, 10 members"] = deploy(500, 10)
     print_table(
-        f"compare, on {os.cpu_count()} cores",
+        "`compare` on all cores",
         ["rolling restart of", "runs", "one process", "default", "speed-up"],
         comparisons(cases),
     )

@@ -108,6 +108,11 @@ def notes(scenario: Scenario, best: Candidate, current: Candidate) -> Iterator[s
             "Today one member has the same partition numbers of all equally large topics, and "
             f"{best.label} would end that. If your consumers join topics, use copartitioned."
         )
+    if "id-mod" in before and name != "id-mod":
+        yield (
+            f"id-mod keeps each partition with a known slot, and {best.label} does not. "
+            "If you rely on which member gets an id, keep id-mod."
+        )
     incremental = any(member.settings.client == "incremental" for member in scenario.everyone())
     if name == "sticky":
         yield (

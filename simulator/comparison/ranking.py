@@ -34,9 +34,9 @@ CRITERIA = (
     Criterion("peak_lag", "a lower", "peak lag", 0.25, 100, noisy=True),
     Criterion("spread", "a more even", "load", floor=0.5),
     Criterion("paused_partition_ms", "less", "paused time", 0.25, 1_000, noisy=True),
-    Criterion("moves", "fewer", "moves", 0.1),
+    Criterion("moves", "fewer", "moves", 0.1, 1),
     Criterion("duplicated", "fewer", "duplicates", 0.25, 10, noisy=True),
-    Criterion("rebalances", "fewer", "rebalances", 0.1),
+    Criterion("rebalances", "fewer", "rebalances", 0.1, 1),
 )
 
 
@@ -70,7 +70,7 @@ def reason(ranked: Sequence[Row]) -> str:
     sentences = []
     if current.failure:
         rules = listing([finding.rule for finding in current.failure.violations])
-        sentences.append(f"It keeps every rule, while {current.label} breaks {rules}.")
+        sentences.append(f"It keeps every rule, while {current.label} fails on {rules}.")
     else:
         sentences.append("It keeps every rule.")
     if fallen:

@@ -75,6 +75,12 @@ def test_balance_is_judged_by_weight_where_members_have_one():
     assert "WeightedAssignor(weight=4" in comparison.configuration
 
 
+def test_leaving_id_mod_comes_with_a_warning():
+    comparison = few(scenario([RESTART], assignor="id-mod"), "sticky")
+    assert comparison.best.label == "sticky"
+    assert any("keep id-mod" in note for note in comparison.notes)
+
+
 def test_a_tie_keeps_the_current_strategy():
     comparison = few(scenario([RESTART], assignor="kafka-python:range"), "range")
     assert comparison.best is comparison.current
