@@ -1,10 +1,13 @@
 """Both strategies in the simulator, and the hook through which it lets an assignor measure."""
 
-import pytest
+import random
 
-from assignors import CooperativeStickyAssignor
-from simulator import run
-from simulator.testing import check_assignor
+import pytest
+from hypothesis import HealthCheck, given, settings
+
+from assignors import CooperativeStickyAssignor, WeightedAssignor
+from simulator import run, trace
+from simulator.testing import check_assignor, histories
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +39,27 @@ def test_weights_in_a_scenario_reach_the_assignor():
 )
 def test_check_finds_nothing(assignor, require):
     assert check_assignor(assignor, require=require, cases=40).ok
+
+
+def test_no_history_breaks_a_rule_under_loads_that_change_at_every_reading():
+    def erratic():
+        figure = random.Random(0).choice
+        return WeightedAssignor(tolerance=0, load=lambda *_: figure([0, 1, 5, 100, None]))
+
+    assert check_assignor(erratic, cases=40).ok
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
+@given(histories())
+def test_no_round_of_any_history_puts_a_bundle_on_two_members(history):
+    events = run(history, "copartitioned", optimum=False).trace.events
+    for plan in (event for event in events if isinstance(event, trace.Assigned) and event.known):
+        owner = {p: share.member for share in plan.shares for p in share.partitions}
+        for count in set(plan.known.values()):
+            joined = {topic for topic in plan.known if plan.known[topic] == count}
+            if any(joined.issubset(share.topics) for share in plan.shares):
+                for number in range(count):
+                    assert len({owner.get((topic, number)) for topic in joined}) == 1
 
 
 class Restless(CooperativeStickyAssignor):
