@@ -17,6 +17,10 @@ _NEEDED: dict[Literal["offsets", "members", "state"], tuple[str, ...]] = {
     "members": ("#PARTITIONS", "CONSUMER-ID"),
     "state": ("ASSIGNMENT-STRATEGY", "STATE", "#MEMBERS"),
 }
+_ORDER = (
+    *("GROUP", "TOPIC", *_NUMERIC[:-1], "CONSUMER-ID", "GROUP-INSTANCE-ID", "HOST", "CLIENT-ID"),
+    *("#PARTITIONS", "ASSIGNMENT", "COORDINATOR", "ASSIGNMENT-STRATEGY", "STATE", "#MEMBERS"),
+)
 _SIGNS = re.compile("|".join(columns[0] for columns in _NEEDED.values()), re.IGNORECASE)
 
 Row = dict[str, str]
@@ -36,6 +40,9 @@ class Header:
             raise InputError(
                 f"this header has no {missing[0]} column: paste whole lines, without wrapping"
             )
+        ranks = [_ORDER.index(name) for name in self.columns if name in _ORDER]
+        if ranks != sorted(set(ranks)):
+            raise InputError("these columns are not in the tool's order: paste its output unedited")
 
     def cut(self, line: str) -> Row | None:
         """The cells of `line`, or None if it is no row of this table."""

@@ -199,9 +199,10 @@ REFUSED = {
     "no topic name in a cell": (members("4", {"a": {"t$": [0]}}), "is no topic name"),
     "long name": (offsets({"a" * 1_000: {"t": [0]}}), "characters in a name"),
     "more columns than cells": (
-        "GROUP #PARTITIONS HOST X CONSUMER-ID ASSIGNMENT\ng 1 /1",
+        "GROUP CONSUMER-ID #PARTITIONS X Y ASSIGNMENT\ng /1 1 x",
         "does not fit",
     ),
+    "columns reordered": ("GROUP #PARTITIONS CONSUMER-ID GROUP-INSTANCE-ID\ng 1", "tool's order"),
     "elided": (offsets() + "...\n", "rows were left out"),
     "only topics": (topics(), "found no consumer group"),
     "only state": (state(), "only the state"),
