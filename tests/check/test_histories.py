@@ -16,11 +16,14 @@ EVERYTHING = Space(arguments=["slot", "weight", "load"], assignors=["range", ["s
 
 
 def test_histories_are_valid_scenarios_and_use_every_kind_of_event():
-    verbs = set()
-    for history in examples(histories(EVERYTHING), 600, "verbs"):
-        build_scenario(history)
-        verbs.update(key for event in history["events"] for key in event)
-    assert VERBS.keys() - verbs == {"rolling_restart", "scale", "lose_rack"}  # Shorthands.
+    unseen = VERBS.keys() - {"rolling_restart", "scale", "lose_rack"}  # These are shorthands.
+    for batch in range(50):
+        for history in examples(histories(EVERYTHING), 100, f"verbs/{batch}"):
+            build_scenario(history)
+            unseen.difference_update(*history["events"])
+        if not unseen:
+            break
+    assert not unseen
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)

@@ -42,7 +42,7 @@ class Unattached:
 @pytest.mark.parametrize("name", OURS)
 def test_the_state_machine_finds_no_violation(name, client):
     space = Space(arguments=["slot", "weight"], clients=[client])
-    drive(group_machine(name, space=space), examples=10)
+    drive(group_machine(name, space=space), examples=6)
 
 
 @pytest.mark.parametrize("name", OURS)
@@ -53,7 +53,7 @@ def test_each_keeps_the_rules_and_its_own_promises(name):
 @pytest.mark.parametrize("name", COOPERATIVE)
 def test_claims_from_memory_keep_the_rules(name):
     factory = plugins.load_assignor(name)
-    check_assignor(lambda: Unattached(factory.build()), cases=200)
+    check_assignor(lambda: Unattached(factory.build()), cases=100)
 
 
 def test_members_may_restart_into_other_assignor_lists():

@@ -67,7 +67,7 @@ def test_kafka_pythons_round_robin_crashes():
 
 def test_kafka_pythons_cooperative_sticky_snatches_and_strands():
     with pytest.raises(CheckFailed) as caught:
-        check_assignor("kafka-python:cooperative-sticky")
+        check_assignor("kafka-python:cooperative-sticky", cases=600)
     found = {each.rule: each for each in caught.value.report.violations}
     assert_small(found["handover"])
     assert_small(found["coverage"])
