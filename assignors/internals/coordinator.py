@@ -19,10 +19,11 @@ from typing import Any
 from kafka import errors
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.coordinator.base import Generation
-from kafka.coordinator.consumer import ConsumerCoordinator
 from kafka.future import Future
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 from kafka.structs import MemberState, TopicPartition
+
+from assignors.internals.leader import InformedLeader
 
 log = logging.getLogger("assignors.consumer")
 
@@ -40,7 +41,7 @@ _JOIN_AGAIN = (
 )
 
 
-class MendedCoordinator(ConsumerCoordinator):
+class MendedCoordinator(InformedLeader):
     """Takes over a coordinator that is already built, so its own state starts on the class."""
 
     config: dict[str, Any]
