@@ -5,7 +5,7 @@ have fallen silent, and a member is nudged when its next heartbeat would get an 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from simulator import trace
 from simulator.engine.choices import Choices
@@ -385,7 +385,7 @@ class Coordinator:
 
     # Leaving
 
-    def leave(self, member_id: str, cause: Literal["leave", "poll timeout"]) -> None:
+    def leave(self, member_id: str, cause: trace.Removal) -> None:
         if seat := self.roster.seats.get(member_id):
             self._expel(seat, cause)
         else:

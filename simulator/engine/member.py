@@ -1,7 +1,7 @@
 """One consumer process: the client's side of the group protocol.
 
-Heartbeats run in the background, but a rebalance advances only inside `poll()`. The two client
-models differ wherever `_as_java` is read.
+Heartbeats run in the background, but a rebalance advances only inside `poll()`. The client
+models differ wherever `_as_java` or `_is_group_consumer` is read.
 """
 
 from collections.abc import Mapping
@@ -43,7 +43,8 @@ class Member:
         self._clock = clock = group.clock
         self._coordinator = group.coordinator
         self._emit = group.emit
-        self._as_java = settings.client == "incremental"
+        self._as_java = settings.client != "kafka-python"
+        self._is_group_consumer = settings.client == "group-consumer"
         self._topics = spec.topics
         self._view = View(
             group.publisher, clock, settings.metadata_max_age_ms, spec.topics, self._refresh
@@ -59,6 +60,7 @@ class Member:
         self._worker = Worker(self, group.ledger, clock) if group.ledger else None
 
         self._held = NOTHING
+        self._has_positions = False  # They outlast an eager revocation.
         self._unrevoked = NOTHING  # Lost in mid-join: kafka-python notices only after the sync.
         self._protocol = ""
         self._rejoin: str | None = "starts"  # Why it must join at its next poll.
@@ -197,6 +199,8 @@ class Member:
         if self._worker:
             self._worker.hold(partitions)
         self._held = partitions
+        if cause != "revoked":
+            self._has_positions = bool(partitions)
         now, group = self._clock.now, self._group.name
         self._emit(
             trace.Held(now, group, self.name, self.member_id, self.generation, partitions, cause)
@@ -233,8 +237,9 @@ class Member:
 
     def join_request(self) -> Join:
         self._joined_topics = self._topics
+        as_java = self._as_java and not self._is_group_consumer
         try:
-            protocols = self._strategies.subscriptions(self._topics, as_java=self._as_java)
+            protocols = self._strategies.subscriptions(self._topics, as_java=as_java)
         except CallFailed as failure:
             raise self._blame(failure) from failure
         return Join(
@@ -351,7 +356,16 @@ class Member:
         self._rejoin, self._spinning = None, True
         now, group = self._clock.now, self._group.name
         self._emit(trace.Spinning(now, group, self.name, self.member_id, generation, reason))
+        if not self._has_positions:
+            timeout_ms = self.settings.session_timeout_ms
+            self._clock.after(timeout_ms, self._spin_out, self.member_id, generation)
         self.on_heartbeat_due()
+
+    def _spin_out(self, member_id: str, generation: int) -> None:
+        """Rejoining leaves no time for heartbeats. Only the commit before each keeps a session."""
+        if self._spinning and (self.member_id, self.generation) == (member_id, generation):
+            self._coordinator.leave(member_id, "session timeout")
+            self.on_heartbeat_due()
 
     # Heartbeats and commits
 
@@ -382,6 +396,7 @@ class Member:
         self._adopted = (NO_GENERATION, 0)
         if not keep_id:
             self.member_id = NO_MEMBER_ID
+        self._drop_batch()
 
     def _reaches_coordinator(self) -> bool:
         return self.link.up and self._coordinator.available
@@ -441,7 +456,8 @@ class Member:
             self.away_until(now + for_ms)
         else:
             self.link.go_down()
-        if fault == "cut" and not self._as_java:
+        times_session = self._is_group_consumer and fault != "slow poll" and not self._joining
+        if times_session or (fault == "cut" and not self._as_java):
             heard_at_ms = self.link.last_heartbeat(self.member_id)
             at_ms = max(now, heard_at_ms + self.settings.session_timeout_ms)
             self._clock.at(at_ms, self._give_up_on_coordinator, self._faults[fault])
@@ -449,11 +465,18 @@ class Member:
             self._worker.suspend()
         self._report()
 
-    def _give_up_on_coordinator(self, cut_until_ms: int) -> None:
+    def _give_up_on_coordinator(self, fault_ends_ms: int) -> None:
         """Once its own session timer runs out, kafka-python's poll() returns no records."""
-        if self.running and self._clock.now < cut_until_ms:
+        if self.running and self._clock.now < fault_ends_ms:
             self._coordinator_lost = True
+            self._drop_batch()
             self._report()
+
+    def _drop_batch(self) -> None:
+        """`GroupConsumer` handles nothing outside its session. Other applications cannot tell."""
+        if self._is_group_consumer and self._worker and self._worker.busy:
+            self._worker.finish()
+            self._clock.after(0, self.poll)
 
     def _recover(self, fault: Fault) -> None:
         faults = self._faults

@@ -20,7 +20,7 @@ from simulator.scenario.values import (
     short_for,
 )
 
-Client: TypeAlias = Literal["kafka-python", "incremental"]
+Client: TypeAlias = Literal["kafka-python", "incremental", "group-consumer"]
 Delivery: TypeAlias = Literal["at-most-once", "at-least-once", "effectively-once"]
 
 

@@ -250,10 +250,11 @@ class Worker:
         return True
 
     def finish(self) -> None:
-        """Close cleanly: stop after the last finished record, and commit exactly that far."""
+        """Stop after the last finished record, and commit exactly that far."""
         self.suspend()
         unhandled = list(self._in_hand)
         self._put_back()
+        self.busy = False
         if not self.commit():
             self._abandon(unhandled)
 
