@@ -163,8 +163,12 @@ class MendedCoordinator(InformedLeader):
         """Commit every position, and log instead of raising if the group refuses."""
         if self._group_managed() and self._generation.is_lost():
             return False
+        positions = self._subscription.all_consumed_offsets()
+        # kafka-python would retry a commit to a deleted topic until its time ran out.
+        deleted = self._cluster._topics - self._cluster.topics(exclude_internal_topics=False)
         try:
-            self.commit_offsets_sync(self._subscription.all_consumed_offsets(), timeout_ms)
+            kept = {each: at for each, at in positions.items() if each.topic not in deleted}
+            self.commit_offsets_sync(kept, timeout_ms)
         except errors.FencedInstanceIdError:
             self._async_commit_fenced = True  # The next poll raises it.
         except errors.KafkaError as error:

@@ -32,12 +32,12 @@ class InformedLeader(ConsumerCoordinator):
         with self._lock:
             self.state = MemberState.REBALANCING
         joined = await self._send_join()
-        plan = await self._lead(joined) if joined.leader == joined.member_id else {}
+        plan: Any = await self._lead(joined) if joined.leader == joined.member_id else {}
         request = SyncGroupRequest(
             generation_id=joined.generation_id,
             member_id=joined.member_id,
             protocol_name=joined.protocol_name,
-            assignments=plan.items(),
+            assignments=list(plan.items()),
             max_version=_SYNC_VERSION,
             **self._identity(),
         )

@@ -8,7 +8,7 @@ from kafka import KafkaConsumer
 from kafka.coordinator.base import BaseCoordinator
 from kafka.coordinator.consumer import ConsumerCoordinator
 
-from assignors.internals import consumer, coordinator
+from assignors.internals import consumer, coordinator, leader
 
 # What we override, and the method of kafka-python's that must go on calling it.
 OVERRIDES = {
@@ -18,6 +18,7 @@ OVERRIDES = {
     "commit_offsets_sync": KafkaConsumer.commit,
     "refresh_committed_offsets_if_needed": KafkaConsumer._refresh_committed_offsets,
     "group_protocols": BaseCoordinator._do_join_and_sync_async,
+    "_do_join_and_sync_async": BaseCoordinator.join_group_async,
     "reset_generation": BaseCoordinator.maybe_leave_group_async,
     "_handle_heartbeat_response": BaseCoordinator._send_heartbeat_request,
     "_send_offset_commit_request": ConsumerCoordinator._do_commit_offsets_async,
@@ -38,7 +39,8 @@ def paths_from_self(cls):
 
 def test_we_hide_nothing_of_the_coordinator_by_accident(rig):
     stock = rig.member(KafkaConsumer)._coordinator
-    ours = [name for name in vars(coordinator.MendedCoordinator) if not name.startswith("__")]
+    defined = vars(coordinator.MendedCoordinator) | vars(leader.InformedLeader)
+    ours = [name for name in defined if not name.startswith("__")]
     assert {name for name in ours if hasattr(stock, name)} - {"_abc_impl"} == set(OVERRIDES)
 
 
@@ -58,6 +60,7 @@ def test_every_attribute_that_we_read_or_write_exists(rig):
     checked = 0
     for cls, root in [
         (coordinator.MendedCoordinator, member._coordinator),
+        (leader.InformedLeader, member._coordinator),
         (consumer.MendedConsumer, member),
         (consumer.Batch, batch),
     ]:
