@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: chaos demo test lint schema fuzz picture
+.PHONY: conformance chaos demo test lint schema fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -41,3 +41,6 @@ fuzz: .venv/.dev
 
 picture: .venv/.dev
 	$(BIN)/python -m docs.timeline
+
+conformance: .venv/.dev
+	$(BIN)/python -m tests.conformance

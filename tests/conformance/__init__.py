@@ -1,0 +1,1 @@
+"""Plays scenarios on a real broker and in the simulator, and compares the two."""

@@ -1,0 +1,1 @@
+"""The real side: consumer processes and producers on Kafka. It knows nothing of the engine."""

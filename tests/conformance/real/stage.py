@@ -1,0 +1,81 @@
+"""One run's topics on a cluster that other runs may share."""
+
+from contextlib import ExitStack, suppress
+
+from kafka import TopicPartition
+from kafka.admin import OffsetSpec
+from kafka.errors import KafkaError
+
+from tests.support.broker import unique
+from tests.support.waiting import wait_until
+
+
+class Stage(ExitStack):
+    """Real names carry a prefix, which keeps their order."""
+
+    def __init__(self, cluster):
+        super().__init__()
+        self.cluster = cluster
+        self.prefix = unique("conformance") + "."
+        self.admin = self.enter_context(cluster.admin())
+        self.sizes = {}
+        """By real name, for the topics that exist."""
+        self.fed = set()
+        """The real names of those that were sent records."""
+        self._topics = {}
+        self.callback(self._tidy)
+
+    def _tidy(self):
+        with suppress(KafkaError):
+            self.admin.delete_topics(list(self.sizes))
+
+    def real_names(self, names):
+        return [self.prefix + name for name in names]
+
+    def create(self, topic):
+        name = self.prefix + topic.name
+        self._topics[name] = topic
+        layout = {
+            "assignments": dict(enumerate(self._replicas(topic, 0, topic.partitions))),
+            "configs": {
+                "min.insync.replicas": str(topic.min_insync_replicas),
+                "unclean.leader.election.enable": str(topic.unclean_election).lower(),
+            },
+        }
+        self.admin.create_topics({name: layout})
+        self._await_size(name, topic.partitions)
+
+    def grow(self, topic, partitions):
+        name = self.prefix + topic
+        replicas = self._replicas(self._topics[name], self.sizes[name], partitions)
+        self.admin.create_partitions({name: {"count": partitions, "assignments": replicas}})
+        self._await_size(name, partitions)
+
+    def delete(self, topic):
+        self.admin.delete_topics([self.prefix + topic])
+        del self.sizes[self.prefix + topic]
+
+    def _replicas(self, topic, start, stop):
+        return [self.cluster.node_ids(topic.replicas(number)) for number in range(start, stop)]
+
+    def _await_size(self, name, size):
+        self.sizes[name] = size
+        wait_until(lambda: len(self._led(name)) == size)
+
+    def _led(self, name):
+        (topic,) = self.admin.describe_topics([name])
+        return [(name, p["partition_index"]) for p in topic["partitions"] if p["leader_id"] >= 0]
+
+    def is_read(self, group_id, partitions):
+        """Whether the group has committed all that can be read of these partitions."""
+        with suppress(KafkaError):
+            led = {
+                partition for name in self.fed & set(self.sizes) for partition in self._led(name)
+            }
+            wanted = [TopicPartition(*partition) for partition in led.intersection(partitions)]
+            if not wanted:
+                return True
+            ends = self.admin.list_partition_offsets(dict.fromkeys(wanted, OffsetSpec.LATEST))
+            committed = self.admin.list_group_offsets({group_id: wanted})[group_id]
+            return all(max(committed[p].offset, 0) == ends[p].offset for p in wanted)
+        return False

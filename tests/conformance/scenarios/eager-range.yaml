@@ -1,0 +1,14 @@
+description: Members join, leave and crash, the leader among them.
+cluster: {initial_rebalance_delay: 0s}
+topics: {orders: 5, audit: 3}
+groups:
+  billing:
+    assignor: range
+    session_timeout: 4s
+    heartbeat_interval: 300ms
+    members: [a]
+events:
+  - {at: 1m, join: [b, c]}
+  - {at: 2m, leave: b}
+  - {at: 3m, join: d}
+  - {at: 4m, crash: a}

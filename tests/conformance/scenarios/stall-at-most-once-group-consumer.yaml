@@ -1,0 +1,17 @@
+description: GroupConsumer wakes up outside its session, and drops a committed batch.
+cluster: {initial_rebalance_delay: 0s}
+topics: {orders: 1}
+groups:
+  billing:
+    assignor: range
+    delivery: at-most-once
+    client: group-consumer
+    lag: {orders: 14}
+    rate: 2
+    commit_interval: 0s
+    session_timeout: 4s
+    heartbeat_interval: 300ms
+    members: [a]
+events:
+  - {at: 4s, stall: a, for: 9s}
+  - {at: 4s, join: b, rate: 100}

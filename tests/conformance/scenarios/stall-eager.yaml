@@ -1,0 +1,14 @@
+description: A short stall goes unnoticed, and a long one costs the member its id.
+cluster: {initial_rebalance_delay: 0s}
+topics: {orders: 6}
+groups:
+  billing:
+    assignor: range
+    session_timeout: 4s
+    heartbeat_interval: 300ms
+    members: [a]
+events:
+  - {at: 1m, join: b}
+  - {at: 2m, stall: b, for: 1s}
+  - {at: 3m, stall: b, for: 7s}
+  - {at: 4m, stall: a, for: 7s}
