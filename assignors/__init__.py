@@ -1,5 +1,6 @@
 """Partition assignors, partitioners and a consumer for kafka-python."""
 
+import assignors.requirement  # noqa: F401 - first, to explain why the rest would fail
 from assignors.consumer import GroupConsumer
 from assignors.group import Group, Member, Plan
 from assignors.partitioners import (

@@ -1,9 +1,13 @@
 """Timing, memory and tables for every benchmark."""
 
 import gc
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple
 
 
 def side_by_side(
@@ -59,3 +63,36 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     for row in rows:
         cells = (f"{cell:,}" if type(cell) is int else str(cell) for cell in row)
         print(f"|{'|'.join(cells)}|", flush=True)
+
+
+class Process(NamedTuple):
+    status: int
+    output: str
+    errors: str
+    seconds: float
+    """CPU time, with that of the children it waited for."""
+    megabytes: float
+
+
+# A process's peak memory starts at its parent's, so a small one stands between.
+_LAUNCHER = """
+import os, resource, sys
+report, cap, *arguments = sys.argv[1:]
+if int(cap):
+    resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
+child = os.posix_spawn(sys.executable, [sys.executable, *arguments], os.environ)
+_, status, usage = os.wait4(child, 0)
+with open(report, "w") as file:
+    print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=file)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def python(*arguments: object, memory_cap: int = 0) -> Process:
+    """Run Python in a process of its own, and measure it."""
+    with NamedTemporaryFile("r") as report:
+        command = [sys.executable, "-c", _LAUNCHER, report.name, memory_cap, *arguments]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        seconds, peak = map(float, report.read().split())
+    megabytes = peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+    return Process(done.returncode, done.stdout, done.stderr, seconds, megabytes)

@@ -37,6 +37,10 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(unknown("command", cmd_name, COMMANDS))
+        try:
+            importlib.import_module("assignors")
+        except ImportError as error:
+            raise InputError(str(error)) from error
         module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name][0]}")
         command: click.Command = module.command
         return command
