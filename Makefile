@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: conformance chaos demo test lint schema fuzz picture
+.PHONY: bench conformance chaos demo test lint schema fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -13,6 +13,9 @@ test: .venv/.dev
 # 200 faults and 500,000 records, beside stock kafka-python: about a quarter of an hour.
 chaos: .venv/.dev
 	$(BIN)/python -m benchmarks.chaos --full
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

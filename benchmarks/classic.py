@@ -1,5 +1,6 @@
 """`assign()` of range, round-robin and id-mod beside kafka-python's own."""
 
+import gc
 import random
 from functools import partial
 
@@ -29,6 +30,12 @@ CONTENDERS = {
 }
 
 
+def assign(assignor, cluster, members) -> object:
+    assignments = assignor.assign(cluster, members)
+    gc.collect(0)  # Ours put this off, and must not gain by that.
+    return assignments
+
+
 def measure(members: int, topics: int, partitions: int) -> list[object]:
     names = [f"topic-{number}" for number in range(topics)]
     cluster = cluster_of(dict.fromkeys(names, partitions))
@@ -36,7 +43,7 @@ def measure(members: int, topics: int, partitions: int) -> list[object]:
     work = {}
     for label, assignor in CONTENDERS.items():
         subscription = assignor.metadata(set(names))
-        work[label] = partial(assignor.assign, cluster, [joined(i, subscription) for i in ids])
+        work[label] = partial(assign, assignor, cluster, [joined(i, subscription) for i in ids])
     best = side_by_side(work, seconds=1)
     row: list[object] = [members, f"{topics:,} x {partitions:,}"]
     for label in ("range", "round-robin"):

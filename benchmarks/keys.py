@@ -2,15 +2,12 @@
 
 import argparse
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
 import uuid
 from pathlib import Path
 
-from benchmarks.harness import duration, print_table, ratio
+from benchmarks.harness import duration, print_table, python, ratio
 
 PARTITIONS = 12
 FORMATS = {
@@ -45,16 +42,6 @@ print(counts.most_common(10), loads, keys_moved, records_moved)
 """
 
 
-def run(*arguments):
-    """A Python process's output, CPU seconds and peak resident megabytes."""
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    unit = 1 if sys.platform == "darwin" else 1024
-    return output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6
-
-
 def row(path, records, shape, format_name):
     header, template, options = FORMATS[format_name]
     start = random.randrange(10**6)
@@ -62,12 +49,13 @@ def row(path, records, shape, format_name):
         file.write(header)
         file.writelines(template.format(SHAPES[shape](start + n)) for n in range(records))
     command = ["-m", "simulator", "keys", path, "--partitions", str(PARTITIONS), "--json"]
-    output, seconds, megabytes = run(*command, *options)
-    assert json.loads(output)["records"] == records
+    _, output, errors, seconds, megabytes = python(*command, *options)
+    assert json.loads(output)["records"] == records, errors
     ours = [records, shape, format_name, duration(seconds), f"{megabytes:.0f} MB"]
     if format_name != "lines":
         return [*ours, "", "", ""]
-    _, their_seconds, their_megabytes = run("-c", PLAIN_SCRIPT, path)
+    status, _, errors, their_seconds, their_megabytes = python("-c", PLAIN_SCRIPT, path)
+    assert status == 0, errors
     theirs = [duration(their_seconds), f"{their_megabytes:,.0f} MB"]
     return [*ours, *theirs, ratio(their_seconds / seconds)]
 

@@ -1,16 +1,13 @@
 """Importing and auditing large groups, loading the result, and refusing what is past a limit."""
 
 import argparse
-import os
 import random
-import resource
-import subprocess
 import sys
 import tempfile
 import uuid
 from pathlib import Path
 
-from benchmarks.harness import duration, print_table, ratio, side_by_side
+from benchmarks.harness import duration, print_table, python, ratio, side_by_side
 from simulator import limits
 from simulator.audit import audit
 from simulator.importers import read_pastes, scenario_data
@@ -84,15 +81,8 @@ def growth(shape, small):
 
 def groupsim(*arguments):
     """Exit status, errors and CPU time of the whole process, under a cap of 1 GB."""
-    with subprocess.Popen(
-        [sys.executable, "-m", "simulator", *arguments],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30)),
-    ) as process:
-        errors = process.stderr.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    return os.waitstatus_to_exitcode(status), errors, duration(usage.ru_utime + usage.ru_stime)
+    done = python("-m", "simulator", *arguments, memory_cap=2**30)
+    return done.status, done.errors, duration(done.seconds)
 
 
 def commands(folder, rows):

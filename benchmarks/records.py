@@ -12,8 +12,7 @@ from kafka import KafkaConsumer, KafkaProducer
 
 import simulator
 from assignors import IdModPartitioner
-from benchmarks.harness import duration, print_table, ratio
-from benchmarks.keys import run as run_process
+from benchmarks.harness import duration, print_table, python, ratio
 from tests.support.broker import Broker, start_cluster, unique
 
 PARTITIONS = 12
@@ -81,7 +80,7 @@ def sizes(counts: list[int]) -> Iterator[list[object]]:
     before = None
     for records in counts:
         written = json.dumps(scenario(records, 10_000))
-        output, seconds, megabytes = run_process("-c", program, written)
+        _, output, _, seconds, megabytes = python("-c", program, written)
         assert int(output) == records
         growth = ratio(seconds / before) if before else ""
         yield [records, duration(seconds), growth, f"{megabytes:.0f} MB"]
