@@ -18,7 +18,7 @@ def scenario(seed, *, records=False, broker_faults=False, topic_changes=True):
         return {
             "topics": random.sample(names, random.randint(1, 3)),
             "static": random.random() < 0.4,
-            "client": random.choice(["kafka-python", "incremental"]),
+            "client": random.choice(["kafka-python", "incremental", "group-consumer"]),
         }
 
     def span():
