@@ -80,11 +80,7 @@ def _group(
 ) -> SeenGroup:
     moving = "rebalancing" in pasted.states
     owners = _merged_owners(pasted, moving)
-    members = {key: SeenMember(key, host) for key, host in pasted.hosts.items()}
-    for topic in sorted(owners):
-        for partition, holders in sorted(owners[topic].items()):
-            for holder in holders:
-                members[holder].owns.setdefault(topic, []).append(partition)
+    members = _owning_members(pasted, owners)
     if pasted.members:
         members = _listed_members(pasted, members, pastes, moving, notes)
     state: State = "rebalancing" if moving else "stable" if members else "empty"
@@ -103,6 +99,22 @@ def _group(
     return SeenGroup(
         name, state, by_short_name(members.values()), topics, pasted.lag, pasted.strategy, True
     )
+
+
+def _owning_members(pasted: PastedGroup, owners: _Owners) -> dict[str, SeenMember]:
+    held: dict[str, tuple[list[str], list[int]]] = {key: ([], []) for key in pasted.hosts}
+    for topic in sorted(owners):
+        for partition, holders in sorted(owners[topic].items()):
+            for holder in holders:
+                topics, partitions = held[holder]
+                topics.append(topic)
+                partitions.append(partition)
+    # Every later pass goes member by member, and is faster if their lists lie together in memory.
+    members = {key: SeenMember(key, host) for key, host in pasted.hosts.items()}
+    for key, member in members.items():
+        for topic, partition in zip(*held[key], strict=True):
+            member.owns.setdefault(topic, []).append(partition)
+    return members
 
 
 def _merged_owners(pasted: PastedGroup, moving: bool) -> _Owners:
