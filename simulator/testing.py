@@ -54,7 +54,7 @@ def check_assignor(
         factory: A class, a function that builds an assignor, an object to copy, or a name.
         require: Qualities whose absence is a failure too.
         seed: The same seed and `cases` always try the same histories.
-        cases: How many histories to try.
+        cases: How many histories to draw. Repeats are played once.
         seconds: Stop exploring after this long, even if cases remain.
         first: Stop exploring at the first finding.
         grade: Also fill in the report's `grades`.

@@ -56,7 +56,7 @@ def _seconds(ctx: click.Context, parameter: click.Parameter, text: str | None) -
     metavar="TIME",
     help=f"How long to explore, such as 90s or 30m.  [default: {_DEFAULT_S:g}s]",
 )
-@click.option("--cases", type=click.IntRange(min=1), metavar="N", help="Or how many histories.")
+@click.option("--cases", type=click.IntRange(min=1), metavar="N", help="Or how many to draw.")
 @click.option("--first", is_flag=True, help="Stop exploring at the first finding.")
 @click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="By default, one a core.")
 @click.option(
