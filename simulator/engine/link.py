@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from simulator.engine.clients import BRISK_INTERVAL_MS
 from simulator.engine.clock import Clock
 from simulator.engine.coordinator import Coordinator
 from simulator.engine.messages import NO_MEMBER_ID, Error, Grant, Joined
@@ -37,6 +38,7 @@ class Link:
         self._last_arrival_ms = 0
         self._held: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
         self._beating_since_ms = 0
+        self._brisk_until_ms = 0
         self._last_heartbeats: dict[str, int] = {}
         self._beat_due_ms: int | None = None
 
@@ -73,6 +75,20 @@ class Link:
         self.beating_as = member_id
         self._beating_since_ms = self._clock.now
 
+    def beat_briskly(self, for_ms: int) -> None:
+        self._brisk_until_ms = self._clock.now + for_ms
+
+    def _rhythm(self) -> tuple[int, int]:
+        """A time at which it sent a heartbeat, and the interval that it has kept since."""
+        since_ms, until_ms = self._beating_since_ms, self._brisk_until_ms
+        if until_ms <= since_ms:
+            return since_ms, self._interval_ms
+        brisk_ms = min(self._interval_ms, BRISK_INTERVAL_MS)
+        last_brisk_ms = until_ms + (since_ms - until_ms) % brisk_ms
+        if self._clock.now < last_brisk_ms:
+            return since_ms, brisk_ms
+        return last_brisk_ms, self._interval_ms
+
     def stop_heartbeats(self) -> None:
         """For a join, during which the session does not run."""
         if self.beating_as is not None:
@@ -86,12 +102,12 @@ class Link:
     def last_heartbeat(self, member_id: str) -> int:
         if member_id != self.beating_as:
             return self._last_heartbeats.get(member_id, 0)
-        now = self._clock.now
-        return now - (now - self._beating_since_ms) % self._interval_ms
+        now, (since_ms, interval_ms) = self._clock.now, self._rhythm()
+        return now - (now - since_ms) % interval_ms
 
     def nudge(self) -> None:
         if self.beating_as is not None and self._beat_due_ms is None:
-            self.beat_at(self._clock.next_tick(self._beating_since_ms, self._interval_ms))
+            self.beat_at(self._clock.next_tick(*self._rhythm()))
 
     def beat_at(self, at_ms: int) -> None:
         """Really send a heartbeat. Its round trip is one step, taken when the answer is back."""

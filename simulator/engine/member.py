@@ -1,7 +1,6 @@
 """One consumer process: the client's side of the group protocol.
 
-Heartbeats run in the background, but a rebalance advances only inside `poll()`. The client
-models differ wherever `_as_java` or `_is_group_consumer` is read.
+Heartbeats run in the background, but a rebalance advances only inside `poll()`.
 """
 
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from assignors.protocol.client import NO_GENERATION, Holding, Observer
 from simulator import trace
 from simulator.engine.calls import CallFailed
+from simulator.engine.clients import MODELS
 from simulator.engine.link import Link
 from simulator.engine.messages import NO_MEMBER_ID, Error, Grant, Join, Joined, Plan
 from simulator.engine.metadata import RETRY_BACKOFF_MS, View
@@ -43,8 +43,7 @@ class Member:
         self._clock = clock = group.clock
         self._coordinator = group.coordinator
         self._emit = group.emit
-        self._as_java = settings.client != "kafka-python"
-        self._is_group_consumer = settings.client == "group-consumer"
+        self._model = MODELS[settings.client]
         self._topics = spec.topics
         self._view = View(
             group.publisher, clock, settings.metadata_max_age_ms, spec.topics, self._refresh
@@ -106,7 +105,7 @@ class Member:
         if leads is not None:
             self._track(leads)
             self._assigned_from = self._seen
-        self.on_reply(grant, NO_MEMBER_ID)
+        self._receive(grant)
 
     def _blame(self, failure: CallFailed) -> Exception:
         return self._group.halt(
@@ -178,7 +177,7 @@ class Member:
         if self._held:
             if faults and ("stall" in faults or "slow poll" in faults):
                 pause = "stall" if "stall" in faults else "slow poll"
-            elif not self._as_java and (self._joining or self._spinning):
+            elif not self._model.reads_during_rounds and (self._joining or self._spinning):
                 pause = "rebalance"
             elif self._coordinator_lost:
                 pause = "cut"
@@ -224,7 +223,7 @@ class Member:
     def _join(self) -> None:
         if self._held:
             if self.generation == NO_GENERATION:
-                if not self._as_java and self._strategies.cooperative:
+                if not self._model.reads_during_rounds and self._strategies.cooperative:
                     self._unrevoked = self._held
                 self._hold(NOTHING, "lost")
             elif not self._strategies.cooperative:
@@ -237,7 +236,7 @@ class Member:
 
     def join_request(self) -> Join:
         self._joined_topics = self._topics
-        as_java = self._as_java and not self._is_group_consumer
+        as_java = self._model.completes_subscription
         try:
             protocols = self._strategies.subscriptions(self._topics, as_java=as_java)
         except CallFailed as failure:
@@ -255,20 +254,24 @@ class Member:
         if isinstance(reply, Joined):
             self._sync(reply)
         elif isinstance(reply, Grant):
-            self._joining, self._granted = False, reply
-            self.link.start_heartbeats(self.member_id)
-            if self._coordinator.objection(self.member_id, self._spec.instance_id, self.generation):
-                self.link.nudge()
-            self.poll()
-            if self._deferred_slow_poll_ms:
-                for_ms, self._deferred_slow_poll_ms = self._deferred_slow_poll_ms, 0
-                self.suffer("slow poll", for_ms)
+            self.link.beat_briskly(self._model.brisk_after_round_ms)
+            self._receive(reply)
         elif reply is Error.NOT_COORDINATOR:
             self._group.when_available(self._join_again)
         else:
             self.member_id = member_id or self.member_id
             self._heed(reply)
             self._join_again()
+
+    def _receive(self, grant: Grant) -> None:
+        self._joining, self._granted = False, grant
+        self.link.start_heartbeats(self.member_id)
+        if self._coordinator.objection(self.member_id, self._spec.instance_id, self.generation):
+            self.link.nudge()
+        self.poll()
+        if self._deferred_slow_poll_ms:
+            for_ms, self._deferred_slow_poll_ms = self._deferred_slow_poll_ms, 0
+            self.suffer("slow poll", for_ms)
 
     def _join_again(self) -> None:
         if not self.running:
@@ -288,9 +291,9 @@ class Member:
         plan = None
         if joined.members is not None:
             plan = self._assign(joined.members)
-        elif joined.leads and self._as_java:
-            # A returning static leader skips the assignment. Only Java's client is told so;
-            # kafka-python takes itself for a follower, and then nobody watches the metadata.
+        elif joined.leads and self._model.leads_informed:
+            # A returning static leader skips the assignment. Stock kafka-python is not told so:
+            # it takes itself for a follower, and then nobody watches the metadata.
             seats = self._coordinator.roster.seats.values()
             self._track(tuple(topic for seat in seats for topic in seat.request.topics))
             self._assigned_from = self._seen
@@ -307,7 +310,7 @@ class Member:
         subscriptions = {request.topics for _, request in members}
         topics = tuple(sorted({topic for each in subscriptions for topic in each}))
         view = self._view
-        if self._as_java:
+        if self._model.leads_informed:
             if not view.topics.issuperset(topics):
                 view.refresh(topics)
             self._seen = view.snapshot.counts(topics)
@@ -317,7 +320,7 @@ class Member:
             grants = self._strategies.assign(self._protocol, view.cluster(), members)
         except CallFailed as failure:
             raise self._blame(failure) from failure
-        if not self._as_java:
+        if not self._model.leads_informed:
             # kafka-python assigns first and asks for metadata afterwards.
             self._track(topics)
         return Plan(grants, {topic: known[topic] for topic in topics if known.get(topic)})
@@ -456,8 +459,11 @@ class Member:
             self.away_until(now + for_ms)
         else:
             self.link.go_down()
-        times_session = self._is_group_consumer and fault != "slow poll" and not self._joining
-        if times_session or (fault == "cut" and not self._as_java):
+        if self._model.handles_only_in_session:
+            gives_up = fault != "slow poll" and not self._joining
+        else:
+            gives_up = fault == "cut" and not self._model.reads_when_cut_off
+        if gives_up:
             heard_at_ms = self.link.last_heartbeat(self.member_id)
             at_ms = max(now, heard_at_ms + self.settings.session_timeout_ms)
             self._clock.at(at_ms, self._give_up_on_coordinator, self._faults[fault])
@@ -473,8 +479,7 @@ class Member:
             self._report()
 
     def _drop_batch(self) -> None:
-        """`GroupConsumer` handles nothing outside its session. Other applications cannot tell."""
-        if self._is_group_consumer and self._worker and self._worker.busy:
+        if self._model.handles_only_in_session and self._worker and self._worker.busy:
             self._worker.finish()
             self._clock.after(0, self.poll)
 

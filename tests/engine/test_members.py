@@ -1,9 +1,11 @@
-"""What the two client models do, and what they tell their assignors."""
+"""What the client models do, and what they tell their assignors."""
 
 import pytest
 from kafka.cluster import ClusterMetadata
 
+from assignors.internals import coordinator as real
 from simulator import InputError
+from simulator.engine.clients import BRISK_INTERVAL_MS, MODELS
 from simulator.trace import (
     Assigned,
     GenerationFormed,
@@ -53,6 +55,40 @@ def test_only_kafka_python_pauses_during_a_cooperative_round():
 def test_only_kafka_python_stops_reading_when_it_gives_up_on_its_coordinator(client, paused):
     result = play("ab", [{"at": "10s", "cut": "a", "for": "2m"}], client=client)
     assert times(result, Paused, cause="cut") == paused
+
+
+def test_the_brisk_heartbeats_are_those_of_the_real_group_consumer():
+    assert MODELS["group-consumer"].brisk_after_round_ms == real._ALERT_SECONDS * 1_000
+    assert BRISK_INTERVAL_MS == real._ALERT_HEARTBEAT_MS
+
+
+@pytest.mark.parametrize(
+    ("client", "interval", "leaves_ms", "heard_ms"),
+    [
+        ("group-consumer", "3s", 2_050, 2_200),
+        ("group-consumer", "3s", 31_950, 32_000),
+        ("group-consumer", "7s", 32_050, 39_000),
+        ("group-consumer", "70ms", 2_050, 2_070),
+        ("incremental", "3s", 2_050, 5_000),
+        ("kafka-python", "3s", 2_050, 5_000),
+    ],
+)
+def test_only_group_consumer_listens_hard_after_a_round(client, interval, leaves_ms, heard_ms):
+    leave = [{"at": f"{leaves_ms}ms", "leave": "b"}]
+    result = play("ab", leave, client=client, heartbeat_interval=interval)
+    assert times(result, GenerationFormed) == [2_000, heard_ms]
+
+
+def test_a_group_that_starts_settled_has_had_no_round():
+    members = {"a": {"owns": {"t": [0, 1]}}, "b": {"owns": {"t": [2, 3]}}}
+    result = play(members, [{"at": "1s", "leave": "b"}], client="group-consumer")
+    assert times(result, GenerationFormed) == [3_000]
+
+
+@pytest.mark.parametrize(("crash_ms", "last_beat_ms"), [(3_100, 3_000), (36_000, 35_000)])
+def test_a_session_runs_from_the_last_heartbeat_brisk_or_not(crash_ms, last_beat_ms):
+    result = play("ab", [{"at": f"{crash_ms}ms", "crash": "b"}], client="group-consumer")
+    assert times(result, Removed, cause="session timeout") == [last_beat_ms + 45_000]
 
 
 def test_a_slow_poller_leaves_and_holds_on_until_its_next_poll():
