@@ -31,7 +31,7 @@ def configuration(scenario: Scenario, best: Candidate) -> str | None:
     # The simulator hands over each partition's rate, which in production a GroupConsumer measures.
     measures = scenario.producers and any(_is_ours(f) and f.takes("load") for f in best.factories)
     offered["load"] = "rate" if measures else None
-    ours = settings.client == "incremental" or measures
+    ours = best.switches_client or settings.client != "kafka-python" or measures
     module, consumer = ("assignors", "GroupConsumer") if ours else ("kafka", "KafkaConsumer")
     imports = {module: {consumer}}
     strategies = []
@@ -102,6 +102,12 @@ def notes(scenario: Scenario, best: Candidate, current: Candidate) -> Iterator[s
         yield (
             "To switch a running group, deploy twice: first list the new strategy ahead of the "
             "old one, then drop the old one. See docs/migrating.md."
+        )
+    if best.switches_client:
+        yield (
+            "GroupConsumer takes KafkaConsumer's arguments. It reads on during a rebalance, and "
+            "hears of the next one sooner; the other rows keep the scenario's client. "
+            "See docs/delivery.md."
         )
     if before <= _ALIGNING and name not in _ALIGNING and _may_join_topics(scenario):
         yield (

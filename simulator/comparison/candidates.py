@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from simulator import plugins
 from simulator.api import PluginLike
 from simulator.scenario import Scenario
+from simulator.scenario.resolved import Join, Member
 
 AS_WRITTEN = "as written"
+IN_GROUP_CONSUMER = "cooperative-sticky in GroupConsumer"
 # Among equals, advise the strategy that suits most groups and that other clients share.
 _PREFERRED = ("cooperative-sticky", "sticky", "range", "roundrobin")
 
@@ -22,6 +24,8 @@ class Candidate:
     current: bool = False
     """It is what the scenario itself names."""
     given: bool = False
+    switches_client: bool = False
+    """Every member is a `GroupConsumer`, whatever the scenario says."""
 
 
 def candidates(scenario: Scenario, given: Iterable[PluginLike], *, only: bool) -> list[Candidate]:
@@ -41,7 +45,28 @@ def candidates(scenario: Scenario, given: Iterable[PluginLike], *, only: bool) -
     for name in () if only else (*_PREFERRED, *plugins.ASSIGNORS):
         if name not in found:
             found[name] = _candidate(name)
+    clients = {member.settings.client for member in scenario.everyone()}
+    # Last among equals, as the largest change; and not for Java's clients, which cannot make it.
+    if not only and "kafka-python" in clients and "incremental" not in clients:
+        candidate = _candidate("cooperative-sticky")
+        found[IN_GROUP_CONSUMER] = replace(candidate, label=IN_GROUP_CONSUMER, switches_client=True)
     return list(found.values())
+
+
+def with_group_consumers(scenario: Scenario) -> Scenario:
+    def switched(member: Member) -> Member:
+        settings = member.settings.model_copy(update={"client": "group-consumer"})
+        return replace(member, settings=settings)
+
+    groups = {
+        name: replace(group, members={m.name: switched(m) for m in group.members.values()})
+        for name, group in scenario.groups.items()
+    }
+    events = [
+        replace(event, member=switched(event.member)) if isinstance(event, Join) else event
+        for event in scenario.events
+    ]
+    return replace(scenario, groups=groups, events=events)
 
 
 def _candidate(plugin: PluginLike) -> Candidate:

@@ -7,7 +7,7 @@ from simulator.api import TIME_LIMIT_S, PluginLike, ScenarioLike, scenario_of
 from simulator.comparison import advice, ranking
 from simulator.comparison.candidates import candidates
 from simulator.comparison.result import Comparison, Row, Trial
-from simulator.comparison.trials import player
+from simulator.comparison.trials import Job, player
 from simulator.comparison.what_if import ROLLING_RESTART, suppose
 from simulator.errors import InputError
 
@@ -87,7 +87,8 @@ class Contest:
                 able = [c for c in self._candidates if not any(t.halted for t in trials[c.label])]
                 advance((len(self._candidates) - len(able)) * len(seeds))
                 batch = [(candidate, seed) for seed in seeds for candidate in able]
-                for position, trial in play([(each.assignor, seed) for each, seed in batch]):
+                runs = [Job(each.assignor, each.switches_client, seed) for each, seed in batch]
+                for position, trial in play(runs):
                     trials[batch[position][0].label].append(trial)
                     advance(1)
         rows = ranking.rank(
@@ -99,6 +100,7 @@ class Contest:
             what_if=self._what_if,
             seeds=self._seeds,
             rows=rows,
+            tied=ranking.tied(rows),
             reason=ranking.reason(rows),
             configuration=advice.configuration(self._scenario, best) if best else None,
             notes=list(advice.notes(self._scenario, best, self._candidates[0])) if best else [],

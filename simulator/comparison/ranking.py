@@ -1,6 +1,8 @@
 """Which strategy is best, and why. docs/compare.md states the same order."""
 
 from collections.abc import Iterable, Sequence
+from math import inf, sqrt
+from statistics import variance
 from typing import NamedTuple
 
 from simulator.comparison.result import Figures, Row
@@ -21,16 +23,20 @@ class Criterion(NamedTuple):
         return value
 
     def ties(self, row: Row, leader: Row) -> bool:
-        """Whether it is within `share` or `floor` of the leader, or what the leader varies by."""
+        """Whether it is within `share` or `floor` of the leader, or two standard errors."""
         lowest = self.of(leader)
-        each = [getattr(trial.figures, self.figure) for trial in leader.trials]
-        noise: float = max(each) - min(each) if self.noisy else 0
+        noise = 2 * sqrt(self._doubt(row) + self._doubt(leader)) if self.noisy else 0
         return self.of(row) <= lowest + max(lowest * self.share, self.floor, noise)
+
+    def _doubt(self, row: Row) -> float:
+        """The variance of the row's mean, which more seeds bring down."""
+        each: list[float] = [getattr(trial.figures, self.figure) for trial in row.trials]
+        return variance(each) / len(each) if len(each) > 1 else 0
 
 
 # Lag comes before balance: where records flow, it shows what an even count of partitions hides.
 CRITERIA = (
-    Criterion("lost", "fewer", "lost records", 0.25),
+    Criterion("lost", "fewer", "lost records", 0.25, noisy=True),
     Criterion("peak_lag", "a lower", "peak lag", 0.25, 100, noisy=True),
     Criterion("spread", "a more even", "load", floor=0.5),
     Criterion("paused_partition_ms", "less", "paused time", 0.25, 1_000, noisy=True),
@@ -55,9 +61,17 @@ def _narrow(rows: Sequence[Row]) -> tuple[Sequence[Row], list[tuple[Criterion, R
     fallen = []
     for criterion in CRITERIA:
         leader = min(rows, key=criterion.of)
-        fallen += [(criterion, row) for row in rows if not criterion.ties(row, leader)]
-        rows = [row for row in rows if criterion.ties(row, leader)]
+        # An erratic row must not outlast one that is steadier and lower.
+        bar = min((criterion.of(r) for r in rows if not criterion.ties(r, leader)), default=inf)
+        fallen += [(criterion, row) for row in rows if criterion.of(row) >= bar]
+        rows = [row for row in rows if criterion.of(row) < bar]
     return rows, fallen
+
+
+def tied(ranked: Sequence[Row]) -> Sequence[Row]:
+    """Those that came after the best only by order of preference."""
+    sound = [row for row in ranked if not row.failure]
+    return [row for row in _narrow(sound)[0] if row is not ranked[0]] if sound else []
 
 
 def reason(ranked: Sequence[Row]) -> str:
@@ -65,7 +79,7 @@ def reason(ranked: Sequence[Row]) -> str:
     best = ranked[0]
     if best.failure:
         return "Every strategy breaks a rule, so look for the cause in the scenario."
-    tied, fallen = _narrow([row for row in ranked if not row.failure])
+    _, fallen = _narrow([row for row in ranked if not row.failure])
     current = next(row for row in ranked if row.candidate.current)
     sentences = []
     if current.failure:
@@ -82,7 +96,7 @@ def reason(ranked: Sequence[Row]) -> str:
         if costs:
             faults = [f"{c.noun} {_against(c, best, rival)}" for c in costs]
             sentences.append(f"It is worse in {_joined(faults)}.")
-    if others := [row.label for row in tied if row is not best]:
+    if others := [row.label for row in tied(ranked)]:
         sentences.append(f"It ties with {listing(others)}.")
     return " ".join(sentences)
 

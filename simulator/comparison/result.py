@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from simulator.api import run
-from simulator.comparison.candidates import Candidate
+from simulator.comparison.candidates import Candidate, with_group_consumers
 from simulator.result import Result
 from simulator.rules import Finding
 from simulator.scenario import Scenario
@@ -93,6 +93,8 @@ class Comparison:
     seeds: Sequence[int]
     rows: Sequence[Row]
     """The best first."""
+    tied: Sequence[Row]
+    """The others that no figure sets apart from the best."""
     reason: str
     configuration: str | None
     """Python that makes a consumer with the best strategy."""
@@ -117,8 +119,9 @@ class Comparison:
     def replay(self, row: Row) -> Result:
         """The whole run behind a row: the first that broke a rule, or else the first."""
         seed = (row.failure or row.trials[0]).seed
-        assignor = row.candidate.assignor
-        return run(self.scenario, assignor, seed, optimum=False, time_limit=self.time_limit)
+        candidate, scenario = row.candidate, self.scenario
+        played = with_group_consumers(scenario) if candidate.switches_client else scenario
+        return run(played, candidate.assignor, seed, optimum=False, time_limit=self.time_limit)
 
     def to_json(self) -> dict[str, Any]:
         """What `groupsim compare --json` prints, as plain data."""
@@ -128,6 +131,7 @@ class Comparison:
             "what_if": list(self.what_if),
             "seeds": list(self.seeds),
             "best": self.best and self.best.label,
+            "tied": [row.label for row in self.tied],
             "reason": self.reason,
             "configuration": self.configuration,
             "notes": list(self.notes),

@@ -8,17 +8,25 @@ from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pickle import PicklingError
 from statistics import fmean
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from simulator.api import PluginLike, run
+from simulator.comparison.candidates import with_group_consumers
 from simulator.comparison.result import Figures, Trial
 from simulator.errors import InputError
 from simulator.result import Result
 from simulator.scenario import Scenario
 from simulator.trace import AssignorFailed, Diverged
 
-Job: TypeAlias = tuple[PluginLike | None, int]
-"""An assignor and a seed."""
+
+class Job(NamedTuple):
+    """As much of a candidate as another process needs, and a seed."""
+
+    assignor: PluginLike | None
+    switches_client: bool
+    seed: int
+
+
 Player: TypeAlias = Callable[[Sequence[Job]], Iterator[tuple[int, Trial]]]
 """Yields each job's position and outcome, as it finishes."""
 
@@ -33,7 +41,7 @@ def player(
 ) -> Iterator[Player]:
     play = partial(_play, scenario, time_limit)
     if jobs == 1 or (jobs is None and runs * _steps(scenario) < _WORTH_PROCESSES):
-        yield lambda batch: enumerate(play(*job) for job in batch)
+        yield lambda batch: enumerate(map(play, batch))
         return
 
     import loky
@@ -46,13 +54,13 @@ def player(
     )
 
     def spread(batch: Sequence[Job]) -> Iterator[tuple[int, Trial]]:
-        positions = {pool.submit(_aside, play, *job): n for n, job in enumerate(batch)}
+        positions = {pool.submit(_aside, play, job): n for n, job in enumerate(batch)}
         for future in as_completed(positions):
             position = positions[future]
             try:
                 yield position, future.result()
             except PicklingError:  # An object of the caller's that cannot leave this process.
-                yield position, play(*batch[position])
+                yield position, play(batch[position])
             except BrokenExecutor:
                 raise InputError(
                     "a worker process died: it ran out of memory, or an assignor ended it; "
@@ -81,19 +89,19 @@ def _steps(scenario: Scenario) -> float:
     return records * len(groups) + backlog + rebalance * (len(scenario.events) + 1)
 
 
-def _aside(play: Callable[..., Trial], assignor: PluginLike | None, seed: int) -> Trial:
+def _aside(play: Callable[[Job], Trial], job: Job) -> Trial:
     """In a worker, what a plug-in prints must not end up inside the report."""
     with redirect_stdout(sys.stderr):
-        return play(assignor, seed)
+        return play(job)
 
 
-def _play(
-    scenario: Scenario, time_limit: float | None, assignor: PluginLike | None, seed: int
-) -> Trial:
-    result = run(scenario, assignor, seed, optimum=False, time_limit=time_limit)
+def _play(scenario: Scenario, time_limit: float | None, job: Job) -> Trial:
+    played = with_group_consumers(scenario) if job.switches_client else scenario
+    result = run(played, job.assignor, job.seed, optimum=False, time_limit=time_limit)
     firsts = {finding.rule: finding for finding in reversed(result.violations)}
     halted = any(type(event) in (AssignorFailed, Diverged) for event in result.trace.events)
-    return Trial(seed, _figures(result), sorted(firsts.values(), key=lambda f: f.at_ms), halted)
+    violations = sorted(firsts.values(), key=lambda finding: finding.at_ms)
+    return Trial(job.seed, _figures(result), violations, halted)
 
 
 def _figures(result: Result) -> Figures:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from simulator.engine.clients import MODELS
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario import Scenario, build_scenario, format_duration
 
@@ -17,8 +18,7 @@ def suppose(scenario: Scenario, what_if: str) -> Scenario:
     """The scenario with this befalling every group, once its own events are over."""
     try:
         events = _events(scenario, what_if)
-        calm_ms = _calm_ms(scenario) if scenario.events else _LEAD_IN_MS
-        timed = [{"at": format_duration(calm_ms), **event} for event in events]
+        timed = [{"at": format_duration(_start_ms(scenario)), **event} for event in events]
         written = {**scenario.written, "events": [*scenario.written.get("events", ()), *timed]}
         changed = build_scenario(written)
         if scenario.producers:
@@ -42,6 +42,18 @@ def _events(scenario: Scenario, what_if: str) -> list[dict[str, Any]]:
     if name == "lose-rack" and value:
         return [{"lose_rack": value}]
     raise InputError(f"write it as {_FORMS[name]}")
+
+
+def _start_ms(scenario: Scenario) -> int:
+    """A moment that flatters nobody: the group is quiet, and midway between two heartbeats.
+
+    At a round number of seconds, a member would leave just as the others send theirs.
+    """
+    quiet_ms = _calm_ms(scenario) if scenario.events else _LEAD_IN_MS
+    if any(group.assignment is None for group in scenario.groups.values()):
+        quiet_ms = max(quiet_ms, _LEAD_IN_MS + MODELS["group-consumer"].brisk_after_round_ms)
+    beat_ms = max((m.settings.heartbeat_interval_ms for m in scenario.everyone()), default=1)
+    return quiet_ms + -quiet_ms % beat_ms + beat_ms // 2
 
 
 def _calm_ms(scenario: Scenario) -> int:

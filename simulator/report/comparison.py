@@ -6,7 +6,7 @@ from simulator.comparison import Comparison, Row
 from simulator.comparison.ranking import show
 from simulator.report.text import Line, wrapped
 from simulator.rules.findings import clock_time
-from simulator.wording import listing
+from simulator.wording import listing, plural
 
 _ALWAYS = {
     "violations": "violations",
@@ -43,7 +43,9 @@ def setting(comparison: Comparison) -> str:
 def verdict(comparison: Comparison) -> str:
     if not (best := comparison.best):
         return "No strategy keeps the rules"
-    return f"Best: {best.label}{', which is in use' if best.candidate.current else ''}"
+    in_use = ", which is in use" if best.candidate.current else ""
+    tie = f" (in a tie with {plural(len(comparison.tied), 'other')})" if comparison.tied else ""
+    return f"Best: {best.label}{in_use}{tie}"
 
 
 def failures(comparison: Comparison) -> Iterator[tuple[str, str]]:

@@ -9,12 +9,13 @@ from statistics import fmean
 import pytest
 
 import simulator
-from assignors import RangeAssignor
+from assignors import CooperativeStickyAssignor, RangeAssignor
 from simulator import InputError
 from simulator.comparison import Contest, Figures, Row, Trial
-from simulator.comparison.candidates import Candidate
+from simulator.comparison.candidates import IN_GROUP_CONSUMER, Candidate
 from simulator.comparison.ranking import rank, reason
 from simulator.plugins import ASSIGNORS
+from simulator.report.comparison import verdict
 from simulator.scenario import dump_scenario
 from simulator.scenario.resolved import Crash, Join, Leave
 from tests.real_groups.support import everything, invoke
@@ -49,7 +50,7 @@ def made_by(configuration):
 def test_every_built_in_strategy_plays_every_seed_as_run_would():
     data = scenario([RESTART]) | TRAFFIC
     comparison = simulator.compare(data, seed=7, seeds=2)
-    assert set(by_label(comparison)) == set(ASSIGNORS)
+    assert set(by_label(comparison)) == {*ASSIGNORS, IN_GROUP_CONSUMER}
     assert comparison.current.label == "range"
     for name in ("cooperative-sticky", "kafka-python:roundrobin"):
         figures = by_label(comparison)[name].figures
@@ -58,6 +59,26 @@ def test_every_built_in_strategy_plays_every_seed_as_run_would():
         assert figures.rebalances == fmean(run.generations for run in runs)
         assert figures.paused_partition_ms == fmean(run.paused_partition_ms for run in runs)
         assert figures.peak_lag == fmean(run.records.peak_lag for run in runs) > 0
+
+
+def test_group_consumer_is_played_as_if_written_and_advised_with_its_class():
+    restart = RESTART | {"down": "2s", "every": "7s"}
+    comparison = simulator.compare(scenario([restart]), seeds=1)
+    written = simulator.run(scenario([restart], client="group-consumer"), "cooperative-sticky")
+    best = comparison.best
+    assert best.label == IN_GROUP_CONSUMER
+    assert best.figures.paused_partition_ms == written.groups["g"].paused_partition_ms
+    assert comparison.replay(best).trace.events == written.trace.events
+    consumer, _, config = made_by(comparison.configuration)
+    assert consumer == "GroupConsumer"
+    assert config["partition_assignment_strategy"] == [CooperativeStickyAssignor]
+
+
+@pytest.mark.parametrize("client", ["incremental", "group-consumer"])
+def test_group_consumer_is_offered_only_in_place_of_kafka_python(client):
+    comparison = simulator.compare(scenario(client=client), seeds=1)
+    assert set(by_label(comparison)) == set(ASSIGNORS)
+    assert made_by(comparison.configuration)[0] == "GroupConsumer"
 
 
 def test_even_counts_win_where_range_lumps():
@@ -86,6 +107,8 @@ def test_a_tie_keeps_the_current_strategy():
     assert comparison.best is comparison.current
     assert comparison.reason == "It keeps every rule. It ties with range."
     assert not comparison.notes
+    assert comparison.to_json()["tied"] == ["range"]
+    assert verdict(comparison).endswith("which is in use (in a tie with 1 other)")
 
 
 def test_a_strategy_that_breaks_a_rule_comes_last_and_fails_the_comparison():
@@ -159,6 +182,24 @@ def test_a_difference_smaller_than_the_luck_of_the_seed_decides_nothing():
     assert rank([row("steady", duplicated=120), lucky])[0].label == "lucky"
 
 
+def over_seeds(label, figure, values):
+    return Row(row(label).candidate, [row("", **{figure: n}).trials[0] for n in values])
+
+
+@pytest.mark.parametrize("figure", ["lost", "duplicated"])
+def test_more_seeds_tell_more_apart(figure):
+    for repeats, best in ((1, "steady"), (10, "erratic")):
+        erratic = over_seeds("erratic", figure, [20, 80] * repeats)
+        assert rank([row("steady", **{figure: 90}), erratic])[0].label == best
+
+
+def test_an_erratic_row_does_not_tie_where_a_lower_one_has_fallen():
+    erratic = over_seeds("erratic", "duplicated", [0, 400])
+    assert rank([erratic, row("low", duplicated=20)])[0].label == "erratic"
+    ranked = rank([erratic, row("middling", duplicated=100), row("low", duplicated=20)])
+    assert ranked[0].label == "low"
+
+
 def test_the_reason_says_what_is_given_up():
     ranked = rank([row("old", current=True, lost=3, moves=4), row("new", moves=40)])
     assert reason(ranked).endswith(
@@ -191,6 +232,14 @@ def test_what_ifs_follow_one_another_with_records_flowing():
     played = few(data, what_if=["Rolling_Restart", "scale=3", "lose-rack=x"]).scenario
     assert [type(e) for e in played.events] == [Leave, Leave, Join, Leave, Join, Join, Crash]
     assert played.producers["p"].stop_ms > played.events[-1].at_ms + 45_000
+
+
+@pytest.mark.parametrize("members", [["a", "b", "c"], OWNING])
+@pytest.mark.parametrize("client", ["kafka-python", "group-consumer"])
+def test_a_what_if_waits_for_half_a_usual_heartbeat_as_it_would_on_average(members, client):
+    comparison = few(scenario(members=members, client=client), what_if="scale=2")
+    orphans = 2
+    assert comparison.current.figures.paused_partition_ms / orphans == pytest.approx(1_500, abs=200)
 
 
 def test_a_what_if_befalls_every_group():

@@ -64,6 +64,8 @@ def page_of_comparison(comparison: Comparison) -> Page:
 def _tags(comparison: Comparison, row: Row) -> Iterator[tuple[str, Tone]]:
     if row is comparison.best:
         yield "best", "good"
+    if any(row is each for each in comparison.tied):
+        yield "ties", "plain"
     if row.candidate.current:
         yield "current", "plain"
     if row.failure:
