@@ -226,6 +226,18 @@ def test_any_group_name_survives_in_the_configuration(name):
     assert (consumer, config["group_id"]) == ("GroupConsumer", name)
 
 
+@pytest.mark.parametrize(
+    ("client", "consumer"),
+    [
+        ("kafka-python", "KafkaConsumer"),
+        ("incremental", "GroupConsumer"),
+        ("group-consumer", "GroupConsumer"),
+    ],
+)
+def test_the_configuration_names_the_client_that_was_played(client, consumer):
+    assert made_by(few(scenario(client=client)).configuration)[0] == consumer
+
+
 def test_what_ifs_follow_one_another_with_records_flowing():
     members = {name: {"rack": rack} for name, rack in zip("abc", "xxy", strict=True)}
     data = scenario([{"at": "5s", "leave": "a"}], members=members) | TRAFFIC | {"until": "6s"}
