@@ -12,6 +12,11 @@ from simulator.scenario.values import TOPIC_NAME
 
 _QUOTING = " \t#>"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+# What `docker compose logs`, `kubectl logs` and CI servers put in front of every line.
+_LOG_PREFIX = re.compile(
+    r"^(?:[\w.-]{1,250}+ ++\| |\[pod/\S++ |\[?[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.Z+-]++\]? ){1,2}",
+    re.MULTILINE,
+)
 _NOTICE = re.compile(
     r"onsumer group '(.{1,1000}?)' (has no active members|is rebalancing|does not exist)", re.I
 )
@@ -86,7 +91,7 @@ class Pastes:
     def read(self, text: str, file: str, advance: Advance) -> None:
         limits.PASTE_LINES.check(max(text.count("\n"), text.count("\r")), Place(file))
         text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
-        lines = _COLOUR.sub("", text.replace("\ufeff", "")).split("\n")
+        lines = _LOG_PREFIX.sub("", _COLOUR.sub("", text.replace("\ufeff", ""))).split("\n")
         limits.LINE_LENGTH.check(max(map(len, lines)), Place(file))
         self._header, self._commanded, before = None, "", self._understood
         for number, line in enumerate(lines, 1):

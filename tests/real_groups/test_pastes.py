@@ -236,3 +236,18 @@ def test_what_is_ambiguous_or_damaged_is_refused_with_its_cause(case):
 def test_a_misspelt_group_gets_a_suggestion():
     with pytest.raises(InputError, match="did you mean 'billing'"):
         read_pastes(everything(), groups="biling")
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "2026-10-01T10:00:00.123456789Z ",
+        "[2026-10-01T10:00:00.123+02:00] ",
+        "kafka-1  | ",
+        "\x1b[36mkafka-1  | \x1b[0m2026-10-01T10:00:00Z ",
+        "[pod/kafka-0/kafka] ",
+    ],
+)
+@pytest.mark.parametrize("text", [everything(), members("old"), offsets()])
+def test_output_taken_from_a_log(prefix, text):
+    assert read_pastes(textwrap.indent(text, prefix, lambda line: True)) == read_pastes(text)
