@@ -66,10 +66,11 @@ def _check(name: str, value: object, *, lowest: int) -> None:
 
 
 def _seating(group: Group) -> Seating:
-    return seat_members(group.members, [_read_wish(member.data) for member in group.members])
+    return seat_members(group.members, [read_wish(member.data) for member in group.members])
 
 
-def _read_wish(data: bytes) -> Wish:
+def read_wish(data: bytes) -> Wish:
+    """What a member sent. What cannot be read counts as not sent."""
     if len(data) < _WISH.size:
         return Wish()
     _, slot, slots, held, held_in = _WISH.unpack_from(data)

@@ -15,6 +15,11 @@ from simulator.wording import listing, plural
 _SHORT_LIST = 32
 _MOST_PLACED = 50_000
 _INCREMENTAL_CLIENTS = ("consumer-", "rdkafka-")
+_NEVER_SENT = {"weighted": "load= or tolerance=", "copartitioned": "together="}
+_UNKNOWN_WITHOUT_USER_DATA = _NEVER_SENT | {
+    "id-mod": "slot= or slots=",
+    "weighted": "weight=, load= or tolerance=",
+}
 
 
 @without_collections
@@ -90,8 +95,10 @@ def _group(
         now = "has no members" if group.state == "empty" else "is rebalancing"
         notes.append(f"the group {now}, so the scenario has no starting assignment")
     holdings = _holdings(standing, notes) if group.state == "stable" else {}
+    slots = _slots(group)
     section["members"] = {
-        name: _member(member, usual, holdings.get(name)) for name, member in group.members.items()
+        name: _member(member, usual, slots, holdings.get(name))
+        for name, member in group.members.items()
     }
     lags = {topic: _lag(group.lag.get(topic, {}), topics[topic], shrink) for topic in read}
     if lag := {topic: written for topic, written in lags.items() if written}:
@@ -102,7 +109,7 @@ def _group(
 def _strategy(group: SeenGroup, notes: list[str]) -> dict[str, Any]:
     section: dict[str, Any] = {"assignor": "range"}
     if group.strategy in ASSIGNORS:
-        section["assignor"] = group.strategy
+        section["assignor"] = _assignor(group, notes)
     elif group.strategy:
         notes.append(f"the strategy {group.strategy} is not built in: wrote range; see --assignor")
     else:
@@ -112,6 +119,19 @@ def _strategy(group: SeenGroup, notes: list[str]) -> dict[str, Any]:
         section["client"] = "incremental"
         notes.append("inferred `client: incremental`, as the ids are Java's or librdkafka's")
     return section
+
+
+def _assignor(group: SeenGroup, notes: list[str]) -> Any:
+    unknown = _UNKNOWN_WITHOUT_USER_DATA if group.subscriptions_inferred else _NEVER_SENT
+    if untold := unknown.get(group.strategy or ""):
+        notes.append(f"cannot tell whether {group.strategy} is given {untold}: add what you set")
+    slots = _slots(group)
+    return {"name": group.strategy, "slots": slots} if slots else group.strategy
+
+
+def _slots(group: SeenGroup) -> int | None:
+    """Where members disagree, the largest holds."""
+    return max((member.slots or 0 for member in group.members.values()), default=0) or None
 
 
 def _holdings(standing: Standing, notes: list[str]) -> dict[str, dict[str, int | str]]:
@@ -131,11 +151,14 @@ def _holdings(standing: Standing, notes: list[str]) -> dict[str, dict[str, int |
 
 
 def _member(
-    member: SeenMember, usual: frozenset[str], owns: dict[str, int | str] | None
+    member: SeenMember, usual: frozenset[str], slots: int | None, owns: dict[str, int | str] | None
 ) -> dict[str, Any]:
+    out_of_range = slots and (member.slot or 0) >= slots
     section = {
         "instance_id": member.instance_id,
         "rack": member.rack,
+        "slot": None if out_of_range else member.slot,
+        "weight": member.weight,
         "topics": None
         if member.topics is usual or member.topics == usual
         else sorted(member.topics),

@@ -9,6 +9,7 @@ from kafka import TopicPartition, errors
 from kafka.admin import OffsetSpec
 
 from simulator.errors import InputError, quote, unknown
+from simulator.importers.arguments import read_arguments
 from simulator.importers.snapshot import (
     Advance,
     SeenGroup,
@@ -105,6 +106,7 @@ def _group(
     name: str, described: dict[str, Any], commits: Iterable[Any], notes: list[str]
 ) -> SeenGroup:
     state = state_named(described["group_state"])
+    strategy = described["protocol_data"] or None
     members, unreadable = [], []
     shared: dict[frozenset[str], frozenset[str]] = {}
     for entry in described["members"]:
@@ -119,6 +121,7 @@ def _group(
         if isinstance(subscription, dict):
             topics = frozenset(subscription["topics"])
             member.rack = subscription.get("rack_id") or None
+            read_arguments(member, strategy, subscription["user_data"] or "")
         else:
             topics = frozenset(member.owns)
             unreadable.append(member)
@@ -131,7 +134,6 @@ def _group(
             member.topics = everything
     elif unreadable:
         notes.append(f"cannot read the subscription of {listing([m.id for m in unreadable])}")
-    strategy = described["protocol_data"] or None
     named = by_short_name(members)
     return SeenGroup(name, state, named, sorted(everything), {}, strategy, bool(unreadable))
 

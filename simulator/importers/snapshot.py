@@ -23,6 +23,10 @@ class SeenMember:
     """Its subscription, among the topics that exist. Inferred, if the source was a paste."""
     owns: dict[str, list[int]] = field(default_factory=dict)
     """Ascending. Nothing stops two members from owning the same partition."""
+    slot: int | None = None
+    slots: int | None = None
+    weight: float | None = None
+    """Like `slot` and `slots`, an argument of its assignor. Only a live cluster tells them."""
 
 
 @dataclass(slots=True)

@@ -96,3 +96,11 @@ def test_a_failed_import_leaves_the_output_file_alone(tmp_path):
     before = file.read_text()
     assert invoke("import", "-o", file, stdin="nothing").exit_code == 2
     assert file.read_text() == before != ""
+
+
+@pytest.mark.parametrize(
+    ("strategy", "argument"),
+    [("id-mod", "slots="), ("weighted", "weight="), ("copartitioned", "together=")],
+)
+def test_arguments_that_a_paste_cannot_show_are_named(strategy, argument):
+    assert argument in imported(offsets() + state(strategy=strategy))[1]

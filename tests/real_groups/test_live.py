@@ -8,7 +8,7 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
-from assignors import CooperativeStickyAssignor, RangeAssignor
+from assignors import CooperativeStickyAssignor, IdModAssignor, RangeAssignor, WeightedAssignor
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.importers import read_live, read_pastes
@@ -127,6 +127,36 @@ def test_true_subscriptions_and_racks_are_read(broker):
         ([big], ["x"]),
         ([small], ["y"]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("assignors", "arguments", "settings"),
+    [
+        (
+            [IdModAssignor(slot=2, slots=3), IdModAssignor(slot=200, slots=201)],
+            {"slots": 201},
+            [(2, None), (200, None)],
+        ),
+        ([WeightedAssignor(weight=0.3), WeightedAssignor()], {}, [(None, 0.3), (None, 1)]),
+    ],
+)
+def test_the_arguments_that_members_send_are_imported(broker, assignors, arguments, settings):
+    topic, name = broker.create_topic(6), unique("arguments")
+    configs = [
+        ([topic], {"client_id": client_id, "partition_assignment_strategy": [assignor]})
+        for client_id, assignor in zip("xy", assignors, strict=True)
+    ]
+    with settled(broker, name, configs, lambda group: any(owned(group).values())):
+        address = "--bootstrap-server", broker.bootstrap
+
+        def imported():
+            done = invoke("import", *address, "--group", name, "--timeout", "2m")
+            return "rebalanc" not in done.stderr and done.stdout
+
+        members = list(parse_scenario(wait_until(imported, timeout=PATIENT)).everyone())
+
+    assert [(member.settings.slot, member.settings.weight) for member in members] == settings
+    assert [member.settings.assignor[0].arguments for member in members] == [arguments] * 2
 
 
 def test_an_unknown_group(broker):
