@@ -119,6 +119,12 @@ def load_plugin(spec: str) -> Factory:
     return _load(spec, None)
 
 
+def file_of(spec: str) -> str | None:
+    """The file that `file.py:Class` names."""
+    stem, found, _ = spec.strip().partition(".py:")
+    return f"{stem}.py" if found else None
+
+
 def assignor_named(entry: Named) -> Factory:
     return _named(entry, "assignor")
 

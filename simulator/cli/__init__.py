@@ -3,9 +3,10 @@
 import importlib
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
 
 import click
 
@@ -49,32 +50,50 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _clean_endings(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        # click would end these with status 1, which here means that a rule is broken.
+        with _clean_endings(ctx):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _clean_endings(ctx: click.Context) -> Iterator[None]:
+    """click would end these with status 1, which here means that a rule is broken."""
+    try:
         try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except InputError as error:
-            note(f"error: {error}")
-            ctx.exit(BAD_INPUT)
-        except (KeyboardInterrupt, click.Abort):
-            note("interrupted")
-            ctx.exit(INTERRUPTED)
-        except BrokenPipeError:
-            _discard_output()
-            ctx.exit(PIPE_CLOSED)
-        except OSError as error:
-            _discard_output()
-            note(f"error: {error}")
-            ctx.exit(BAD_INPUT)
+            yield
+        finally:
+            sys.stdout.flush()
+    except InputError as error:
+        _last_words(f"error: {error}")
+        ctx.exit(BAD_INPUT)
+    except (KeyboardInterrupt, click.Abort):
+        _last_words("interrupted")
+        ctx.exit(INTERRUPTED)
+    except BrokenPipeError:
+        _discard(sys.stdout)
+        _discard(sys.stderr)
+        ctx.exit(PIPE_CLOSED)
+    except OSError as error:
+        _discard(sys.stdout)
+        _last_words(f"error: {error}")
+        ctx.exit(BAD_INPUT)
 
 
-def _discard_output() -> None:
-    """Keep Python's last flush of standard output from failing again."""
+def _last_words(text: str) -> None:
+    try:
+        note(text)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Keep Python's last flush of a stream from failing again."""
     with suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -88,6 +107,10 @@ def groupsim() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `groupsim`, and exit with its status."""
+    # Some supervisors start a command with a stream closed, which Python gives as None.
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode, encoding="utf-8"))  # noqa: SIM115
     # A name that the terminal's encoding lacks must not end a report half way.
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")

@@ -7,7 +7,7 @@ import click
 
 from simulator.audit import Audit, audit
 from simulator.cli.audit_text import print_audit
-from simulator.cli.output import console, note, print_json, progress
+from simulator.cli.output import check_destination, console, note, print_json, progress
 from simulator.cli.page import html_option, write_page
 from simulator.cli.real_groups import read_snapshot, real_group_inputs
 
@@ -27,6 +27,7 @@ def command(
 
     Exit status: 1 if the group is broken, 2 on bad input, otherwise 0.
     """
+    check_destination(html, *inputs["files"], inputs["command_config"])
     snapshot = read_snapshot(**inputs)
     with progress("Judging"):
         result = audit(snapshot)

@@ -11,7 +11,8 @@ from typing import get_args
 import click
 
 from simulator import plugins
-from simulator.cli.output import note, print_json, progress, write_file
+from simulator.cli.options import seconds, time_limit_option
+from simulator.cli.output import check_destination, note, print_json, progress, write_file
 from simulator.cli.run import print_lines
 from simulator.engine.calls import CallFailed, Calls
 from simulator.errors import InputError
@@ -23,22 +24,12 @@ from simulator.explore.search import TIME_LIMIT_S, Budget, search
 from simulator.explore.subject import Subject
 from simulator.report.text import Line
 from simulator.scenario import dump_scenario
-from simulator.scenario.durations import parse_duration
 from simulator.scenario.settings import Quality
 from simulator.watchdog import watchdog
 
 _DEFAULT_S = 15.0
 _LOADING_S = 30.0
 _PARTITIONER_CASES = 2_000
-
-
-def _seconds(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        return parse_duration(f"{text}s" if text.replace(".", "").isdecimal() else text) / 1_000
-    except InputError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 @click.command("check")
@@ -52,21 +43,14 @@ def _seconds(ctx: click.Context, parameter: click.Parameter, text: str | None) -
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="By default, a new one.")
 @click.option(
     "--budget",
-    callback=_seconds,
+    type=seconds,
     metavar="TIME",
     help=f"How long to explore, such as 90s or 30m.  [default: {_DEFAULT_S:g}s]",
 )
 @click.option("--cases", type=click.IntRange(min=1), metavar="N", help="Or how many to draw.")
 @click.option("--first", is_flag=True, help="Stop exploring at the first finding.")
 @click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="By default, one a core.")
-@click.option(
-    "--time-limit",
-    type=click.FloatRange(0.01, 86_400),
-    default=TIME_LIMIT_S,
-    show_default=True,
-    metavar="SECONDS",
-    help="When one call counts as hanging.",
-)
+@time_limit_option(TIME_LIMIT_S)
 @click.option("--partitioner", is_flag=True, help="Read a built-in name as a partitioner's.")
 @click.option("--save", metavar="FILE", help="Write the first finding as a scenario.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -90,6 +74,7 @@ def command(
     A is a built-in name, kafka-python:NAME, package.module:Class or file.py:Class. Constructor
     arguments follow in brackets: 'file.py:Class(slots=3)'.
     """
+    check_destination(save, plugins.file_of(plugin))
     subject = _subject(plugin, require, partitioner)
     if subject.kind == "partitioner":
         if require or save:

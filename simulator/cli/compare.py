@@ -6,10 +6,13 @@ from pathlib import Path
 
 import click
 
-from simulator.cli.output import print_json, progress
+from simulator.api import TIME_LIMIT_S
+from simulator.cli.options import time_limit_option
+from simulator.cli.output import check_destination, print_json, progress
 from simulator.cli.page import html_option, write_page
-from simulator.cli.run import print_lines, time_limit_option
+from simulator.cli.run import print_lines
 from simulator.comparison import SEEDS, Contest
+from simulator.plugins import file_of
 from simulator.report.comparison import render
 
 
@@ -42,7 +45,7 @@ from simulator.report.comparison import render
 @click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: one a core]"
 )
-@time_limit_option
+@time_limit_option(TIME_LIMIT_S)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @html_option
 @click.pass_context
@@ -65,6 +68,7 @@ def command(
 
     Exit status: 1 if a given assignor breaks a rule, or every strategy does.
     """
+    check_destination(html, scenario, *map(file_of, assignors))
     # What a plug-in prints must not end up inside the report.
     with redirect_stdout(sys.stderr):
         contest = Contest(scenario, assignors, what_if=what_if, only=only, seed=seed, seeds=seeds)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from simulator.cli.output import note, progress, write_file
+from simulator.cli.output import check_destination, note, progress, write_file
 from simulator.cli.real_groups import read_snapshot, real_group_inputs
 from simulator.errors import InputError
 from simulator.importers import scenario_data
@@ -23,6 +23,7 @@ def command(output: str | None, **inputs: Any) -> None:
     It is read from a live cluster, which is left unchanged, or from FILEs or a pipe that hold
     the output of `kafka-consumer-groups.sh --describe` and `kafka-topics.sh --describe`.
     """
+    check_destination(output, *inputs["files"], inputs["command_config"])
     snapshot = read_snapshot(**inputs)
     with progress("Writing the scenario"):
         data, departures = scenario_data(snapshot)

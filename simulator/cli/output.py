@@ -61,6 +61,20 @@ def progress(what: str, total: float | None = None) -> Iterator[Callable[..., No
         yield lambda steps=1: bar.advance(task, steps)
 
 
+def check_destination(path: str | Path | None, *inputs: str | None) -> None:
+    """Refuse, before the long work, a path that cannot be written or is one of the inputs."""
+    if not path:
+        return
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {target.parent}")
+    files = [read for read in inputs if read and Path(read).is_file()]
+    if target.is_file() and any(map(target.samefile, files)):
+        raise InputError(f"cannot write {path}: it is also an input, so choose another name")
+
+
 def write_file(path: str | os.PathLike[str], text: str) -> None:
     """Replace a file with `text` in one step, so that a failure leaves it as it was."""
     data = text.encode(errors="backslashreplace")

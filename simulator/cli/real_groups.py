@@ -1,19 +1,16 @@
 """The inputs that `import` and `audit` share."""
 
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar
 
 import click
 
+from simulator.cli.options import Command
 from simulator.cli.output import progress
 from simulator.errors import InputError, quote
 from simulator.files import STANDARD_INPUT
 from simulator.importers import Snapshot, add_racks, read_files, read_live
 from simulator.importers.infer import Subscriptions
 from simulator.scenario.durations import parse_duration
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

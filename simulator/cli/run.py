@@ -9,8 +9,10 @@ from typing import Any
 import click
 
 from simulator.api import TIME_LIMIT_S, run
-from simulator.cli.output import print_json, progress, safe
+from simulator.cli.options import time_limit_option
+from simulator.cli.output import check_destination, print_json, progress, safe
 from simulator.cli.page import html_option, write_page
+from simulator.plugins import file_of
 from simulator.report.text import Line, render
 from simulator.scenario import bundled
 
@@ -22,15 +24,6 @@ _STYLES: dict[str, dict[str, Any]] = {
     "warning": {"fg": "yellow"},
     "bad": {"fg": "red", "bold": True},
 }
-
-time_limit_option = click.option(
-    "--time-limit",
-    type=click.FloatRange(0.01, 86_400),
-    default=TIME_LIMIT_S,
-    show_default=True,
-    metavar="SECONDS",
-    help="When one call into an assignor counts as hanging.",
-)
 
 
 def print_lines(lines: Iterable[Line]) -> None:
@@ -49,7 +42,7 @@ def print_lines(lines: Iterable[Line]) -> None:
 )
 @click.option("--partitioner", metavar="P", help="The same for every producer.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="In place of the scenario's.")
-@time_limit_option
+@time_limit_option(TIME_LIMIT_S)
 @click.option("--full", is_flag=True, help="Shorten neither the timeline nor the findings.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @html_option
@@ -69,6 +62,7 @@ def command(
 
     SCENARIO is a YAML or JSON file, - for standard input, or the name of a bundled one.
     """
+    check_destination(html, scenario, *map(file_of, [*assignors, partitioner or ""]))
     # What a plug-in prints must not end up inside the report.
     with progress("simulating"), redirect_stdout(sys.stderr):
         result = run(scenario, assignors, seed, partitioner=partitioner, time_limit=time_limit)

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -48,7 +49,7 @@ def test_ctrl_c(monkeypatch):
     assert (done.exit_code, done.output) == (130, "interrupted\n")
 
 
-@pytest.mark.parametrize("command", ["import", "audit"])
+@pytest.mark.parametrize("command", ["import", "audit", "--help"])
 def test_a_closed_pipe(command, paste):
     reader, writer = os.pipe()
     os.close(reader)
@@ -107,3 +108,48 @@ def test_unwritable_paths(tmp_path, paste):
     for path in (tmp_path, tmp_path / "no" / "folder"):
         done = invoke("import", paste, "-o", path)
         assert (done.exit_code, f"error: cannot write {path}" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run input.py --html",
+        "run second-member --assignor input.py:Mine --html",
+        "run second-member --partitioner input.py:Mine --html",
+        "compare input.py --html",
+        "compare second-member --assignor input.py:Mine --html",
+        "check input.py:Mine(slots=3) --save",
+        "import input.py -o",
+        "audit input.py --html",
+        "audit --command-config input.py --html",
+    ],
+)
+def test_an_output_is_checked_first_and_never_replaces_an_input(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "input.py").write_text("precious")
+    for path, cause in (tmp_path / "input.py", "also an input"), ("no/file", "no folder"):
+        done = invoke(*line.split(), path)
+        assert (done.exit_code, cause in done.stderr) == (2, True)
+    assert (tmp_path / "input.py").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [("audit paste.txt >&-", 0), ("audit <&-", 2), ("import paste.txt 2</dev/null", 2)],
+)
+def test_a_stream_that_is_closed_or_cannot_be_written(line, status, paste):
+    command = f"{shlex.join(GROUPSIM)} {line}"
+    done = subprocess.run(command, shell=True, cwd=paste.parent, capture_output=True)
+    assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
+
+
+@pytest.mark.parametrize("command", ["run", "compare", "check"])
+@pytest.mark.parametrize("limit", ["nan", "inf", "0", "-1", "2d", "soon"])
+def test_a_time_limit_that_is_none(command, limit):
+    done = invoke(command, "anything", "--time-limit", limit)
+    assert (done.exit_code, "'--time-limit'" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("limit", ["90", "90.5", "1m30s"])
+def test_a_time_limit_is_seconds_or_a_duration(limit):
+    assert invoke("run", "second-member", "--time-limit", limit).exit_code == 0

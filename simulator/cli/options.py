@@ -1,0 +1,35 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from simulator.errors import InputError
+from simulator.scenario.durations import parse_duration
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_SHORTEST_LIMIT_S, _LONGEST_LIMIT_S = 0.01, 86_400
+
+
+def seconds(text: str) -> float:
+    """A duration such as 30m, or a bare number of seconds."""
+    return parse_duration(f"{text}s" if text.replace(".", "").isdecimal() else text) / 1_000
+
+
+def _time_limit(text: str) -> float:
+    if not _SHORTEST_LIMIT_S <= (limit := seconds(text)) <= _LONGEST_LIMIT_S:
+        raise InputError("give from 10ms to 1d")
+    return limit
+
+
+def time_limit_option(default: float) -> Callable[[Command], Command]:
+    return click.option(
+        "--time-limit",
+        type=_time_limit,
+        default=f"{default:g}s",
+        show_default=True,
+        metavar="SECONDS",
+        help="When one call into a plug-in counts as hanging.",
+    )
