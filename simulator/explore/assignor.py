@@ -80,7 +80,7 @@ class AssignorSubject:
         if failure and failure.call == "__init__" and isinstance(failure.exception, ValueError):
             return []  # A constructor may refuse the slot or the rack that it is offered.
         return [
-            _flaw(violation, failure)
+            _flaw(violation, failure)._replace(at_ms=violation.at_ms, group=violation.group)
             for violation in result.violations
             if violation.rule not in _RULES_ON_RECORDS
         ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from simulator.explore.subject import Case, Grade
+from simulator.explore.subject import Case, Flaw, Grade
 from simulator.report.text import Line, wrapped
 from simulator.wording import listing, plural
 
@@ -38,6 +38,13 @@ class Counterexample(NamedTuple):
     scenario: Case
     text: str
     """`scenario` as YAML."""
+    at_ms: int | None
+    group: str | None
+    """When and where in `scenario`. None for a partitioner, and if the process was lost."""
+
+    @classmethod
+    def of(cls, flaw: Flaw, scenario: Case, text: str) -> "Counterexample":
+        return cls(flaw.rule, flaw.message, flaw.where, scenario, text, flaw.at_ms, flaw.group)
 
     @property
     def explanation(self) -> str:
@@ -71,6 +78,8 @@ class Report:
             "violations": [
                 {
                     "rule": found.rule,
+                    "at_ms": found.at_ms,
+                    "group": found.group,
                     "message": found.message,
                     "where": found.where,
                     "explanation": found.explanation,
@@ -78,6 +87,8 @@ class Report:
                 }
                 for found in self.violations
             ],
+            "hazards": [],
+            "groups": {},
             "grades": {
                 grade.name: {"good": grade.good, "text": grade.text, **grade.figures}
                 for grade in self.grades
@@ -86,7 +97,8 @@ class Report:
 
     def lines(self) -> Iterator[Line]:
         """Users' text is not escaped here."""
-        noun = "histories" if self.kind == "assignor" else "cases"
+        one, many = ("history", "histories") if self.kind == "assignor" else ("case", "cases")
+        noun = one if self.cases == 1 else many
         yield Line(f"explored {self.cases:,} {noun} in {self.seconds:.1f} s")
         for found in self.violations:
             yield Line()

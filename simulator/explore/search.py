@@ -188,9 +188,9 @@ class _Search:
         starts = hits[:1] if wanted[1] in (HANG, DEATH) else hits
         for case in sorted((descend(hit.case) for hit in starts), key=subject.size):
             if flaw := shows(case, self._time_limit):
-                return Counterexample(flaw.rule, flaw.message, flaw.where, case, subject.show(case))
+                return Counterexample.of(flaw, case, subject.show(case))
         _, case, flaw = hits[0]
-        return Counterexample(flaw.rule, flaw.message, flaw.where, case, subject.show(case))
+        return Counterexample.of(flaw, case, subject.show(case))
 
     def grades(self, sandbox: Sandbox) -> list[Grade]:
         grades: list[Grade] = []

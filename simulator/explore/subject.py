@@ -23,6 +23,8 @@ class Flaw(NamedTuple):
     kind: str
     message: str
     where: str | None = None
+    at_ms: int | None = None
+    group: str | None = None
 
 
 def failure_kind(error: BaseException | None, where: str | None) -> str:

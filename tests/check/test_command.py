@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,16 @@ def test_a_saved_finding_replays_to_the_same_violation(shell, tmp_path):
     replayed = shell("run", "found.yaml", "--assignor", assignor, "--json")
     message = json.loads(replayed.stdout)["violations"][0]["message"]
     assert message in " ".join(checked.stdout.split())
+
+
+def test_the_json_has_the_shape_of_a_run(shell):
+    assignor = "tests.check.zoo:CachesPartitions"
+    options = "--seed=1", "--cases=200", "--first", "--jobs=1", "--save=found.yaml", "--json"
+    checked = json.loads(shell("check", assignor, *options).stdout)
+    replayed = json.loads(shell("run", "found.yaml", "--assignor", assignor, "--json").stdout)
+    fields = itemgetter("rule", "at_ms", "group")
+    assert fields(checked["violations"][0]) in map(fields, replayed["violations"])
+    assert {"ok", "violations", "hazards", "groups"} <= checked.keys()
 
 
 def test_a_seed_gives_the_same_findings_on_any_number_of_jobs(shell):
