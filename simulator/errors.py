@@ -45,6 +45,12 @@ def quote(value: object) -> str:
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and what was probably meant."""
     choices = list(known)
+    parts = [part.strip() for part in name.split(",")]
+    if len(parts) > 1 and not set(parts).isdisjoint(choices):
+        return (
+            f"{quote(name)} is taken as one {kind}: "
+            "write a list in [brackets] in a file, or repeat the option in a command"
+        )
     by_folded = {choice.casefold(): choice for choice in choices}
     if close := get_close_matches(name[:_QUOTED].casefold(), by_folded, n=1):
         return f"unknown {kind} {quote(name)}; did you mean {quote(by_folded[close[0]])}?"

@@ -159,9 +159,16 @@ def _address(name: str, kind: Kind | None) -> str:
     table = _TABLES[kind] if kind else PARTITIONERS | ASSIGNORS
     if name.endswith(".py"):
         raise InputError(f"say which class in {name}: write {name}:ClassName")
-    if name not in table:
-        raise InputError(unknown(kind or "assignor", name, table))
-    return table[name]
+    if name in table:
+        return table[name]
+    kind = kind or "assignor"
+    # People know a strategy by the class in their configuration, Python's or Java's.
+    class_name = name.rpartition(".")[2]
+    if known := [key for key, address in table.items() if address.endswith(f":{class_name}")]:
+        raise InputError(f"unknown {kind} {quote(name)}; did you mean {quote(known[0])}?")
+    if "." in name and class_name[:1].isupper():
+        raise InputError(f"{quote(name)} is not built in: name your own as package.module:Class")
+    raise InputError(unknown(kind, name, table))
 
 
 def _load(spec: str, kind: Kind | None) -> Factory:

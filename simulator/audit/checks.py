@@ -94,7 +94,7 @@ def _unbalanced(standing: Standing, balance: Balance) -> Iterator[Finding]:
         message = (
             f"members have {span(balance.fewest, balance.most)} partitions; "
             f"{plural(len(balance.moves), 'move')} would give the best balance, "
-            f"{span(balance.best_fewest, balance.best_most)}"
+            f"{span(balance.best_fewest, balance.best_most)} each"
         )
         yield Finding("imbalance", name, message)
     for neck in balance.bottlenecks:

@@ -50,6 +50,8 @@ def _message(error: ErrorDetails, path: KeyPath) -> str:
         return f"{key}: give at least one"
     if kind == "literal_error" and isinstance(written, str) and "'" in error["ctx"]["expected"]:
         choices = error["ctx"]["expected"].replace(" or ", ", ").split(", ")
+        if key == "delivery" and written.lower().startswith("exactly"):
+            return f"unknown delivery {quote(written)}; did you mean 'effectively-once'?"
         return unknown(key, written, (choice.strip("'") for choice in choices))
     wanted = f"should be {_EXPECTED[kind]}" if kind in _EXPECTED else error["msg"]
     found = "empty" if written is None else quote(written)
@@ -69,7 +71,7 @@ def _no_single_verb(event: object) -> str:
         return f"this event has both {quote(verbs[0])} and {quote(verbs[1])}: make it two events"
     options = {key for model in VERBS.values() for key in _keys(model)}
     strange = next((str(key) for key in event if key not in options), None)
-    if strange and get_close_matches(strange[:80].lower(), VERBS):
+    if strange and (":" in strange or get_close_matches(strange[:80].lower(), VERBS)):
         return _unknown_key(strange, list(VERBS))
     instead = f" in place of {quote(strange)}" if strange else ""
     return f"this event needs a verb{instead}: one of {', '.join(VERBS)}"

@@ -28,7 +28,11 @@ def resolve(source: Source) -> Scenario:
     """Check a scenario whole, merge its settings and expand its shorthands."""
     if not isinstance(source.data, dict):
         found = "empty" if source.data is None else "no scenario"
-        raise InputError(f"this is {found}: one has `topics:` and `groups:`", source.place())
+        raise InputError(
+            f"this is {found}: a scenario has `topics:` and `groups:`, "
+            "and `groupsim import` makes one from the output of Kafka's tools",
+            source.place(),
+        )
     version = source.data.get("version")
     if isinstance(version, int) and version > VERSION:
         raise InputError(

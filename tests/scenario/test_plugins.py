@@ -86,6 +86,8 @@ def test_factories_of_objects():
     [
         ("round-robin", "did you mean 'roundrobin'?"),
         ("kafka-python:stiky", "did you mean 'kafka-python:sticky'?"),
+        ("assignors.IdModAssignor", "did you mean 'id-mod'?"),
+        ("mine.Mine", "package.module:Class"),
         ("mine.py", "write mine.py:ClassName"),
         ("gone.py:Mine", "no such file"),
         ("no_such_package:Mine", "No module named"),
