@@ -1,5 +1,6 @@
 """The lines of a key file of any size."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,6 +11,7 @@ from simulator.errors import InputError, Place
 
 STDIN = "-"
 _PROGRESS_STEP = 2**18
+_CODE_FENCE = re.compile(r"\s*+```\w*+\s*+")
 
 
 class Lines:
@@ -37,7 +39,8 @@ class Lines:
                         limits.KEY_LINE.check(len(line), Place(self.name, self._number))
                         self._advance(unreported)
                         unreported = 0
-                    yield line
+                    if "```" not in line or not _CODE_FENCE.fullmatch(line):
+                        yield line
         except UnicodeDecodeError as error:
             line_number = self._number + 1 + error.object.count(b"\n", 0, error.start)
             raise InputError(

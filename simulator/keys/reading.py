@@ -21,6 +21,7 @@ _OPTION_FOR_SUFFIX = {".csv": "column", ".tsv": "column", ".jsonl": "field", ".n
 _PROMPT = re.compile(
     r"(\(\S+\) )?(\[.*\]|\S+@\S+( \S+)? ?|\S*sh-[\d.]+|[~/]\S* ?|PS .*)?[$#%>] +\S"
 )
+_REFORMATTED_INTEGER = re.compile(r"-?[0-9]+\.0+|-?[0-9](\.[0-9]+)?E\+[0-9]+")
 _CONSOLE_CONSUMER_REMARK = re.compile(
     r"Processed a total of \d+ messages$"
     r"|Option --\S+ is deprecated |The consumer rebalance protocol "
@@ -47,7 +48,7 @@ def read_keys(
     if column is not None and field is not None:
         raise InputError("give --column for CSV or --field for JSON Lines, not both")
     if column is not None:
-        return _from_column(lines, column.strip())
+        return _from_column(lines, column.strip(), note)
     if field is not None:
         return _from_field(lines, field, note)
     if option := _OPTION_FOR_SUFFIX.get(Path(path).suffix.lower()):
@@ -72,7 +73,7 @@ def _from_lines(lines: Lines, note: Note) -> Iterator[bytes]:
             yield key.encode()
 
 
-def _from_column(lines: Lines, column: str) -> Iterator[bytes | None]:
+def _from_column(lines: Lines, column: str, note: Note) -> Iterator[bytes | None]:
     # The key may sit beside a large payload. The csv module has only this process-wide setting.
     csv.field_size_limit(max(csv.field_size_limit(), limits.KEY_LINE.most))
     rest = iter(lines)
@@ -80,6 +81,7 @@ def _from_column(lines: Lines, column: str) -> Iterator[bytes | None]:
     index = _column_index(lines, header, column)
     if delimiter != "\t":  # indentation would hide an opening quote
         rest = (line.strip() + "\n" for line in rest)
+    first = True
     try:
         for row in csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True):
             key = row[index].strip() if index < len(row) else ""
@@ -88,9 +90,18 @@ def _from_column(lines: Lines, column: str) -> Iterator[bytes | None]:
             if len(row) <= index or (len(row) > len(header) and any(row[len(header) :])):
                 raise lines.error(f"the header has {len(header)} cells and this row {len(row)}")
             if key != header[index] or [cell.strip() for cell in row] != header:
+                if first and key:
+                    first = False
+                    _note_if_reformatted(key, lines, note)
                 yield key.encode() or None
     except csv.Error as error:
         raise lines.error(f"broken CSV, probably a stray or unclosed quote ({error})") from None
+
+
+def _note_if_reformatted(key: str, lines: Lines, note: Note) -> None:
+    if _REFORMATTED_INTEGER.fullmatch(key):
+        advice = "if a spreadsheet made it of a whole number, export the column as text"
+        note(str(lines.error(f"{quote(key)} is hashed as written: {advice}")))
 
 
 def _find_header(lines: Lines, rest: Iterator[str], column: str) -> tuple[list[str], str]:

@@ -90,6 +90,21 @@ def test_a_first_key_is_not_mistaken_for_a_prompt(read, key):
     assert read(key) == [key.encode()]
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [("7", {}), ("id,name\n7,a", {"column": "id"}), ('{"id": 7}', {"field": "id"})],
+)
+def test_a_code_fence_is_no_key(read, text, options):
+    assert read(f"```text\n{text}\n```\n", **options) == [b"7"]
+
+
+@pytest.mark.parametrize(("key", "noted"), [("7.0", 1), ("1.2E+15", 1), ("7", 0), ("7.5", 0)])
+def test_ids_that_a_spreadsheet_reformatted_are_pointed_out(read, key, noted):
+    notes = []
+    keys = read(f"id,name\n,a\n{key},b\n{key},c", column="id", note=notes.append)
+    assert (keys, len(notes)) == ([None, key.encode(), key.encode()], noted)
+
+
 def test_progress_adds_up_to_nearly_the_whole_file(read):
     steps = []
     read("123456789\n" * 100_000, advance=steps.append)
