@@ -98,10 +98,8 @@ class MendedCoordinator(InformedLeader):
         return float(super().time_to_next_poll())
 
     def _begin_round(self) -> None:
-        patience = self.config["request_timeout_ms"]
         if self._subscription.subscribed_pattern:
-            with suppress(errors.RetriableError):
-                self._net.run(self._manager.wait_for, self._cluster.request_update(), patience)
+            self._net.run(self._refresh_metadata)
         if self._eager():
             if not (held := self._held()):
                 self._tell("on_partitions_revoked", held)
@@ -109,7 +107,7 @@ class MendedCoordinator(InformedLeader):
         else:
             self._give_up(self._unsubscribed(), commit=self._commits())
             # Later, this request would wait behind the join on the coordinator's connection.
-            if self.refresh_committed_offsets_if_needed(patience):
+            if self.refresh_committed_offsets_if_needed(self.config["request_timeout_ms"]):
                 self._subscription.reset_missing_positions()
         self._is_leader = False
         self._subscription.reset_group_subscription()

@@ -1,5 +1,6 @@
 """kafka-python's join and sync, with a leader that knows the topics of the whole group."""
 
+import logging
 import time
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,9 @@ from kafka.coordinator.consumer import ConsumerCoordinator
 from kafka.protocol.consumer import JoinGroupRequest, SyncGroupRequest
 from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
 from kafka.structs import MemberState
+from kafka.util import ensure_valid_topic_name
+
+log = logging.getLogger("assignors.consumer")
 
 # From this version on, a static leader that restarts is told that it still leads (KIP-814).
 _JOIN_VERSION = 9
@@ -21,7 +25,8 @@ class InformedLeader(ConsumerCoordinator):
     """Leads as Java's client does.
 
     kafka-python's leader assigns before it has heard of topics that only others read. And after a
-    static restart it takes itself for a follower, so that nobody notices new partitions.
+    static restart it takes itself for a follower, so that nobody notices new partitions. It also
+    raises on another member's garbled subscription or illegal topic name, in every round.
     """
 
     config: dict[str, Any]
@@ -70,14 +75,16 @@ class InformedLeader(ConsumerCoordinator):
         return self._process_join_group_response(reply, sent_at)
 
     async def _lead(self, joined: Any) -> Any:
-        subscriptions = {member.metadata for member in joined.members}
-        decode = ConsumerProtocolSubscription.decode
-        await self._watch({topic for each in subscriptions for topic in decode(each).topics})
-        if not joined.skip_assignment:
-            return self._perform_assignment(joined.leader, joined.protocol_name, joined.members)
+        for member in joined.members:
+            member.metadata = _subscription_of(member)
+        topics = set().union(*(member.metadata.topics for member in joined.members))
+        await self._watch(set(filter(_is_legal, topics)))
         self._is_leader = True
         self._assignment_snapshot = self._metadata_snapshot
-        return {}
+        self._cluster.request_update()  # If what we know is stale, another round follows.
+        if joined.skip_assignment:
+            return {}
+        return self._assignors[joined.protocol_name].assign(self._cluster, joined.members)
 
     async def _watch(self, topics: set[str]) -> None:
         cluster = self._cluster
@@ -85,8 +92,37 @@ class InformedLeader(ConsumerCoordinator):
         cluster.set_topics(self._subscription.group_subscription())
         if not topics <= cluster.topics(exclude_internal_topics=False):
             # On failure the plan leaves those topics out, and a later refresh starts another round.
-            with suppress(errors.KafkaError):
-                if cluster.metadata_refresh_in_progress:  # It asks about the old topics.
-                    await cluster.refresh_metadata()
-                await cluster.refresh_metadata()
+            await self._refresh_metadata()
         self._metadata_snapshot = self._build_metadata_snapshot(self._subscription, cluster)
+
+    async def _refresh_metadata(self) -> None:
+        """Wait for the answer to a new request: one in flight asks about the old topics.
+
+        kafka-python's loop must send it. That loop ends for good if anybody else's request fails.
+        """
+        if self._cluster.metadata_refresh_in_progress:
+            with suppress(errors.KafkaError):
+                await self._cluster.refresh_metadata()
+        with suppress(errors.KafkaError):
+            patience = self.config["request_timeout_ms"]
+            await self._manager.wait_for(self._cluster.request_update(), patience)
+
+
+def _subscription_of(member: Any) -> ConsumerProtocolSubscription:
+    """A member whose subscription cannot be read subscribes to nothing."""
+    try:
+        subscription: ConsumerProtocolSubscription
+        subscription = ConsumerProtocolSubscription.decode(member.metadata)
+    except Exception as error:
+        log.warning("Member %r gets nothing: unreadable subscription (%r)", member.member_id, error)
+        return ConsumerProtocolSubscription(version=0, topics=[], user_data=None)
+    subscription.topics = subscription.topics or []
+    return subscription
+
+
+def _is_legal(topic: str) -> bool:
+    try:
+        ensure_valid_topic_name(topic)
+    except (TypeError, ValueError):
+        return False
+    return True
