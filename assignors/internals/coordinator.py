@@ -20,6 +20,7 @@ from kafka import errors
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.coordinator.base import Generation
 from kafka.future import Future
+from kafka.protocol.consumer import HeartbeatRequest
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 from kafka.structs import MemberState, TopicPartition
 
@@ -33,6 +34,7 @@ _TICK = 0.02
 # them. Rounds come in bursts (a hand-over takes two, a deploy many), so after one we listen hard.
 _ALERT_SECONDS = 30
 _ALERT_HEARTBEAT_MS = 200
+_STILL_A_MEMBER = (errors.NoError, errors.RebalanceInProgressError)
 _JOIN_AGAIN = (
     errors.IllegalGenerationError,
     errors.MemberIdRequiredError,
@@ -49,9 +51,10 @@ class MendedCoordinator(InformedLeader):
     positions_are_handled = False
     # The join and sync in flight, or ended but not yet acted on. Yields an assignment, or None.
     _round: Future | None = None
-    # The broker cannot have expired this member before then, nor while it holds its join.
+    # A round that the member has walked away from sees this change, and does not join again.
+    _round_number = 0
+    # The broker cannot have expired this member before then.
     _session_ends = -math.inf
-    _joining_in_session = False
     _alert_until = -math.inf
     _listener_error: Exception | None = None
 
@@ -61,7 +64,7 @@ class MendedCoordinator(InformedLeader):
 
     def in_session(self) -> bool:
         """Whether the group can be assumed not to have given this member's partitions away."""
-        return self._joining_in_session or time.monotonic() < self._session_ends
+        return time.monotonic() < self._session_ends
 
     # The polling thread
 
@@ -115,7 +118,8 @@ class MendedCoordinator(InformedLeader):
         self.rejoin_needed = True
         self._disable_heartbeat()
         self._maybe_start_heartbeat_loop()
-        self._round = self._manager.call_soon(self._join)
+        self._round = self._manager.call_soon(self._join, self._round_number)
+        self._manager.call_soon(self._confirm_session, self._round)
 
     def _finish_round(self) -> None:
         ended, self._round = self._round, None
@@ -195,6 +199,7 @@ class MendedCoordinator(InformedLeader):
                 with suppress(Exception):
                     self._net.run(self._manager.wait_for, self._round, timeout_ms)
                 self._round = None
+                self._round_number += 1
             if self.positions_are_handled or (autocommit and self._commits()):
                 left_ms = timeout_ms and max(0, deadline - time.monotonic()) * 1000
                 self.commit_positions(left_ms)
@@ -251,25 +256,47 @@ class MendedCoordinator(InformedLeader):
 
     # The I/O thread
 
-    async def _join(self) -> bytes | None:
+    async def _join(self, number: int) -> bytes | None:
         """Join and sync. None leaves the next move to the polling thread."""
-        while not (self._generation.is_lost() and self._held()):
-            self._joining_in_session = self.in_session()
+        while number == self._round_number and not (self._generation.is_lost() and self._held()):
             try:
                 assignment: bytes = await self._do_join_and_sync_async()
             except _JOIN_AGAIN:
-                if self._joining_in_session:
-                    self._renew_session(time.monotonic())
                 continue
             except errors.RetriableError:
-                self._joining_in_session = False
                 await self._net.sleep(self.config["retry_backoff_ms"] / 1000)
                 return None
-            else:
-                return assignment if self._settle() else None
-            finally:
-                self._joining_in_session = False
+            return assignment if number == self._round_number and self._settle() else None
         return None
+
+    async def _confirm_session(self, joining: Future) -> None:
+        """A join that the broker holds looks just like one that was lost, so ask meanwhile.
+
+        The coordinator's connection waits for the join. The same broker's other one is free.
+        """
+        while True:
+            with suppress(Exception):
+                await self._manager.wait_for(joining, self.config["heartbeat_interval_ms"])
+            if joining.is_done or self._heartbeat_closed:
+                return
+            if self._held() and (coordinator := self.coordinator_id):
+                request = HeartbeatRequest(
+                    group_id=self.group_id,
+                    generation_id=self._generation.generation_id,
+                    member_id=self._generation.member_id,
+                    group_instance_id=self.group_instance_id,
+                )
+                broker, sent_at = int(coordinator.removeprefix("coordinator-")), time.monotonic()
+                with suppress(errors.KafkaError):
+                    reply = await self._manager.send(request, node_id=broker)
+                    if errors.for_code(reply.error_code) in _STILL_A_MEMBER:
+                        self._renew_session(sent_at)
+
+    def _process_sync_group_response(self, response: Any, send_time: float) -> Any:
+        assignment = super()._process_sync_group_response(response, send_time)
+        self._alert_until = time.monotonic() + _ALERT_SECONDS
+        self._renew_session(send_time)
+        return assignment
 
     def _settle(self) -> bool:
         """Resume heartbeats at once: the next poll may be further off than the session's end."""
@@ -278,8 +305,6 @@ class MendedCoordinator(InformedLeader):
                 return False
             self.rejoin_needed = False
             self.state = MemberState.STABLE
-            self._alert_until = time.monotonic() + _ALERT_SECONDS
-            self._renew_session(time.monotonic())
             self._enable_heartbeat()
             return True
 
@@ -307,7 +332,7 @@ class MendedCoordinator(InformedLeader):
 
     def _handle_heartbeat_response(self, response: Any, send_time: float) -> None:
         error = errors.for_code(response.error_code)
-        if error in (errors.NoError, errors.RebalanceInProgressError):
+        if error in _STILL_A_MEMBER:
             self._renew_session(send_time)
         elif error is errors.FencedInstanceIdError:
             self._async_commit_fenced = True  # The next poll raises it.
@@ -324,5 +349,4 @@ class MendedCoordinator(InformedLeader):
 
     def reset_generation(self, member_id: str = "") -> None:
         self._session_ends = -math.inf
-        self._joining_in_session = False
         super().reset_generation(member_id)

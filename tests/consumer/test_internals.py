@@ -19,6 +19,7 @@ OVERRIDES = {
     "refresh_committed_offsets_if_needed": KafkaConsumer._refresh_committed_offsets,
     "group_protocols": BaseCoordinator._do_join_and_sync_async,
     "_do_join_and_sync_async": BaseCoordinator.join_group_async,
+    "_process_sync_group_response": BaseCoordinator._do_join_and_sync_async,
     "reset_generation": BaseCoordinator.maybe_leave_group_async,
     "_handle_heartbeat_response": BaseCoordinator._send_heartbeat_request,
     "_send_offset_commit_request": ConsumerCoordinator._do_commit_offsets_async,

@@ -70,6 +70,9 @@ class Tap:
     def _intercept(self, request, node_id=None, request_timeout_ms=None):
         if str(node_id).startswith("coordinator"):
             return self._manager.call_soon(self._exchange, request, node_id, request_timeout_ms)
+        if isinstance(request, HeartbeatRequest) and not self._reconnection.is_done:
+            # During a join, `GroupConsumer` sends these by the broker's other connection.
+            return Future().failure(errors.KafkaConnectionError("cut off"))
         reply = self._send(request, node_id, request_timeout_ms)
         if isinstance(request, MetadataRequest):
             reply.add_callback(self._note_described)
