@@ -83,6 +83,8 @@ class MendedConsumer(KafkaConsumer):
     def _poll_batches(self, timeout_ms: float) -> list[Batch]:
         self._membership.positions_are_handled = True
         polled = self._poll_records(timeout_ms, None, update_offsets=False)
+        if not self._membership.unanchored.isdisjoint(polled):
+            self._membership.commit_positions()  # Or a crash in the handler would lose these.
         return [Batch(*entry, self._membership) for entry in polled.items()]
 
     def _poll_records(

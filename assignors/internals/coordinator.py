@@ -20,7 +20,7 @@ from kafka import errors
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.coordinator.base import Generation
 from kafka.future import Future
-from kafka.protocol.consumer import HeartbeatRequest
+from kafka.protocol.consumer import HeartbeatRequest, OffsetResetStrategy
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 from kafka.structs import MemberState, TopicPartition
 
@@ -57,6 +57,8 @@ class MendedCoordinator(InformedLeader):
     _session_ends = -math.inf
     _alert_until = -math.inf
     _listener_error: Exception | None = None
+    # Partitions that started at their end, and whose next owner would start further on.
+    unanchored: frozenset[TopicPartition] = frozenset()
 
     @property
     def in_round(self) -> bool:
@@ -189,7 +191,13 @@ class MendedCoordinator(InformedLeader):
             return False
         if not self._subscription.missing_fetch_positions():
             return True
-        return bool(super().refresh_committed_offsets_if_needed(timeout_ms))
+        if not super().refresh_committed_offsets_if_needed(timeout_ms):
+            return False
+        if self._subscription._default_offset_reset_strategy == OffsetResetStrategy.LATEST:
+            never_committed = self._subscription.missing_fetch_positions()
+            with self._lock:
+                self.unanchored = self.unanchored.union(never_committed)
+        return True
 
     def hand_back(self, *, autocommit: bool = True, timeout_ms: float | None = None) -> None:
         """Get ready to leave the group: see the round out, commit, and give everything up."""
@@ -326,6 +334,8 @@ class MendedCoordinator(InformedLeader):
             with suppress(Exception):
                 await joining
         await super()._send_offset_commit_request(offsets)
+        with self._lock:
+            self.unanchored = self.unanchored.difference(offsets)
 
     async def _invoke_rebalance_listener_async(self, method_name: str, arg: Any) -> None:
         """`_tell` does this instead."""
