@@ -91,13 +91,19 @@ class MendedConsumer(KafkaConsumer):
         self, timeout_ms: float, max_records: int | None, update_offsets: bool
     ) -> Records:
         try:
-            return cast(Records, super().poll(timeout_ms, max_records, update_offsets))
+            records = cast(Records, super().poll(timeout_ms, max_records, update_offsets))
         except BaseException:
-            # A deserializer's error kills the generator behind these records, and kafka-python's
-            # next poll would wait on it for ever. Dropped, they are fetched again.
-            if unread := self._fetcher._next_partition_records:
-                unread.drain()
+            self._drop_unread()
             raise
+        if self._fetcher._next_in_line_exception_metadata:  # Kept for a poll that may not raise it.
+            self._drop_unread()
+        return records
+
+    def _drop_unread(self) -> None:
+        """A deserializer's error kills the generator behind these records, and kafka-python's
+        next poll would wait on it for ever. Dropped, they are fetched again."""
+        if unread := self._fetcher._next_partition_records:
+            unread.drain()
 
     def _poll_once(self, timer: Any, max_records: int, update_offsets: bool = True) -> Any:
         self._for_assignors.tend_watches()
