@@ -99,8 +99,15 @@ def assignments(
 def by_topic(entries: Iterable[Any] | None) -> dict[str, Sequence[int]]:
     """Read kafka-python's array of topics and partitions, in which anything may be null."""
     found: dict[str, Sequence[int]] = {}
+    repeated: dict[str, list[int]] = {}
     for entry in entries or ():
         topic, numbers = entry if isinstance(entry, tuple) else (entry.topic, entry.partitions)
-        if topic and numbers:
-            found[topic] = [*found[topic], *numbers] if topic in found else numbers
+        if not (topic and numbers):
+            continue
+        if topic not in found:
+            found[topic] = numbers
+        elif topic in repeated:
+            repeated[topic] += numbers
+        else:
+            found[topic] = repeated[topic] = [*found[topic], *numbers]
     return found

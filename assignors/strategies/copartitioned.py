@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from heapq import heappop, heappush
 from itertools import chain
 from typing import TypeAlias
 
@@ -65,10 +66,16 @@ def _readable_parts(
 ) -> Iterator[list[str]]:
     """The most of `topics` that one member reads, then the most of the rest, and so on."""
     parts = {topics & subscription for subscription in subscriptions}
-    while size := max(map(len, parts), default=0):
-        largest = min(sorted(part) for part in parts if len(part) == size)
-        yield largest
-        parts = {part.difference(largest) for part in parts}
+    largest_first = sorted((-len(part), sorted(part)) for part in parts if part)
+    placed: set[str] = set()
+    while largest_first:
+        _, part = heappop(largest_first)
+        if placed.isdisjoint(part):
+            placed.update(part)
+            yield part
+        elif rest := [topic for topic in part if topic not in placed]:
+            # Parts only shrink, so one need not be brought up to date until it comes first.
+            heappush(largest_first, (-len(rest), rest))
 
 
 def _owned_bundles(group: Group, families: Families) -> Iterator[Partitions]:
