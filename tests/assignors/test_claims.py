@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assignors import Assignor, IdModAssignor
+from assignors.plugins.base import by_topic
 from assignors.protocol.client import Holding
 from tests.support.groups import Peer, claiming, cluster_of, joined, play_round, received, shares
 
@@ -148,3 +149,9 @@ def test_no_subscription_makes_the_leader_raise_or_double_assign(described):
     assert len(given_out) == len(set(given_out))
     assert all(0 <= number < counts.get(topic, 7) for topic, number in given_out)
     assert all(set(result[m.member_id]) <= set(m.metadata.topics) for m in members)
+
+
+def test_a_topic_named_in_several_entries_is_one_claim():
+    entries = [("t", [0]), ("u", [7]), ("t", [2]), ("t", None), ("t", [1])]
+    assert by_topic(entries) == {"t": [0, 2, 1], "u": [7]}
+    assert entries[0] == ("t", [0])

@@ -4,9 +4,10 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 
+import pytest
 from kafka import TopicPartition, errors
 from kafka.future import Future
-from kafka.protocol.consumer import HeartbeatRequest, JoinGroupRequest
+from kafka.protocol.consumer import HeartbeatRequest, JoinGroupRequest, OffsetCommitRequest
 from kafka.protocol.metadata import MetadataRequest
 from kafka.serializer import JsonSerializer
 
@@ -164,3 +165,33 @@ def test_a_pause_before_a_record_that_cannot_be_read(rig):
             assert isinstance(thread.submit(member.poll, 20_000).exception(25), ValueError)
         finally:
             member.pause(partition)  # Ends a poll that spins.
+
+
+@pytest.mark.parametrize("instance_id", [None, "pod-0"])
+def test_a_commit_refused_after_the_next_join_has_begun(rig, instance_id):
+    member = rig.member(group_instance_id=instance_id)
+    rig.send()
+    rig.read_everything(member)
+    expelled, joined = Future(), Future()
+
+    async def refuse_late(request, send):
+        if isinstance(request, OffsetCommitRequest) and not joined.is_done:
+            await expelled
+            reply = await send()
+            await joined
+            return reply
+        if isinstance(request, JoinGroupRequest) and not joined.is_done:
+            joined.success(None)
+        return await send()
+
+    intercept(member, refuse_late)
+    commit = member.commit_async()
+    member.committed(rig.partitions[0])  # By now the commit is on its way.
+    rig.expel(member)
+    member._manager.call_soon(expelled.success, None)
+    rig.poll_until(lambda: commit.is_done, member)
+    assert isinstance(commit.exception, errors.CommitFailedError)
+    rig.settle(member)
+    rig.send()
+    rig.read_everything(member)
+    assert len(rig.describe()["members"]) == 1

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 import pytest
 
 from assignors import CopartitionedAssignor
+from assignors.group import Group, Member
+from assignors.strategies.copartitioned import families
 from simulator.optimum import Problem, optimum, score
 from tests.sticky.generated import owners
 from tests.support.groups import Peer, cluster_of, play_round
@@ -142,3 +144,17 @@ def test_bundles_are_balanced_with_the_fewest_moves(seed):
 def test_a_misshapen_join_says_what_to_write(together):
     with pytest.raises(TypeError, match=r"like \[\['orders', 'payments'\]\]"):
         CopartitionedAssignor(together=together)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_join_that_nobody_reads_whole_is_split_largest_part_first(seed):
+    draw = random.Random(seed)
+    read = [set(draw.sample("abcdefghijklmnop", draw.randint(1, 6))) for _ in range(12)]
+    members = [Member(str(number), frozenset(topics)) for number, topics in enumerate(read)]
+    group = Group(members, dict.fromkeys(sorted(set().union(*read)), 3))
+
+    expected = []
+    while any(read):
+        expected.append(min(map(sorted, read), key=lambda part: (-len(part), part)))
+        read = [topics.difference(expected[-1]) for topics in read]
+    assert list(families(group).values()) == sorted(expected)
