@@ -3,13 +3,16 @@
 Heartbeats run in the background, but a rebalance advances only inside `poll()`.
 """
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Literal, ParamSpec, TypeVar
 
 from assignors.protocol.client import NO_GENERATION, Holding, Observer
 from simulator import trace
+from simulator.engine.awareness import Awareness
 from simulator.engine.calls import CallFailed
 from simulator.engine.clients import MODELS
+from simulator.engine.faults import Faults
 from simulator.engine.link import Link
 from simulator.engine.messages import NO_MEMBER_ID, Error, Grant, Join, Joined, Plan
 from simulator.engine.metadata import RETRY_BACKOFF_MS, View
@@ -25,7 +28,8 @@ _FATAL = (Error.FENCED_INSTANCE_ID, Error.INCONSISTENT_GROUP_PROTOCOL)
 _FUTILE_REJOINS = 3
 _MOST_LOOKS = 2_000
 
-Fault = Literal["stall", "slow poll", "cut"]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Member:
@@ -43,11 +47,13 @@ class Member:
         self._clock = clock = group.clock
         self._coordinator = group.coordinator
         self._emit = group.emit
-        self._model = MODELS[settings.client]
+        self.model = MODELS[settings.client]
         self._topics = spec.topics
-        self._view = View(
+        view = View(
             group.publisher, clock, settings.metadata_max_age_ms, spec.topics, self._refresh
         )
+        self._awareness = Awareness(view, spec.topics, leads_informed=self.model.leads_informed)
+        self.faults = Faults(self, clock, group.disturb)
         self.link = Link(
             spec.name,
             self,
@@ -56,36 +62,25 @@ class Member:
             group.delays(spec.name),
             settings.heartbeat_interval_ms,
         )
-        self._worker = Worker(self, group.ledger, clock) if group.ledger else None
+        self.worker = Worker(self, group.ledger, clock) if group.ledger else None
 
         self._held = NOTHING
         self._has_positions = False  # They outlast an eager revocation.
         self._unrevoked = NOTHING  # Lost in mid-join: kafka-python notices only after the sync.
         self._protocol = ""
         self._rejoin: str | None = "starts"  # Why it must join at its next poll.
-        self._joining = False
+        self.joining = False
         self._joined_topics = spec.topics
         self._granted: Grant | None = None  # Received, and to be adopted at the next poll.
         self._adopted = (NO_GENERATION, 0)  # A generation, and how often in a row.
         self._spinning = False
         self._rejoin_after_ms = 0
-        self._seen = self._view.snapshot.counts(spec.topics)  # As of the latest refresh.
-        self._assigned_from: Mapping[str, int] | None = None  # Only a leader watches metadata.
-
-        self._faults: dict[Fault, int] = {}  # When each ends.
-        self._deferred_slow_poll_ms = 0
         self._refresh_due = False
-        self._coordinator_lost = False
-        self._poll_deadline_ms: int | None = None
         self._pause: trace.Pause | None = None
 
     def start(self) -> None:
-        try:
-            self._strategies = Strategies(
-                self._group.build_assignors(self._spec), self, self._group.calls
-            )
-        except CallFailed as failure:
-            raise self._blame(failure) from failure
+        assignors = self._guarded(self._group.build_assignors, self._spec)
+        self._strategies = self._guarded(Strategies, assignors, self, self._group.calls)
         self._emit(
             trace.Started(
                 self._clock.now,
@@ -103,23 +98,18 @@ class Member:
         """Be a member of generation 1 already, and its leader if given the group's topics."""
         self.generation, self._protocol, self._rejoin = 1, protocol, None
         if leads is not None:
-            self._track(leads)
-            self._assigned_from = self._seen
+            self._awareness.lead(leads)
         self._receive(grant)
 
-    def _blame(self, failure: CallFailed) -> Exception:
-        return self._group.halt(
-            trace.AssignorFailed(
-                self._clock.now,
-                self._group.name,
-                self.name,
-                self.generation,
-                failure.call,
-                failure.problem,
-                failure.where,
-                failure.error,
-            )
-        )
+    def _guarded(self, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+        """Do work that calls this member's assignors. If one of them fails, halt the group."""
+        try:
+            return work(*arguments, **options)
+        except CallFailed as failure:
+            now, group = self._clock.now, self._group
+            what = failure.call, failure.problem, failure.where, failure.error
+            failed = trace.AssignorFailed(now, group.name, self.name, self.generation, *what)
+            raise group.halt(failed) from failure
 
     # What an assignor may ask
 
@@ -136,16 +126,13 @@ class Member:
             self._clock.after(period_ms, self._look, period_ms, observer)
 
     def _look(self, period_ms: int, observer: Observer) -> None:
-        if not (self.running and self._worker) or self._clock.now > self._group.sending_until_ms:
+        if not (self.running and self.worker) or self._clock.now > self._group.sending_until_ms:
             return
         self._clock.after(period_ms, self._look, period_ms, observer)
         if self in self._group.restless:
             return
-        try:
-            now, offsets = self._clock.now / 1_000, self._worker.offsets()
-            self._group.calls.run("watch", observer, now, offsets)
-        except CallFailed as failure:
-            raise self._blame(failure) from failure
+        now, offsets = self._clock.now / 1_000, self.worker.offsets()
+        self._guarded(self._group.calls.run, "watch", observer, now, offsets)
         if self._rejoin:
             self._group.disturb()
             self.poll()
@@ -154,32 +141,30 @@ class Member:
 
     def poll(self) -> None:
         """Go as far as the application's next `poll()` would, if it is free to call it."""
-        worker, faults = self._worker, self._faults
+        worker, faults = self.worker, self.faults
         if not self.running:
             return
-        if not (faults and ("stall" in faults or "slow poll" in faults)) and not (
-            worker and worker.busy
-        ):
-            self._poll_deadline_ms = None
+        if not faults.away and not (worker and worker.busy):
+            faults.on_poll()
             if self._granted:
                 self._adopt(self._granted)
             if worker:
                 worker.commit_if_due()
-            if self._rejoin and self.running and not self._joining:
+            if self._rejoin and self.running and not self.joining:
                 self._start_round()
-        self._report()
+        self.report()
         if worker and self.running and self._pause is None:
             worker.fetch()
 
-    def _report(self) -> None:
-        faults = self._faults
+    def report(self) -> None:
+        faults = self.faults
         pause: trace.Pause | None = None
         if self._held:
-            if faults and ("stall" in faults or "slow poll" in faults):
-                pause = "stall" if "stall" in faults else "slow poll"
-            elif not self._model.reads_during_rounds and (self._joining or self._spinning):
+            if faults.away:
+                pause = faults.away
+            elif not self.model.reads_during_rounds and (self.joining or self._spinning):
                 pause = "rebalance"
-            elif self._coordinator_lost:
+            elif faults.coordinator_lost:
                 pause = "cut"
         if pause != self._pause:
             self._pause = pause
@@ -189,14 +174,14 @@ class Member:
                 if pause
                 else trace.Resumed(now, group, self.name)
             )
-        if self.running and (self._joining or self._rejoin or self._granted or faults):
+        if self.running and (self.joining or self._rejoin or self._granted or faults.active):
             self._group.restless.add(self)
         else:
             self._group.at_rest(self)
 
     def _hold(self, partitions: trace.Partitions, cause: trace.Change) -> None:
-        if self._worker:
-            self._worker.hold(partitions)
+        if self.worker:
+            self.worker.hold(partitions)
         self._held = partitions
         if cause != "revoked":
             self._has_positions = bool(partitions)
@@ -212,18 +197,18 @@ class Member:
             self._hold(NOTHING, "lost")
         if self._clock.now < self._rejoin_after_ms or not self._reaches_coordinator():
             return
-        if self._worker:
-            self._worker.commit()
+        if self.worker:
+            self.worker.commit()
         if self.running:
-            self._joining, self._spinning = True, False
-            self._assigned_from = None
+            self.joining, self._spinning = True, False
+            self._awareness.follow()
             self.link.stop_heartbeats()
             self._join()
 
     def _join(self) -> None:
         if self._held:
             if self.generation == NO_GENERATION:
-                if not self._model.reads_during_rounds and self._strategies.cooperative:
+                if not self.model.reads_during_rounds and self._strategies.cooperative:
                     self._unrevoked = self._held
                 self._hold(NOTHING, "lost")
             elif not self._strategies.cooperative:
@@ -236,11 +221,8 @@ class Member:
 
     def join_request(self) -> Join:
         self._joined_topics = self._topics
-        as_java = self._model.completes_subscription
-        try:
-            protocols = self._strategies.subscriptions(self._topics, as_java=as_java)
-        except CallFailed as failure:
-            raise self._blame(failure) from failure
+        complete = self.model.completes_subscription
+        protocols = self._guarded(self._strategies.subscriptions, self._topics, as_java=complete)
         return Join(
             self.member_id,
             self._spec.instance_id,
@@ -254,7 +236,7 @@ class Member:
         if isinstance(reply, Joined):
             self._sync(reply)
         elif isinstance(reply, Grant):
-            self.link.beat_briskly(self._model.brisk_after_round_ms)
+            self.link.beat_briskly(self.model.brisk_after_round_ms)
             self._receive(reply)
         elif reply is Error.NOT_COORDINATOR:
             self._group.when_available(self._join_again)
@@ -264,26 +246,24 @@ class Member:
             self._join_again()
 
     def _receive(self, grant: Grant) -> None:
-        self._joining, self._granted = False, grant
+        self.joining, self._granted = False, grant
         self.link.start_heartbeats(self.member_id)
         if self._coordinator.objection(self.member_id, self._spec.instance_id, self.generation):
             self.link.nudge()
         self.poll()
-        if self._deferred_slow_poll_ms:
-            for_ms, self._deferred_slow_poll_ms = self._deferred_slow_poll_ms, 0
-            self.suffer("slow poll", for_ms)
+        self.faults.on_round_end()
 
     def _join_again(self) -> None:
         if not self.running:
             return
-        if (self._worker and self._worker.busy) or "stall" in self._faults:
+        if (self.worker and self.worker.busy) or self.faults.frozen:
             # Java's client is away in the handler, or the process is frozen: the next poll joins.
-            self._joining, self._rejoin = False, "its join failed"
+            self.joining, self._rejoin = False, "its join failed"
             self.link.fall_silent()
             self.link.beat_at(self._clock.now)
         else:
             self._join()
-        self._report()
+        self.report()
 
     def _sync(self, joined: Joined) -> None:
         self.member_id, self.generation = joined.member_id, joined.generation
@@ -291,12 +271,11 @@ class Member:
         plan = None
         if joined.members is not None:
             plan = self._assign(joined.members)
-        elif joined.leads and self._model.leads_informed:
+        elif joined.leads and self.model.leads_informed:
             # A returning static leader skips the assignment. Stock kafka-python is not told so:
             # it takes itself for a follower, and then nobody watches the metadata.
             seats = self._coordinator.roster.seats.values()
-            self._track(tuple(topic for seat in seats for topic in seat.request.topics))
-            self._assigned_from = self._seen
+            self._awareness.lead(tuple(topic for seat in seats for topic in seat.request.topics))
         self.link.send(
             self._coordinator.sync,
             self.link,
@@ -309,21 +288,8 @@ class Member:
     def _assign(self, members: list[tuple[str, Join]]) -> Plan:
         subscriptions = {request.topics for _, request in members}
         topics = tuple(sorted({topic for each in subscriptions for topic in each}))
-        view = self._view
-        if self._model.leads_informed:
-            if not view.topics.issuperset(topics):
-                view.refresh(topics)
-            self._seen = view.snapshot.counts(topics)
-        self._assigned_from = self._seen
-        known = view.snapshot.counts(view.topics.intersection(topics))
-        try:
-            grants = self._strategies.assign(self._protocol, view.cluster(), members)
-        except CallFailed as failure:
-            raise self._blame(failure) from failure
-        if not self._model.leads_informed:
-            # kafka-python assigns first and asks for metadata afterwards.
-            self._track(topics)
-        return Plan(grants, {topic: known[topic] for topic in topics if known.get(topic)})
+        assign = partial(self._strategies.assign, self._protocol, members)
+        return self._guarded(self._awareness.plan, topics, assign)
 
     def _adopt(self, grant: Grant) -> None:
         self._granted = None
@@ -332,17 +298,14 @@ class Member:
         else:
             if not (self._held <= grant.partitions and self._unrevoked <= grant.partitions):
                 self._rejoin = "it has revoked partitions"
-                if self._worker:
-                    self._worker.commit()
+                if self.worker:
+                    self.worker.commit()
                     if not self.running or self.generation == NO_GENERATION:
                         return
             self._unrevoked = NOTHING
             self._hold(grant.partitions, "assigned")
-            try:
-                self._strategies.on_assignment(self._protocol, grant, self.generation)
-            except CallFailed as failure:
-                raise self._blame(failure) from failure
-        if self._assigned_from is not None and self._assigned_from != self._seen:
+            self._guarded(self._strategies.on_assignment, self._protocol, grant, self.generation)
+        if self._awareness.plan_is_outdated:
             self._rejoin = "its metadata has changed"
         if self._rejoin:
             self._plan_rejoin(self._rejoin)
@@ -373,7 +336,7 @@ class Member:
     # Heartbeats and commits
 
     def on_heartbeat_due(self) -> None:
-        if self._joining or not self._coordinator.available:
+        if self.joining or not self._coordinator.available:
             return
         if self.generation != NO_GENERATION:
             if self.link.beating_as is None:
@@ -399,14 +362,14 @@ class Member:
         self._adopted = (NO_GENERATION, 0)
         if not keep_id:
             self.member_id = NO_MEMBER_ID
-        self._drop_batch()
+        self.drop_batch()
 
     def _reaches_coordinator(self) -> bool:
         return self.link.up and self._coordinator.available
 
     def commit(self, offsets: Mapping[trace.Partition, int]) -> bool:
         """Commit, in no time at all. Between join and sync that fails without a request."""
-        if self._joining or self.generation == NO_GENERATION or not self._reaches_coordinator():
+        if self.joining or self.generation == NO_GENERATION or not self._reaches_coordinator():
             return False
         instance_id = self._spec.instance_id
         error = self._coordinator.commit(self.member_id, instance_id, self.generation, offsets)
@@ -417,16 +380,12 @@ class Member:
 
     # Metadata
 
-    def _track(self, topics: tuple[str, ...]) -> None:
-        self._view.refresh(topics)
-        self._seen = self._view.snapshot.counts(topics)
-
     def _refresh(self) -> None:
-        self._refresh_due = "stall" in self._faults
+        self._refresh_due = self.faults.frozen
         if self._refresh_due:
             return
-        self._track(self._topics if self._assigned_from is None else tuple(self._seen))
-        if self._assigned_from not in (None, self._seen) and not self._joining:
+        self._awareness.refresh(self._topics)
+        if self._awareness.plan_is_outdated and not self.joining:
             self._rejoin = "its metadata has changed"
             self._group.disturb()
             self.poll()
@@ -436,95 +395,36 @@ class Member:
             return
         self._topics = topics
         self._emit(trace.Subscribed(self._clock.now, self._group.name, self.name, topics))
-        if not self._view.topics.issuperset(topics):
-            self._view.refresh({*self._seen, *topics})
-            self._seen = self._view.snapshot.counts(topics)
+        self._awareness.subscribe(topics)
         self._rejoin = "its subscription has changed"
         self._adopted = (NO_GENERATION, 0)
         self.poll()
 
-    # Faults
-
-    def suffer(self, fault: Fault, for_ms: int) -> None:
-        if not self.running:
-            return
-        if fault == "slow poll" and self._joining:
-            # The application is inside poll() until the round ends.
-            self._deferred_slow_poll_ms = max(self._deferred_slow_poll_ms, for_ms)
-            return
-        now = self._clock.now
-        self._faults[fault] = max(self._faults.get(fault, 0), now + for_ms)
-        self._clock.after(for_ms, self._recover, fault)
-        if fault == "slow poll":
-            self.away_until(now + for_ms)
-        else:
-            self.link.go_down()
-        if self._model.handles_only_in_session:
-            gives_up = fault != "slow poll" and not self._joining
-        else:
-            gives_up = fault == "cut" and not self._model.reads_when_cut_off
-        if gives_up:
-            heard_at_ms = self.link.last_heartbeat(self.member_id)
-            at_ms = max(now, heard_at_ms + self.settings.session_timeout_ms)
-            self._clock.at(at_ms, self._give_up_on_coordinator, self._faults[fault])
-        if fault != "cut" and self._worker:
-            self._worker.suspend()
-        self._report()
-
-    def _give_up_on_coordinator(self, fault_ends_ms: int) -> None:
-        """Once its own session timer runs out, kafka-python's poll() returns no records."""
-        if self.running and self._clock.now < fault_ends_ms:
-            self._coordinator_lost = True
-            self._drop_batch()
-            self._report()
-
-    def _drop_batch(self) -> None:
-        if self._model.handles_only_in_session and self._worker and self._worker.busy:
-            self._worker.finish()
-            self._clock.after(0, self.poll)
-
-    def _recover(self, fault: Fault) -> None:
-        faults = self._faults
-        if not self.running or faults.get(fault) != self._clock.now:
-            return
-        del faults[fault]
-        self._group.disturb()
-        self._coordinator_lost &= "cut" in faults
-        if fault == "stall":
-            self._poll_deadline_ms = None  # Finding the coordinator again resets the timers.
-            if "slow poll" in faults:
-                self.away_until(faults["slow poll"])
-            if self._refresh_due:
-                self._refresh()
-        if self._worker and "stall" not in faults and "slow poll" not in faults:
-            self._worker.resume()
-        if not self.link.up and "stall" not in faults and "cut" not in faults:
-            self.link.come_up()
-        self.poll()
+    # What faults do to it
 
     def away_until(self, back_at_ms: int) -> None:
-        """The application will not poll before then."""
-        if self._poll_deadline_ms is None:
-            self._poll_deadline_ms = self._clock.now + self.settings.max_poll_interval_ms
-        if back_at_ms > self._poll_deadline_ms >= self._clock.now:
-            self._clock.at(self._poll_deadline_ms, self._check_poll_interval)
+        self.faults.away_until(back_at_ms)
 
-    def _check_poll_interval(self) -> None:
-        if (
-            self._poll_deadline_ms == self._clock.now
-            and self.running
-            and self.generation != NO_GENERATION
-            and not self._joining
-            and "stall" not in self._faults
-        ):
-            self._say_goodbye("poll timeout")
-            self._lose_generation(keep_id=False)
-            self._rejoin = "it did not poll in time"
-            self._report()
-            if "slow poll" in self._faults:
-                self._group.disturb()
-            else:
-                self._group.count_poll_timeout(self.name)
+    def drop_batch(self) -> None:
+        if self.model.handles_only_in_session and self.worker and self.worker.busy:
+            self.worker.finish()
+            self._clock.after(0, self.poll)
+
+    def on_thaw(self) -> None:
+        if self._refresh_due:
+            self._refresh()
+
+    def on_poll_timeout(self) -> None:
+        if not self.running or self.generation == NO_GENERATION or self.joining:
+            return
+        self._say_goodbye("poll timeout")
+        self._lose_generation(keep_id=False)
+        self._rejoin = "it did not poll in time"
+        self.report()
+        if self.faults.away:
+            self._group.disturb()
+        else:
+            self._group.count_poll_timeout(self.name)
 
     # Stopping
 
@@ -534,26 +434,26 @@ class Member:
 
     def close(self) -> None:
         """Commit and leave. A frozen process can do neither, and is killed."""
-        if self._worker and self.link.up:
-            self._worker.finish()
+        if self.worker and self.link.up:
+            self.worker.finish()
         if self.running:
             self._say_goodbye("leave")
             self.stop("leave")
 
     def stop(self, cause: str) -> None:
-        if self._worker:
-            self._worker.abandon()
+        if self.worker:
+            self.worker.abandon()
         self.abort()
         if self._held:
             self._hold(NOTHING, "stopped")
         self._emit(trace.Stopped(self._clock.now, self._group.name, self.name, cause))
-        self._report()
+        self.report()
 
     def abort(self) -> None:
         """Take no further step."""
         self.running = False
         self.link.go_down()
-        self._view.close()
+        self._awareness.close()
         del self._group.members[self.name]
-        if self._worker:
-            self._worker.suspend()
+        if self.worker:
+            self.worker.suspend()

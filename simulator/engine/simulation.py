@@ -128,13 +128,13 @@ class _Director:
                     member.stop("crash")
                 case planned.Stall():
                     note("stall", f"stalls for {format_duration(event.for_ms)}")
-                    member.suffer("stall", event.for_ms)
+                    member.faults.suffer("stall", event.for_ms)
                 case planned.SlowPoll():
                     note("slow_poll", f"stops polling for {format_duration(event.for_ms)}")
-                    member.suffer("slow poll", event.for_ms)
+                    member.faults.suffer("slow poll", event.for_ms)
                 case planned.Cut():
                     note("cut", f"loses its coordinator for {format_duration(event.for_ms)}")
-                    member.suffer("cut", event.for_ms)
+                    member.faults.suffer("cut", event.for_ms)
                 case planned.Subscribe():
                     note("subscribe", f"subscribes to {', '.join(event.topics) or 'nothing'}")
                     member.subscribe(event.topics)

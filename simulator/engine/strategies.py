@@ -71,7 +71,7 @@ class Strategies:
         )
 
     def assign(
-        self, protocol: str, cluster: ClusterMetadata, members: Sequence[tuple[str, Join]]
+        self, protocol: str, members: Sequence[tuple[str, Join]], cluster: ClusterMetadata
     ) -> dict[str, Grant]:
         run = self._calls.run
         listed = run("metadata", _decode_members, protocol, members)
