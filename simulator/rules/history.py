@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from simulator.rules.findings import clock_time
 from simulator.trace import (
     NO_KEY,
+    Assigned,
     Event,
     GenerationFormed,
     Incident,
@@ -21,27 +22,37 @@ from simulator.trace import (
     Truncated,
 )
 
-E = TypeVar("E", bound=Event)
+
+class _Standing(NamedTuple):
+    at_ms: int
+    expelled: bool
+
+
+E = TypeVar("E", bound=Event | _Standing)
 
 
 class History:
     def __init__(self, events: Sequence[Event]) -> None:
         self._starts: defaultdict[str, list[Started]] = defaultdict(list)
-        self._expulsions: defaultdict[str, list[Removed | GenerationFormed]] = defaultdict(list)
+        self._standing: defaultdict[str, list[_Standing]] = defaultdict(list)
         self._by_member: defaultdict[str | None, list[Incident]] = defaultdict(list)
         self._by_kind: defaultdict[str, list[Incident]] = defaultdict(list)
         self._incidents: list[Incident] = []
         self._by_topic: defaultdict[str, list[Incident]] = defaultdict(list)
         self.skips: defaultdict[Partition, list[Skipped]] = defaultdict(list)
         self.truncations: defaultdict[Partition, list[Truncated]] = defaultdict(list)
+        absent: Sequence[str] = ()
         for event in events:
             if type(event) is Started:
                 self._starts[event.member].append(event)
             elif type(event) is Removed and event.cause != "leave":
-                self._expulsions[event.member].append(event)
+                self._note_standing([event.member], event.at_ms, expelled=True)
             elif type(event) is GenerationFormed:
-                for member in event.absent:
-                    self._expulsions[member].append(event)
+                absent = event.absent
+                self._note_standing(absent, event.at_ms, expelled=True)
+            elif type(event) is Assigned:
+                present = {share.member for share in event.shares}.difference(absent)
+                self._note_standing(present, event.at_ms, expelled=False)
             elif type(event) is Incident:
                 self._incidents.append(event)
                 self._by_kind[event.kind].append(event)
@@ -55,6 +66,11 @@ class History:
                 self.truncations[event.partition].append(event)
         self._eras = [0, *(incident.at_ms for incident in self._incidents)]
 
+    def _note_standing(self, members: Iterable[str], at_ms: int, *, expelled: bool) -> None:
+        for member in members:
+            if expelled or member in self._standing:
+                self._standing[member].append(_Standing(at_ms, expelled))
+
     def era(self, at_ms: int) -> int:
         """When the latest incident took place. No mode or cause changes before the next."""
         return self._eras[bisect_right(self._eras, at_ms) - 1]
@@ -65,7 +81,9 @@ class History:
         return (_latest(starts, at_ms) or starts[0]).delivery
 
     def was_expelled(self, member: str, at_ms: int) -> bool:
-        return _latest(self._expulsions[member], at_ms) is not None
+        """And not yet taken back. A batch can end in the very millisecond of either."""
+        changes = self._standing.get(member, ())
+        return any((last := _latest(changes, ms)) and last.expelled for ms in (at_ms - 1, at_ms))
 
     def befell(self, member: str, at_ms: int) -> Incident | None:
         """What last happened to the member, or else to anybody."""

@@ -7,6 +7,7 @@ import pytest
 
 import simulator
 from simulator.engine.records import outbox, worker
+from simulator.rules.history import History
 from simulator.trace import Truncated
 from tests.engine.support import Dealer, broken, events, hazards, play, written
 
@@ -249,3 +250,11 @@ def test_two_owners_break_the_promise_of_at_most_once():
 
     result = play("ab", top=produce(), using=Generous, delivery="at-most-once")
     assert broken(result) >= {"single-owner", "duplicate"}
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_an_expulsion_excuses_disorder_only_until_the_member_is_back(static):
+    result = play("ab", [{"at": "10s", "stall": "a", "for": "1m"}], static=static)
+    history = History(result.trace.events)
+    assert [history.was_expelled("a", s * 1_000) for s in (20, 70, 90)] == [False, True, False]
+    assert not history.was_expelled("b", 70_000)
