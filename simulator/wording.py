@@ -9,9 +9,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listing(names: Iterable[object]) -> str:
+def listing(names: Iterable[object], most: int = _LISTED) -> str:
     """`a, b and c`, or the first few and how many more."""
     words = [str(name) for name in names]
-    if len(words) > _LISTED:
-        words[_LISTED - 1 :] = [f"{len(words) - _LISTED + 1:,} more"]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

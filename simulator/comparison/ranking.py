@@ -1,6 +1,6 @@
 """Which strategy is best, and why. docs/compare.md states the same order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import inf, sqrt
 from statistics import variance
 from typing import NamedTuple
@@ -92,10 +92,10 @@ def reason(ranked: Sequence[Row]) -> str:
         gains = [c for c in CRITERIA if c is decider or not c.ties(rival, best)]
         costs = [c for c in CRITERIA if not c.ties(best, rival)]
         merits = [f"{c.better} {c.noun} {_against(c, best, rival)}" for c in gains]
-        sentences.append(f"Compared with {rival.label}, it has {_joined(merits)}.")
+        sentences.append(f"Compared with {rival.label}, it has {listing(merits, len(merits))}.")
         if costs:
             faults = [f"{c.noun} {_against(c, best, rival)}" for c in costs]
-            sentences.append(f"It is worse in {_joined(faults)}.")
+            sentences.append(f"It is worse in {listing(faults, len(faults))}.")
     if others := [row.label for row in tied(ranked)]:
         sentences.append(f"It ties with {listing(others)}.")
     return " ".join(sentences)
@@ -105,11 +105,6 @@ def _against(criterion: Criterion, best: Row, rival: Row) -> str:
     ours, theirs = (show(criterion.figure, row.figures) for row in (best, rival))
     units = {"spread": " partitions a member", "paused_partition_ms": " partition-seconds"}
     return f"({ours} against {theirs}{units.get(criterion.figure, '')})"
-
-
-def _joined(phrases: Iterable[str]) -> str:
-    *rest, last = phrases
-    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def show(figure: str, figures: Figures) -> str:

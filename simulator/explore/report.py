@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from simulator.explore.subject import Case, Flaw, Grade
-from simulator.report.text import Line, wrapped
-from simulator.wording import listing, plural
+from simulator.report.text import Line, failure, wrapped
 
 _WHY_IT_MATTERS = {
     "single-owner": "Two members process the same records, and overwrite each other's commits.",
@@ -118,8 +117,7 @@ class Report:
         if self.ok:
             yield Line("PASS: no rule was broken", "good")
         else:
-            rules = listing(dict.fromkeys(found.rule for found in self.violations))
-            yield Line(f"FAIL: {plural(len(self.violations), 'violation')} of {rules}", "bad")
+            yield failure([found.rule for found in self.violations])
 
     def __str__(self) -> str:
         return "\n".join([f"{self.label}, seed {self.seed}", *(line.text for line in self.lines())])

@@ -52,8 +52,14 @@ def verdict(result: Result) -> Line:
         count = len(result.hazards)
         hazards = f" ({plural(count, 'hazard')} that Kafka permits)" if count else ""
         return Line(f"PASS: every rule holds{hazards}", "good")
-    rules = listing(dict.fromkeys(violation.rule for violation in result.violations))
-    return Line(f"FAIL: {plural(len(result.violations), 'violation')} of {rules}", "bad")
+    return failure([violation.rule for violation in result.violations])
+
+
+def failure(rules: Sequence[str]) -> Line:
+    """The verdict, given the rule of each violation."""
+    return Line(
+        f"FAIL: {plural(len(rules), 'violation')} of {listing(dict.fromkeys(rules))}", "bad"
+    )
 
 
 def _timeline(result: Result, full: bool) -> Iterator[Line]:
