@@ -175,7 +175,7 @@ class Director:
             case resolved.Crash():
                 process.kill()
             case resolved.Subscribe():
-                process.tell("subscribe", self._stage.real_names(cue.topics))
+                process.subscribe(self._stage.real_names(cue.topics))
             case resolved.Stall():
                 process.freeze()
             case resolved.SlowPoll():

@@ -32,7 +32,7 @@ class RealGroup:
     def start_next(self):
         process = self._waiting.popleft()
         self._latest[process.member.name] = process
-        process.tell("subscribe", self._stage.real_names(process.member.topics))
+        process.subscribe(self._stage.real_names(process.member.topics))
         return process
 
     def process_for(self, event: resolved.MemberEvent):
@@ -94,8 +94,8 @@ class RealGroup:
         """Whether nothing more would happen, however long one waited."""
         running, sizes = self.running(), self._stage.sizes
         since = max(since, self.last_step_at)
-        for beat in (process.beat for process in running):
-            if not (beat and beat.idle and beat.sent_at > since):
+        for beat, topics in ((process.beat, process.topics) for process in running):
+            if not (beat and beat.idle and beat.sent_at > since and beat.topics == topics):
                 return False
             if any(size != sizes.get(topic, 0) for topic, size in beat.known.items()):
                 return False

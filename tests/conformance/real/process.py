@@ -21,7 +21,7 @@ class Process:
         self._process = _FORKS.Process(target=application.main, args=(role, far_end), daemon=True)
         self._process.start()
         far_end.close()
-        self.member_id = self.beat = None
+        self.member_id = self.beat = self.topics = None
         self.ready = self.knocking = self.in_round = self.ended = False
         self.faults = set()
         self.thawed_at = -math.inf
@@ -33,6 +33,10 @@ class Process:
     def tell(self, order, *arguments):
         with suppress(OSError):
             self.pipe.send((order, *arguments))
+
+    def subscribe(self, topics):
+        self.topics = set(topics)
+        self.tell("subscribe", topics)
 
     def admit(self):
         if self.knocking:

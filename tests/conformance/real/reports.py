@@ -57,6 +57,7 @@ class Beat(NamedTuple):
     """A heartbeat succeeded."""
 
     sent_at: float
+    topics: set[str]
     idle: bool
     """It has no wish to rejoin and no record in hand."""
     held: list[tuple[str, int]]

@@ -145,9 +145,11 @@ class Tap:
         if reply.error_code:
             return
         coordinator, cluster = self._coordinator, self._cluster
+        topics = self._consumer.subscription()
         in_round = coordinator.need_rejoin() or self._adopted is not coordinator._generation
         known = {topic: len(cluster.partitions_for_topic(topic) or ()) for topic in cluster._topics}
-        self._report(reports.Beat(sent_at, not (in_round or self._is_busy()), self._held(), known))
+        idle = not (in_round or self._is_busy())
+        self._report(reports.Beat(sent_at, topics, idle, self._held(), known))
 
     async def _report_adoption(self, generation, member_id, protocol, assignment):
         await self._adopt(generation, member_id, protocol, assignment)
