@@ -104,6 +104,7 @@ class Application(ConsumerRebalanceListener):
 
     def _handle(self, record, connection=None):
         self._busy = True
+        self._report(reports.Handling())
         time.sleep(self._role.stretch / self._settings.rate)
         self._awake.wait()
         serial = int(dict(record.headers)["serial"])

@@ -106,10 +106,18 @@ class Director:
             due = began + (cues[0].at_ms - began_ms) * self._stretch / 1000
             self._wait("a cue's time", lambda due=due: time.monotonic() >= due)
             if due > began and not all(isinstance(cue, script.Send) for cue in cues):
-                self._wait("a round", lambda: all(g.is_still() for g in self._groups.values()))
+                self._wait("the last cue's effects", self._has_caught_up)
             self._play_instant(cues)
             if len(act) > 1:
                 self._allow(f"the cue at {cues[0].at_ms} ms", time.monotonic() - due)
+
+    def _has_caught_up(self):
+        """No round is advancing, and work on a backlog has begun."""
+        planned = self._scenario.groups
+        return all(
+            group.is_still() and (group.is_working() or not planned[name].lag)
+            for name, group in self._groups.items()
+        )
 
     def _allow(self, what, seconds):
         if seconds > MARGIN * self._stretch:
@@ -171,7 +179,7 @@ class Director:
     def _play_on_member(self, cue, process):
         match cue:
             case resolved.Leave():
-                process.tell("leave")
+                process.leave()
             case resolved.Crash():
                 process.kill()
             case resolved.Subscribe():

@@ -67,6 +67,10 @@ class RealGroup:
             for process in self.running():
                 process.admit()
 
+    def is_working(self):
+        """Whether a handler has gone on to a second record."""
+        return sum(isinstance(report, reports.Handling) for _, report in self.log) > 1
+
     def _syncing(self):
         return any(process.well for process in self._owing_sync)
 

@@ -23,6 +23,7 @@ class Process:
         far_end.close()
         self.member_id = self.beat = self.topics = None
         self.ready = self.knocking = self.in_round = self.ended = False
+        self._may_end = False
         self.faults = set()
         self.thawed_at = -math.inf
 
@@ -52,6 +53,8 @@ class Process:
                 yield at, report
         except (EOFError, ConnectionResetError):
             self.ended = True
+            if not self._may_end:
+                yield time.monotonic(), reports.Died("something that it did not report")
 
     def _note(self, report):
         match report:
@@ -63,6 +66,8 @@ class Process:
                 self.knocking = True
             case reports.RoundEnded():
                 self.in_round = False
+            case reports.Died():
+                self._may_end = True
             case reports.Beat():
                 self.beat = report
 
@@ -74,7 +79,12 @@ class Process:
         self._signal(signal.SIGCONT)
         self.thawed_at = time.monotonic()
 
+    def leave(self):
+        self._may_end = True
+        self.tell("leave")
+
     def kill(self):
+        self._may_end = True
         self._signal(signal.SIGKILL)
 
     def _signal(self, number):

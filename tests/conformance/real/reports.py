@@ -65,6 +65,10 @@ class Beat(NamedTuple):
     """The size of each topic in its metadata."""
 
 
+class Handling(NamedTuple):
+    """Its handler has been given a record."""
+
+
 class Handled(NamedTuple):
     serial: int
 
