@@ -179,7 +179,7 @@ def main(arguments: list[str] | None = None) -> None:
     paths = product(SIZES[:2], ("all alike", "random half"), (False, True))
     warm_up = [Case(size, kind, "a tenth join", racks, seed=0) for size, kind, racks in paths]
     with (
-        closing(contenders.Compiled(contenders.java, warm_up)) as java,
+        closing(contenders.Compiled(contenders.java, 3 * warm_up)) as java,
         closing(contenders.Compiled(contenders.franz_go, [])) as franz_go,
     ):
         kafka_python = contenders.InProcess(cooperative_sticky.CooperativeStickyAssignor)
