@@ -18,6 +18,8 @@ class ClientModel(NamedTuple):
     """Even once its session must have run out."""
     handles_only_in_session: bool = False
     """It drops the rest of a batch when its session ends."""
+    commits_its_start: bool = False
+    """Having started a partition at `latest`, it commits before it handles a record."""
     brisk_after_round_ms: int = 0
     """For this long after a round, heartbeats are at most `BRISK_INTERVAL_MS` apart."""
 
@@ -36,6 +38,7 @@ MODELS: dict[Client, ClientModel] = {
         reads_during_rounds=True,
         leads_informed=True,
         handles_only_in_session=True,
+        commits_its_start=True,
         brisk_after_round_ms=30_000,
     ),
 }

@@ -100,15 +100,15 @@ class Faults:
     # The client's own session timer
 
     def _time_session(self, fault: Fault) -> None:
-        member = self._member
+        member, now = self._member, self._clock.now
+        heard_at_ms = member.link.last_heartbeat(member.member_id)
         if member.model.handles_only_in_session:
-            gives_up = not member.joining
-        else:
-            gives_up = fault == "cut" and not member.model.reads_when_cut_off
-        if gives_up:
-            heard_at_ms = member.link.last_heartbeat(member.member_id)
-            at_ms = max(self._clock.now, heard_at_ms + member.settings.session_timeout_ms)
-            self._clock.at(at_ms, self._give_up_on_coordinator, self.active[fault])
+            if member.joining:  # It goes on sending heartbeats, on a second connection.
+                heard_at_ms = max(heard_at_ms, now - member.settings.heartbeat_interval_ms)
+        elif fault != "cut" or member.model.reads_when_cut_off:
+            return
+        at_ms = max(now, heard_at_ms + member.settings.session_timeout_ms)
+        self._clock.at(at_ms, self._give_up_on_coordinator, self.active[fault])
 
     def _give_up_on_coordinator(self, fault_ends_ms: int) -> None:
         """From now on, poll() returns no records."""

@@ -91,6 +91,13 @@ def test_a_session_runs_from_the_last_heartbeat_brisk_or_not(crash_ms, last_beat
     assert times(result, Removed, cause="session timeout") == [last_beat_ms + 45_000]
 
 
+def test_group_consumer_stops_reading_when_it_is_cut_off_in_mid_join():
+    held_up = [{"at": "11s", "slow_poll": "b", "for": "2m"}, *JOIN]
+    cut = {"at": "80s", "cut": "a", "for": "2m"}
+    result = play("ab", [*held_up, cut], assignor=STICKY, client="group-consumer")
+    assert times(result, Paused, member="a", cause="cut") == [80_000 - 3_000 + 45_000]
+
+
 def test_a_slow_poller_leaves_and_holds_on_until_its_next_poll():
     result = play("ab", [{"at": "10s", "slow_poll": "a", "for": "1m"}], max_poll_interval="20s")
     assert times(result, Removed, cause="poll timeout") == [30_000]

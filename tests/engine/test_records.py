@@ -258,3 +258,10 @@ def test_an_expulsion_excuses_disorder_only_until_the_member_is_back(static):
     history = History(result.trace.events)
     assert [history.was_expelled("a", s * 1_000) for s in (20, 70, 90)] == [False, True, False]
     assert not history.was_expelled("b", 70_000)
+
+
+@pytest.mark.parametrize(("client", "loses"), [("incremental", True), ("group-consumer", False)])
+def test_a_crash_soon_after_a_start_at_latest_loses_unless_that_was_committed(client, loses):
+    settings = {"client": client, "offset_reset": "latest"}
+    result = play("ab", CRASH, top=produce(start="3s"), **settings)
+    assert bool(result.groups["g"].records.lost) == loses

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from assignors.protocol.client import Offsets
 from simulator import trace
+from simulator.engine.clients import ClientModel
 from simulator.engine.clock import Clock
 from simulator.engine.records.ledger import Ledger
 from simulator.engine.records.log import Log
@@ -30,6 +31,7 @@ DELIVERIES = {
 class Consumer(Protocol):
     name: str
     settings: Settings
+    model: ClientModel
 
     def poll(self) -> None: ...
 
@@ -76,6 +78,7 @@ class Worker:
         self._cursors: dict[trace.Partition, _Cursor] = {}
         self._readable: dict[_Cursor, None] = {}
         self._uncommitted: dict[_Cursor, None] = {}
+        self._unanchored: set[_Cursor] = set()  # To be committed before their first record.
         self._in_hand: deque[_Run] = deque()
         self._left = 0  # Records in hand.
         self._worked_to_ms = 0.0  # Kept exact, so that no rate is bent by whole milliseconds.
@@ -91,6 +94,7 @@ class Worker:
             del cursor.log.readers[cursor]
             self._readable.pop(cursor, None)
             self._uncommitted.pop(cursor, None)
+            self._unanchored.discard(cursor)
         for partition in sorted(partitions - self._cursors.keys()):
             if log := self._ledger.cluster.log(partition):
                 cursor = _Cursor(self, log, self._ledger.committed.get(partition, 0))
@@ -111,6 +115,8 @@ class Worker:
             cursor.position = cursor.log.high_watermark
             self._uncommitted[cursor] = None
             self._note_skipped(cursor, range(cursor.position), "offset reset")
+            if self._consumer.model.commits_its_start:
+                self._unanchored.add(cursor)
 
     def _note_skipped(
         self, cursor: _Cursor, offsets: range, cause: Literal["stopped", "offset reset"]
@@ -133,7 +139,7 @@ class Worker:
 
     def fetch(self) -> None:
         """Take the next batch in hand, if there is one."""
-        if self.busy:
+        if self.busy or (self._unanchored and not self._anchor()):
             return
         if self._readable:
             interval_ms = self._settings.commit_interval_ms
@@ -151,6 +157,10 @@ class Worker:
         elif self._uncommitted and self._commit_timer_ms < self._commit_due_ms > self._clock.now:
             self._commit_timer_ms = self._commit_due_ms
             self._clock.at(self._commit_due_ms, self._consumer.poll)
+
+    def _anchor(self) -> bool:
+        waiting = any(cursor.position < cursor.log.high_watermark for cursor in self._unanchored)
+        return not waiting or self.commit()
 
     def _take(self) -> None:
         readable, room = self._readable, self._settings.batch_size
@@ -245,6 +255,7 @@ class Worker:
             if not self._consumer.commit(offsets):
                 return False
             self._uncommitted.clear()
+            self._unanchored.clear()
             self._ledger.progress += 1
             self._commit_due_ms = self._clock.now + self._settings.commit_interval_ms
         return True
