@@ -62,10 +62,19 @@ class EagerAssignor(AbstractPartitionAssignor):
         self, cluster: ClusterMetadata, members: Sequence[Any]
     ) -> dict[str, ConsumerProtocolAssignment]:
         group = self._picture(cluster, members)
-        return assignments(group, self.plan(group), {})
+        return assignments(group, self._plan(group), {})
 
     def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
         """An eager strategy has nothing to remember."""
+
+    def _plan(self, group: Group) -> Plan:
+        plan: object = self.plan(group)
+        if not isinstance(plan, dict) or not all(isinstance(s, dict) for s in plan.values()):
+            raise TypeError(
+                f"{type(self).__name__}.plan() must return {{member id: {{topic: [partitions]}}}}, "
+                f"not {plan!r:.200}"
+            )
+        return plan
 
     def _picture(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
         return picture(cluster, members, self._rack_match)

@@ -110,7 +110,7 @@ class Assignor(EagerAssignor):
         self, group: Group, ownership: Ownership, unseen: Plan
     ) -> tuple[Plan, set[str]]:
         """What members get now, and who must rejoin. `unseen` stays with its owners besides."""
-        return hand_over(self.plan(group), group.members, ownership)
+        return hand_over(self._plan(group), group.members, ownership)
 
     def _unseen_topics(self, ownership: Ownership, subscriptions: Mapping[str, Any]) -> Plan:
         """What members own of topics that this leader has not looked up yet.

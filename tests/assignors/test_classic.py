@@ -93,3 +93,14 @@ def test_the_garbage_collector_is_left_as_it_was_even_by_a_failing_plan(enabled)
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("base", [RangeAssignor, IdModAssignor])
+@pytest.mark.parametrize("returned", [None, [("m", [0])], {"m": [("a", 0)]}])
+def test_a_plan_of_the_wrong_shape_is_named(base, returned):
+    class Mine(base):
+        def plan(self, group):
+            return returned
+
+    with pytest.raises(TypeError, match=r"Mine.plan\(\) must return \{member id"):
+        Mine().assign(cluster_of({"a": 1}), [claiming("m", "a")])
