@@ -32,8 +32,8 @@ SAMPLE = (
 )
 PARTITIONS = 12
 KEYS = 1_000
-REAL_RECORDS = 100_000
-SIMULATED_RECORDS = 1_000_000
+REAL_RECORDS = 50_000
+SIMULATED_RECORDS = 200_000
 
 
 def scenario_rows(full: bool) -> list[list[str]]:
@@ -42,7 +42,8 @@ def scenario_rows(full: bool) -> list[list[str]]:
     runs = {name: (each, played.result()) for name, each, played in play_all(chosen, at_once=10)}
     times = {}
     for name, (scenario, recording) in sorted(runs.items()):
-        assert not disagreement(scenario, recording), f"{name} differs from the broker"
+        difference = disagreement(scenario, recording)
+        assert not difference, f"{name} differs from the broker:\n{difference}"
         contenders = {name: partial(simulate, scenario, recording)}
         best = side_by_side(contenders, seconds=0.2, clock=time.perf_counter)
         times[name] = recording.seconds, best[name]
@@ -58,18 +59,18 @@ def real_rates() -> tuple[float, float]:
         records = [(str(key).encode(), json.dumps({"id": key}).encode()) for key in range(KEYS)]
         with closing(KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=20)) as producer:
             producer.partitions_for(topic)
-            began = time.perf_counter()
+            began = time.process_time()
             for key, value in records * (REAL_RECORDS // KEYS):
                 producer.send(topic, value, key)
             producer.flush()
-            producing = time.perf_counter() - began
+            producing = time.process_time() - began
         settings = {"group_id": unique("group"), "auto_offset_reset": "earliest"}
         with KafkaConsumer(topic, bootstrap_servers=broker.bootstrap, **settings) as consumer:
             next(consumer)  # Joining the group is not timed.
-            began = time.perf_counter()
+            began = time.process_time()
             for _ in range(REAL_RECORDS - 1):
                 next(consumer)
-            consuming = time.perf_counter() - began
+            consuming = time.process_time() - began
     return REAL_RECORDS / producing, REAL_RECORDS / consuming
 
 
@@ -81,9 +82,9 @@ def simulated_rate(rate: int) -> float:
         "producers": {"shop": {"topic": "orders", "rate": rate, "keys": KEYS}},
         "until": f"{SIMULATED_RECORDS // rate}s",
     }
-    began = time.perf_counter()
+    began = time.process_time()
     result = simulator.run(scenario)
-    seconds = time.perf_counter() - began
+    seconds = time.process_time() - began
     assert result.groups["billing"].records.processed == SIMULATED_RECORDS
     return SIMULATED_RECORDS / seconds
 

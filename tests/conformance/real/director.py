@@ -1,5 +1,6 @@
 """Plays a scenario on a real cluster, and knows when the machine has spoilt its timing."""
 
+import math
 import tempfile
 import time
 from functools import partial
@@ -228,6 +229,8 @@ class Director:
                     group.hear(process, at, report)
                     if isinstance(report, reports.Delayed):
                         self._judge(process, report)
+                    elif process.ended and process.thawed_at == math.inf:
+                        raise Slipped(f"{process.member.name} was killed from outside while frozen")
         for group in self._groups.values():
             group.admit_joins()
 
