@@ -7,6 +7,7 @@ import argparse
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -120,7 +121,9 @@ def print_size(size: str, rows: dict[str, Row]) -> None:
 
 def memory_rows(results: Results) -> Iterator[list[str]]:
     for size, rows in results.items():
-        used = [rows[MEMORY_CASE].get(name, {}).get("megabytes") for name in ("ours", *PEERS)]
+        used = [
+            rows.get(MEMORY_CASE, {}).get(name, {}).get("megabytes") for name in ("ours", *PEERS)
+        ]
         yield [size, *("" if mb is None else f"{mb:,.{2 if mb < 10 else 0}f} MB" for mb in used)]
 
 
@@ -168,7 +171,7 @@ def target_rows(results: Results) -> Iterator[list[str]]:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="every size and change")
-    parser.add_argument("--resume", type=Path, metavar="FILE", help="keep finished sizes here")
+    parser.add_argument("--resume", type=Path, metavar="FILE", help="keep finished cases here")
     parser.add_argument("--sizes", type=int, metavar="N", help="stop after the N smallest sizes")
     options = parser.parse_args(arguments)
     sizes, changes = (SIZES, CHANGES) if options.full else (SIZES[:3], ("a tenth join",))
@@ -187,15 +190,16 @@ def main(arguments: list[str] | None = None) -> None:
         peers = dict(zip(PEERS, (kafka_python, aiokafka, java, franz_go), strict=True))
         smaller: dict[str, Row] = {}
         for size in sizes[: options.sizes]:
-            if str(size) not in results:
-                cases = (Case(size, *rest) for rest in product(kinds, changes, (False, True)))
-                results[str(size)] = {
-                    label(case): measure(case, peers, smaller.get(label(case))) for case in cases
-                }
-                if options.resume:
-                    options.resume.write_text(json.dumps(results))
-            smaller = results[str(size)]
-            print_size(str(size), smaller)
+            rows = results.setdefault(str(size), {})
+            cases = [Case(size, *rest) for rest in product(kinds, changes, (False, True))]
+            for case in cases:
+                if label(case) not in rows:
+                    # A copy, so that the case's large inputs are freed after it.
+                    rows[label(case)] = measure(replace(case), peers, smaller.get(label(case)))
+                    if options.resume:
+                        options.resume.write_text(json.dumps(results))
+            print_size(str(size), {label(case): rows[label(case)] for case in cases})
+            smaller = rows
     print_table(f"Memory: {MEMORY_CASE}", ["size", "ours", *PEERS], memory_rows(results))
     print_table("Our time per partition", ["size", "best", "median", "worst"], growth_rows(results))
     header = ["ratio", "size", "target", "cases that meet it", "worst", "median"]
