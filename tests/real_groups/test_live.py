@@ -8,7 +8,13 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
-from assignors import CooperativeStickyAssignor, IdModAssignor, RangeAssignor, WeightedAssignor
+from assignors import (
+    CooperativeStickyAssignor,
+    GroupConsumer,
+    IdModAssignor,
+    RangeAssignor,
+    WeightedAssignor,
+)
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.importers import read_live, read_pastes
@@ -24,7 +30,7 @@ PATIENT = 120
 @contextmanager
 def consuming(broker, group, topics, **config):
     stop = threading.Event()
-    consumer = KafkaConsumer(
+    consumer = GroupConsumer(
         *topics,
         bootstrap_servers=broker.bootstrap,
         group_id=group,
@@ -35,7 +41,7 @@ def consuming(broker, group, topics, **config):
 
     def poll():
         while not stop.is_set():
-            consumer.poll(3000)
+            consumer.poll(200)
         consumer.close()
 
     thread = threading.Thread(target=poll)
@@ -49,20 +55,21 @@ def consuming(broker, group, topics, **config):
 
 @contextmanager
 def settled(broker, name, configs, ready):
-    """Consumers, by their topics and settings, once `ready(group)` holds."""
+    """Consumers, by their topics and settings, and the snapshot in which `ready(group)` held."""
     with ExitStack() as stack:
         stops = [stack.enter_context(consuming(broker, name, *c[:1], **c[1])) for c in configs]
         stack.callback(lambda: [stop.set() for stop in stops])
 
         def is_ready():
             try:
-                group = read_live(broker.bootstrap, name, timeout=PATIENT).groups[name]
+                snapshot = read_live(broker.bootstrap, name, timeout=PATIENT)
             except InputError:
                 return False
-            return group.state == "stable" and len(group.members) == len(configs) and ready(group)
+            group = snapshot.groups[name]
+            complete = group.state == "stable" and len(group.members) == len(configs)
+            return complete and ready(group) and snapshot
 
-        wait_until(is_ready, timeout=PATIENT)
-        yield
+        yield wait_until(is_ready, timeout=PATIENT)
 
 
 def test_live_and_the_real_tools_agree(broker):
@@ -117,10 +124,8 @@ def test_true_subscriptions_and_racks_are_read(broker):
 
     expected = {"x": {big: list(range(6))}, "y": {small: [0]}}
     configs = [([big, absent], config("x")), ([small], config("y"))]
-    with settled(broker, name, configs, lambda group: owned(group) == expected):
-        snapshot = read_live(broker.bootstrap, name, timeout=PATIENT)
-
-    assert snapshot.notes == [f"left out topics that do not exist: {absent}"]
+    with settled(broker, name, configs, lambda group: owned(group) == expected) as snapshot:
+        assert snapshot.notes == [f"left out topics that do not exist: {absent}"]
     group = audit(snapshot).groups[name]
     assert (group.strategy, group.members["x"].rack) == ("cooperative-sticky", "a")
     assert [(neck.topics, neck.members) for neck in group.balance.bottlenecks] == [
