@@ -39,13 +39,14 @@ def watchdog(calls: Calls, limit_s: float | None) -> Iterator[None]:
     if limit_s is None or not on_main_thread or not hasattr(signal, "setitimer"):
         yield
         return
-    seen, since = -1, 0.0
+    # Looks are counted, not timed: a process that was suspended gets one look, and no blame.
+    seen, looks = -1, 0
 
     def look(signal_number: int, frame: object) -> None:
-        nonlocal seen, since
-        if not calls.running or calls.started != seen:
-            seen, since = calls.started, monotonic()
-        elif monotonic() - since >= limit_s:
+        nonlocal seen, looks
+        looks = looks + 1 if calls.running and calls.started == seen else 0
+        seen = calls.started
+        if looks >= _LOOKS:
             raise Overdue(f"did not return within {limit_s:g}s")
 
     started = monotonic()

@@ -46,6 +46,7 @@ class Calls:
         except (KeyboardInterrupt, InputError, CallFailed):
             raise
         except Overdue as error:
+            self.running = False  # It may have struck just before the line above.
             raise CallFailed(call, str(error), error) from error
         except (Exception, SystemExit) as error:
             said = traceback.format_exception_only(error)[-1].strip()

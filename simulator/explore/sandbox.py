@@ -8,16 +8,17 @@ import re
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import monotonic
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from simulator.errors import InputError
 from simulator.explore.subject import DEATH, HANG, Flaw, Subject
 from simulator.watchdog import TimedCalls
 
@@ -107,11 +108,12 @@ class OwnProcess:
                 theirs.close()
 
     def _receive(self, time_limit: float) -> tuple[str, Any]:
-        call, since = 0, 0.0
+        call, waited = 0, 0.0
         while not self._pipe.poll(_LOOK_S):
+            waited += _LOOK_S
             if not call or call != self._current_call.value:
-                call, since = self._current_call.value, monotonic()
-            elif monotonic() - since > 1.5 * time_limit + _GRACE_S:  # Its own watchdog has failed.
+                call, waited = self._current_call.value, 0.0
+            elif waited > 1.5 * time_limit + _GRACE_S:  # Its own watchdog has failed.
                 raise self._bury(HANG, f"did not return within {time_limit:g}s")
         try:
             message: tuple[str, Any] = self._pipe.recv()
@@ -189,7 +191,11 @@ def _serve(subject: Subject, pipe: Any, current_call: Any, folder: str) -> None:
             try:
                 for item in task(subject, calls, time_limit, *arguments):
                     pipe.send(("item", item))
-            except Exception as error:
+            except InputError as error:
                 pipe.send(("error", error))
+            except BaseException:  # As text, since not every exception can be pickled.
+                pipe.send(
+                    ("error", ChildProcessError(f"a worker failed: {traceback.format_exc()}"))
+                )
             else:
                 pipe.send(("done", None))
