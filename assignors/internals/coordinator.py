@@ -35,6 +35,7 @@ _TICK = 0.02
 _ALERT_SECONDS = 30
 _ALERT_HEARTBEAT_MS = 200
 _STILL_A_MEMBER = (errors.NoError, errors.RebalanceInProgressError)
+_NO_LONGER_A_MEMBER = (errors.IllegalGenerationError, errors.UnknownMemberIdError)
 _JOIN_AGAIN = (
     errors.IllegalGenerationError,
     errors.MemberIdRequiredError,
@@ -56,6 +57,8 @@ class MendedCoordinator(InformedLeader):
     # The broker cannot have expired this member before then.
     _session_ends = -math.inf
     _alert_until = -math.inf
+    # A refusal of a request sent before then is old news, and would undo the join that followed.
+    _reset_at = -math.inf
     _listener_error: Exception | None = None
     # Partitions that started at their end, and whose next owner would start further on.
     unanchored: frozenset[TopicPartition] = frozenset()
@@ -342,12 +345,21 @@ class MendedCoordinator(InformedLeader):
 
     def _handle_heartbeat_response(self, response: Any, send_time: float) -> None:
         error = errors.for_code(response.error_code)
+        if send_time < self._reset_at:
+            raise errors.IllegalGenerationError(self.group_id)
         if error in _STILL_A_MEMBER:
             self._renew_session(send_time)
         elif error is errors.FencedInstanceIdError:
             self._async_commit_fenced = True  # The next poll raises it.
             self.reset_generation()
         super()._handle_heartbeat_response(response, send_time)
+
+    def _handle_offset_commit_response(self, offsets: Any, send_time: float, response: Any) -> None:
+        if send_time < self._reset_at:
+            for code in (code for _, partitions in response.topics for _, code in partitions):
+                if (error := errors.for_code(code)) in _NO_LONGER_A_MEMBER:
+                    raise errors.CommitFailedError(error())
+        super()._handle_offset_commit_response(offsets, send_time, response)
 
     def _renew_session(self, heard_at: float) -> None:
         if not self._generation.is_lost():
@@ -358,5 +370,5 @@ class MendedCoordinator(InformedLeader):
         self.heartbeat.config["heartbeat_interval_ms"] = interval
 
     def reset_generation(self, member_id: str = "") -> None:
-        self._session_ends = -math.inf
+        self._session_ends, self._reset_at = -math.inf, time.monotonic()
         super().reset_generation(member_id)

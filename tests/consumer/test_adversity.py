@@ -195,3 +195,37 @@ def test_a_commit_refused_after_the_next_join_has_begun(rig, instance_id):
     rig.send()
     rig.read_everything(member)
     assert len(rig.describe()["members"]) == 1
+
+
+@pytest.mark.parametrize("late", [HeartbeatRequest, OffsetCommitRequest])
+def test_a_late_refusal_does_not_undo_the_next_join(rig, late):
+    member = rig.member(group_instance_id="pod-0")
+    rig.send()
+    rig.read_everything(member)
+    waiting, expelled, joining_anew, refused = Future(), Future(), Future(), Future()
+    fresh_joins = []
+
+    async def refuse_late(request, send):
+        if isinstance(request, late) and not waiting.is_done:
+            waiting.success(None)
+            await expelled
+            reply = await send()
+            await joining_anew
+            refused.success(None)
+            return reply
+        if isinstance(request, JoinGroupRequest) and not request.member_id:
+            fresh_joins.append(request)
+            if not joining_anew.is_done:
+                joining_anew.success(None)
+            await refused
+        return await send()
+
+    intercept(member, refuse_late)
+    member.commit_async()
+    wait_until(lambda: waiting.is_done)
+    rig.expel(member)
+    member._manager.call_soon(expelled.success, None)
+    member.commit_async()
+    rig.poll_until(lambda: refused.is_done, member)
+    rig.settle(member)
+    assert len(fresh_joins) == 1

@@ -22,6 +22,7 @@ OVERRIDES = {
     "_process_sync_group_response": BaseCoordinator._do_join_and_sync_async,
     "reset_generation": BaseCoordinator.maybe_leave_group_async,
     "_handle_heartbeat_response": BaseCoordinator._send_heartbeat_request,
+    "_handle_offset_commit_response": ConsumerCoordinator._send_offset_commit_request,
     "_send_offset_commit_request": ConsumerCoordinator._do_commit_offsets_async,
     "_invoke_rebalance_listener_async": ConsumerCoordinator._on_join_complete_async,
 }

@@ -3,6 +3,7 @@
 It changes no request and no reply. This is the one module here that touches private attributes.
 """
 
+import math
 import time
 
 from kafka import errors
@@ -11,6 +12,7 @@ from kafka.protocol.consumer import HeartbeatRequest, JoinGroupRequest, SyncGrou
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 from kafka.protocol.metadata import MetadataRequest
 
+from assignors import GroupConsumer
 from tests.conformance.real import reports
 
 REFUSALS = {
@@ -69,7 +71,8 @@ class Tap:
 
     def _intercept(self, request, node_id=None, request_timeout_ms=None):
         if str(node_id).startswith("coordinator"):
-            return self._manager.call_soon(self._exchange, request, node_id, request_timeout_ms)
+            exchange = request, node_id, request_timeout_ms, self._coordinator._generation
+            return self._manager.call_soon(self._exchange, *exchange)
         if isinstance(request, HeartbeatRequest) and not self._reconnection.is_done:
             # During a join, `GroupConsumer` sends these by the broker's other connection.
             return Future().failure(errors.KafkaConnectionError("cut off"))
@@ -81,7 +84,7 @@ class Tap:
     def _note_described(self, reply):
         self._described = {topic.name for topic in reply.topics}
 
-    async def _exchange(self, request, node_id, timeout_ms):
+    async def _exchange(self, request, node_id, timeout_ms, generation):
         if isinstance(request, JoinGroupRequest | SyncGroupRequest):
             await self._wait_for_turn(request)
         else:
@@ -95,7 +98,12 @@ class Tap:
             raise
         finally:
             self._unanswered.discard(id(request))
-        if refusal := next((REFUSALS[code] for code in _codes(reply) if code in REFUSALS), None):
+        refusal = next((REFUSALS[code] for code in _codes(reply) if code in REFUSALS), None)
+        if refusal and generation is not self._coordinator._generation:
+            # The member has started anew since it asked. Only `GroupConsumer` pays no heed.
+            if not isinstance(self._consumer, GroupConsumer):
+                self._report(reports.Delayed("a second refusal", time.monotonic(), math.inf))
+        elif refusal:
             self._report(reports.Refused(refusal))
             # Refusals arrive together. One that came later would undo the join that follows.
             while self._unanswered:
