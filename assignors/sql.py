@@ -14,9 +14,7 @@ from kafka.consumer.fetcher import ConsumerRecord
 try:
     import sqlalchemy as sa
 except ImportError as error:
-    raise ImportError(
-        "effectively-once needs SQLAlchemy: pip install 'kafka-assignors[sql]'"
-    ) from error
+    raise ImportError("effectively-once needs SQLAlchemy: pip install sqlalchemy") from error
 
 # A released table never changes. Another layout gets another name, and reads this one too.
 METADATA = sa.MetaData()

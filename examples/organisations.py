@@ -1,6 +1,6 @@
 """Changes to organisations are applied to a database once each, parents before children.
 
-pip install 'kafka-assignors[sql]'
+pip install sqlalchemy
 python examples/organisations.py localhost:9092
 """
 

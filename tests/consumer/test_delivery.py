@@ -225,4 +225,4 @@ def test_sqlalchemy_is_loaded_only_on_request():
     )
     failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "line 3" in failed.stderr
-    assert "pip install 'kafka-assignors[sql]'" in failed.stderr
+    assert "pip install sqlalchemy" in failed.stderr
