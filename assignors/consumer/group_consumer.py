@@ -42,6 +42,7 @@ class GroupConsumer(MendedConsumer):
     _stopping = False
     _next_commit = -math.inf
     _last_committed: object = None
+    _commit_in_flight: Any = None
 
     def run(
         self,
@@ -173,10 +174,13 @@ class GroupConsumer(MendedConsumer):
         membership = self._membership
         if now < self._next_commit or membership.in_round or not membership.in_session():
             return
+        # Commits that piled up at a slow broker would leave no room for heartbeats.
+        if self._commit_in_flight is not None and not self._commit_in_flight.is_done:
+            return
         self._next_commit = now + _BEAT_MS / 1000
         if (positions := self._positions()) != self._last_committed:
             self._last_committed = positions
-            self.commit_async(positions, self._on_commit)
+            self._commit_in_flight = self.commit_async(positions, self._on_commit)
 
     def _on_commit(self, offsets: Any, outcome: object) -> None:
         if isinstance(outcome, Exception):

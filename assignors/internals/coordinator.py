@@ -89,7 +89,7 @@ class MendedCoordinator(InformedLeader):
                     return False
                 if self.need_rejoin():
                     self._begin_round()
-                else:
+                elif not self.positions_are_handled:  # Or else `run` does the committing.
                     self._maybe_auto_commit_offsets_async()
             else:
                 self._subscription.mark_pending_revocation(self._unsubscribed())
@@ -103,6 +103,8 @@ class MendedCoordinator(InformedLeader):
         awaiting_heartbeat = self.heartbeat.last_send > self.heartbeat.last_receive
         if (self.in_round or self.rejoin_needed or awaiting_heartbeat) and self._group_managed():
             return _TICK
+        if self.positions_are_handled:
+            return float(self.time_to_next_heartbeat())
         return float(super().time_to_next_poll())
 
     def _begin_round(self) -> None:

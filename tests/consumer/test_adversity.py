@@ -229,3 +229,29 @@ def test_a_late_refusal_does_not_undo_the_next_join(rig, late):
     rig.poll_until(lambda: refused.is_done, member)
     rig.settle(member)
     assert len(fresh_joins) == 1
+
+
+@pytest.mark.parametrize("auto_commit_interval_ms", [0, 5000])
+def test_commits_do_not_pile_up_at_a_slow_broker(rig, auto_commit_interval_ms):
+    member = rig.member(auto_commit_interval_ms=auto_commit_interval_ms)
+    rig.send()
+    rig.read_everything(member)
+    member.run_once(lambda record: None)
+    member.committed(rig.partitions[0])  # Earlier commits have been sent by now.
+    answered, commits = Future(), []
+
+    async def hold_commits(request, send):
+        if isinstance(request, OffsetCommitRequest):
+            commits.append(request)
+            await answered
+        return await send()
+
+    intercept(member, hold_commits)
+    for _ in range(4):
+        rig.send(1)
+        wait_until(lambda: member.run_once(lambda record: None))
+        while member.run_once(lambda record: None, timeout_ms=150):
+            pass
+    held = len(commits)
+    member._manager.call_soon(answered.success, None)
+    assert held == 1
