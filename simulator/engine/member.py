@@ -331,7 +331,8 @@ class Member:
         """Rejoining leaves no time for heartbeats. Only the commit before each keeps a session."""
         if self._spinning and (self.member_id, self.generation) == (member_id, generation):
             self._coordinator.leave(member_id, "session timeout")
-            self.on_heartbeat_due()
+            if self.link.up:  # It may have stopped, frozen or been cut off since.
+                self.on_heartbeat_due()
 
     # Heartbeats and commits
 

@@ -12,6 +12,7 @@ from simulator.trace import (
     Held,
     Paused,
     RebalanceStarted,
+    Refused,
     Removed,
     Spinning,
 )
@@ -186,6 +187,20 @@ def test_a_static_member_that_inherits_a_dropped_topic_spins_and_no_assignor_is_
     result = play("ab", restart, {"t": 2, "u": 2}, using=Dealer, static=True)
     assert [event.member for event in events(result, Spinning)] == ["b"]
     assert (result.ok, hazards(result)) == (True, {"unread"})
+
+
+@pytest.mark.parametrize(
+    "then",
+    [{"restart": "b"}, {"crash": "b"}, {"leave": "b"}, {"stall": "b", "for": "2m"}],
+    ids=lambda event: next(iter(event)),
+)
+def test_a_spinning_member_that_stops_or_freezes_sends_nothing_more(then):
+    changes = [{"at": "10s", "restart": "b", "topics": "t"}, {"at": "30s"} | then]
+    result = play("ab", changes, {"t": 2, "u": 2}, using=Dealer, static=True)
+    assert result.ok
+    assert [at for at in times(result, Refused, member="b") if at < 150_000] == (
+        [] if "restart" not in then else times(result, Refused, error="UNKNOWN_MEMBER_ID")
+    )
 
 
 def test_a_starting_assignment_stands_until_something_happens():
