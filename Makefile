@@ -10,7 +10,7 @@ demo: .venv/.product
 test: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
-# 200 faults and 500,000 records, beside stock kafka-python: about a quarter of an hour.
+# 200 faults and 500,000 records, beside stock kafka-python. It can take most of an hour.
 chaos: .venv/.dev
 	$(BIN)/python -m benchmarks.chaos --full
 
