@@ -3,6 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 # Without these, Chromium calls home at every start.
@@ -21,7 +22,8 @@ LAPTOP = {"width": 1280, "height": 800}
 def chromium():
     names = ("chromium", "chromium-browser", "google-chrome")
     path = next(filter(None, map(shutil.which, names)), None)
-    assert path, "the page is tested in Chromium: install it, and put it on PATH"
+    if path is None:
+        pytest.skip("needs Chromium on PATH: apt-get install chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         try:
