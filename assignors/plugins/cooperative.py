@@ -95,15 +95,18 @@ class Assignor(EagerAssignor):
     def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
         user_data: Any = assignment.user_data
         note = read_note(user_data)
-        self._remembered = Holding(by_topic(assignment.assigned_partitions), generation)
-        self._remembered_as = note.member_id
+        given = by_topic(assignment.assigned_partitions)
+        # With nothing new to claim, another round would end as this one did, and so on for ever.
+        renamed = note.member_id != self._remembered_as
+        news = renamed or self._remembered != Holding(given, generation - 1)
+        self._remembered, self._remembered_as = Holding(given, generation), note.member_id
         if not self._leading:
             self._watched = frozenset()
         self._leading = False
         self.on_reply(note.data, generation)
         # A consumer rejoins by itself only if it really let go of something. One that restarted
         # in the meantime has inherited this assignment, and never held the rest.
-        if note.rejoin and (client := calling_client() or self._client):
+        if note.rejoin and news and (client := calling_client() or self._client):
             client.request_rejoin()
 
     def _this_round(

@@ -39,11 +39,11 @@ def hand_over(
     yielding = [claim for claim in ownership.claims if withheld and _names_any(claim, withheld)]
     if all(claim.in_doubt for claim in yielding):
         # Nobody is sure to start the second round, and without it these would stay unread.
+        # Getting them again ends the doubt, so they can move if a round does follow.
         for topic, numbers in withheld.items():
             _leave_with_claimants(safe, topic, numbers, ownership.claimants.get(topic, ()))
         for topics in joined:
             _complete_bundles(safe, plan, members, {topic: withheld[topic] for topic in topics})
-        return safe, set()
     return safe, {claim.member.id for claim in yielding}
 
 

@@ -29,7 +29,7 @@ class Note(NamedTuple):
     member_id: str = ""
     """The id under which remembered claims were given; the leader sends it, the member echoes."""
     rejoin: bool = False
-    """To a member: partitions wait for you to let go, so another round must follow."""
+    """To a member: partitions are still to move from you, so another round must follow."""
 
 
 NO_NOTE = Note()

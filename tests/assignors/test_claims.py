@@ -1,8 +1,9 @@
 """Claims and the hand-over, which all cooperative strategies share."""
 
-from itertools import permutations
+from itertools import permutations, product
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -101,6 +102,46 @@ def test_a_remembered_claim_that_missed_a_generation_is_in_doubt():
     current = Peer("b", IdModAssignor())
     play_round(cluster_of({}), [current], 2)
     assert play_round(cluster, [lagging, current], 3) == {"a": {"t": [0, 1]}, "b": {}}
+
+
+class Overhearing(IdModAssignor):
+    """Claims from memory, but finds its consumer when it is given an assignment."""
+
+    rejoins = 0
+
+    def on_assignment(self, assignment, generation):
+        self.attach(self)
+        super().on_assignment(assignment, generation)
+        self.attach(None)
+
+    def request_rejoin(self):
+        self.rejoins += 1
+
+
+@pytest.mark.parametrize("missed", list(product([False, True], repeat=3)))
+def test_a_hand_over_is_finished_whoever_misses_the_first_rounds_sync(missed):
+    cluster, peers = cluster_of({"t": 6}), [Peer(name, Overhearing()) for name in "abc"]
+    play_round(cluster, peers[:2], 1)
+    members = [joined(peer.id, peer.assignor.metadata({"t"})) for peer in peers]
+    assignments = peers[0].assignor.assign(cluster, members)
+    for peer, lost in zip(peers, missed, strict=True):
+        if not lost:
+            peer.assignor.on_assignment(received(assignments[peer.id]), 2)
+
+    for generation in range(3, 7):
+        before = sum(peer.assignor.rejoins for peer in peers)
+        result = play_round(cluster, peers, generation)
+        if sum(peer.assignor.rejoins for peer in peers) == before:
+            break
+    assert result == {"a": {"t": [0, 3]}, "b": {"t": [1, 4]}, "c": {"t": [2, 5]}}
+
+
+def test_a_false_generation_does_not_keep_the_group_rebalancing():
+    cluster, doubted = cluster_of({"t": 2}), Overhearing()
+    play_round(cluster, [Peer("a", doubted)], 1)
+    members = [joined("a", doubted.metadata({"t"})), claiming("b", "t", {}, 2**31 - 1)]
+    doubted.on_assignment(received(doubted.assign(cluster, members)["a"]), 2)
+    assert doubted.rejoins == 0
 
 
 def test_whoever_inherits_half_a_hand_over_starts_the_second_round():
