@@ -10,10 +10,13 @@ from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snaps
 from simulator.importers.standing import Standing
 from simulator.plugins import ASSIGNORS
 from simulator.scenario.ranges import format_ranges
+from simulator.scenario.starting import NO_OWNER
 from simulator.wording import listing, plural
 
 _SHORT_LIST = 32
 _MOST_PLACED = 50_000
+_MOST_OWNS = 20_000
+"""Pairs of member and topic, past which the terser `owners` is written."""
 _INCREMENTAL_CLIENTS = ("consumer-", "rdkafka-")
 _NEVER_SENT = {"weighted": "load= or tolerance=", "copartitioned": "together="}
 _UNKNOWN_WITHOUT_USER_DATA = _NEVER_SENT | {
@@ -95,11 +98,14 @@ def _group(
         now = "has no members" if group.state == "empty" else "is rebalancing"
         notes.append(f"the group {now}, so the scenario has no starting assignment")
     holdings = _holdings(standing, notes) if group.state == "stable" else {}
+    terse = sum(map(len, holdings.values())) > _MOST_OWNS
     slots = _slots(group)
     section["members"] = {
-        name: _member(member, usual, slots, holdings.get(name))
+        name: _member(member, usual, slots, None if terse else holdings.get(name))
         for name, member in group.members.items()
     }
+    if terse:
+        section["owners"] = _owners(standing, read)
     lags = {topic: _lag(group.lag.get(topic, {}), topics[topic], shrink) for topic in read}
     if lag := {topic: written for topic, written in lags.items() if written}:
         section["lag"] = lag
@@ -134,24 +140,35 @@ def _slots(group: SeenGroup) -> int | None:
     return max((member.slots or 0 for member in group.members.values()), default=0) or None
 
 
-def _holdings(standing: Standing, notes: list[str]) -> dict[str, dict[str, int | str]]:
+def _holdings(standing: Standing, notes: list[str]) -> dict[str, dict[str, list[int]]]:
     """What each member owns, less what a scenario cannot start with."""
     if dropped := sum(standing.counts.values()) - sum(map(len, standing.owner.values())):
         notes.append(
             f"dropped {plural(dropped, 'claim')} to partitions that have another owner, do not "
             "exist or are not subscribed to; `groupsim audit` lists them"
         )
+    return standing.undisputed()
+
+
+def _owns(holding: dict[str, list[int]]) -> dict[str, int | str]:
     return {
-        name: {
-            topic: held[0] if len(held) == 1 else format_ranges(held)
-            for topic, held in sorted(owns.items())
-        }
-        for name, owns in standing.undisputed().items()
+        topic: held[0] if len(held) == 1 else format_ranges(held)
+        for topic, held in sorted(holding.items())
+    }
+
+
+def _owners(standing: Standing, topics: list[str]) -> dict[str, str]:
+    places: dict[str | None, str] = {name: str(n) for n, name in enumerate(standing.group.members)}
+    places[None] = NO_OWNER
+    return {
+        topic: ",".join(places[owner.get(number)] for number in range(standing.sizes[topic]))
+        for topic in topics
+        if (owner := standing.owner[topic])
     }
 
 
 def _member(
-    member: SeenMember, usual: frozenset[str], slots: int | None, owns: dict[str, int | str] | None
+    member: SeenMember, usual: frozenset[str], slots: int | None, held: dict[str, list[int]] | None
 ) -> dict[str, Any]:
     out_of_range = slots and (member.slot or 0) >= slots
     section = {
@@ -162,7 +179,7 @@ def _member(
         "topics": None
         if member.topics is usual or member.topics == usual
         else sorted(member.topics),
-        "owns": owns,
+        "owns": None if held is None else _owns(held),
     }
     return {key: value for key, value in section.items() if value is not None}
 

@@ -79,6 +79,8 @@ class GroupSection(Settings, _MayBeBlank):
             _members, json_schema_input_type=int | list[str] | dict[str, MemberSection | None]
         ),
     ] = Field(default_factory=dict)
+    owners: dict[Name, Numbers] = Field(default_factory=dict)
+    """In place of `owns`: each partition's owner, as its place in `members` from 0, or `-`."""
     lag: dict[Name, Numbers] = Field(default_factory=dict)
     """Unread records at the start: one number for every partition, or one for each."""
 

@@ -70,7 +70,7 @@ def _gets_own_lines(value: Any, path: KeyPath) -> bool:
             () | ("groups" | "producers" | "events",) | ("groups", _) | ("producers", _, "records")
         ):
             return True
-        case ("groups", _, "members" | "lag"):
+        case ("groups", _, "members" | "owners" | "lag"):
             return isinstance(value, dict)
         case ("topics" | "brokers",) if isinstance(value, dict):
             return len(value) > _FEW or any(isinstance(item, dict) for item in value.values())

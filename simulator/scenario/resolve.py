@@ -12,11 +12,11 @@ from simulator.errors import InputError, quote
 from simulator.scenario.complaints import complaint
 from simulator.scenario.document import Document, GroupSection
 from simulator.scenario.durations import DAY_MS
-from simulator.scenario.ranges import parse_ranges
-from simulator.scenario.resolved import Group, Member, Producer, Scenario
+from simulator.scenario.resolved import Group, Producer, Scenario
 from simulator.scenario.roster import Roster
 from simulator.scenario.settings import ProducerSettings, Record, Settings
 from simulator.scenario.source import Source
+from simulator.scenario.starting import StartingAssignment
 from simulator.scenario.timeline import Timeline
 from simulator.scenario.topology import Topology
 
@@ -119,8 +119,7 @@ class _Resolver:
                 self.source.place("groups", name, "instance_id"),
             )
         roster = self.rosters[name] = Roster(name, section, self.topology, self.totals)
-        assignment: dict[str, dict[str, list[int]]] = {}
-        owners: dict[str, dict[int, str]] = {}
+        start = StartingAssignment(self.topology, self.spend_owned)
         for key, written in section.members.items():
             path = ("groups", name, "members", key)
             self.check_settings(written, *path)
@@ -133,48 +132,24 @@ class _Resolver:
                     raise InputError("`owns` is for one member: drop `count`, and list each")
             if written.owns is not None:
                 with self.at(*path, "owns"):
-                    assignment[key] = self.holding(member, written.owns, owners)
+                    start.add_member(member, written.owns)
+        members = dict(roster.known)
+        if section.owners:
+            with self.at("groups", name, "owners"):
+                start.seat(list(members.values()))
+        for topic, places in section.owners.items():
+            with self.at("groups", name, "owners", topic):
+                start.add_topic(topic, places)
         lag = {}
         for topic, numbers in section.lag.items():
             with self.at("groups", name, "lag", topic):
                 lag[topic] = self.lag(topic, numbers)
-        members = dict(roster.known)
-        everyone = {key: assignment.get(key, {}) for key in members}
-        return Group(name, members, everyone if assignment else None, lag)
+        everyone = {key: start.shares.get(key, {}) for key in members}
+        return Group(name, members, everyone if start.shares else None, lag)
 
-    def holding(
-        self, member: Member, owns: dict[str, str], owners: dict[str, dict[int, str]]
-    ) -> dict[str, list[int]]:
-        holding = {}
-        subscribed = set(member.topics)
-        for topic, text in owns.items():
-            size = self.topology.size(topic)
-            if topic not in subscribed:
-                raise InputError(
-                    f"{quote(member.name)} owns {quote(topic)}: add it to its `topics`"
-                )
-            if text.count(",") >= size:
-                raise InputError(f"{quote(topic)} has only {size} partitions: list each once")
-            taken = owners.setdefault(topic, {})
-            partitions: list[int] = []
-            for span in parse_ranges(text):
-                if span[-1] >= size:
-                    raise InputError(
-                        f"{quote(topic)} has partitions 0 to {size - 1}, no {span[-1]}"
-                    )
-                self.owned += len(span)
-                limits.OWNED.check(self.owned)
-                if not taken.keys().isdisjoint(span):
-                    twice = next(partition for partition in span if partition in taken)
-                    raise InputError(
-                        f"partition {twice} of {quote(topic)} already belongs to "
-                        f"{quote(taken[twice])}: give it one owner"
-                    )
-                taken.update(dict.fromkeys(span, member.name))
-                partitions += span
-            if partitions:
-                holding[topic] = sorted(partitions)
-        return holding
+    def spend_owned(self, partitions: int) -> None:
+        self.owned += partitions
+        limits.OWNED.check(self.owned)
 
     def lag(self, topic: str, text: str) -> list[int]:
         size, given = self.topology.size(topic), text.count(",") + 1

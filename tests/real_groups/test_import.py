@@ -28,6 +28,13 @@ def test_members_assignment_counts_and_lag():
     assert "inferred that every member subscribes to audit and orders" in notes
 
 
+def test_a_large_assignment_is_written_by_topic_and_reads_back_the_same():
+    owns = {f"m{m}": {f"t{t}": [m, m + 201] for t in range(101)} for m in range(200)}
+    scenario, _ = imported(offsets(owns | {"-": {f"t{t}": [200] for t in range(101)}}))
+    assert scenario.groups["billing"].assignment == owns
+    assert len(scenario.written["groups"]["billing"]["owners"]) == 101
+
+
 def test_racks_come_from_options():
     racks = "--broker-rack", "0=a,1=b", "--member-rack", "192.0.2.*=b", "--member-rack", "pod-?=a"
     scenario, _ = imported(everything(), *racks)

@@ -33,6 +33,7 @@ def test_version_1_opens_whole():
     assert scenario.topics["audit"].replicas(1) == (3, 1)
     billing = scenario.groups["billing"]
     assert billing.assignment == {"a": {"orders": [0, 1, 3], "audit": [0]}, "b": {"orders": [2]}}
+    assert scenario.groups["ads"].assignment == {"w-0": {"orders": [1]}, "w-1": {"orders": [0, 3]}}
     assert billing.lag == {"orders": [5, 0, 0, 7], "audit": [3, 3]}
     a = billing.members["a"]
     assert (a.topics, a.instance_id, a.settings.weight) == (("audit", "orders"), "pod-0", 2)

@@ -30,6 +30,7 @@ groups:
     static: true
     members:
       w: {count: 2, topics: [orders]}
+    owners: {orders: "1,0,-,1"}
 producers:
   shop:
     topic: orders
