@@ -84,7 +84,7 @@ def optimum(problem: Problem) -> Score | None:
     total = sum(problem.partitions[topic] for topic in readers)
     if not total:
         return Score(0, 0, 0)
-    if total > MAX_ARCS:
+    if max(total, sum(map(len, readers.values()))) > MAX_ARCS:
         return None
     most = _most_partitions(problem, readers)
     lots = Counter(

@@ -58,7 +58,9 @@ def assess(
         account = Account(trace, name, events)
         findings += judge(name, events, account)
         findings += qualities.check(name, events, scenario.expect.require, twin)
-        groups[name] = measure(events, account, trace.end_ms, optimum=optimum)
+        groups[name] = measure(
+            events, account, trace.end_ms, optimum=optimum / len(scenario.groups)
+        )
     findings.sort(key=lambda finding: finding.at_ms)
     forbidden = scenario.expect.forbid
     violations = [each for each in findings if not each.hazard or each.rule in forbidden]

@@ -5,7 +5,7 @@ have fallen silent, and a member is nudged when its next heartbeat would get an 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from simulator import trace
 from simulator.engine.choices import Choices
@@ -17,14 +17,16 @@ from simulator.scenario.durations import format_duration
 
 NEW_MEMBER_TIMEOUT_MS = 300_000
 
+_Seats: TypeAlias = dict[str, tuple[Peer, Join, Grant | None]]
+
 
 class _Stored(NamedTuple):
     """What the offsets topic holds of the group: all that outlives a failover."""
 
+    seats: _Seats
     generation: int = 0
     protocol: str = ""
     leader: str = NO_MEMBER_ID
-    seats: Mapping[str, tuple[Peer, Join, Grant | None]] = {}
 
 
 class Coordinator:
@@ -44,7 +46,7 @@ class Coordinator:
         self.offsets: dict[trace.Partition, int] = {}
         self.available = True
         self._phase = 0  # Counts changes of state, which cancel the timers of the state before.
-        self._stored = _Stored()
+        self._stored = _Stored({})
         self._load(self._stored)
 
     def _load(self, stored: _Stored) -> None:
@@ -66,7 +68,13 @@ class Coordinator:
 
     def _store(self) -> None:
         seats = {s.member_id: (s.peer, s.request, s.grant) for s in self.roster.seats.values()}
-        self._stored = _Stored(self.generation, self._protocol, self._leader, seats)
+        self._stored = _Stored(seats, self.generation, self._protocol, self._leader)
+
+    def _store_succession(self, old: Seat, seat: Seat) -> None:
+        """As `_store`, when nothing else has changed: a rolling restart would be quadratic."""
+        del self._stored.seats[old.member_id]
+        self._stored.seats[seat.member_id] = seat.peer, seat.request, seat.grant
+        self._stored = self._stored._replace(leader=self._leader)
 
     def _move(self, cause: Cause) -> None:
         self.state = advance(self.state, cause)
@@ -74,8 +82,8 @@ class Coordinator:
 
     def start_settled(self, members: Sequence[tuple[Peer, Join]], plan: Plan) -> str:
         """Begin in generation 1, with the first member as leader. Returns the protocol."""
-        seats = {join.member_id: (peer, join, None) for peer, join in members}
-        self._load(_Stored(1, "", members[0][1].member_id, seats))
+        seats: _Seats = {join.member_id: (peer, join, None) for peer, join in members}
+        self._load(_Stored(seats, 1, "", members[0][1].member_id))
         self._protocol = self._vote()
         self._accept(plan)
         return self._protocol
@@ -155,7 +163,7 @@ class Coordinator:
         if leads := self._leader == old.member_id:
             self._leader = seat.member_id
         if self.state is State.STABLE and self._vote() == self._protocol:
-            self._store()
+            self._store_succession(old, seat)
             name, now = seat.peer.name, self._clock.now
             self._emit(trace.Inherited(now, self._group, name, seat.member_id, old.peer.name))
             seat.peer.answer(Joined(seat.member_id, self.generation, self._protocol, leads, None))
@@ -419,7 +427,7 @@ class Coordinator:
         for seat in (*self._joining, *self._syncing):
             seat.peer.answer(Error.NOT_COORDINATOR)
         self.available = False
-        self._load(_Stored())
+        self._load(_Stored({}))
 
     def reload(self) -> None:
         """Take the group over as it was last stored, with every session fresh."""

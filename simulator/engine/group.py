@@ -54,6 +54,7 @@ class Group:
         )
         self.members: dict[str, Member] = {}
         self.restless: set[Member] = set()
+        self._unchecked: set[str] = set()  # Those whose seat may have changed since last looked at.
         self.halted = False
         self.ledger: Ledger | None = None
         if cluster.keeps_records:
@@ -136,22 +137,28 @@ class Group:
     def at_rest(self, member: Member) -> None:
         if member in self.restless:
             self.restless.remove(member)
+            self._unchecked.add(member.name)
             if not self.restless:
                 self.report_if_settled(final=False)
 
     def report_if_settled(self, *, final: bool) -> None:
         coordinator = self.coordinator
-        seats = coordinator.roster.seats
         if (
             coordinator.state is State.STABLE
             and not self.restless
-            and len(seats) == len(self.members)
-            and all(
-                member.generation == coordinator.generation and member.member_id in seats
-                for member in self.members.values()
-            )
+            and len(coordinator.roster.seats) == len(self.members)
+            and self._all_seated()
         ):
             self.emit(trace.Settled(self.clock.now, self.name, final))
+
+    def _all_seated(self) -> bool:
+        generation, seats = self.coordinator.generation, self.coordinator.roster.seats
+        while self._unchecked:
+            member = self.members.get(self._unchecked.pop())
+            if member and not (member.generation == generation and member.member_id in seats):
+                self._unchecked.add(member.name)
+                return False
+        return True
 
     # Failing to
 
@@ -165,7 +172,10 @@ class Group:
         self.emit(event)
         if isinstance(event, trace.RebalanceStarted):
             self._reason = event.reason
+        elif isinstance(event, trace.GenerationFormed):
+            self._unchecked.update(self.members)
         elif isinstance(event, trace.Removed):
+            self._unchecked.add(event.member)
             self._disturb_if_progress()
             member = self.members.get(event.member)
             if member is None or not member.link.up:

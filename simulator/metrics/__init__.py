@@ -29,8 +29,9 @@ class GroupMetrics:
 
 
 def measure(
-    events: Sequence[Event], account: Account, end_ms: int, *, optimum: bool
+    events: Sequence[Event], account: Account, end_ms: int, *, optimum: float
 ) -> GroupMetrics:
+    """`optimum` is the group's share of the work that a run may spend on the optimum."""
     ownership = Ownership(events, end_ms)
     return GroupMetrics(
         ownership.generations,
@@ -39,5 +40,5 @@ def measure(
         ownership.final(),
         ownership.balance(),
         measure_records(account, end_ms),
-        compare_with_optimum(events) if optimum else None,
+        compare_with_optimum(events, optimum) if optimum else None,
     )

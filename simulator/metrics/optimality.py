@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from simulator.optimum import Problem, optimum, score
@@ -19,7 +20,7 @@ from simulator.trace import (
 )
 
 BUDGET = 10_000
-"""Changes are solved, latest first, until their partitions add up to this."""
+"""A run's changes are solved, latest first, until their partitions and members add up to this."""
 _LEAST_COST = 50
 
 
@@ -44,16 +45,17 @@ class _Change(NamedTuple):
     placements: Mapping[str, Sequence[frozenset[str]]]
 
 
-def compare_with_optimum(events: Sequence[Event]) -> Optimality | None:
+def compare_with_optimum(events: Sequence[Event], share: float) -> Optimality | None:
+    """Judge one group's changes, with its `share` of the budget."""
     changes = list(_changes(events))
-    budget, solved, unbalanced, moves, fewest_moves = BUDGET, 0, 0, 0, 0
+    budget, solved, unbalanced, moves, fewest_moves = BUDGET * share, 0, 0, 0, 0
     for change in reversed(changes):
         if budget <= 0:
             break
         problem = _problem(change)
-        budget -= max(sum(problem.partitions.values()), _LEAST_COST)
+        budget -= max(sum(problem.partitions.values()) + len(problem.subscriptions), _LEAST_COST)
         if best := optimum(problem):
-            after = {p: share.member for share in change.plan.shares for p in share.partitions}
+            after = {p: each.member for each in change.plan.shares for p in each.partitions}
             actual = score(problem, after)
             solved += 1
             unbalanced += actual.squares > best.squares
@@ -106,9 +108,10 @@ def _problem(change: _Change) -> Problem:
         for topic, racks in change.placements.items()
         for number in range(counts.get(topic, 0))
     }
+    as_set = cache(frozenset[str])
     return Problem(
         counts,
-        {share.member: share.topics for share in change.plan.shares},
+        {share.member: as_set(share.topics) for share in change.plan.shares},
         {partition: member for member, held in change.before.items() for partition in held},
         change.racks,
         partition_racks,

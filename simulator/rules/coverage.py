@@ -3,7 +3,9 @@
 A gap breaks the rule only if the leader's assignor could have filled it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from simulator.evidence.tally import Catalogue
 from simulator.rules.findings import Finding, name_partitions
@@ -41,24 +43,19 @@ _INHERITED = (
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
-    catalogue = Catalogue()
-    counts: dict[str, int] = {}
-    subscriptions: dict[str, tuple[str, ...]] = {}
-    held: dict[str, Partitions] = {}
+    readers = _Readers()
     plan: Assigned | None = None
     stand_ins: set[str] = set()  # Members whose part in the latest plan another process took up.
     reported: set[Partition] = set()
     for index, event in enumerate(events):
         if type(event) is Held:
-            held[event.member] = event.partitions
+            readers.change(event.member, held=event.partitions)
         elif type(event) is Assigned:
             plan = event
         elif type(event) is GenerationFormed:
             stand_ins = set(event.absent)
         elif type(event) is Settled and plan:
-            topics = {topic for each in set(subscriptions.values()) for topic in each}
-            wanted = catalogue.partitions({topic: counts.get(topic, 0) for topic in topics})
-            gaps = wanted.difference(*held.values())
+            gaps = readers.gaps()
             reported &= gaps
             if fresh := gaps - reported:
                 for finding in _explain(event, fresh, plan, stand_ins, events[:index]):
@@ -67,11 +64,43 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         elif type(event) is Inherited:
             stand_ins.add(event.predecessor)
         elif type(event) is Started or type(event) is Subscribed:
-            subscriptions[event.member] = event.topics
+            readers.change(event.member, topics=event.topics)
         elif type(event) is Stopped:
-            del subscriptions[event.member]
+            readers.change(event.member, topics=())
         elif type(event) is TopicChanged:
-            counts[event.topic] = event.partitions
+            readers.resize(event.topic, event.partitions)
+
+
+class _Reader(NamedTuple):
+    topics: tuple[str, ...] = ()
+    held: Partitions = NOTHING
+
+
+class _Readers:
+    """What members want and hold. One that restarts and is as it was costs no new count."""
+
+    def __init__(self) -> None:
+        self._catalogue = Catalogue()
+        self._counts: dict[str, int] = {}
+        self._now: dict[str, _Reader] = defaultdict(_Reader)
+        self._when_counted: dict[str, _Reader] = {}  # Only those touched since.
+        self._gaps: Partitions | None = None
+
+    def change(self, member: str, **fields: Any) -> None:
+        self._when_counted.setdefault(member, self._now[member])
+        self._now[member] = self._now[member]._replace(**fields)
+
+    def resize(self, topic: str, partitions: int) -> None:
+        self._counts[topic], self._gaps = partitions, None
+
+    def gaps(self) -> Partitions:
+        if self._gaps is None or not self._when_counted.items() <= self._now.items():
+            readers = self._now.values()
+            topics = {topic for each in {reader.topics for reader in readers} for topic in each}
+            wanted = self._catalogue.partitions({t: self._counts.get(t, 0) for t in topics})
+            self._gaps = wanted.difference(*(reader.held for reader in readers))
+        self._when_counted.clear()
+        return self._gaps
 
 
 def _explain(

@@ -1,6 +1,6 @@
 """A member's application: it fetches batches, handles them at its rate, and commits."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import repeat
@@ -76,7 +76,7 @@ class Worker:
         self._delivery = DELIVERIES[self._settings.delivery]
         self._step_ms = 1_000 / self._settings.rate
         self._cursors: dict[trace.Partition, _Cursor] = {}
-        self._readable: dict[_Cursor, None] = {}
+        self._readable: OrderedDict[_Cursor, None] = OrderedDict()  # A dict is a slow queue.
         self._uncommitted: dict[_Cursor, None] = {}
         self._unanchored: set[_Cursor] = set()  # To be committed before their first record.
         self._in_hand: deque[_Run] = deque()
@@ -165,8 +165,7 @@ class Worker:
     def _take(self) -> None:
         readable, room = self._readable, self._settings.batch_size
         while readable and room:
-            cursor = next(iter(readable))
-            del readable[cursor]
+            cursor, _ = readable.popitem(last=False)
             log, offset = cursor.log, cursor.position
             if offset >= log.high_watermark or not log.online:
                 continue
