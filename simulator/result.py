@@ -1,11 +1,12 @@
 """The outcome of one run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from simulator.evidence.account import Account
 from simulator.metrics import GroupMetrics, measure
+from simulator.plain import plain
 from simulator.rules import Finding, judge, qualities
 from simulator.scenario.resolved import Scenario
 from simulator.trace import Trace
@@ -38,7 +39,7 @@ class Result:
             "violations": [finding.to_json() for finding in self.violations],
             "hazards": [finding.to_json() for finding in self.hazards],
             "producers": self.trace.sent.totals(),
-            "groups": {name: asdict(metrics) for name, metrics in self.groups.items()},
+            "groups": {name: plain(metrics) for name, metrics in self.groups.items()},
         }
 
 

@@ -5,7 +5,7 @@ coordinator issued. Sets iterate in hash order: sort one before showing it.
 """
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
@@ -31,6 +31,15 @@ def by_topic(partitions: Iterable[Partition]) -> dict[str, list[int]]:
     for topic, number in sorted(partitions):
         topics.setdefault(topic, []).append(number)
     return topics
+
+
+def groups_by_topic(subscriptions: Iterable[tuple[str, tuple[str, ...]]]) -> dict[str, set[str]]:
+    """From pairs of a group and a subscription, the groups that read any given topic."""
+    readers = defaultdict(set)
+    for group, topics in set(subscriptions):
+        for topic in topics:
+            readers[topic].add(group)
+    return readers
 
 
 class Incident(NamedTuple):
@@ -283,6 +292,8 @@ class Source(NamedTuple):
 
     name: str
     topic: str
+    records: Sequence[int]
+    """Their numbers, ascending."""
     acks: int | str = "all"
     idempotent: bool = True
     keys: Sequence[str] | None = None
@@ -335,18 +346,25 @@ class Trace:
     """In order of time."""
     end_ms: int = 0
     sent: Sent = field(default_factory=Sent)
-    logs: dict[Partition, Column] = field(default_factory=dict)
-    """The record at each offset when the run ended."""
+    logs: dict[str, list[Column]] = field(default_factory=dict)
+    """By topic and partition, the record at each offset when the run ended."""
     handled: dict[str, Handled] = field(default_factory=dict)
     """By group. Every group has an entry."""
 
     def by_group(self) -> dict[str, list[Event]]:
-        """Each group's events, with those of the cluster among them."""
+        """Each group's events, and among them those of the brokers and of its topics."""
         groups: dict[str, list[Event]] = {group: [] for group in self.handled}
+        readers = groups_by_topic(
+            (e.group, e.topics) for e in self.events if type(e) is Started or type(e) is Subscribed
+        )
         for event in self.events:
-            if event.group is None:
-                for events in groups.values():
-                    events.append(event)
-            else:
-                groups[event.group].append(event)
+            concerned: Iterable[str] = groups
+            if event.group is not None:
+                concerned = (event.group,)
+            elif type(event) is TopicChanged:
+                concerned = readers[event.topic]
+            elif type(event) is Truncated:
+                concerned = readers[event.partition[0]]
+            for group in concerned:
+                groups[group].append(event)
         return groups

@@ -1,10 +1,11 @@
 """What an audit finds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from simulator.importers.snapshot import State
+from simulator.plain import plain
 
 Status: TypeAlias = Literal["healthy", "warning", "rebalancing", "broken"]
 BEST_FIRST: tuple[Status, ...] = ("healthy", "warning", "rebalancing", "broken")
@@ -93,9 +94,9 @@ class GroupAudit:
         return sum(sum(lags.values()) for lags in self.lag.values()) if self.lag else None
 
     def to_json(self) -> dict[str, Any]:
-        balance = self.balance and _fields(self.balance) | {
+        balance = self.balance and plain(self.balance) | {
             "moves": [move._asdict() for move in self.balance.moves],
-            "bottlenecks": [asdict(bottleneck) for bottleneck in self.balance.bottlenecks],
+            "bottlenecks": [plain(bottleneck) for bottleneck in self.balance.bottlenecks],
         }
         return {
             "status": self.status,
@@ -104,7 +105,7 @@ class GroupAudit:
             "subscriptions_inferred": self.subscriptions_inferred,
             "topics": self.topics,
             "lag": self.total_lag,
-            "members": {name: _fields(member) for name, member in self.members.items()},
+            "members": {name: plain(member) for name, member in self.members.items()},
             "balance": balance,
         }
 
@@ -136,13 +137,8 @@ class Audit:
         return {
             "ok": self.ok,
             "status": self.status,
-            "violations": [{"at_ms": 0, **_fields(finding)} for finding in self.violations],
-            "hazards": [{"at_ms": 0, **_fields(finding)} for finding in self.hazards],
+            "violations": [{"at_ms": 0, **plain(finding)} for finding in self.violations],
+            "hazards": [{"at_ms": 0, **plain(finding)} for finding in self.hazards],
             "groups": {name: group.to_json() for name, group in self.groups.items()},
             "notes": list(self.notes),
         }
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    """As `asdict`, without its copy of every partition number."""
-    return {name: getattr(record, name) for name in record.__slots__}

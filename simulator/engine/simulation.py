@@ -60,7 +60,7 @@ def simulate(
         written.handled[name].committed = group.coordinator.offsets
     for producer in producers:
         producer.close()
-    written.logs = {log.partition: log.records for log in cluster.all_logs()}
+    written.logs = {topic: [log.records for log in logs] for topic, logs in cluster.logs.items()}
     return written
 
 

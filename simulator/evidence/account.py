@@ -2,14 +2,17 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from simulator.trace import (
+    BACKLOG,
     NO_KEY,
     Column,
     Event,
     Handled,
     Partition,
+    Source,
     Started,
     Subscribed,
     Trace,
@@ -44,10 +47,17 @@ class Account:
         self.missing: list[Missing] = []
         self.unread = array("i")
         """Records that still wait in a topic to which the group has subscribed."""
+        self.sources: list[Source] = []
+        """Those that write to such a topic."""
         if self.first_rows:
+            subscriptions = {e.topics for e in events if isinstance(e, Started | Subscribed)}
+            topics = set[str]().union(*subscriptions)
+            self.sources = [source for source in self.sent.sources if source.topic in topics]
             self._find_first_rows(self.handled)
-            self._find_overtakers(self.handled)
-            self._find_missing(trace, events)
+            for source in self.sources:
+                if source.name != BACKLOG:  # It has no keys.
+                    self._find_overtakers(source)
+            self._find_missing(trace, events, topics)
 
     def _find_first_rows(self, handled: Handled) -> None:
         first_rows, at_ms = self.first_rows, handled.at_ms
@@ -61,42 +71,45 @@ class Account:
             else:
                 self.repeated_rows.append(row)
 
-    def _find_overtakers(self, handled: Handled) -> None:
+    def _find_overtakers(self, source: Source) -> None:
+        handled, first_rows, keys = self.handled, self.first_rows, self.sent.key
         at_ms, member = handled.at_ms, handled.member
-        # For each producer and key: of the records sent so far, the row that was handled last.
-        latest: list[dict[int, int]] = [{} for _ in self.sent.sources]
-        for row, source, key in zip(self.first_rows, self.sent.source, self.sent.key, strict=True):
+        # For each key: of the records sent so far, the row that was handled last.
+        latest: dict[int, int] = {}
+        for record in source.records:
+            row, key = first_rows[record], keys[record]
             if row == NEVER or key == NO_KEY:
                 continue
-            before = latest[source].get(key, row)
+            before = latest.get(key, row)
             lead_ms = at_ms[before] - at_ms[row]
             # Within one millisecond, only the rows of one member have an order.
             if lead_ms > 0 or (lead_ms == 0 and row < before and member[row] == member[before]):
                 self.overtaken.append(handled.record[before])
-                self.overtakers.append(handled.record[row])
+                self.overtakers.append(record)
             else:
-                latest[source][key] = row
+                latest[key] = row
 
-    def _find_missing(self, trace: Trace, events: Sequence[Event]) -> None:
-        topics = {t for e in events if isinstance(e, Started | Subscribed) for t in e.topics}
+    def _find_missing(self, trace: Trace, events: Sequence[Event], topics: set[str]) -> None:
         # A record is accounted for once. One that its producer gave up on is owed to nobody.
-        done = bytearray(map(NEVER.__ne__, self.first_rows))
-        for record in self.sent.failed:
+        done = bytearray(len(self.first_rows))
+        for record in chain(self.handled.record, self.sent.failed):
             done[record] = True
-        for partition, log in trace.logs.items():
-            if partition[0] not in topics:
-                continue
-            start = self.handled.first_offsets.get(partition, 0)
-            committed = max(self.handled.committed.get(partition, 0), start)
-            for record in log[:start]:
-                done[record] = True
-            for _, record in _claim(log[committed:], committed, done):
-                self.unread.append(record)
-            self._note_missing(partition, _claim(log[start:committed], start, done), None)
+        for topic in sorted(topics):
+            for number, log in enumerate(trace.logs.get(topic, ())):
+                self._read_log((topic, number), log, done)
         for event in reversed(events):
-            if isinstance(event, Truncated) and event.partition[0] in topics:
+            if isinstance(event, Truncated):
                 gone = _claim(event.records, event.offset, done)
                 self._note_missing(event.partition, gone, event)
+
+    def _read_log(self, partition: Partition, log: Column, done: bytearray) -> None:
+        start = self.handled.first_offsets.get(partition, 0)
+        committed = max(self.handled.committed.get(partition, 0), start)
+        for record in log[:start]:
+            done[record] = True
+        if not all(map(done.__getitem__, log)):
+            self.unread.extend(record for _, record in _claim(log[committed:], committed, done))
+            self._note_missing(partition, _claim(log[start:committed], start, done), None)
 
     def _note_missing(
         self, partition: Partition, found: Iterator[tuple[int, int]], cause: Truncated | None

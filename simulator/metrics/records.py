@@ -38,24 +38,23 @@ def measure_records(account: Account, end_ms: int) -> RecordMetrics:
     step_ms = max(ceil(end_ms / LAG_SAMPLES), 1)
     changes = [0] * (ceil(end_ms / step_ms) + 1)
     delays: dict[int, int] = {}
-    loads: list[dict[int, int]] = [{} for _ in sent.sources]
-    handled_at_ms = handled.at_ms
-    columns = account.first_rows, sent.at_ms, sent.source, sent.partition
-    for row, sent_ms, source, partition in zip(*columns, strict=True):
-        if row != NEVER:
-            at_ms = handled_at_ms[row]
-            changes[-(-sent_ms // step_ms)] += 1
-            changes[-(-at_ms // step_ms)] -= 1
-            delay_ms, load = at_ms - sent_ms, loads[source]
-            delays[delay_ms] = delays.get(delay_ms, 0) + 1
-            load[partition] = load.get(partition, 0) + 1
+    by_topic: dict[str, dict[int, int]] = {}
+    first_rows, handled_at_ms = account.first_rows, handled.at_ms
+    sent_at_ms, partitions = sent.at_ms, sent.partition
+    for source in account.sources:
+        load = by_topic.setdefault(source.topic, {})
+        for record in source.records:
+            if (row := first_rows[record]) != NEVER:
+                sent_ms, at_ms = sent_at_ms[record], handled_at_ms[row]
+                changes[-(-sent_ms // step_ms)] += 1
+                changes[-(-at_ms // step_ms)] -= 1
+                delay_ms, partition = at_ms - sent_ms, partitions[record]
+                delays[delay_ms] = delays.get(delay_ms, 0) + 1
+                load[partition] = load.get(partition, 0) + 1
     for record in account.unread:
         changes[-(-sent.at_ms[record] // step_ms)] += 1
     lag = [(min(n * step_ms, end_ms), behind) for n, behind in enumerate(accumulate(changes))]
 
-    by_topic: dict[str, Counter[int]] = {}
-    for origin, load in zip(sent.sources, loads, strict=True):
-        by_topic.setdefault(origin.topic, Counter()).update(load)
     by_member = Counter(handled.member)
     return RecordMetrics(
         processed=len(handled.record) - len(account.repeated_rows),

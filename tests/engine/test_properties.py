@@ -48,8 +48,9 @@ def test_records_are_conserved_and_each_mode_keeps_its_promise(broker_faults):
         times_handled = Counter(handled.record)
         waiting = {
             record
-            for partition, log in result.trace.logs.items()
-            for record in log[handled.committed.get(partition, 0) :]
+            for topic, logs in result.trace.logs.items()
+            for number, log in enumerate(logs)
+            for record in log[handled.committed.get((topic, number), 0) :]
         }
         owed = set(range(len(sent.key))) - set(sent.failed) - set(times_handled)
         assert records.processed == len(times_handled)

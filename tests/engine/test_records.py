@@ -171,7 +171,7 @@ def test_a_batch_from_a_deleted_topic_says_nothing_about_its_namesake(delivery):
     anew = [{"at": "2s", "delete": "t"}, {"at": "2001ms", "create": "t", "partitions": 1}]
     result = play("a", anew, {"t": 1}, produce(), rate=20, delivery=delivery)
     assert result.ok
-    assert set(result.trace.logs["t", 0]) <= set(result.trace.handled["g"].record)
+    assert set(result.trace.logs["t"][0]) <= set(result.trace.handled["g"].record)
 
 
 class Rotating:

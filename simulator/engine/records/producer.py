@@ -56,8 +56,11 @@ class Producer:
             bursts, keys = feeds.listed(spec.records)
             self._bursts = iter(bursts)
         self._source = array("i", [len(self._sent.sources)])
+        self._records = array("i")
         self._sent.sources.append(
-            trace.Source(spec.name, self._topic, settings.acks, settings.idempotent, keys)
+            trace.Source(
+                spec.name, self._topic, self._records, settings.acks, settings.idempotent, keys
+            )
         )
         self._schedule()
 
@@ -74,6 +77,7 @@ class Producer:
         sent, count = self._sent, len(burst.keys)
         numbers = range(len(sent.key), len(sent.key) + count)
         sent.source.extend(self._source * count)
+        self._records.extend(numbers)
         sent.key.fromlist(burst.keys)
         sent.at_ms.extend(array("q", [self._clock.now]) * count)
         if self._partitions:
