@@ -22,6 +22,7 @@ FORMATS = {
 SHAPES = {
     "all distinct": lambda number: f"order-{number}",
     "UUIDs": lambda number: str(uuid.UUID(int=random.getrandbits(128))),
+    "20,000 customers": lambda number: f"customer-{random.randrange(20_000)}",
     "skewed": lambda number: f"user-{int(1_000_000 * random.random() ** 6)}",
 }
 # What one would write without this command. It gives the same figures for a file of lines.
@@ -65,7 +66,7 @@ def main(arguments=()):
     parser.add_argument("--full", action="store_true", help="also read ten million keys")
     sizes = [1000, 100_000, 1_000_000] + [10_000_000] * parser.parse_args(arguments).full
     cases = [(size, "all distinct", "lines") for size in sizes]
-    cases += [(1_000_000, "UUIDs", "lines")]
+    cases += [(1_000_000, "UUIDs", "lines"), (1_000_000, "20,000 customers", "lines")]
     cases += [(1_000_000, "skewed", format_name) for format_name in FORMATS]
     header = [
         "Records",

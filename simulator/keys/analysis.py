@@ -17,6 +17,7 @@ ID_MOD = "id-mod"
 HASH_NAMES = (*HASHES, ID_MOD)
 _BATCH_KEYS = 50_000
 _BATCH_BYTES = 4 * 2**20
+_COUNTED_BYTES = 2**18
 
 
 def analyse_keys(
@@ -121,20 +122,25 @@ def _check(partitions: int, hash_name: str, grow_to: Sequence[int], top: int) ->
 
 
 def _batches(keys: Iterable[Key]) -> Iterator[tuple[Counter[bytes], int]]:
-    """Counts of each key, and of records without one, so that a hot key is hashed seldom."""
-    batch: list[bytes] = []
+    """Counts of each key, and of records without one. A key is hashed once for each batch."""
+    batch: Counter[bytes] = Counter()
+    uncounted: list[bytes] = []  # Counting many at once is quicker.
     size = unkeyed = 0
     for key in keys:
         if key is None:
             unkeyed += 1
             continue
         serialized = key if type(key) is bytes else _serialized(key)
-        batch.append(serialized)
-        size += len(serialized)
-        if size >= _BATCH_BYTES or len(batch) >= _BATCH_KEYS:
-            yield Counter(batch), unkeyed
-            batch, size, unkeyed = [], 0, 0
-    yield Counter(batch), unkeyed
+        uncounted.append(serialized)
+        size += len(serialized) + 1
+        if size >= _COUNTED_BYTES:
+            batch.update(uncounted)
+            uncounted, size = [], 0
+            if len(batch) >= _BATCH_KEYS or sum(map(len, batch)) >= _BATCH_BYTES:
+                yield batch, unkeyed
+                batch, unkeyed = Counter(), 0
+    batch.update(uncounted)
+    yield batch, unkeyed
 
 
 def _serialized(key: object) -> bytes:
