@@ -6,8 +6,10 @@ nothing here can spoil those, however it chooses.
 
 from collections import Counter, defaultdict
 from heapq import heapify, heappop, heapreplace
+from itertools import accumulate
 
 from assignors.strategies.sticky.bitsets import Bitset, bitset, elements
+from assignors.strategies.sticky.network import Network
 from assignors.strategies.sticky.pools import Pools
 
 _ASKED_PER_PARTITION = 4
@@ -102,19 +104,38 @@ def _deal(pools: Pools) -> None:
         for member in elements(takers):
             choices.append((has[member] + excess[member] / chances[member], member))
             chances[member] -= 1
-        heapify(choices)
-        while left and choices:
-            level, member = choices[0]
-            count = left // len(choices) or 1
-            if count < -excess[member]:
-                heapreplace(choices, (level + count, member))
-            else:
-                count = -excess[member]
-                heappop(choices)
-                short ^= 1 << member
-            network.give(pool, member, count)
-            has[member] += count
-            left -= count
+        short &= ~_share_out(network, pool, choices, has)
+
+
+def _share_out(
+    network: Network, pool: int, choices: list[tuple[float, int]], has: list[int]
+) -> Bitset:
+    """Give a pool to the members with the lowest levels. Returns those that it has filled."""
+    excess, left, filled = network.excess, network.excess[pool], 0
+    if left >= 2 * len(choices) > 0:
+        # Most of it can be poured, like water, with one gift to each.
+        totals = enumerate(accumulate(sorted(level for level, _ in choices)), 1)
+        water = min((left + total) / lifted for lifted, total in totals)
+        for place, (level, member) in enumerate(choices):
+            if (count := min(int(water - level), -excess[member] - 1)) > 0:
+                network.give(pool, member, count)
+                has[member] += count
+                left -= count
+                choices[place] = level + count, member
+    heapify(choices)
+    while left and choices:
+        level, member = choices[0]
+        count = left // len(choices) or 1
+        if count < -excess[member]:
+            heapreplace(choices, (level + count, member))
+        else:
+            count = -excess[member]
+            heappop(choices)
+            filled |= 1 << member
+        network.give(pool, member, count)
+        has[member] += count
+        left -= count
+    return filled
 
 
 def _sample(members: Bitset, about: int, turn: int) -> Bitset:
