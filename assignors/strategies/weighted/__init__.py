@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from assignors.group import Group, Plan
 from assignors.strategies.sticky import sticky
 from assignors.strategies.weighted.costs import MAX_LOAD, Loads, costs_of
+from assignors.strategies.weighted.idle import deal_idle
+from assignors.strategies.weighted.newcomers import welcome
 from assignors.strategies.weighted.packing import Packing
 from assignors.strategies.weighted.relief import relieve
-from assignors.strategies.weighted.sharing import deal_idle, welcome
 
 __all__ = ["MAX_LOAD", "Loads", "weighted"]
 

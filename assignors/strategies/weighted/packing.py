@@ -39,15 +39,17 @@ class Packing:
         """Those that subscribe to anything."""
 
         self.shares = [
-            [first[topic] + n for topic, numbers in member.owned.items() for n in numbers]
+            {first[topic] + n: None for topic, numbers in member.owned.items() for n in numbers}
             for member in group.members
         ]
+        """By member, its partitions as an ordered set."""
         self.loads: list[float] = [sum(map(costs.__getitem__, share)) for share in self.shares]
         self.owners = [NOBODY] * len(costs)
         """By partition, who came with it."""
         for member, share in enumerate(self.shares):
             for partition in share:
                 self.owners[partition] = member
+        self.subscriptions = [member.topics for member in group.members]
         self.newcomers = [member for member in self.members if not self.shares[member]]
         self.floor, self.fair = self._levels()
 
@@ -66,7 +68,7 @@ class Packing:
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.shares = [*map(list.copy, self.shares)]
+        twin.shares = [*map(dict.copy, self.shares)]
         twin.loads = self.loads.copy()
         return twin
 
@@ -77,11 +79,11 @@ class Packing:
         return float(max(map(truediv, self.loads, self.weights)))
 
     def give(self, partition: int, member: int) -> None:
-        self.shares[member].append(partition)
+        self.shares[member][partition] = None
         self.loads[member] += self.costs[partition]
 
     def take(self, partition: int, member: int) -> None:
-        self.shares[member].remove(partition)
+        del self.shares[member][partition]
         self.loads[member] -= self.costs[partition]
 
     def strays(self) -> list[tuple[int, int]]:
@@ -153,11 +155,11 @@ class Rooms:
             self.give(partition, member)
 
     def give(self, partition: int, member: int) -> None:
-        self._shares[member].append(partition)
+        self._shares[member][partition] = None
         self._add(member, self._costs[partition])
 
     def take(self, partition: int, member: int) -> None:
-        self._shares[member].remove(partition)
+        del self._shares[member][partition]
         self._add(member, -self._costs[partition])
 
     def _add(self, member: int, cost: float) -> None:

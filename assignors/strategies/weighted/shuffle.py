@@ -1,6 +1,7 @@
 """Reach a level by moving whole partitions, which takes the fewest moves."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from heapq import heappop, heappush
 
 from assignors.strategies.weighted.packing import Packing, Rooms
@@ -28,7 +29,7 @@ class _Shuffle:
         packing, rooms = self._packing, self._rooms
         for member in packing.members:
             if rooms.excess[member] > 0:
-                self._shed(member, packing.shares[member].copy())
+                self._shed(member, [*packing.shares[member]])
         while self._loose:
             if not self._place(heappop(self._loose)[1]):
                 return None
@@ -59,31 +60,40 @@ class _Shuffle:
         return False
 
     def _shed(self, member: int, candidates: list[int]) -> None:
-        packing, rooms = self._packing, self._rooms
+        packing, rooms, readers = self._packing, self._rooms, self._packing.readers
         cost_of = packing.costs.__getitem__
-        candidates.sort(key=cost_of)
-        del candidates[: bisect_right(candidates, 0.0, key=cost_of)]
+        candidates = sorted(sorted(filter(cost_of, candidates)), key=cost_of)
         capacity = self._level * packing.weights[member]
+        # Others' room stays as it is meanwhile, so one pass for each full audience will do.
+        passes: dict[frozenset[int], Iterator[int]] = {}
         while candidates and (excess := rooms.excess[member]) > 0:
             too_heavy = cost_of(candidates[-1]) > capacity
-            partition = candidates.pop(-1 if too_heavy else self._choose(candidates, excess))
+            at = -1 if too_heavy else self._choose(candidates, excess)
+            if packing.mixed and not too_heavy and not rooms.has_room_for(candidates[at]):
+                if (full := readers[candidates[at]]) not in passes:
+                    passes[full] = self._wanted_elsewhere(member, candidates.copy(), full)
+                if (other := next(passes[full], None)) is not None:
+                    at = bisect_left(
+                        candidates, (cost_of(other), other), key=lambda p: (cost_of(p), p)
+                    )
+            partition = candidates.pop(at)
             rooms.take(partition, member)
             heappush(self._loose, (-cost_of(partition), partition))
 
     def _choose(self, candidates: list[int], excess: float) -> int:
-        """The lightest that is enough, if it fits elsewhere, or else the next lighter.
-
-        Where that fits nowhere either, the heaviest that readers of another topic have room for.
-        """
-        rooms, readers = self._rooms, self._packing.readers
-        cost_of = self._packing.costs.__getitem__
-        enough = bisect_left(candidates, excess, key=cost_of)
-        if enough < len(candidates) and rooms.has_room_for(candidates[enough]):
+        """The lightest that is enough, if it fits elsewhere, or else the next lighter."""
+        enough = bisect_left(candidates, excess, key=self._packing.costs.__getitem__)
+        if enough < len(candidates) and self._rooms.has_room_for(candidates[enough]):
             return enough
-        usual = max(enough - 1, 0)
-        if self._packing.mixed and not rooms.has_room_for(candidates[usual]):
-            full = readers[candidates[usual]]
-            for at in reversed(range(bisect_right(candidates, rooms.most(), key=cost_of))):
-                if readers[candidates[at]] is not full and rooms.has_room_for(candidates[at]):
-                    return at
-        return usual
+        return max(enough - 1, 0)
+
+    def _wanted_elsewhere(
+        self, member: int, candidates: list[int], full: frozenset[int]
+    ) -> Iterator[int]:
+        """Heaviest first, those that the readers of another topic have room for."""
+        packing, rooms = self._packing, self._rooms
+        light = bisect_right(candidates, rooms.most(), key=packing.costs.__getitem__)
+        for partition in reversed(candidates[:light]):
+            elsewhere = packing.readers[partition] is not full
+            if elsewhere and partition in packing.shares[member] and rooms.has_room_for(partition):
+                yield partition

@@ -1,0 +1,41 @@
+"""Partitions without load, which the busiest member alone does not decide."""
+
+from assignors.group import Group, Member
+from assignors.strategies.sticky import sticky
+from assignors.strategies.weighted.packing import NOBODY, Packing
+
+
+def deal_idle(packing: Packing, *, anyway: bool) -> None:
+    """Partitions without load even out the counts, whenever the plan changes in any case."""
+    costs, owners, shares = packing.costs, packing.owners, packing.shares
+    if all(costs):
+        return
+    idle = [partition for partition, cost in enumerate(costs) if not cost]
+    if not (anyway or packing.newcomers or NOBODY in owners or packing.strays()):
+        return
+
+    # To the sticky solver, a member's loaded partitions are a topic that only it can read.
+    pools: dict[frozenset[int], list[int]] = {}
+    for partition in idle:
+        pools.setdefault(packing.readers[partition], []).append(partition)
+    counts = {}
+    topics: list[list[str]] = [[] for _ in shares]
+    owned: list[dict[str, list[int]]] = [{} for _ in shares]
+    for member, share in enumerate(shares):
+        shares[member] = loaded = dict.fromkeys(filter(costs.__getitem__, share))
+        if loaded:
+            counts[name := f"loaded-{member}"] = len(loaded)
+            topics[member].append(name)
+    named = {f"idle-{index}": pool for index, pool in enumerate(pools.values())}
+    for readers, (name, pool) in zip(pools, named.items(), strict=True):
+        counts[name] = len(pool)
+        for member in readers:
+            topics[member].append(name)
+        for number, partition in enumerate(pool):
+            if owners[partition] != NOBODY:
+                owned[owners[partition]].setdefault(name, []).append(number)
+    members = [Member(str(m), frozenset(topics[m]), owned=owned[m]) for m in range(len(shares))]
+    weights = {str(member): weight for member, weight in enumerate(packing.weights)}
+    plan = sticky(Group(members, dict(sorted(counts.items()))), weights)
+    for share, given in zip(shares, plan.values(), strict=True):
+        share |= {named[name][n]: None for name in given if name in named for n in given[name]}
