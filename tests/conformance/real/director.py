@@ -202,6 +202,8 @@ class Director:
         self._wait("the producers", self._producers.is_at_rest)
         brokers_rest = partial(stage.cluster.is_at_rest, stage.admin, list(stage.sizes))
         self._wait("the brokers", brokers_rest, every=0.5, patience=START_UP)
+        if stage.cluster.size > 1:
+            stage.meet_brokers_again()
         for name, group in self._groups.items():
             # The second look shows that no member still had in hand what the first saw committed.
             for _ in range(2 if stage.fed else 1):
@@ -214,7 +216,7 @@ class Director:
         while not _holds(condition):
             if time.monotonic() > deadline:
                 lately = "\n".join(group.latest_news() for group in self._groups.values())
-                raise Stuck(f"waited {patience} s for {what}\n{lately}")
+                raise Stuck(f"waited {patience} s for {what}\n{lately}\n{self._stage.latest_news}")
             again_at = time.monotonic() + every
             self._listen()
             while time.monotonic() < again_at:

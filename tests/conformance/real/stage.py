@@ -22,12 +22,17 @@ class Stage(ExitStack):
         """By real name, for the topics that exist."""
         self.fed = set()
         """The real names of those that were sent records."""
+        self.latest_news = ""
         self._topics = {}
         self.callback(self._tidy)
 
     def _tidy(self):
-        with suppress(KafkaError):
-            self.admin.delete_topics(list(self.sizes))
+        with suppress(KafkaError), self.cluster.admin() as admin:
+            admin.delete_topics(list(self.sizes))
+
+    def meet_brokers_again(self):
+        """An admin client keeps its list of brokers for minutes, and so misses one that returns."""
+        self.admin = self.enter_context(self.cluster.admin())
 
     def real_names(self, names):
         return [self.prefix + name for name in names]
@@ -68,7 +73,7 @@ class Stage(ExitStack):
 
     def is_read(self, group_id, partitions):
         """Whether the group has committed all that can be read of these partitions."""
-        with suppress(KafkaError):
+        try:
             led = {
                 partition for name in self.fed & set(self.sizes) for partition in self._led(name)
             }
@@ -77,5 +82,8 @@ class Stage(ExitStack):
                 return True
             ends = self.admin.list_partition_offsets(dict.fromkeys(wanted, OffsetSpec.LATEST))
             committed = self.admin.list_group_offsets({group_id: wanted})[group_id]
-            return all(max(committed[p].offset, 0) == ends[p].offset for p in wanted)
-        return False
+        except KafkaError as error:
+            self.latest_news = repr(error)
+            return False
+        self.latest_news = f"{ends=} {committed=}"
+        return all(max(committed[p].offset, 0) == ends[p].offset for p in wanted)
