@@ -12,6 +12,7 @@ from simulator.engine.calls import Calls
 from simulator.engine.choices import Choices, InOrderOfId
 from simulator.engine.group import Load
 from simulator.engine.simulation import simulate
+from simulator.errors import InputError, quote
 from simulator.result import Result, assess
 from simulator.rules.qualities import Twin
 from simulator.scenario import Scenario, build_scenario, load_scenario
@@ -62,6 +63,8 @@ def run(
         calls: Every call into a plug-in goes through this, so a subclass can observe them.
     """
     scenario = scenario_of(scenario)
+    if partitioner is not None and not scenario.producers:
+        raise InputError(f"{quote(scenario.name)} has no `producers:` to use the partitioner")
     seed = scenario.seed if seed is None else seed
     listed = assignor if isinstance(assignor, list | tuple) else [assignor]
     chosen = [_factory(each, plugins.load_assignor) for each in listed if each is not None]

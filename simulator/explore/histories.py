@@ -75,7 +75,7 @@ class Space:
     """Which of `slot`, `weight` and `load` to vary, for an assignor that takes them."""
     assignors: Sequence[Any] = ()
     """Values of a scenario's `assignor`. Each process draws one, so restarts migrate."""
-    clients: Sequence[str] = ("kafka-python", "kafka-python", "incremental")
+    clients: Sequence[str] = (*["kafka-python"] * 4, "incremental", "group-consumer")
     calm: bool = False
     """One graceful change at a time and no racks, as for measuring balance and moves."""
 

@@ -30,6 +30,11 @@ VERDICTS = {
 played = cache(simulator.run)
 
 
+def test_a_partitioner_that_nothing_would_use_is_refused():
+    with pytest.raises(simulator.InputError, match="no `producers:`"):
+        simulator.run("second-member", partitioner="key")
+
+
 def invoke(*arguments, scenario=None):
     return CliRunner().invoke(groupsim, arguments, input=scenario and dump_scenario(scenario))
 

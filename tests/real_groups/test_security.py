@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 from kafka.net.transport import KafkaSSLTransport
 from kafka.structs import OffsetAndMetadata
 
@@ -24,6 +25,7 @@ from tests.support.broker import free_port, start_cluster
 
 PASSWORD = "not-a-real=secret"
 MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule required"
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,8 @@ def secured(stores):
             "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,"
             + ",".join(f"{name}:{name}" for name in ("PLAINTEXT", *ports)),
             "auto.create.topics.enable": "true",
-            "sasl.enabled.mechanisms": "PLAIN",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
+            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": f"{SCRAM_MODULE};",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{MODULE} user_ops="{PASSWORD}";',
             "listener.name.ssl.ssl.client.auth": "required",
             "ssl.keystore.type": "PKCS12",
@@ -76,7 +79,10 @@ def secured(stores):
         }
 
     with start_cluster(settings=settings) as cluster:
-        cluster.create_topic(2, name="orders")
+        with cluster.admin() as admin:
+            user = UserScramCredentialUpsertion("ops", ScramMechanism.SCRAM_SHA_256, PASSWORD)
+            admin.alter_user_scram_credentials([user])
+        cluster.create_topic(2, name="orders")  # Once the broker has this, it has the user too.
         consumer = KafkaConsumer(bootstrap_servers=cluster.bootstrap, group_id="g")
         consumer.commit({TopicPartition("orders", 0): OffsetAndMetadata(0, "", -1)})
         consumer.close()
@@ -94,6 +100,7 @@ def java_login(password=PASSWORD, mechanism="PLAIN"):
 TRUST = "ssl.truststore.location={0}/trust.p12\nssl.truststore.password=store-secret\n"
 LOGINS = {
     "java sasl": ("SASL_SSL", "\ufeff" + java_login() + TRUST),
+    "java scram": ("SASL_SSL", java_login(mechanism="SCRAM-SHA-256") + TRUST),
     "librdkafka sasl": (
         "SASL_SSL",
         "security.protocol=sasl_ssl\nsasl.mechanisms=PLAIN\nsasl.username=ops\n"
@@ -133,6 +140,7 @@ def test_logins_succeed_or_say_why_and_create_no_topic(secured, stores, caplog, 
 
     for properties, cause in {
         java_login("wrong-secret") + TRUST: "refused the login: check the user name and password",
+        java_login("wrong-secret", "SCRAM-SHA-256") + TRUST: "refused the login",
         java_login(mechanism="SCRAM-SHA-512") + TRUST: "and that it offers SCRAM-SHA-512",
         java_login(): "is not trusted",
     }.items():
