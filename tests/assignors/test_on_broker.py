@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
+from kafka.structs import MemberState
 
 from assignors import IdModAssignor, RangeAssignor, RoundRobinAssignor
 from tests.support.live import LiveGroup, PythonMember
 from tests.support.waiting import wait_until
 
-EXPELLED_SOON = {"max_poll_interval_ms": 3000, "session_timeout_ms": 3000}
 DEALT = {"a": [0, 3, 6], "b": [1, 4], "c": [2, 5]}, {"a": [0, 2, 4, 6], "c": [1, 3, 5]}
 
 
@@ -61,12 +61,13 @@ def test_a_stale_claim_makes_no_second_owner(broker, slotted):
     with LiveGroup(broker, 6) as group:
         group.add("a", PythonMember, slotted(0))
         group.add("b", PythonMember, slotted(1))
-        sleeper = group.add("c", PythonMember, slotted(2), **EXPELLED_SOON)
+        sleeper = group.add("c", PythonMember, slotted(2))
         at_home = {"a": [0, 3], "b": [1, 4], "c": [2, 5]}
         group.settle(at_home)
 
         sleeper.stall()
         group.record("c", lost=[2, 5])  # It reads nothing while it does not poll.
+        group.expel("c")
         wait_until(lambda: group.holdings() == {"a": [0, 2, 3], "b": [1, 4, 5], "c": []})
         sleeper.resume()
         group.settle(at_home)
@@ -75,14 +76,18 @@ def test_a_stale_claim_makes_no_second_owner(broker, slotted):
 
 def test_a_phantom_claim_strands_nothing(broker, slotted):
     with LiveGroup(broker, 2) as group:
-        sleeper = group.add("a", PythonMember, slotted(0), **EXPELLED_SOON)
+        sleeper = group.add("a", PythonMember, slotted(0))
         group.settle({"a": [0, 1]})
         # It owns nothing. While it stalls the join stays open, so the others arrive together.
         doorman = group.add("doorman", PythonMember, slotted(2))
         group.settle({"a": [0, 1], "doorman": []})
+        # That round moves nothing, so the ledger does not show when they have seen it out.
+        consumers = sleeper.consumer, doorman.consumer
+        wait_until(lambda: all(c.group_metadata().state == MemberState.STABLE for c in consumers))
 
         doorman.stall()
         sleeper.stall()
+        group.expel("a")
         group.wait_for_members(1)
         sleeper.resume()
         group.wait_for_members(2)

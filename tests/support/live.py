@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import confluent_kafka
 from kafka import ConsumerRebalanceListener, KafkaConsumer
+from kafka.admin import MemberToRemove
 
 from tests.support.broker import unique
 from tests.support.java import java_command
@@ -78,6 +79,11 @@ class LiveGroup(ExitStack):
 
     def remove(self, name):
         self.members.pop(name).stop()
+
+    def expel(self, name):
+        """Remove a member behind its back, as the end of its session would."""
+        member_id = self.members[name].consumer.group_metadata().member_id
+        self.admin.remove_group_members(self.id, [MemberToRemove(member_id=member_id)])
 
 
 class _Polling:
