@@ -104,9 +104,12 @@ class _Polling:
                 if not self._running.is_set():
                     self._idle.set()
                     self._running.wait()
-            self.consumer.close()
+            self._close()
         except Exception as failure:
             self._failure = failure
+
+    def _close(self):
+        self.consumer.close()
 
     def _gained(self, partitions):
         self._group.record(self._name, gained=self._numbers(partitions))
@@ -156,11 +159,10 @@ class PythonMember(_Polling, ConsumerRebalanceListener):
     def _poll(self):
         self.consumer.poll(timeout_ms=500)
 
-    def stop(self):
+    def _close(self):
         # A closing consumer leaves without telling its listener.
-        if not self._stopping:
-            self._lost(self.consumer.assignment())
-        super().stop()
+        self._lost(self.consumer.assignment())
+        super()._close()
 
     on_partitions_assigned = _Polling._gained
     on_partitions_revoked = on_partitions_lost = _Polling._lost
