@@ -35,7 +35,8 @@ def test_a_join_that_ends_between_two_polls(rig, kind):
     def round_ended():
         if kind is GroupConsumer:
             return not joining(leader)
-        return leader._coordinator._join_task.is_done
+        # Followers that missed their sync would join again unpolled, and end the next round early.
+        return leader._coordinator._join_task.is_done and not (joining(other) or joining(newcomer))
 
     for _ in range(3):
         rig.poll_until(round_ended, other, newcomer)  # Meanwhile the leader is at work.
