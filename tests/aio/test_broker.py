@@ -31,6 +31,7 @@ class Members:
             "bootstrap_servers": broker.bootstrap,
             "group_id": unique("aio"),
             "heartbeat_interval_ms": 200,
+            "session_timeout_ms": 30_000,
             "enable_auto_commit": False,
         }
 
@@ -55,6 +56,8 @@ class Members:
                 consumer.poll(2000)
 
         with closing(KafkaConsumer(self.topic, **self._with(name, assignor))) as consumer:
+            # A rejoin that new metadata causes is abandoned if a poll times out, so learn it first.
+            consumer.partitions_for_topic(self.topic)
             polling = asyncio.create_task(asyncio.to_thread(poll))
             try:
                 yield consumer
