@@ -36,8 +36,12 @@ SETTINGS = {
 
 
 def free_port():
+    """A port left in TIME_WAIT: a server may bind it, but for a minute nobody is handed it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        address = probe.getsockname()
+        with socket.create_connection(address):
+            probe.accept()[0].close()
+        return address[1]
 
 
 def unique(prefix):
