@@ -34,6 +34,8 @@ def shell(command, folder):
 def check_console(text, folder):
     for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
         command, *shown = entry.splitlines()
+        if "--seed" not in command:  # Or each run would search other cases.
+            command = command.replace("groupsim check ", "groupsim check --seed 0 ")
         done = shell(command, folder)
         printed = " ".join((done.stdout + done.stderr).split())
         assert done.returncode in (0, 1), f"{command}: {printed}"

@@ -57,9 +57,8 @@ def test_a_seed_gives_the_same_findings_on_any_number_of_jobs(shell):
 
 
 def test_a_pass_saves_nothing_and_prints_only_the_report(shell, tmp_path):
-    done = shell(
-        "check", "tests.check.naive:Chatty", "--budget=0.2", "--jobs=1", "--save=no.yaml", "--json"
-    )
+    options = "--seed=0", "--budget=0.2", "--jobs=1", "--save=no.yaml", "--json"
+    done = shell("check", "tests.check.naive:Chatty", *options)
     report = json.loads(done.stdout)
     assert (done.returncode, done.stderr, report["ok"]) == (0, "", True)
     assert report["cases"] > 0 and not report["grades"]["balance"]["good"]
@@ -89,7 +88,7 @@ def test_what_python_cannot_catch_is_still_a_finding(shell, name, limit, message
 
 
 def test_a_partitioner_is_recognised(shell):
-    done = shell("check", "key", "--cases=20", "--jobs=1")
+    done = shell("check", "key", "--seed=0", "--cases=20", "--jobs=1")
     assert done.returncode == 0 and "skew" in done.stdout
 
 
