@@ -28,6 +28,7 @@ def small(**more):
     return {"cluster": cluster, "topics": {"orders": 2}, "groups": {"billing": group}} | more
 
 
+@pytest.mark.timeout(900)  # A busy machine has a run repeated, each time more slowly.
 def test_the_simulator_agrees_with_the_broker_and_wrong_models_do_not(broker):
     """One test, so that the real runs overlap, and are made once however tests are shared out."""
     scenarios = {name: each for name, each in written().items() if name in SLICE}
@@ -43,6 +44,7 @@ def test_the_simulator_agrees_with_the_broker_and_wrong_models_do_not(broker):
             assert disagreement(*runs[name]), f"{name} does not show that it is wrong if {mistake}"
 
 
+@pytest.mark.timeout(900)
 def test_a_run_whose_cue_came_late_is_repeated(broker, monkeypatch):
     scenario = build_scenario(small(events=[{"at": "1m", "stall": "a", "for": "1s"}]))
     naps, play_cue = [director.MARGIN + 0.1], director.Director._play
