@@ -28,6 +28,7 @@ Task: TypeAlias = Callable[..., Iterator[T]]
 
 _LOOK_S = 0.1
 _GRACE_S = 1.0
+_DYING_S = 15.0  # On a busy machine, a stack or an exit status can be slow to come.
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
 
@@ -127,7 +128,7 @@ class OwnProcess:
                 return InterruptedError()
             if kind == HANG:
                 self._process.terminate()  # It writes its stack first.
-            self._process.join(_GRACE_S)
+            self._process.join(_DYING_S)
             problem = problem.format(self._process.exitcode)
             self._kill()
             frame = _FRAME.search(Path(self._folder.name, "stack").read_text(errors="replace"))
