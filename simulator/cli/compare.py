@@ -30,16 +30,14 @@ from simulator.report.comparison import render
     "--what-if",
     multiple=True,
     metavar="EVENT",
-    help="rolling-restart, scale=N or lose-rack=R, after the scenario's own events. "
+    help="rolling-restart[=N], scale=N or lose-rack=R, after the scenario's own events. "
     "Repeat it for one after another.",
 )
 @click.option(
     "--seeds",
     type=click.IntRange(min=1),
-    default=SEEDS,
-    show_default=True,
     metavar="N",
-    help="How many seeds to play.",
+    help=f"How many seeds to play.  [default: {SEEDS}, or 1 if a run is long]",
 )
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The first seed.")
 @click.option(
@@ -55,7 +53,7 @@ def command(
     assignors: tuple[str, ...],
     only: bool,
     what_if: tuple[str, ...],
-    seeds: int,
+    seeds: int | None,
     seed: int | None,
     jobs: int | None,
     time_limit: float,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from simulator import plugins
 from simulator.api import PluginLike
 from simulator.scenario import Scenario
-from simulator.scenario.resolved import Join, Member
 
 AS_WRITTEN = "as written"
 IN_GROUP_CONSUMER = "cooperative-sticky in GroupConsumer"
@@ -51,22 +50,6 @@ def candidates(scenario: Scenario, given: Iterable[PluginLike], *, only: bool) -
         candidate = _candidate("cooperative-sticky")
         found[IN_GROUP_CONSUMER] = replace(candidate, label=IN_GROUP_CONSUMER, switches_client=True)
     return list(found.values())
-
-
-def with_group_consumers(scenario: Scenario) -> Scenario:
-    def switched(member: Member) -> Member:
-        settings = member.settings.model_copy(update={"client": "group-consumer"})
-        return replace(member, settings=settings)
-
-    groups = {
-        name: replace(group, members={m.name: switched(m) for m in group.members.values()})
-        for name, group in scenario.groups.items()
-    }
-    events = [
-        replace(event, member=switched(event.member)) if isinstance(event, Join) else event
-        for event in scenario.events
-    ]
-    return replace(scenario, groups=groups, events=events)
 
 
 def _candidate(plugin: PluginLike) -> Candidate:

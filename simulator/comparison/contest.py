@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from simulator import limits
 from simulator.api import TIME_LIMIT_S, PluginLike, ScenarioLike, scenario_of
-from simulator.comparison import advice, ranking
+from simulator.comparison import advice, effort, ranking
 from simulator.comparison.candidates import candidates
 from simulator.comparison.result import Comparison, Row, Trial
 from simulator.comparison.trials import Job, player
-from simulator.comparison.what_if import ROLLING_RESTART, suppose
+from simulator.comparison.what_if import ROLLING_RESTART, affordable, suppose
 from simulator.errors import InputError
 
 SEEDS = 3
@@ -21,7 +21,7 @@ def compare(
     what_if: str | Iterable[str] = (),
     only: bool = False,
     seed: int | None = None,
-    seeds: int = SEEDS,
+    seeds: int | None = None,
     jobs: int | None = None,
     time_limit: float | None = TIME_LIMIT_S,
 ) -> Comparison:
@@ -34,7 +34,7 @@ def compare(
             events. A scenario in which no assignor would be called gets a rolling restart.
         only: Leave out the built-in strategies, except the scenario's own.
         seed: The first seed, in place of the scenario's.
-        seeds: How many to play.
+        seeds: How many to play. By default three, or one if a run is long.
         jobs: Processes to use. By default one for each core, unless the work is small.
         time_limit: As for `run`.
     """
@@ -53,20 +53,30 @@ class Contest:
         what_if: str | Iterable[str],
         only: bool,
         seed: int | None,
-        seeds: int,
+        seeds: int | None,
     ) -> None:
-        if seeds < 1:
+        if seeds is not None and seeds < 1:
             raise InputError(f"seeds must be at least 1, not {seeds}")
-        limits.SEEDS.check(seeds)
+        limits.SEEDS.check(seeds or SEEDS)
         self._scenario = scenario_of(scenario)
         self._what_if = [what_if] if isinstance(what_if, str) else list(what_if)
         settled = all(group.assignment is not None for group in self._scenario.groups.values())
         if settled and not self._scenario.events and not self._what_if:
             self._what_if = [ROLLING_RESTART]
-        for each in self._what_if:
-            self._scenario = suppose(self._scenario, each)
+        self._shortcuts = []
+        for place, asked in enumerate(self._what_if):
+            self._what_if[place] = supposed = affordable(self._scenario, asked)
+            self._scenario = suppose(self._scenario, supposed)
+            if supposed != asked:
+                self._shortcuts.append(
+                    f"To save time, only part of the rolling restart was played ({supposed}), and "
+                    f"the figures count only that. For all of it: --what-if {ROLLING_RESTART}=all"
+                )
         if not any(self._scenario.everyone()):
             raise InputError("no group has a member: add some, as with the what-if scale=3")
+        if (lot := effort.lot_size(self._scenario)) > 1:
+            self._shortcuts.append(f"The backlog was played in lots of {lot} records.")
+        seeds = seeds or (SEEDS if effort.steps(self._scenario) <= effort.QUICK_STEPS else 1)
         given = assignors if isinstance(assignors, list | tuple) else [assignors]
         self._candidates = candidates(self._scenario, given, only=only)
         first = self._scenario.seed if seed is None else seed
@@ -95,6 +105,7 @@ class Contest:
             [Row(c, sorted(trials[c.label], key=lambda t: t.seed)) for c in self._candidates]
         )
         best = None if rows[0].failure else rows[0].candidate
+        advised = advice.notes(self._scenario, best, self._candidates[0]) if best else ()
         return Comparison(
             scenario=self._scenario,
             what_if=self._what_if,
@@ -103,6 +114,6 @@ class Contest:
             tied=ranking.tied(rows),
             reason=ranking.reason(rows),
             configuration=advice.configuration(self._scenario, best) if best else None,
-            notes=list(advice.notes(self._scenario, best, self._candidates[0])) if best else [],
+            notes=[*self._shortcuts, *advised],
             time_limit=time_limit,
         )

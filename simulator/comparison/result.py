@@ -6,8 +6,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from simulator.api import run
-from simulator.comparison.candidates import Candidate, with_group_consumers
+from simulator.comparison import stage
+from simulator.comparison.candidates import Candidate
 from simulator.result import Result
 from simulator.rules import Finding
 from simulator.scenario import Scenario
@@ -99,7 +99,7 @@ class Comparison:
     configuration: str | None
     """Python that makes a consumer with the best strategy."""
     notes: Sequence[str]
-    """What to know before switching."""
+    """What was simplified, and what to know before switching."""
     time_limit: float | None = field(repr=False)
 
     @property
@@ -119,9 +119,8 @@ class Comparison:
     def replay(self, row: Row) -> Result:
         """The whole run behind a row: the first that broke a rule, or else the first."""
         seed = (row.failure or row.trials[0]).seed
-        candidate, scenario = row.candidate, self.scenario
-        played = with_group_consumers(scenario) if candidate.switches_client else scenario
-        return run(played, candidate.assignor, seed, optimum=False, time_limit=self.time_limit)
+        assignor, switches_client = row.candidate.assignor, row.candidate.switches_client
+        return stage.play(self.scenario, assignor, switches_client, seed, self.time_limit)
 
     def to_json(self) -> dict[str, Any]:
         """What `groupsim compare --json` prints, as plain data."""

@@ -10,8 +10,8 @@ from pickle import PicklingError
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
-from simulator.api import PluginLike, run
-from simulator.comparison.candidates import with_group_consumers
+from simulator.api import PluginLike
+from simulator.comparison import effort, stage
 from simulator.comparison.result import Figures, Trial
 from simulator.errors import InputError
 from simulator.result import Result
@@ -31,8 +31,7 @@ Player: TypeAlias = Callable[[Sequence[Job]], Iterator[tuple[int, Trial]]]
 """Yields each job's position and outcome, as it finishes."""
 
 # Steps of simulation that take about as long as starting the worker processes.
-_WORTH_PROCESSES = 100_000
-_STEPS_A_MEMBER = 40
+_WORTH_PROCESSES = 50_000
 
 
 @contextmanager
@@ -40,7 +39,7 @@ def player(
     scenario: Scenario, time_limit: float | None, runs: int, jobs: int | None
 ) -> Iterator[Player]:
     play = partial(_play, scenario, time_limit)
-    if jobs == 1 or (jobs is None and runs * _steps(scenario) < _WORTH_PROCESSES):
+    if jobs == 1 or (jobs is None and runs * effort.steps(scenario) < _WORTH_PROCESSES):
         yield lambda batch: enumerate(map(play, batch))
         return
 
@@ -75,20 +74,6 @@ def player(
     pool.shutdown()
 
 
-def _steps(scenario: Scenario) -> float:
-    """Roughly the work in one run: a step for each record, and each partition in a rebalance."""
-    groups = scenario.groups.values()
-    records = sum(
-        len(producer.records or ()) or producer.settings.rate * producer.stop_ms / 1_000
-        for producer in scenario.producers.values()
-    )
-    backlog = sum(sum(lags) for group in groups for lags in group.lag.values())
-    partitions = sum(topic.partitions for topic in scenario.topics.values())
-    members = sum(len(group.members) for group in groups)
-    rebalance = partitions + _STEPS_A_MEMBER * members
-    return records * len(groups) + backlog + rebalance * (len(scenario.events) + 1)
-
-
 def _aside(play: Callable[[Job], Trial], job: Job) -> Trial:
     """In a worker, what a plug-in prints must not end up inside the report."""
     with redirect_stdout(sys.stderr):
@@ -96,8 +81,7 @@ def _aside(play: Callable[[Job], Trial], job: Job) -> Trial:
 
 
 def _play(scenario: Scenario, time_limit: float | None, job: Job) -> Trial:
-    played = with_group_consumers(scenario) if job.switches_client else scenario
-    result = run(played, job.assignor, job.seed, optimum=False, time_limit=time_limit)
+    result = stage.play(scenario, *job, time_limit)
     firsts = {finding.rule: finding for finding in reversed(result.violations)}
     halted = any(type(event) in (AssignorFailed, Diverged) for event in result.trace.events)
     violations = sorted(firsts.values(), key=lambda finding: finding.at_ms)

@@ -4,14 +4,26 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from simulator.comparison import effort
 from simulator.engine.clients import MODELS
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario import Scenario, build_scenario, format_duration
+from simulator.scenario.resolved import Crash, Join, Leave
 
 ROLLING_RESTART = "rolling-restart"
 _FORMS = {ROLLING_RESTART: ROLLING_RESTART, "scale": "scale=N", "lose-rack": "lose-rack=R"}
 _LEAD_IN_MS = 15_000
 _SETTLING_MS = 15_000
+
+
+def affordable(scenario: Scenario, what_if: str) -> str:
+    """As given, unless it is a bare rolling restart of more members than a minute allows."""
+    if _parts(what_if) != (ROLLING_RESTART, "", ""):
+        return what_if
+    members = max(effort.RESTART_STEPS // max(effort.rebalance_steps(scenario), 1), 1)
+    if all(len(_running(scenario, group)) <= members for group in scenario.groups):
+        return what_if
+    return f"{ROLLING_RESTART}={members}"
 
 
 def suppose(scenario: Scenario, what_if: str) -> Scenario:
@@ -31,17 +43,37 @@ def suppose(scenario: Scenario, what_if: str) -> Scenario:
 
 
 def _events(scenario: Scenario, what_if: str) -> list[dict[str, Any]]:
-    name, equals, value = (part.strip() for part in what_if.partition("="))
-    name = name.lower().replace("_", "-")
+    name, equals, value = _parts(what_if)
     if name not in _FORMS:
         raise InputError(unknown("what-if", name, _FORMS.values()))
-    if name == ROLLING_RESTART and not equals:
+    if name == ROLLING_RESTART and (not equals or value.lower() == "all"):
         return [{"rolling_restart": "all", "group": group} for group in scenario.groups]
+    if name == ROLLING_RESTART and re.fullmatch("[1-9][0-9]{0,8}", value):
+        first = {group: _running(scenario, group)[: int(value)] for group in scenario.groups}
+        return [{"rolling_restart": names or "all", "group": g} for g, names in first.items()]
     if name == "scale" and re.fullmatch("[0-9]{1,9}", value):
         return [{"scale": int(value), "group": group} for group in scenario.groups]
     if name == "lose-rack" and value:
         return [{"lose_rack": value}]
-    raise InputError(f"write it as {_FORMS[name]}")
+    raise InputError(
+        f"write it as {_FORMS[name]}" + ", or with =N or =all" * (name == ROLLING_RESTART)
+    )
+
+
+def _parts(what_if: str) -> tuple[str, str, str]:
+    name, equals, value = (part.strip() for part in what_if.partition("="))
+    return name.lower().replace("_", "-"), equals, value
+
+
+def _running(scenario: Scenario, group: str) -> list[str]:
+    """The members that run once the scenario's events are over, oldest first."""
+    running = dict.fromkeys(scenario.groups[group].members, True)
+    for event in scenario.events:
+        if isinstance(event, Join) and event.group == group:
+            running[event.member.name] = True
+        elif isinstance(event, Leave | Crash) and event.group == group:
+            running[event.member] = False
+    return [name for name, runs in running.items() if runs]
 
 
 def _start_ms(scenario: Scenario) -> int:

@@ -61,6 +61,7 @@ def failures(comparison: Comparison) -> Iterator[tuple[str, str]]:
 def render(comparison: Comparison) -> Iterator[Line]:
     """Users' text is not escaped here: do that for the place where it is shown."""
     yield Line(f"{comparison.scenario.name}, {setting(comparison)}", "strong")
+    yield from wrapped(comparison.scenario.description)
     yield Line()
     yield from _table(comparison)
     yield from (Line(line.text, "faint") for line in wrapped(KEY))

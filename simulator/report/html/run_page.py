@@ -54,7 +54,7 @@ def page_of_comparison(comparison: Comparison) -> Page:
         subtitle=table.setting(comparison),
         verdict=table.verdict(comparison),
         tone="good" if comparison.best else "bad",
-        summary=comparison.reason,
+        summary=f"{comparison.scenario.description} {comparison.reason}".strip(),
         sections=_sections(shown),
         template="comparison.html",
         extras={"comparison": comparison, "table": table, "tags": _tags},

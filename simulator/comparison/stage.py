@@ -1,0 +1,80 @@
+"""The scenario as each run plays it: with the candidate's client, and a large backlog in lots.
+
+A lot is one simulated record that stands for many. Members handle lots so much more slowly, and
+take so many fewer in a batch, so every batch begins and ends when it would have.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+from simulator.api import PluginLike, run
+from simulator.comparison.effort import lot_size
+from simulator.metrics import RecordMetrics
+from simulator.result import Result
+from simulator.scenario import Scenario
+from simulator.scenario.resolved import Join, Member
+from simulator.scenario.settings import Settings
+
+
+def play(
+    scenario: Scenario,
+    assignor: PluginLike | None,
+    switches_client: bool,
+    seed: int,
+    time_limit: float | None,
+) -> Result:
+    """A run whose metrics count records, not lots."""
+    if switches_client:
+        scenario = _with_settings(scenario, lambda _: {"client": "group-consumer"})
+    if (lot := lot_size(scenario)) > 1:
+        scenario = _in_lots(scenario, lot)
+    result = run(scenario, assignor, seed, optimum=False, time_limit=time_limit)
+    groups = {name: replace(g, records=_times(g.records, lot)) for name, g in result.groups.items()}
+    return replace(result, groups=groups)
+
+
+def _with_settings(scenario: Scenario, changes: Callable[[Settings], dict[str, Any]]) -> Scenario:
+    def changed(member: Member) -> Member:
+        return replace(member, settings=member.settings.model_copy(update=changes(member.settings)))
+
+    groups = {
+        name: replace(group, members={m.name: changed(m) for m in group.members.values()})
+        for name, group in scenario.groups.items()
+    }
+    events = [
+        replace(event, member=changed(event.member)) if isinstance(event, Join) else event
+        for event in scenario.events
+    ]
+    return replace(scenario, groups=groups, events=events)
+
+
+def _in_lots(scenario: Scenario, lot: int) -> Scenario:
+    def lots(lags: Sequence[int]) -> list[int]:
+        """Rounded so that the remainders add up."""
+        totals = accumulate(lags, initial=lot // 2)
+        return [after // lot - before // lot for before, after in pairwise(totals)]
+
+    groups = {
+        name: replace(group, lag={topic: lots(lags) for topic, lags in group.lag.items()})
+        for name, group in scenario.groups.items()
+    }
+    return _with_settings(
+        replace(scenario, groups=groups),
+        lambda settings: {"rate": settings.rate / lot, "batch_size": settings.batch_size // lot},
+    )
+
+
+def _times(metrics: RecordMetrics, lot: int) -> RecordMetrics:
+    counts = ("processed", "lost", "duplicated", "reordered", "unread", "peak_lag")
+    return replace(
+        metrics,
+        **{name: getattr(metrics, name) * lot for name in counts},
+        lag=[(at_ms, behind * lot) for at_ms, behind in metrics.lag],
+        by_member={name: count * lot for name, count in metrics.by_member.items()},
+        by_partition={
+            topic: {number: count * lot for number, count in loads.items()}
+            for topic, loads in metrics.by_partition.items()
+        },
+    )
