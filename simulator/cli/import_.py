@@ -23,6 +23,7 @@ def command(output: str | None, **inputs: Any) -> None:
     It is read from a live cluster, which is left unchanged, or from FILEs or a pipe that hold
     the output of `kafka-consumer-groups.sh --describe` and `kafka-topics.sh --describe`.
     """
+    output = None if output == "-" else output
     check_destination(output, *inputs["files"], inputs["command_config"])
     snapshot = read_snapshot(**inputs)
     with progress("Writing the scenario"):

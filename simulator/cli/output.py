@@ -65,6 +65,8 @@ def check_destination(path: str | Path | None, *inputs: str | None) -> None:
     """Refuse, before the long work, a path that cannot be written or is one of the inputs."""
     if not path:
         return
+    if str(path) == "-":
+        raise InputError("cannot write to -: the report goes to standard output, so name a file")
     target = Path(path)
     if target.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")

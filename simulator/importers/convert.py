@@ -1,12 +1,13 @@
 """A snapshot as a scenario that starts where the real groups stand."""
 
 from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from assignors.collector import without_collections
 from simulator import limits
 from simulator.errors import InputError
-from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
+from simulator.importers.snapshot import UNNAMED, SeenGroup, SeenMember, SeenTopic, Snapshot
 from simulator.importers.standing import Standing
 from simulator.plugins import ASSIGNORS
 from simulator.scenario.ranges import format_ranges
@@ -46,13 +47,26 @@ def scenario_data(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
     shrink = max(1, -(-total_lag // (limits.RECORDS.most // 2)))
     if shrink > 1:
         notes.append(f"divided a lag of {total_lag:,} by {shrink:,}, to fit the limit on records")
-    data = _cluster(snapshot, topics, notes)
+    caveats = " ".join(_caveats(snapshot.groups.values()))
+    data: dict[str, Any] = {"description": caveats} if caveats else {}
+    data |= _cluster(snapshot, topics, notes)
     data["groups"] = {}
     for name, group in snapshot.groups.items():
         said: list[str] = []
         data["groups"][name] = _group(Standing(group, snapshot), read[name], topics, shrink, said)
         notes += (f"{name}: {note}" if len(read) > 1 else note for note in said)
     return data, notes
+
+
+def _caveats(groups: Collection[SeenGroup]) -> Iterator[str]:
+    """What the reader of a run or a comparison must know, as standard error does not travel."""
+    if names := [group.name for group in groups if group.new_protocol]:
+        yield (
+            f"In {listing(names)} the broker assigns (KIP-848), so no strategy here applies "
+            "unless the consumers go back to group.protocol=classic."
+        )
+    if names := [group.name for group in groups if group.strategy not in ASSIGNORS]:
+        yield f"In {listing(names)}, range stands in for a strategy that is unknown here."
 
 
 def _topics_read(group: SeenGroup) -> list[str]:
@@ -120,8 +134,8 @@ def _strategy(group: SeenGroup, notes: list[str]) -> dict[str, Any]:
         notes.append(f"the strategy {group.strategy} is not built in: wrote range; see --assignor")
     else:
         notes.append("the strategy is unknown (`--describe --state` shows it): wrote range")
-    members = group.members.values()
-    if members and all(member.id.startswith(_INCREMENTAL_CLIENTS) for member in members):
+    ids = [member.id for member in group.members.values() if not member.id.startswith(UNNAMED)]
+    if ids and all(each.startswith(_INCREMENTAL_CLIENTS) for each in ids):
         section["client"] = "incremental"
         notes.append("inferred `client: incremental`, as the ids are Java's or librdkafka's")
     return section

@@ -7,6 +7,7 @@ from simulator import limits
 from simulator.errors import InputError, quote, unknown
 from simulator.importers.paste import MemberRow, PastedGroup, PastedTopic, Pastes
 from simulator.importers.snapshot import (
+    UNNAMED,
     SeenGroup,
     SeenMember,
     SeenTopic,
@@ -20,6 +21,7 @@ Subscriptions: TypeAlias = Literal["alike", "owned"]
 _Owners: TypeAlias = dict[str, dict[int, tuple[str, ...]]]
 
 _TAKE_AGAIN = "they were taken at different moments, so take them again while the group is stable"
+_OTHERS_IDLE = "took the others for idle: `--describe --members --verbose` names them"
 
 
 def snapshot_of(pastes: Pastes, wanted: Collection[str], subscriptions: Subscriptions) -> Snapshot:
@@ -90,6 +92,7 @@ def _group(
         )
     if state == "stable":
         _note_gaps(pasted, len(members), notes)
+        members |= _unnamed_members(pasted, len(members))
     seen = [(topic, max(partitions)) for topic, partitions in owners.items()]
     if pasted.members:
         seen += [(topic, held[-1]) for m in members.values() for topic, held in m.owns.items()]
@@ -97,8 +100,28 @@ def _group(
         highest[topic] = max(highest.get(topic, 0), partition)
     topics = sorted({topic for topic, _ in seen})
     return SeenGroup(
-        name, state, by_short_name(members.values()), topics, pasted.lag, pasted.strategy, True
+        name,
+        state,
+        by_short_name(members.values()),
+        topics,
+        pasted.lag,
+        pasted.strategy,
+        subscriptions_inferred=True,
+        new_protocol=_has_new_protocol(pasted),
     )
+
+
+def _has_new_protocol(pasted: PastedGroup) -> bool:
+    return pasted.new_protocol or pasted.strategy == "uniform"  # Only brokers have that one.
+
+
+def _unnamed_members(pasted: PastedGroup, seen: int) -> dict[str, SeenMember]:
+    """The offsets table lists only owners, so the others that the state counts are idle."""
+    if pasted.members or pasted.size is None:
+        return {}
+    limits.MEMBERS.check(pasted.size)
+    ids = (f"{UNNAMED}{number}" for number in range(pasted.size - seen))
+    return {key: SeenMember(key) for key in ids}
 
 
 def _owning_members(pasted: PastedGroup, owners: _Owners) -> dict[str, SeenMember]:
@@ -200,9 +223,10 @@ def _agree(
 
 def _note_gaps(pasted: PastedGroup, seen: int, notes: list[str]) -> None:
     if pasted.size is not None and pasted.size != seen:
+        idle = pasted.size > seen and not pasted.members
         notes.append(
             f"the group has {plural(pasted.size, 'member')}, and the tables show {seen}; "
-            "add `--describe --members --verbose` for idle members"
+            + (_OTHERS_IDLE if idle else _TAKE_AGAIN)
         )
     elif not pasted.members:
         notes.append(
@@ -211,7 +235,7 @@ def _note_gaps(pasted: PastedGroup, seen: int, notes: list[str]) -> None:
         )
     if not pasted.offsets:
         notes.append("lag is not in this output; add the plain `--describe` output for it")
-    if pasted.new_protocol:
+    if _has_new_protocol(pasted):
         notes.append(
             "the group uses the new consumer protocol; the simulator models the classic one"
         )

@@ -10,6 +10,9 @@ State: TypeAlias = Literal["stable", "rebalancing", "empty"]
 Advance: TypeAlias = Callable[[float], None]
 """Told of progress, in parts of the whole job."""
 
+UNNAMED = "unnamed-"
+"""How the id of a member begins that a group counts and no table lists."""
+
 _UUID_SUFFIX = re.compile(r"(.+)-([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.DOTALL)
 
 
@@ -49,6 +52,8 @@ class SeenGroup:
     """Topic -> partition -> lag, where an offset is committed."""
     strategy: str | None = None
     subscriptions_inferred: bool = False
+    new_protocol: bool = False
+    """The broker assigns (KIP-848)."""
 
 
 @dataclass(slots=True)

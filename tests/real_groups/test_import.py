@@ -3,7 +3,7 @@
 import pytest
 
 from simulator.scenario import parse_scenario
-from tests.real_groups.support import OWNS, SIZES, everything, invoke, offsets, state
+from tests.real_groups.support import OWNS, SIZES, everything, invoke, members, offsets, state
 
 
 def imported(text, *options):
@@ -61,7 +61,7 @@ def test_each_group_keeps_to_its_own_topics():
         ),
         (offsets({"-": {"t": [0]}}), None, "has no members"),
         (offsets() + state("PreparingRebalance"), None, "is rebalancing"),
-        (offsets() + state(strategy="mine"), {k: v for k, v in OWNS.items() if v}, "not built in"),
+        (offsets() + members("old") + state(strategy="mine"), OWNS, "not built in"),
         (offsets({"a": {"t": [0]}}, lag=lambda *_: 10**12), {"a": {"t": [0]}}, "divided a lag"),
     ],
     ids=["double", "empty", "rebalancing", "strategy", "lag"],
@@ -111,3 +111,21 @@ def test_a_failed_import_leaves_the_output_file_alone(tmp_path):
 )
 def test_arguments_that_a_paste_cannot_show_are_named(strategy, argument):
     assert argument in imported(offsets() + state(strategy=strategy))[1]
+
+
+def test_members_that_only_the_state_counts_are_idle():
+    paste = offsets({"a": {"t": [0]}, "b": {"t": [1]}}) + state(strategy="range", size=5)
+    scenario, notes = imported(paste)
+    assert sorted(map(len, scenario.groups["billing"].assignment.values())) == [0, 0, 0, 1, 1]
+    assert "took the others for idle" in notes
+    audited = invoke("audit", "--strict", stdin=paste)
+    assert (audited.exit_code, "5 members share 2 partitions" in audited.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "caveat"), [("uniform", "KIP-848"), ("stream", "range stands in")]
+)
+def test_a_comparison_says_when_the_real_strategy_is_not_among_its_own(strategy, caveat):
+    scenario = invoke("import", "-o", "-", stdin=offsets() + state(strategy=strategy)).stdout
+    compared = invoke("compare", "-", "--only", "--seeds", 1, stdin=scenario)
+    assert caveat in " ".join(compared.stdout.split())
