@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import PurePath
 
 from pydantic import ValidationError
@@ -109,6 +110,8 @@ class _Resolver:
             for index, entry in enumerate(settings.assignor):
                 with self.at(*path, "assignor", index):
                     plugins.check_named(entry, "assignor")
+                    for topic in chain(*entry.arguments.get("together") or ()):
+                        self.topology.require_topic(topic)
 
     def group(self, name: str, section: GroupSection) -> Group:
         self.check_settings(section, "groups", name)

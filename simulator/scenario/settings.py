@@ -1,10 +1,11 @@
 """What a scenario can say about a consumer, a topic or a producer."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 from simulator import limits
+from simulator.errors import InputError
 from simulator.scenario.values import (
     ANY_CASE,
     Count,
@@ -95,6 +96,13 @@ class Keys(Section):
     """For `zipf`."""
     share: Annotated[Positive, Field(le=1)] = 0.5
     """For `hot`: the part of all records that the one hot key takes."""
+
+    @model_validator(mode="after")
+    def _nothing_unused(self) -> Self:
+        for key, distribution in ("exponent", "zipf"), ("share", "hot"):
+            if key in self.model_fields_set and self.distribution != distribution:
+                raise InputError(f"`{key}` is for `distribution: {distribution}`: add that")
+        return self
 
 
 class Record(Section):
