@@ -1,7 +1,8 @@
 """`groupsim check` for a test suite, and the hypothesis strategies and state machine behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
+from typing import Any
 
 from simulator import plugins
 from simulator.api import PluginLike
@@ -67,11 +68,16 @@ def check_assignor(
 
 
 def check_partitioner(
-    factory: PluginLike, *, seed: int = 0, cases: int = 500, time_limit: float = TIME_LIMIT_S
+    factory: PluginLike,
+    *,
+    records: Iterable[tuple[str | None, Any]] = (),
+    seed: int = 0,
+    cases: int = 500,
+    time_limit: float = TIME_LIMIT_S,
 ) -> Report:
-    """The same for a partitioner. The report grades its skew."""
+    """The same for a partitioner, on `records` of key and value if given. It grades the skew."""
     __tracebackhide__ = True
-    subject = PartitionerSubject(_factory(factory, "partitioner"))
+    subject = PartitionerSubject(_factory(factory, "partitioner"), list(records))
     return _check(subject, seed, Budget(cases=cases), time_limit, grade=True)
 
 

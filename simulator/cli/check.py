@@ -22,6 +22,7 @@ from simulator.explore.report import Report
 from simulator.explore.sandbox import OwnProcess
 from simulator.explore.search import TIME_LIMIT_S, Budget, search
 from simulator.explore.subject import Subject
+from simulator.keys.reading import read_records
 from simulator.report.text import Line
 from simulator.scenario import dump_scenario
 from simulator.scenario.settings import Quality
@@ -52,6 +53,11 @@ _PARTITIONER_CASES = 2_000
 @click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="By default, one a core.")
 @time_limit_option(TIME_LIMIT_S)
 @click.option("--partitioner", is_flag=True, help="Read a built-in name as a partitioner's.")
+@click.option(
+    "--records",
+    metavar="FILE",
+    help='For a partitioner, your own records to send: lines of {"key": ..., "value": ...}.',
+)
 @click.option("--save", metavar="FILE", help="Write the first finding as a scenario.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
@@ -66,6 +72,7 @@ def command(
     jobs: int | None,
     time_limit: float,
     partitioner: bool,
+    records: str | None,
     save: str | None,
     as_json: bool,
 ) -> None:
@@ -76,7 +83,10 @@ def command(
     """
     check_destination(save, plugins.file_of(plugin))
     subject = _subject(plugin, require, partitioner)
+    if records and subject.kind != "partitioner":
+        raise InputError(f"--records is for partitioners; {plugin} is an assignor")
     if subject.kind == "partitioner":
+        subject = PartitionerSubject(plugin, read_records(records) if records else ())
         if require or save:
             raise InputError(f"--require and --save are for assignors; {plugin} is a partitioner")
         cases = cases or (_PARTITIONER_CASES if budget is None else None)

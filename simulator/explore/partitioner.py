@@ -6,15 +6,15 @@ not partitions have leaders.
 """
 
 import builtins
+import itertools
 import json
 import random
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
 from typing import Any
 from unittest.mock import patch
 
@@ -52,6 +52,8 @@ class _Broken(Exception):
 @dataclass
 class PartitionerSubject:
     source: str | Factory
+    records: Sequence[tuple[str | None, Any]] = ()
+    """Keys and values to send, in place of made-up ones."""
     kind: str = "partitioner"
     label: str = field(init=False)
 
@@ -66,8 +68,19 @@ class PartitionerSubject:
     def shared_state(self) -> SharedState:
         return SharedState(type(self.factory.build()))
 
+    @cached_property
+    def _values(self) -> dict[str | None, list[Any]]:
+        values = defaultdict(list)
+        for key, value in self.records:
+            values[key].append(value)
+        return values
+
+    def _producer(self, calls: Calls, count: int, process: int = 1) -> "_Producer":
+        return _Producer(self.factory, calls, count, process, self._values)
+
     def cases(self) -> st.SearchStrategy[Case]:
-        keys = st.lists(_KEYS, min_size=1, max_size=8)
+        key = st.sampled_from(list(self._values)) if self.records else _KEYS
+        keys = st.lists(key, min_size=1, max_size=8)
         return st.fixed_dictionaries({"partitions": st.sampled_from(_COUNTS), "keys": keys})
 
     def judge(self, case: Case, calls: Calls, time_limit: float) -> list[Flaw]:
@@ -79,11 +92,11 @@ class PartitionerSubject:
 
         try:
             with watchdog(calls, time_limit):
-                producer = _Producer(self.factory, calls, count, process=1)
+                producer = self._producer(calls, count)
                 usual = producer.send(keys)
                 resend(1)
                 state.restore()
-                other = _Producer(self.factory, calls, count, process=2).send(keys[::-1])
+                other = self._producer(calls, count, process=2).send(keys[::-1])
                 _compare("stable-key", keys, usual, other[::-1], "in another producer process")
                 for broker in range(min(count, _BROKERS)):
                     producer.lose(broker)
@@ -103,24 +116,28 @@ class PartitionerSubject:
         return []
 
     def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> list[Grade]:
-        """Skew on ids, bare or with a prefix. Having placed none of them, it cannot be checked."""
-        for count, prefix in product((_SKEW_PARTITIONS, max(_COUNTS)), ("order-", "")):
-            keys = [f"{prefix}{number}" for number in range(_SKEW_KEYS)]
+        """Skew on the records, or on ids. Having placed none of them, it cannot be checked."""
+        samples: list[Sequence[str | None]] = [[key for key, _ in self.records]]
+        if not self.records:
+            samples = [[f"{prefix}{n}" for n in range(_SKEW_KEYS)] for prefix in ("order-", "")]
+        for count, keys in itertools.product((_SKEW_PARTITIONS, max(_COUNTS)), samples):
             try:
                 with watchdog(calls, time_limit):
-                    producer = _Producer(self.factory, calls, count, process=1)
-                    if set(producer.send(keys[:_TO_BE_SURE])) != {None}:
-                        loads = Counter(n for n in producer.send(keys) if n is not None)
+                    producer = self._producer(calls, count)
+                    if loads := Counter(n for n in producer.send(keys) if n is not None):
                         return [_skew(loads, count)]
             except (_Broken, CallFailed):
                 return []
-        raise InputError(f"cannot check {self.label}: it refuses every record ({producer.refusal})")
+        raise InputError(
+            f"cannot check {self.label}: it refuses every record ({producer.refusal})"
+            + "; give it some of your own with --records" * (not self.records)
+        )
 
     def smaller(self, case: Case) -> Iterator[Case]:
         keys = case["keys"]
         for index, key in enumerate(keys):
             yield case | {"keys": keys[:index] + keys[index + 1 :]}
-            for plain in "0123" if key and len(key) > 1 else "":
+            for plain in "0123" if key and len(key) > 1 and not self.records else "":
                 yield case | {"keys": [*keys[:index], plain, *keys[index + 1 :]]}
         yield from (case | {"partitions": n} for n in _COUNTS if n < case["partitions"])
 
@@ -138,13 +155,22 @@ class PartitionerSubject:
 class _Producer:
     """One partitioner object, called as `KafkaProducer.send` calls it."""
 
-    def __init__(self, factory: Factory, calls: Calls, count: int, process: int) -> None:
+    def __init__(
+        self,
+        factory: Factory,
+        calls: Calls,
+        count: int,
+        process: int,
+        values: Mapping[str | None, Sequence[Any]],
+    ) -> None:
         self.count = count
         self.refusal = ""
         self._calls = calls
         self._process = process
         self._cluster = ClusterMetadata()
-        self._sent = 0
+        self._values = values
+        self._sequence = itertools.count(1)
+        self._sent: Counter[str | None] = Counter()
         self.lose(None)
         random.seed(process)
         self._partitioner = calls.run("__init__", factory.build)
@@ -161,11 +187,11 @@ class _Producer:
             return [self._send(key) for key in keys]
 
     def _send(self, key: str | None) -> int | None:
-        self._sent += 1
+        self._sent[key] += 1
         try:
             chosen = self._calls.run("partition", self._partition, key)
         except CallFailed as failure:
-            if not isinstance(failure.error, ValueError):
+            if not (isinstance(failure.error, ValueError) or self._lacks_field(failure.error, key)):
                 raise
             self.refusal = failure.problem
             return None
@@ -174,10 +200,21 @@ class _Producer:
             raise _Broken(Flaw("in-range", "", message))
         return int(chosen)
 
-    def _partition(self, key: str | None) -> Any:
+    def _lacks_field(self, error: BaseException | None, key: str | None) -> bool:
+        """Whether it looked for a name that the user's records may have, and made-up ones lack."""
+        name = error.args[0] if isinstance(error, KeyError) and error.args else None
+        return isinstance(name, str) and name not in (key, _TOPIC) and not self._values
+
+    def _value(self, key: str | None) -> Any:
+        if own := self._values.get(key):
+            return own[(self._sent[key] + self._process) % len(own)]
         digits = "".join(filter(str.isdecimal, key or ""))
-        value = {"id": int(digits or 0), "sequence": self._sent}
-        rest = (None if key is None else key.encode(), value, json.dumps(value).encode())
+        return {"id": int(digits or 0), "sequence": next(self._sequence)}
+
+    def _partition(self, key: str | None) -> Any:
+        value = self._value(key)
+        text = value if isinstance(value, str) else json.dumps(value)
+        rest = (None if key is None else key.encode(), value, text.encode())
         try:
             return self._partitioner.partition(_TOPIC, key, *rest, self._cluster)
         except (TypeError, AttributeError):

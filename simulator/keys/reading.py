@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -16,11 +16,14 @@ from simulator.keys.lines import Lines
 Note: TypeAlias = Callable[[str], object]
 
 _TITLE_LINES = 50
+_MOST_RECORDS = 12_000
 _DELIMITERS = ",;\t|"
 _OPTION_FOR_SUFFIX = {".csv": "column", ".tsv": "column", ".jsonl": "field", ".ndjson": "field"}
 _PROMPT = re.compile(
     r"(\(\S+\) )?(\[.*\]|\S+@\S+( \S+)? ?|\S*sh-[\d.]+|[~/]\S* ?|PS .*)?[$#%>] +\S"
 )
+_TABLE_RULE = re.compile(r"(?=.*[-=]{3})[-+|=: ]++")
+_TABLE_END = re.compile(r"\(\d+ rows?\)|\d+ rows? in set.*|\+[-+]+")
 _REFORMATTED_INTEGER = re.compile(r"-?[0-9]+\.0+|-?[0-9](\.[0-9]+)?E\+[0-9]+")
 _CONSOLE_CONSUMER_REMARK = re.compile(
     r"Processed a total of \d+ messages$"
@@ -60,17 +63,45 @@ def read_keys(
     return _from_lines(lines, note)
 
 
+def read_records(path: str | PathLike[str]) -> list[tuple[str | None, object]]:
+    """The first keys and values in JSON Lines of `{"key": ..., "value": ...}`."""
+    lines = Lines(path, _ignore)
+    records = []
+    for record in islice(filter(None, _json_objects(lines, _ignore)), _MOST_RECORDS):
+        if record.keys().isdisjoint(("key", "value")):
+            raise lines.error('write each record as {"key": ..., "value": ...}')
+        if type(key := record.get("key")) not in (str, int, type(None)):
+            raise lines.error(f"the key is {quote(key)}, not text or an integer")
+        text = None if key is None else str(key).encode(errors="replace").decode()
+        records.append((text, record.get("value")))
+    if not records:
+        raise InputError("there are no records", Place(lines.name))
+    return records
+
+
 def _from_lines(lines: Lines, note: Note) -> Iterator[bytes]:
-    at_top = True
+    keys = 0
     for key in filter(None, map(str.strip, lines)):
-        if at_top and _PROMPT.match(key):
+        if not keys and _PROMPT.match(key):
             # Not quoted in the note, since a command line may hold a password.
             note(str(lines.error("skipped a shell prompt or comment")))
         elif " " in key and _CONSOLE_CONSUMER_REMARK.match(key):
             note(str(lines.error("skipped a remark by the console consumer")))
         else:
-            at_top = False
+            if keys < 2:
+                keys += 1
+                _refuse_tables(key, lines)
             yield key.encode()
+
+
+def _refuse_tables(line: str, lines: Lines) -> None:
+    if "\t" in line:
+        raise lines.error(
+            "this line has a tab, so it holds more than a key: keep the keys alone with `cut -f`, "
+            "or the console consumer's print.value=false, or name their --column"
+        )
+    if _TABLE_RULE.fullmatch(line):
+        raise lines.error("this is a table with a heading: name the keys' --column")
 
 
 def _from_column(lines: Lines, column: str, note: Note) -> Iterator[bytes | None]:
@@ -79,6 +110,7 @@ def _from_column(lines: Lines, column: str, note: Note) -> Iterator[bytes | None
     rest = iter(lines)
     header, delimiter = _find_header(lines, rest, column)
     index = _column_index(lines, header, column)
+    rest = _without_table_marks(rest)
     if delimiter != "\t":  # indentation would hide an opening quote
         rest = (line.strip() + "\n" for line in rest)
     first = True
@@ -96,6 +128,14 @@ def _from_column(lines: Lines, column: str, note: Note) -> Iterator[bytes | None
                 yield key.encode() or None
     except csv.Error as error:
         raise lines.error(f"broken CSV, probably a stray or unclosed quote ({error})") from None
+
+
+def _without_table_marks(rest: Iterator[str]) -> Iterator[str]:
+    """SQL shells and Markdown rule off the header. The shells also close the table."""
+    first = next(rest, "")
+    if not _TABLE_RULE.fullmatch(first.strip()):
+        return chain([first], rest)
+    return (line for line in rest if not _TABLE_END.fullmatch(line.strip()))
 
 
 def _note_if_reformatted(key: str, lines: Lines, note: Note) -> None:
@@ -170,6 +210,8 @@ def _json_objects(lines: Lines, note: Note) -> Iterator[dict[str, object]]:
             except (ValueError, RecursionError) as error:
                 reason = error.msg if isinstance(error, json.JSONDecodeError) else "too large"
                 raise lines.error(f"not one whole JSON object on a line ({reason})") from None
+        elif line == "null":  # as the console consumer prints a tombstone
+            yield {}
         elif line.startswith("[{") or line == "[":
             raise lines.error("this is a JSON array; `jq -c '.[]'` turns it into JSON Lines")
         elif at_top and titles < _TITLE_LINES:

@@ -87,6 +87,16 @@ def test_what_python_cannot_catch_is_still_a_finding(shell, name, limit, message
     assert where in (found["where"] or "")
 
 
+def test_a_partitioner_gets_the_records_in_a_file(shell, tmp_path):
+    file, options = tmp_path / "records.jsonl", ("--records=records.jsonl", "--cases=5", "--jobs=1")
+    file.write_text('\ufeffSample\r\n{"key": 7, "value": {"order": 7}}\r\n')
+    done = shell("check", "id-mod(field='order')", "--partitioner", *options)
+    assert (done.returncode, "of 1 keys" in " ".join(done.stdout.split())) == (0, True)
+    assert "is an assignor" in shell("check", "range", *options).stderr
+    file.write_text('{"order": 7}')
+    assert "records.jsonl:1: write each record as" in shell("check", "key", *options).stderr
+
+
 def test_a_partitioner_is_recognised(shell):
     done = shell("check", "key", "--seed=0", "--cases=20", "--jobs=1")
     assert done.returncode == 0 and "skew" in done.stdout

@@ -80,3 +80,31 @@ def test_skew_is_a_grade():
 def test_refusing_every_record_is_no_pass():
     with pytest.raises(InputError, match=r"refuses every record.*not ours"):
         check_partitioner(variant(number=refuse), cases=10)
+
+
+ByCustomer = variant(partition=lambda _, t, k, kb, value, vb, c: value["customer"] % count(c, t))
+
+
+def count(cluster, topic):
+    return len(cluster.partitions_for_topic(topic))
+
+
+def test_a_partitioner_that_reads_its_users_fields_is_checked_on_their_records():
+    with pytest.raises(InputError, match=r"KeyError: 'customer'.*--records"):
+        check_partitioner(ByCustomer, cases=20)
+    records = [(f"c{n % 24}", {"customer": n % 24, "order": n}) for n in range(96)]
+    report = check_partitioner(ByCustomer, records=records, cases=20)
+    assert report.to_json()["grades"]["skew"]["skew"] == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "records"),
+    [
+        ("stable-key", [("a", {"customer": 1}), ("a", {"customer": 2})]),
+        ("partitioner-error", [("a", {"customer": 1}), ("b", {})]),
+    ],
+)
+def test_the_users_records_show_its_faults(rule, records):
+    with pytest.raises(CheckFailed) as failed:
+        check_partitioner(ByCustomer, records=records, cases=50)
+    assert [each.rule for each in failed.value.report.violations] == [rule]

@@ -157,3 +157,28 @@ def test_an_endless_line_is_refused(read):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match="gone: cannot be read"):
         list(read_keys(tmp_path / "gone"))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        " id | name\n----+-----\n  7 | a\n  8 | b\n(2 rows)\n",
+        " id\n----\n  7\n  8\n(2 rows)\n",
+        "|id|name|\n|---|:-:|\n|7|a|\n|8|b|\n",
+        "+----+\n| id |\n+----+\n|  7 |\n|  8 |\n+----+\n2 rows in set (0.00 sec)\n",
+    ],
+    ids=["psql", "psql, one column", "markdown", "mysql"],
+)
+def test_a_tables_rules_and_footer_are_not_keys(read, table):
+    assert read(table, column="id") == [b"7", b"8"]
+    with pytest.raises(InputError, match="--column"):
+        read(table)
+
+
+def test_a_key_beside_its_value_is_refused(read):
+    with pytest.raises(InputError, match=r"keys:1: .*print\.value=false"):
+        read('a\t{"id": 1}\na\t{"id": 2}\n')
+
+
+def test_a_tombstone_is_a_record_without_a_key(read):
+    assert read('null\n{"id": 7}\nnull\n', field="id") == [None, b"7", None]
