@@ -1,10 +1,12 @@
 """Importing and auditing large groups, loading the result, and refusing what is past a limit."""
 
 import argparse
+import json
 import random
 import sys
 import tempfile
 import uuid
+from itertools import cycle
 from pathlib import Path
 
 from benchmarks.harness import duration, print_table, python, ratio, side_by_side
@@ -12,7 +14,7 @@ from simulator import limits
 from simulator.audit import audit
 from simulator.importers import read_pastes, scenario_data
 from simulator.scenario import dump_scenario, parse_scenario
-from tests.real_groups.support import table
+from tests.real_groups.support import offsets, table
 
 HEADER = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID"
 # Shape -> for a number of rows: partitions a topic, members, and how subscriptions are inferred.
@@ -22,6 +24,7 @@ SHAPES = {
     "topics of 1, 20 members": lambda rows: (1, 20, "alike"),
     "subscriptions differ": lambda rows: (100, min(rows // 100, 10_000), "owned"),
 }
+COMPARED = [(6, 1, 12, 2_000_000), (12, 4, 24, 500), (50, 4, 100, 500), (100, 20, 100, 50)]
 GROUP = "groups: {g: {members: 9000}}\n"
 EXCESSES = {
     "file size": lambda: "#" * (limits.FILE_BYTES.most + 1),
@@ -97,6 +100,19 @@ def commands(folder, rows):
     return [*row, duration(side_by_side({"": lambda: parse_scenario(text)}, rounds=1)[""])]
 
 
+def comparison(folder, members, topics, partitions, lag):
+    owns = {f"worker-{number}": {} for number in range(members)}
+    for number, name in zip(range(topics * partitions), cycle(owns), strict=False):
+        owns[name].setdefault(f"topic-{number // partitions}", []).append(number % partitions)
+    file, scenario = folder / "paste.txt", folder / "imported.yaml"
+    file.write_text(offsets(owns, lag=lambda *_: random.randrange(2 * lag)))
+    assert groupsim("import", file, "-o", scenario)[0] == 0
+    done = python("-m", "simulator", "compare", scenario, "--jobs", 1, "--json")
+    played = json.loads(done.output)
+    group = [members, f"{topics} x {partitions}", lag, *played["what_if"], len(played["seeds"])]
+    return [*group, duration(done.seconds), f"{done.megabytes:.0f} MB"]
+
+
 def refusal(folder, name):
     (folder / "excess.yaml").write_text(EXCESSES[name]())
     status, errors, seconds = groupsim("run", folder / "excess.yaml")
@@ -115,6 +131,9 @@ def main(arguments=()):
         sizes = [1_000, 10_000, 100_000] + [1_000_000] * full
         header = ["Rows", "`groupsim import`", "`groupsim audit`", "Loading the scenario"]
         print_table("Whole commands", header, (commands(folder, rows) for rows in sizes))
+        header = ["Members", "Topics x partitions", "Mean lag", "What if", "Seeds", "CPU", "Memory"]
+        compared = COMPARED[: None if full else 2]
+        print_table("`groupsim compare`", header, (comparison(folder, *each) for each in compared))
         header = ["Past the limit on", "`groupsim run` refuses in", "Target"]
         print_table("Refusals", header, (refusal(folder, excess) for excess in EXCESSES))
 
