@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from math import inf
-from typing import Any
 
 from simulator import plugins
 from simulator.api import PluginLike
@@ -70,7 +69,7 @@ def check_assignor(
 def check_partitioner(
     factory: PluginLike,
     *,
-    records: Iterable[tuple[str | None, Any]] = (),
+    records: Iterable[tuple[object, object]] = (),
     seed: int = 0,
     cases: int = 500,
     time_limit: float = TIME_LIMIT_S,

@@ -82,11 +82,8 @@ def command(
     arguments follow in brackets: 'file.py:Class(slots=3)'.
     """
     check_destination(save, plugins.file_of(plugin))
-    subject = _subject(plugin, require, partitioner)
-    if records and subject.kind != "partitioner":
-        raise InputError(f"--records is for partitioners; {plugin} is an assignor")
+    subject = _subject(plugin, require, partitioner, records)
     if subject.kind == "partitioner":
-        subject = PartitionerSubject(plugin, read_records(records) if records else ())
         if require or save:
             raise InputError(f"--require and --save are for assignors; {plugin} is a partitioner")
         cases = cases or (_PARTITIONER_CASES if budget is None else None)
@@ -121,7 +118,9 @@ def command(
     ctx.exit(0 if report.ok else 1)
 
 
-def _subject(plugin: str, require: tuple[str, ...], partitioner: bool) -> Subject:
+def _subject(
+    plugin: str, require: tuple[str, ...], partitioner: bool, records: str | None
+) -> Subject:
     load = plugins.load_partitioner if partitioner else plugins.load_plugin
     calls = Calls()
     try:
@@ -129,7 +128,11 @@ def _subject(plugin: str, require: tuple[str, ...], partitioner: bool) -> Subjec
             kind = calls.run("load", lambda: plugins.kind_of(load(plugin).build()))
     except CallFailed as failure:
         raise InputError(f"cannot build {plugin}: it {failure.problem} ({failure.where})") from None
-    return PartitionerSubject(plugin) if kind == "partitioner" else AssignorSubject(plugin, require)
+    if kind == "partitioner":
+        return PartitionerSubject(plugin, read_records(records) if records else ())
+    if records:
+        raise InputError(f"--records is for partitioners; {plugin} is an assignor")
+    return AssignorSubject(plugin, require)
 
 
 def _cores() -> int:

@@ -76,7 +76,12 @@ class Contest:
             raise InputError("no group has a member: add some, as with the what-if scale=3")
         if (lot := effort.lot_size(self._scenario)) > 1:
             self._shortcuts.append(f"The backlog was played in lots of {lot} records.")
-        seeds = seeds or (SEEDS if effort.steps(self._scenario) <= effort.QUICK_STEPS else 1)
+        if seeds is None and effort.steps(self._scenario) > effort.QUICK_STEPS:
+            seeds = 1
+            self._shortcuts.append(
+                f"To save time, one seed was played. To allow for chance: --seeds {SEEDS}"
+            )
+        seeds = seeds or SEEDS
         given = assignors if isinstance(assignors, list | tuple) else [assignors]
         self._candidates = candidates(self._scenario, given, only=only)
         first = self._scenario.seed if seed is None else seed

@@ -37,8 +37,10 @@ def rebalance_steps(scenario: Scenario) -> int:
 
 
 def lot_size(scenario: Scenario) -> int:
-    """How many records one stands for. Producers' keys need them one by one."""
-    wanted = 1 if scenario.producers else ceil(_backlog(scenario) / _MOST_LOTS)
+    """How many records one stands for. Keys, and forbidden hazards, need them one by one."""
+    if scenario.producers or scenario.expect.forbid:
+        return 1
+    wanted = ceil(_backlog(scenario) / _MOST_LOTS)
     batch = gcd(*(member.settings.batch_size for member in scenario.everyone()))
     fitting = [size for size in range(1, _LARGEST_LOT + 1) if not batch % size]
     return next((size for size in fitting if size >= wanted), fitting[-1])

@@ -13,6 +13,7 @@ from simulator.api import PluginLike, run
 from simulator.comparison.effort import lot_size
 from simulator.metrics import RecordMetrics
 from simulator.result import Result
+from simulator.rules import Finding
 from simulator.scenario import Scenario
 from simulator.scenario.resolved import Join, Member
 from simulator.scenario.settings import Settings
@@ -28,11 +29,10 @@ def play(
     """A run whose metrics count records, not lots."""
     if switches_client:
         scenario = _with_settings(scenario, lambda _: {"client": "group-consumer"})
-    if (lot := lot_size(scenario)) > 1:
-        scenario = _in_lots(scenario, lot)
-    result = run(scenario, assignor, seed, optimum=False, time_limit=time_limit)
-    groups = {name: replace(g, records=_times(g.records, lot)) for name, g in result.groups.items()}
-    return replace(result, groups=groups)
+    lot = lot_size(scenario)
+    played = scenario if lot == 1 else _in_lots(scenario, lot)
+    result = run(played, assignor, seed, optimum=False, time_limit=time_limit)
+    return result if lot == 1 else _in_records(result, lot)
 
 
 def _with_settings(scenario: Scenario, changes: Callable[[Settings], dict[str, Any]]) -> Scenario:
@@ -63,6 +63,21 @@ def _in_lots(scenario: Scenario, lot: int) -> Scenario:
     return _with_settings(
         replace(scenario, groups=groups),
         lambda settings: {"rate": settings.rate / lot, "batch_size": settings.batch_size // lot},
+    )
+
+
+def _in_records(result: Result, lot: int) -> Result:
+    def told(finding: Finding) -> Finding:
+        if not finding.records:
+            return finding
+        message = f"counted in lots of {lot}, {finding.message}"
+        return replace(finding, message=message, records=finding.records * lot)
+
+    return replace(
+        result,
+        violations=[*map(told, result.violations)],
+        hazards=[*map(told, result.hazards)],
+        groups={n: replace(g, records=_times(g.records, lot)) for n, g in result.groups.items()},
     )
 
 

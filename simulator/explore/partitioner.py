@@ -23,6 +23,7 @@ from kafka.cluster import ClusterMetadata
 
 from simulator.engine.calls import CallFailed, Calls
 from simulator.engine.metadata import Snapshot
+from simulator.engine.records.feeds import Message, message_of, serialized
 from simulator.errors import InputError, quote
 from simulator.explore.shared_state import SharedState
 from simulator.explore.subject import Case, Flaw, Grade, failure_kind
@@ -52,7 +53,7 @@ class _Broken(Exception):
 @dataclass
 class PartitionerSubject:
     source: str | Factory
-    records: Sequence[tuple[str | None, Any]] = ()
+    records: Sequence[tuple[object, object]] = ()
     """Keys and values to send, in place of made-up ones."""
     kind: str = "partitioner"
     label: str = field(init=False)
@@ -69,17 +70,17 @@ class PartitionerSubject:
         return SharedState(type(self.factory.build()))
 
     @cached_property
-    def _values(self) -> dict[str | None, list[Any]]:
-        values = defaultdict(list)
+    def _own(self) -> dict[str | None, list[Message]]:
+        by_key = defaultdict(list)
         for key, value in self.records:
-            values[key].append(value)
-        return values
+            by_key[_label(key)].append(message_of(key, value))
+        return by_key
 
     def _producer(self, calls: Calls, count: int, process: int = 1) -> "_Producer":
-        return _Producer(self.factory, calls, count, process, self._values)
+        return _Producer(self.factory, calls, count, process, self._own)
 
     def cases(self) -> st.SearchStrategy[Case]:
-        key = st.sampled_from(list(self._values)) if self.records else _KEYS
+        key = st.sampled_from(list(self._own)) if self.records else _KEYS
         keys = st.lists(key, min_size=1, max_size=8)
         return st.fixed_dictionaries({"partitions": st.sampled_from(_COUNTS), "keys": keys})
 
@@ -117,7 +118,7 @@ class PartitionerSubject:
 
     def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> list[Grade]:
         """Skew on the records, or on ids. Having placed none of them, it cannot be checked."""
-        samples: list[Sequence[str | None]] = [[key for key, _ in self.records]]
+        samples: list[Sequence[str | None]] = [[_label(key) for key, _ in self.records]]
         if not self.records:
             samples = [[f"{prefix}{n}" for n in range(_SKEW_KEYS)] for prefix in ("order-", "")]
         for count, keys in itertools.product((_SKEW_PARTITIONS, max(_COUNTS)), samples):
@@ -161,14 +162,14 @@ class _Producer:
         calls: Calls,
         count: int,
         process: int,
-        values: Mapping[str | None, Sequence[Any]],
+        own: Mapping[str | None, Sequence[Message]],
     ) -> None:
         self.count = count
         self.refusal = ""
         self._calls = calls
         self._process = process
         self._cluster = ClusterMetadata()
-        self._values = values
+        self._own = own
         self._sequence = itertools.count(1)
         self._sent: Counter[str | None] = Counter()
         self.lose(None)
@@ -187,11 +188,11 @@ class _Producer:
             return [self._send(key) for key in keys]
 
     def _send(self, key: str | None) -> int | None:
-        self._sent[key] += 1
         try:
-            chosen = self._calls.run("partition", self._partition, key)
+            chosen = self._calls.run("partition", self._partition, self._message(key))
         except CallFailed as failure:
-            if not (isinstance(failure.error, ValueError) or self._lacks_field(failure.error, key)):
+            lacking = isinstance(failure.error, KeyError) and self._needs_other_records()
+            if not (lacking or isinstance(failure.error, ValueError)):
                 raise
             self.refusal = failure.problem
             return None
@@ -200,21 +201,28 @@ class _Producer:
             raise _Broken(Flaw("in-range", "", message))
         return int(chosen)
 
-    def _lacks_field(self, error: BaseException | None, key: str | None) -> bool:
-        """Whether it looked for a name that the user's records may have, and made-up ones lack."""
-        name = error.args[0] if isinstance(error, KeyError) and error.args else None
-        return isinstance(name, str) and name not in (key, _TOPIC) and not self._values
+    def _needs_other_records(self) -> bool:
+        """Whether every made-up record lacks something that it looks up, as a field of a value."""
+        if self._own:
+            return False
+        for key in "order-1", "1", None:
+            try:
+                self._calls.run("partition", self._partition, self._message(key))
+            except CallFailed as failure:
+                if isinstance(failure.error, KeyError):
+                    continue
+            return False
+        return True
 
-    def _value(self, key: str | None) -> Any:
-        if own := self._values.get(key):
+    def _message(self, key: str | None) -> Message:
+        self._sent[key] += 1
+        if own := self._own.get(key):
             return own[(self._sent[key] + self._process) % len(own)]
         digits = "".join(filter(str.isdecimal, key or ""))
-        return {"id": int(digits or 0), "sequence": next(self._sequence)}
+        return message_of(key, {"id": int(digits or 0), "sequence": next(self._sequence)})
 
-    def _partition(self, key: str | None) -> Any:
-        value = self._value(key)
-        text = value if isinstance(value, str) else json.dumps(value)
-        rest = (None if key is None else key.encode(), value, text.encode())
+    def _partition(self, sent: Message) -> Any:
+        key, *rest = sent
         try:
             return self._partitioner.partition(_TOPIC, key, *rest, self._cluster)
         except (TypeError, AttributeError):
@@ -222,6 +230,12 @@ class _Producer:
                 raise
         # It may be written for a producer with no key serializer, whose keys are bytes.
         return self._partitioner.partition(_TOPIC, rest[0], *rest, self._cluster)
+
+
+def _label(key: object) -> str | None:
+    """A key as reports show it."""
+    data = serialized(key)
+    return None if data is None else data.decode(errors="backslashreplace")
 
 
 def _hashing_as_in(process: int) -> AbstractContextManager[object]:

@@ -23,7 +23,7 @@ _PROMPT = re.compile(
     r"(\(\S+\) )?(\[.*\]|\S+@\S+( \S+)? ?|\S*sh-[\d.]+|[~/]\S* ?|PS .*)?[$#%>] +\S"
 )
 _TABLE_RULE = re.compile(r"(?=.*[-=]{3})[-+|=: ]++")
-_TABLE_END = re.compile(r"\(\d+ rows?\)|\d+ rows? in set.*|\+[-+]+")
+_TABLE_END = re.compile(r"\(\d+ rows?( affected)?\)|Time: [\d.]+ ms.*|\d+ rows? in set.*|\+[-+]+")
 _REFORMATTED_INTEGER = re.compile(r"-?[0-9]+\.0+|-?[0-9](\.[0-9]+)?E\+[0-9]+")
 _CONSOLE_CONSUMER_REMARK = re.compile(
     r"Processed a total of \d+ messages$"
@@ -63,7 +63,7 @@ def read_keys(
     return _from_lines(lines, note)
 
 
-def read_records(path: str | PathLike[str]) -> list[tuple[str | None, object]]:
+def read_records(path: str | PathLike[str]) -> list[tuple[object, object]]:
     """The first keys and values in JSON Lines of `{"key": ..., "value": ...}`."""
     lines = Lines(path, _ignore)
     records = []
@@ -72,8 +72,7 @@ def read_records(path: str | PathLike[str]) -> list[tuple[str | None, object]]:
             raise lines.error('write each record as {"key": ..., "value": ...}')
         if type(key := record.get("key")) not in (str, int, type(None)):
             raise lines.error(f"the key is {quote(key)}, not text or an integer")
-        text = None if key is None else str(key).encode(errors="replace").decode()
-        records.append((text, record.get("value")))
+        records.append((key, record.get("value")))
     if not records:
         raise InputError("there are no records", Place(lines.name))
     return records
@@ -98,7 +97,7 @@ def _refuse_tables(line: str, lines: Lines) -> None:
     if "\t" in line:
         raise lines.error(
             "this line has a tab, so it holds more than a key: keep the keys alone with `cut -f`, "
-            "or the console consumer's print.value=false, or name their --column"
+            "or the console consumer's print.value=false, or add a heading and name its --column"
         )
     if _TABLE_RULE.fullmatch(line):
         raise lines.error("this is a table with a heading: name the keys' --column")

@@ -21,7 +21,7 @@ from simulator.scenario.values import (
 
 def _comma_separated(written: object) -> object:
     if isinstance(written, list | tuple):
-        return ",".join(map(str, written))
+        return ",".join("-" if item is None else str(item) for item in written)
     return written
 
 

@@ -98,9 +98,9 @@ class Keys(Section):
     """For `hot`: the part of all records that the one hot key takes."""
 
     @model_validator(mode="after")
-    def _nothing_unused(self) -> Self:
+    def _distribution_not_forgotten(self) -> Self:
         for key, distribution in ("exponent", "zipf"), ("share", "hot"):
-            if key in self.model_fields_set and self.distribution != distribution:
+            if key in self.model_fields_set and "distribution" not in self.model_fields_set:
                 raise InputError(f"`{key}` is for `distribution: {distribution}`: add that")
         return self
 

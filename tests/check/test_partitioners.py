@@ -1,5 +1,6 @@
 import itertools
 import zlib
+from datetime import date
 
 import pytest
 
@@ -108,3 +109,23 @@ def test_the_users_records_show_its_faults(rule, records):
     with pytest.raises(CheckFailed) as failed:
         check_partitioner(ByCustomer, records=records, cases=50)
     assert [each.rule for each in failed.value.report.violations] == [rule]
+
+
+def test_any_key_and_value_reach_it_as_given_and_serialized():
+    seen = set()
+    spy = variant(partition=lambda _, t, *record: seen.add(record[:4]) or 0)
+    day = date(2024, 5, 1)
+    records = [(7, None), (b"\xff", b"raw"), ("a", day), (None, "x\ud83d")]
+    check_partitioner(spy, records=records, cases=5)
+    assert seen == {
+        (7, b"7", None, None),
+        (b"\xff", b"\xff", b"raw", b"raw"),
+        ("a", b"a", day, b'"2024-05-01"'),
+        (None, None, "x\ud83d", b"x?"),
+    }
+
+
+def test_a_key_error_on_some_records_is_a_fault():
+    faulty = variant(number=lambda self, key, raw, value: zlib.crc32(raw) if raw else {}["default"])
+    with pytest.raises(CheckFailed, match="KeyError"):
+        check_partitioner(faulty)

@@ -162,7 +162,7 @@ def test_a_missing_file_is_named(tmp_path):
 @pytest.mark.parametrize(
     "table",
     [
-        " id | name\n----+-----\n  7 | a\n  8 | b\n(2 rows)\n",
+        " id | name\n----+-----\n  7 | a\n  8 | b\n(2 rows)\n\nTime: 0.3 ms\n",
         " id\n----\n  7\n  8\n(2 rows)\n",
         "|id|name|\n|---|:-:|\n|7|a|\n|8|b|\n",
         "+----+\n| id |\n+----+\n|  7 |\n|  8 |\n+----+\n2 rows in set (0.00 sec)\n",

@@ -21,6 +21,9 @@ def test_a_backlog_in_lots_costs_what_it_does_record_by_record(monkeypatch):
 
     coarse, exact = comparison.replay(comparison.current), simulator.run(scenario)
     assert len(coarse.trace.sent.key) == 1_200
+    (repeats,) = coarse.hazards
+    assert repeats.message.startswith("counted in lots of 100, ")
+    assert repeats.records == coarse.groups["g"].records.duplicated
     coarse, exact = coarse.groups["g"], exact.groups["g"]
     assert coarse.paused_partition_ms == exact.paused_partition_ms
     assert coarse.records.by_partition == exact.records.by_partition
@@ -30,9 +33,12 @@ def test_a_backlog_in_lots_costs_what_it_does_record_by_record(monkeypatch):
     )
 
 
-def test_records_with_keys_are_never_played_in_lots(monkeypatch):
+@pytest.mark.parametrize(
+    "more", [{"producers": {"p": {"topic": "t", "rate": 1}}}, {"expect": {"forbid": ["loss"]}}]
+)
+def test_lots_are_not_used_where_one_record_can_change_the_verdict(monkeypatch, more):
     monkeypatch.setattr(effort, "_MOST_LOTS", 10)
-    scenario = settled(1, 1, lag={"t": 1_000}) | {"producers": {"p": {"topic": "t", "rate": 1}}}
+    scenario = settled(1, 1, lag={"t": 1_000}) | more
     assert simulator.compare(scenario, only=True, seeds=1).notes == []
 
 
@@ -64,4 +70,6 @@ def test_only_members_that_still_run_are_restarted():
 @pytest.mark.parametrize(("quick", "asked", "played"), [(1e9, None, 3), (1, None, 1), (1, 2, 2)])
 def test_a_long_run_gets_one_seed_unless_more_are_asked_for(monkeypatch, quick, asked, played):
     monkeypatch.setattr(effort, "QUICK_STEPS", quick)
-    assert len(simulator.compare(settled(2, 2), only=True, seeds=asked).seeds) == played
+    comparison = simulator.compare(settled(2, 2), only=True, seeds=asked)
+    assert len(comparison.seeds) == played
+    assert any("--seeds 3" in note for note in comparison.notes) == (played == 1)

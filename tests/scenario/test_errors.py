@@ -60,7 +60,7 @@ MISTAKES = [
     (MEMBERS + "      a: {count: 2, owns: {}}", "drop `count`"),
     (MEMBERS + "      a: {owns: {orders: 0}}\n      b: {owns: {orders: 0}}", "belongs to 'a'"),
     (PRODUCER + "    keys: {count: 5, share: 0.9}", "`share` is for `distribution: hot`"),
-    (PRODUCER + "    keys: {distribution: hot, exponent: 2}", "is for `distribution: zipf`"),
+    (PRODUCER + "    keys: {exponent: 2}", "is for `distribution: zipf`"),
     (START + "    assignor: {name: copartitioned, together: [[ordres]]}", "mean 'orders'?"),
     (START + "    owners: {orders: [0]}", "give 2 owners for 'orders', not 1"),
     (START + "    owners: {orders: [0, 2]}", "'2' is not a place among 2 members"),

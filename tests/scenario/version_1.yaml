@@ -36,7 +36,7 @@ producers:
     topic: orders
     partitioner: {name: key, hash: crc32}
     rate: 10
-    keys: {count: 20, distribution: zipf, exponent: 1.2}
+    keys: {count: 20, distribution: zipf, exponent: 1.2, share: 0.3}
     keyed: true
     start: 1s
     until: 2m
@@ -45,7 +45,6 @@ producers:
     idempotence: false
     max_in_flight: 1
     metadata_max_age: 1m
-  hot: {topic: orders, keys: {distribution: hot, share: 0.3}, until: 1s}
   listed:
     topic: audit
     rate: 2

@@ -14,7 +14,7 @@ LINGER_MS = 20
 """Generated records that fall due within this time are sent together."""
 _MOST_AT_ONCE = 10_000
 
-Message: TypeAlias = tuple[str | None, bytes | None, Any, bytes | None]
+Message: TypeAlias = tuple[Any, bytes | None, Any, bytes | None]
 """Key and value, each before and after serialization."""
 
 
@@ -68,16 +68,18 @@ def listed(records: Sequence[tuple[int, Record]]) -> tuple[list[Burst], list[str
     bursts = []
     for at_ms, timed in groupby(records, key=lambda entry: entry[0]):
         together = [record for _, record in timed]
-        bursts.append(Burst(at_ms, list(map(key_number, together)), list(map(_message, together))))
+        messages = [message_of(record.key, record.value) for record in together]
+        bursts.append(Burst(at_ms, list(map(key_number, together)), messages))
     return bursts, list(numbers)
 
 
-def _message(record: Record) -> Message:
-    key, value = record.key, record.value
-    text = value if isinstance(value, str) else json.dumps(value)
-    return (
-        key,
-        None if key is None else key.encode(),
-        value,
-        None if value is None else text.encode(),
-    )
+def message_of(key: object, value: object) -> Message:
+    return key, serialized(key), value, serialized(value)
+
+
+def serialized(part: object) -> bytes | None:
+    """Bytes as they are, text as UTF-8, and anything else as JSON."""
+    if part is None or isinstance(part, bytes):
+        return part
+    text = part if isinstance(part, str) else json.dumps(part, default=str)
+    return text.encode(errors="replace")
