@@ -47,9 +47,8 @@ EXCESSES = {
 }
 
 
-def paste(rows, shape):
+def paste(rows, size, members, subscriptions):
     """Partitions are dealt in turn, but one in ten goes astray, so there is much to report."""
-    size, members, subscriptions = SHAPES[shape](rows)
     ids = [f"worker-{uuid.uuid4()}" for _ in range(members)]
     cells = (
         [
@@ -76,7 +75,7 @@ def import_and_audit(text, subscriptions):
 
 
 def growth(shape, small):
-    pastes = {rows: paste(rows, shape) for rows in (small, 10 * small)}
+    pastes = {rows: paste(rows, *SHAPES[shape](rows)) for rows in (small, 10 * small)}
     work = {rows: lambda given=given: import_and_audit(*given) for rows, given in pastes.items()}
     times = list(side_by_side(work, rounds=2).values())
     return [shape, *map(duration, times), ratio(times[1] / times[0]), "12x"]
@@ -90,7 +89,8 @@ def groupsim(*arguments):
 
 def commands(folder, rows):
     file, scenario = folder / "paste.txt", folder / "imported.yaml"
-    file.write_text(paste(rows, "topics of 100")[0])
+    # At most 1,000 topics, or 10,000 members would pass the limit on subscriptions.
+    file.write_text(paste(rows, max(100, rows // 1_000), rows // 100, "alike")[0])
     row = [rows]
     for arguments in (("import", file, "-o", scenario), ("audit", file)):
         status, errors, seconds = groupsim(*arguments)
