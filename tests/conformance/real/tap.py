@@ -43,6 +43,7 @@ class Tap:
         self._adopted = None
         self._described = set()
         self._unanswered = set()
+        self._all_answered = Future()
         self._admission = Future()
         self._reconnection = Future().success(None)
         self._send, self._manager.send = self._manager.send, self._intercept
@@ -98,6 +99,9 @@ class Tap:
             raise
         finally:
             self._unanswered.discard(id(request))
+            if not self._unanswered:
+                answered, self._all_answered = self._all_answered, Future()
+                answered.success(None)
         refusal = next((REFUSALS[code] for code in _codes(reply) if code in REFUSALS), None)
         if refusal and generation is not self._coordinator._generation:
             # The member has started anew since it asked. Only `GroupConsumer` pays no heed.
@@ -106,8 +110,8 @@ class Tap:
         elif refusal:
             self._report(reports.Refused(refusal))
             # Refusals arrive together. One that came later would undo the join that follows.
-            while self._unanswered:
-                await self._consumer._net.sleep(0.01)
+            if self._unanswered:
+                await self._all_answered
         if isinstance(request, JoinGroupRequest):
             self._report_join(request, reply)
         elif isinstance(request, SyncGroupRequest):
