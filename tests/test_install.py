@@ -56,7 +56,7 @@ def test_a_wheel_works_in_a_clean_environment_and_names_the_kafka_python_it_need
     succeed(python, "-c", PLUG_INS, cwd=tmp_path)
 
     succeed(*install, "kafka-python<3", cwd=tmp_path)
-    advice = f"pip install --upgrade 'kafka-python>={oldest},<4'"
+    advice = f"pip install --upgrade 'kafka-python>={oldest},<3.1'"
     assert advice in run(python, "-c", "import assignors", cwd=tmp_path).stderr
     refused = run(groupsim, "demo", cwd=tmp_path)
     assert (refused.returncode, advice in refused.stderr) == (2, True), refused.stderr
