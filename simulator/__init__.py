@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from simulator.analysis.findings import Finding
+    from simulator.analysis.metrics import GroupMetrics
     from simulator.api import run
     from simulator.comparison import Comparison, compare
     from simulator.errors import InputError
-    from simulator.metrics import GroupMetrics
     from simulator.report.html import to_html
     from simulator.result import Result
-    from simulator.rules import Finding
     from simulator.scenario import Scenario, load_scenario
 
 __all__ = [
@@ -29,8 +29,8 @@ __all__ = [
 # Loaded on first use, so that `groupsim --help` starts at once.
 _HOMES = {
     "Comparison": "comparison",
-    "Finding": "rules",
-    "GroupMetrics": "metrics",
+    "Finding": "analysis.findings",
+    "GroupMetrics": "analysis.metrics",
     "InputError": "errors",
     "Result": "result",
     "Scenario": "scenario",

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from simulator import plugins
+from simulator.analysis.rules.qualities import Twin
 from simulator.engine.calls import Calls
 from simulator.engine.choices import Choices, InOrderOfId
 from simulator.engine.group import Load
 from simulator.engine.simulation import simulate
 from simulator.errors import InputError, quote
 from simulator.result import Result, assess
-from simulator.rules.qualities import Twin
 from simulator.scenario import Scenario, build_scenario, load_scenario
 from simulator.scenario.resolved import Member, Producer
 from simulator.trace import Trace

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from simulator.evidence.account import Account
-from simulator.metrics import GroupMetrics, measure
+from simulator.analysis.account import Account
+from simulator.analysis.findings import Finding
+from simulator.analysis.metrics import GroupMetrics, measure
+from simulator.analysis.rules import judge, qualities
 from simulator.plain import plain
-from simulator.rules import Finding, judge, qualities
 from simulator.scenario.resolved import Scenario
 from simulator.trace import Trace
 

@@ -6,10 +6,10 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from simulator.analysis.findings import Finding
 from simulator.comparison import stage
 from simulator.comparison.candidates import Candidate
 from simulator.result import Result
-from simulator.rules import Finding
 from simulator.scenario import Scenario
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
+from simulator.analysis.findings import Finding
+from simulator.analysis.metrics import RecordMetrics
 from simulator.api import PluginLike, run
 from simulator.comparison.effort import lot_size
-from simulator.metrics import RecordMetrics
 from simulator.result import Result
-from simulator.rules import Finding
 from simulator.scenario import Scenario
 from simulator.scenario.resolved import Join, Member
 from simulator.scenario.settings import Settings

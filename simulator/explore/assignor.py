@@ -7,6 +7,7 @@ from typing import get_args
 
 from hypothesis.strategies import SearchStrategy
 
+from simulator.analysis.findings import Finding
 from simulator.api import run
 from simulator.engine.calls import Calls
 from simulator.errors import InputError, unknown
@@ -17,7 +18,6 @@ from simulator.explore.smaller import Size, size, smaller
 from simulator.explore.subject import Flaw, Grade, failure_kind
 from simulator.plugins import Factory, load_assignor
 from simulator.result import Result
-from simulator.rules import Finding
 from simulator.scenario import Scenario, build_scenario, dump_scenario
 from simulator.scenario.settings import Quality
 from simulator.trace import AssignorFailed

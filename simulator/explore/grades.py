@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from math import log
 
+from simulator.analysis.rules import qualities
 from simulator.explore.histories import GROUP, History, Space, histories
 from simulator.explore.shared_state import SharedState
 from simulator.explore.subject import Grade, examples
 from simulator.result import Result
-from simulator.rules import qualities
 from simulator.watchdog import TimedCalls
 from simulator.wording import listing, plural
 

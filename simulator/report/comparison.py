@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from simulator.analysis.findings import clock_time
 from simulator.comparison import Comparison, Row
 from simulator.comparison.ranking import show
 from simulator.report.text import Line, wrapped
-from simulator.rules.findings import clock_time
 from simulator.wording import listing, plural
 
 _ALWAYS = {

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from textwrap import wrap
 from typing import NamedTuple
 
-from simulator.metrics import GroupMetrics, RecordMetrics
+from simulator.analysis.findings import Finding, clock_time
+from simulator.analysis.metrics import GroupMetrics, RecordMetrics
 from simulator.report.timeline import Entry, Tone, entries
 from simulator.result import Result
-from simulator.rules.findings import Finding, clock_time
 from simulator.wording import listing, plural
 
 ENTRIES_SHOWN = 80

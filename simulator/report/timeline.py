@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from simulator import trace
-from simulator.rules.findings import name_partitions
+from simulator.analysis.findings import name_partitions
 from simulator.wording import listing, plural
 
 Tone: TypeAlias = Literal["plain", "strong", "faint", "good", "warning", "bad"]

@@ -1,7 +1,7 @@
 """Metrics against figures worked out by hand."""
 
 import simulator
-from simulator.metrics import Balance, Optimality, optimality
+from simulator.analysis.metrics import Balance, Optimality, optimality
 from tests.engine.support import play, written
 
 

@@ -6,8 +6,8 @@ from itertools import count
 import pytest
 
 import simulator
+from simulator.analysis.rules.history import History
 from simulator.engine.records import outbox, worker
-from simulator.rules.history import History
 from simulator.trace import Truncated
 from tests.engine.support import Dealer, broken, events, hazards, play, written
 

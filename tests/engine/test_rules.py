@@ -8,7 +8,7 @@ import pytest
 from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
 
 import simulator
-from simulator.rules import ownership
+from simulator.analysis.rules import ownership
 from simulator.trace import AssignorFailed, Held
 from tests.engine.support import Dealer, HastyDealer, broken, events, hazards, play, written
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from simulator.analysis.optimum import Problem, optimum, score
 from simulator.audit import audit
 from simulator.importers import read_pastes
 from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
-from simulator.optimum import Problem, optimum, score
 from tests.real_groups.support import everything, invoke, members, offsets, state, topics
 
 EVEN = {"a": {"t": [0, 1]}, "b": {"t": [2, 3]}}

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from assignors.group import Group, Member
 from assignors.strategies.sticky import sticky
-from simulator.optimum import Problem, optimum, score
+from simulator.analysis.optimum import Problem, optimum, score
 
 
 def random_group(seed, members=9, topics=6, partitions=12):

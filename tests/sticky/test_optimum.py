@@ -3,7 +3,7 @@
 import random
 from itertools import product
 
-from simulator.optimum import MAX_ARCS, Problem, Score, optimum, score
+from simulator.analysis.optimum import MAX_ARCS, Problem, Score, optimum, score
 
 
 def tiny_problem(rng):

@@ -12,7 +12,7 @@ import pytest
 
 from assignors.group import Group, Member
 from assignors.strategies.sticky import sticky
-from simulator.optimum import score
+from simulator.analysis.optimum import score
 from tests.sticky.generated import (
     assert_complete,
     assert_optimal,

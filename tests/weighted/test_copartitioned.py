@@ -6,7 +6,7 @@ import pytest
 from assignors import CopartitionedAssignor
 from assignors.group import Group, Member
 from assignors.strategies.copartitioned import families
-from simulator.optimum import Problem, optimum, score
+from simulator.analysis.optimum import Problem, optimum, score
 from tests.sticky.generated import owners
 from tests.support.groups import Peer, cluster_of, play_round
 from tests.weighted.support import Table

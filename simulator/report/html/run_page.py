@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from simulator.analysis.findings import Finding, clock_time
+from simulator.analysis.metrics import GroupMetrics
 from simulator.comparison import Comparison, Row
-from simulator.metrics import GroupMetrics
 from simulator.report import comparison as table
 from simulator.report.html.chart import Severity
 from simulator.report.html.page import Bars, Page, Panel, Remark, Section, Tone
 from simulator.report.html.trace_chart import chart_of_trace, padded
 from simulator.report.text import verdict
 from simulator.result import Result
-from simulator.rules import Finding
-from simulator.rules.findings import clock_time
 from simulator.trace import Assigned, Event
 
 _MOST_TIMELINES = 4

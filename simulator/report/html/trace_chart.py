@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from simulator import trace
+from simulator.analysis.findings import Finding
 from simulator.report.html.chart import (
     Absence,
     Chart,
@@ -15,7 +16,6 @@ from simulator.report.html.chart import (
     Severity,
     Spell,
 )
-from simulator.rules import Finding
 
 _TAIL = 0.05
 _NO_ROWS: Rows = frozenset()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from simulator.rules.findings import clock_time
+from simulator.analysis.findings import clock_time
 from simulator.trace import (
     NO_KEY,
     Assigned,

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
-from simulator.evidence.tally import Catalogue
-from simulator.rules.findings import Finding, name_partitions
+from simulator.analysis.findings import Finding, name_partitions
+from simulator.analysis.tally import Catalogue
 from simulator.trace import NOTHING, Assigned, Event, Partitions, Share, TopicChanged
 from simulator.wording import listing
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from simulator.rules.findings import Finding
+from simulator.analysis.findings import Finding
 from simulator.trace import (
     AssignorFailed,
     Diverged,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from simulator.optimum import Problem, optimum, score
+from simulator.analysis.optimum import Problem, optimum, score
 from simulator.trace import (
     NOTHING,
     Assigned,

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from simulator.evidence.account import Account
-from simulator.rules import coverage, delivery, liveness, order, ownership, subscribed
-from simulator.rules.findings import Finding
+from simulator.analysis.account import Account
+from simulator.analysis.findings import Finding
+from simulator.analysis.rules import coverage, delivery, liveness, order, ownership, subscribed
 from simulator.trace import Event
-
-__all__ = ["Finding", "judge"]
 
 
 def judge(group: str, events: Sequence[Event], account: Account) -> list[Finding]:

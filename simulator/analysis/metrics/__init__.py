@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulator.evidence.account import Account
-from simulator.metrics.optimality import Optimality, compare_with_optimum
-from simulator.metrics.ownership import Balance, Ownership
-from simulator.metrics.records import RecordMetrics, measure_records
+from simulator.analysis.account import Account
+from simulator.analysis.metrics.optimality import Optimality, compare_with_optimum
+from simulator.analysis.metrics.ownership import Balance, Ownership
+from simulator.analysis.metrics.records import RecordMetrics, measure_records
 from simulator.trace import Event
 
 __all__ = ["Balance", "GroupMetrics", "Optimality", "RecordMetrics", "measure"]

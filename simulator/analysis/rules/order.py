@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from simulator.evidence.account import Account
-from simulator.rules.findings import Finding
-from simulator.rules.history import History, after, name_key
+from simulator.analysis.account import Account
+from simulator.analysis.findings import Finding
+from simulator.analysis.rules.history import History, after, name_key
 from simulator.trace import Event, Incident
 from simulator.wording import plural
 

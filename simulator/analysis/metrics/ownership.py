@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulator.evidence.tally import Tally
+from simulator.analysis.tally import Tally
 from simulator.trace import (
     NOTHING,
     Assigned,

@@ -7,8 +7,8 @@ without it. What it holds then is outside any assignor's control.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from simulator.evidence.tally import Tally
-from simulator.rules.findings import Finding, name_partitions
+from simulator.analysis.findings import Finding, name_partitions
+from simulator.analysis.tally import Tally
 from simulator.trace import NOTHING, Assigned, Event, GenerationFormed, Held, Partition, Removed
 from simulator.wording import listing
 

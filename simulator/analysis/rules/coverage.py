@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from simulator.evidence.tally import Catalogue
-from simulator.rules.findings import Finding, name_partitions
+from simulator.analysis.findings import Finding, name_partitions
+from simulator.analysis.tally import Catalogue
 from simulator.trace import (
     NOTHING,
     Assigned,

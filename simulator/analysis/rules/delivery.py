@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple
 
-from simulator.evidence.account import Account, Missing
-from simulator.rules.findings import Finding, name_numbers, name_partitions
-from simulator.rules.history import History, after, name_key
+from simulator.analysis.account import Account, Missing
+from simulator.analysis.findings import Finding, name_numbers, name_partitions
+from simulator.analysis.rules.history import History, after, name_key
 from simulator.trace import Event, Incident, Partition, Sent, Source, Truncated
 from simulator.wording import plural
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from simulator.optimum import Problem, Score, optimum, score
-from simulator.rules.findings import Finding, name_partitions
+from simulator.analysis.findings import Finding, name_partitions
+from simulator.analysis.optimum import Problem, Score, optimum, score
 from simulator.trace import (
     Assigned,
     Event,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from math import ceil
 
-from simulator.evidence.account import NEVER, Account
+from simulator.analysis.account import NEVER, Account
 
 LAG_SAMPLES = 500
 

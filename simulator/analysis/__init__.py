@@ -1,0 +1,1 @@
+"""Judges and measures a group: rules, metrics, the optimum, and the `Finding` that they report."""

@@ -1,1 +1,0 @@
-"""Readings of a trace that both the rules and the metrics need."""
