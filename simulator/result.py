@@ -8,7 +8,7 @@ from simulator.analysis.account import Account
 from simulator.analysis.findings import Finding
 from simulator.analysis.metrics import GroupMetrics, measure
 from simulator.analysis.rules import judge, qualities
-from simulator.plain import plain
+from simulator.common.plain import plain
 from simulator.scenario.resolved import Scenario
 from simulator.trace import Trace
 

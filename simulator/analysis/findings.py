@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from simulator.common.wording import listing
 from simulator.scenario.ranges import format_ranges
 from simulator.trace import Partition, by_topic
-from simulator.wording import listing
 
 _LONGEST_RANGES = 40
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median_low
 
 from simulator.audit.result import Balance, Finding
+from simulator.common.wording import listing, plural
 from simulator.importers.standing import Standing
 from simulator.scenario.ranges import format_ranges
-from simulator.wording import listing, plural
 
 _LAG_WORTH_TELLING = 1_000
 _SKEW = 5

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from simulator.common.plain import plain
 from simulator.importers.snapshot import State
-from simulator.plain import plain
 
 Status: TypeAlias = Literal["healthy", "warning", "rebalancing", "broken"]
 BEST_FIRST: tuple[Status, ...] = ("healthy", "warning", "rebalancing", "broken")

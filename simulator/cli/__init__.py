@@ -10,8 +10,8 @@ from typing import Any, TextIO
 
 import click
 
-from simulator.cli.output import note
 from simulator.errors import InputError, unknown
+from simulator.report.terminal import note
 
 BAD_INPUT = 2
 INTERRUPTED = 130

@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from simulator.audit import Audit, audit
-from simulator.cli.audit_text import print_audit
-from simulator.cli.output import check_destination, console, note, print_json, progress
 from simulator.cli.page import html_option, write_page
 from simulator.cli.real_groups import read_snapshot, real_group_inputs
+from simulator.common.files import check_destination
+from simulator.report.audit import print_audit
+from simulator.report.terminal import console, note, print_json, progress
 
 REBALANCING = 3
 

@@ -12,8 +12,7 @@ import click
 
 from simulator import plugins
 from simulator.cli.options import seconds, time_limit_option
-from simulator.cli.output import check_destination, note, print_json, progress, write_file
-from simulator.cli.run import print_lines
+from simulator.common.files import check_destination, write_file
 from simulator.engine.calls import CallFailed, Calls
 from simulator.errors import InputError
 from simulator.explore.assignor import AssignorSubject
@@ -23,7 +22,7 @@ from simulator.explore.sandbox import OwnProcess
 from simulator.explore.search import TIME_LIMIT_S, Budget, search
 from simulator.explore.subject import Subject
 from simulator.keys.reading import read_records
-from simulator.report.text import Line
+from simulator.report.terminal import Line, note, print_json, print_lines, progress
 from simulator.scenario import dump_scenario
 from simulator.scenario.settings import Quality
 from simulator.watchdog import watchdog

@@ -8,12 +8,12 @@ import click
 
 from simulator.api import TIME_LIMIT_S
 from simulator.cli.options import time_limit_option
-from simulator.cli.output import check_destination, print_json, progress
 from simulator.cli.page import html_option, write_page
-from simulator.cli.run import print_lines
+from simulator.common.files import check_destination
 from simulator.comparison import SEEDS, Contest
 from simulator.plugins import file_of
 from simulator.report.comparison import render
+from simulator.report.terminal import print_json, print_lines, progress
 
 
 @click.command("compare")

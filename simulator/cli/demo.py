@@ -10,8 +10,8 @@ from kafka.protocol.consumer.metadata import (
 )
 
 from simulator.api import run
-from simulator.cli.run import print_lines
-from simulator.report.text import Line, render
+from simulator.report.terminal import Line, print_lines
+from simulator.report.text import render
 from simulator.scenario import bundled
 
 

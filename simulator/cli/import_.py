@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
-from simulator.cli.output import check_destination, note, progress, write_file
 from simulator.cli.real_groups import read_snapshot, real_group_inputs
+from simulator.common.files import check_destination, write_file
 from simulator.errors import InputError
 from simulator.importers import scenario_data
+from simulator.report.terminal import note, progress
 from simulator.scenario import dump_scenario, parse_scenario
 
 _HEADING = """A real group as it stood. Add events and producers, or try:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from simulator.cli.output import console, note, print_json, progress
 from simulator.keys import analyse_keys, read_keys
 from simulator.keys.analysis import HASH_NAMES
-from simulator.keys.text import render
+from simulator.report.keys import render
+from simulator.report.terminal import console, note, print_json, progress
 
 
 @click.command("keys")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from simulator.cli.output import note, progress, write_file
+from simulator.common.files import write_file
+from simulator.report.terminal import note, progress
 
 if TYPE_CHECKING:
     from simulator.report.html import Outcome

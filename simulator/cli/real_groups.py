@@ -5,11 +5,11 @@ import sys
 import click
 
 from simulator.cli.options import Command
-from simulator.cli.output import progress
+from simulator.common.files import STANDARD_INPUT
 from simulator.errors import InputError, quote
-from simulator.files import STANDARD_INPUT
 from simulator.importers import Snapshot, add_racks, read_files, read_live
 from simulator.importers.infer import Subscriptions
+from simulator.report.terminal import progress
 from simulator.scenario.durations import parse_duration
 
 

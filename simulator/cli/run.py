@@ -1,33 +1,19 @@
 """`groupsim run`."""
 
 import sys
-from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import click
 
 from simulator.api import TIME_LIMIT_S, run
 from simulator.cli.options import time_limit_option
-from simulator.cli.output import check_destination, print_json, progress, safe
 from simulator.cli.page import html_option, write_page
+from simulator.common.files import check_destination
 from simulator.plugins import file_of
-from simulator.report.text import Line, render
+from simulator.report.terminal import print_json, print_lines, progress
+from simulator.report.text import render
 from simulator.scenario import bundled
-
-_STYLES: dict[str, dict[str, Any]] = {
-    "plain": {},
-    "strong": {"bold": True},
-    "faint": {"dim": True},
-    "good": {"fg": "green", "bold": True},
-    "warning": {"fg": "yellow"},
-    "bad": {"fg": "red", "bold": True},
-}
-
-
-def print_lines(lines: Iterable[Line]) -> None:
-    click.echo("\n".join(click.style(safe(text), **_STYLES[tone]) for text, tone in lines))
 
 
 @click.command("run", epilog="\b\nBundled scenarios:\n  " + "\n  ".join(bundled()))

@@ -5,8 +5,8 @@ from math import inf, sqrt
 from statistics import variance
 from typing import NamedTuple
 
+from simulator.common.wording import listing
 from simulator.comparison.result import Figures, Row
-from simulator.wording import listing
 
 
 class Criterion(NamedTuple):

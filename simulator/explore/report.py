@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from simulator.explore.subject import Case, Flaw, Grade
-from simulator.report.text import Line, failure, wrapped
+from simulator.report.terminal import Line, wrapped
+from simulator.report.text import failure
 
 _WHY_IT_MATTERS = {
     "single-owner": "Two members process the same records, and overwrite each other's commits.",

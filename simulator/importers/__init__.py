@@ -8,8 +8,8 @@ from os import PathLike
 
 from assignors.collector import without_collections
 from simulator import limits
+from simulator.common.files import display_name, read_text
 from simulator.errors import InputError
-from simulator.files import display_name, read_text
 from simulator.importers.convert import scenario_data
 from simulator.importers.infer import Subscriptions, snapshot_of
 from simulator.importers.paste import Pastes

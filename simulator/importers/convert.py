@@ -6,13 +6,13 @@ from typing import Any
 
 from assignors.collector import without_collections
 from simulator import limits
+from simulator.common.wording import listing, plural
 from simulator.errors import InputError
 from simulator.importers.snapshot import UNNAMED, SeenGroup, SeenMember, SeenTopic, Snapshot
 from simulator.importers.standing import Standing
 from simulator.plugins import ASSIGNORS
 from simulator.scenario.ranges import format_ranges
 from simulator.scenario.starting import NO_OWNER
-from simulator.wording import listing, plural
 
 _SHORT_LIST = 32
 _MOST_PLACED = 50_000

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Literal, TypeAlias
 
 from simulator import limits
+from simulator.common.wording import listing, plural
 from simulator.errors import InputError, quote, unknown
 from simulator.importers.paste import MemberRow, PastedGroup, PastedTopic, Pastes
 from simulator.importers.snapshot import (
@@ -15,7 +16,6 @@ from simulator.importers.snapshot import (
     State,
     by_short_name,
 )
-from simulator.wording import listing, plural
 
 Subscriptions: TypeAlias = Literal["alike", "owned"]
 _Owners: TypeAlias = dict[str, dict[int, tuple[str, ...]]]

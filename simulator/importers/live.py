@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from kafka import TopicPartition, errors
 from kafka.admin import OffsetSpec
 
+from simulator.common.wording import listing, plural
 from simulator.errors import InputError, quote, unknown
 from simulator.importers.arguments import read_arguments
 from simulator.importers.snapshot import (
@@ -19,7 +20,6 @@ from simulator.importers.snapshot import (
     by_short_name,
     state_named,
 )
-from simulator.wording import listing, plural
 
 T = TypeVar("T")
 

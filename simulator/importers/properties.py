@@ -11,8 +11,8 @@ from typing import Any
 import javaproperties
 
 from simulator import limits
+from simulator.common.files import display_name, read_text
 from simulator.errors import InputError, Place, unknown
-from simulator.files import display_name, read_text
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from simulator.analysis.findings import clock_time
+from simulator.common.wording import listing, plural
 from simulator.comparison import Comparison, Row
 from simulator.comparison.ranking import show
-from simulator.report.text import Line, wrapped
-from simulator.wording import listing, plural
+from simulator.report.terminal import Line, wrapped
 
 _ALWAYS = {
     "violations": "violations",

@@ -2,24 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from textwrap import wrap
-from typing import NamedTuple
 
 from simulator.analysis.findings import Finding, clock_time
 from simulator.analysis.metrics import GroupMetrics, RecordMetrics
-from simulator.report.timeline import Entry, Tone, entries
+from simulator.common.wording import listing, plural
+from simulator.report.terminal import Line, Tone, wrapped
+from simulator.report.timeline import Entry, entries
 from simulator.result import Result
-from simulator.wording import listing, plural
 
 ENTRIES_SHOWN = 80
 FINDINGS_SHOWN = 3
 """Of each rule. The rest are counted."""
-_WIDTH = 100
-
-
-class Line(NamedTuple):
-    text: str = ""
-    tone: Tone = "plain"
 
 
 def render(result: Result, *, full: bool = False) -> Iterator[Line]:
@@ -149,8 +142,3 @@ def _findings(
         if count > FINDINGS_SHOWN and not full:
             yield Line()
             yield Line(f"and {count - FINDINGS_SHOWN:,} more of {rule}; --full shows all", "faint")
-
-
-def wrapped(text: str, indent: str = "") -> Iterator[Line]:
-    lines = wrap(text, _WIDTH - len(indent), break_on_hyphens=False, break_long_words=False)
-    return (Line(indent + line) for line in lines)

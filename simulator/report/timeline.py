@@ -1,13 +1,12 @@
 """A trace as a short story: one line for each thing that an operator would want to know."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from simulator import trace
 from simulator.analysis.findings import name_partitions
-from simulator.wording import listing, plural
-
-Tone: TypeAlias = Literal["plain", "strong", "faint", "good", "warning", "bad"]
+from simulator.common.wording import listing, plural
+from simulator.report.terminal import Tone
 
 _MEMBERS_SHOWN = 6
 

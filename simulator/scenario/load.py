@@ -8,8 +8,8 @@ from typing import Any
 
 from assignors.collector import without_collections
 from simulator import limits
+from simulator.common.files import STANDARD_INPUT, display_name, read_text
 from simulator.errors import InputError, Place, unknown
-from simulator.files import STANDARD_INPUT, display_name, read_text
 from simulator.scenario.resolve import resolve
 from simulator.scenario.resolved import Scenario
 from simulator.scenario.source import Source, parse_source

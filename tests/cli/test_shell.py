@@ -10,8 +10,9 @@ from contextlib import suppress
 import pytest
 
 from simulator.cli import COMMANDS
-from simulator.cli.output import safe, write_file
+from simulator.common.files import write_file
 from simulator.errors import InputError
+from simulator.report.terminal import safe
 from tests.real_groups.support import everything, invoke
 
 GROUPSIM = [sys.executable, "-m", "simulator"]

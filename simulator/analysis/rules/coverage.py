@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Catalogue
+from simulator.common.wording import listing
 from simulator.trace import (
     NOTHING,
     Assigned,
@@ -24,7 +25,6 @@ from simulator.trace import (
     Subscribed,
     TopicChanged,
 )
-from simulator.wording import listing
 
 _ASSIGNOR = "generation {generation} gives it to nobody, and no member has a reason to rejoin"
 _START = "the starting assignment leaves it out, and nothing has caused a rebalance"

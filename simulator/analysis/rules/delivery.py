@@ -8,8 +8,8 @@ from typing import NamedTuple
 from simulator.analysis.account import Account, Missing
 from simulator.analysis.findings import Finding, name_numbers, name_partitions
 from simulator.analysis.rules.history import History, after, name_key
+from simulator.common.wording import plural
 from simulator.trace import Event, Incident, Partition, Sent, Source, Truncated
-from simulator.wording import plural
 
 _OFFSETS_KEPT = 10_000
 

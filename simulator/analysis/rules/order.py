@@ -7,8 +7,8 @@ from typing import NamedTuple
 from simulator.analysis.account import Account
 from simulator.analysis.findings import Finding
 from simulator.analysis.rules.history import History, after, name_key
+from simulator.common.wording import plural
 from simulator.trace import Event, Incident
-from simulator.wording import plural
 
 
 class _Cause(NamedTuple):

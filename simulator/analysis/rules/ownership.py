@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Tally
+from simulator.common.wording import listing
 from simulator.trace import NOTHING, Assigned, Event, GenerationFormed, Held, Partition, Removed
-from simulator.wording import listing
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:

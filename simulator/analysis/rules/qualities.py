@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.optimum import Problem, Score, optimum, score
+from simulator.common.wording import listing, plural
 from simulator.trace import (
     Assigned,
     Event,
@@ -23,7 +24,6 @@ from simulator.trace import (
     TopicChanged,
     Trace,
 )
-from simulator.wording import listing, plural
 
 
 class Twin(NamedTuple):

@@ -5,8 +5,8 @@ from operator import itemgetter
 
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Catalogue
+from simulator.common.wording import listing
 from simulator.trace import NOTHING, Assigned, Event, Partitions, Share, TopicChanged
-from simulator.wording import listing
 
 _topic = itemgetter(0)
 

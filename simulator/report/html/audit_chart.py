@@ -3,8 +3,8 @@
 from collections import Counter
 
 from simulator.audit import GroupAudit
+from simulator.common.wording import plural
 from simulator.report.html.chart import Chart, Layout, Mark, Overlap, Spell
-from simulator.wording import plural
 
 
 def chart_of_audit(group: GroupAudit) -> Chart:

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterator
 
 from simulator.audit import Audit, GroupAudit
+from simulator.common.wording import listing
 from simulator.report.html.audit_chart import chart_of_audit
 from simulator.report.html.page import Bars, Page, Panel, Remark, Section, Tone
-from simulator.wording import listing
 
 _LAGGARDS = 10
 _TONES: dict[str, Tone] = {

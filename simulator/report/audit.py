@@ -9,9 +9,9 @@ from rich.text import Text
 
 from simulator.audit import Audit, Finding, GroupAudit
 from simulator.audit.checks import span
-from simulator.cli.output import safe
+from simulator.common.wording import plural
+from simulator.report.terminal import safe
 from simulator.scenario.ranges import format_ranges
-from simulator.wording import plural
 
 _MEMBERS_SHOWN = 20
 _SHOWN_OF_A_KIND = 5

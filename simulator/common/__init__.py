@@ -1,0 +1,1 @@
+"""What every part of the simulator needs: users' files, plain data and wording."""
