@@ -10,7 +10,7 @@ from statistics import median
 
 from benchmarks.harness import duration, print_table, ratio
 from simulator import run
-from simulator.explore.smaller import size
+from simulator.check.smaller import size
 
 # (the command's arguments, {a fault: the rule and the words by which it is known})
 SEARCHES = [

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.harness import duration, print_table, ratio, side_by_side
-from simulator.plugins import load_assignor
+from simulator.hosts.plugins import load_assignor
 from tests.support.groups import Peer, cluster_of, joined, play_round
 from tests.weighted.workloads import zipf_loads
 

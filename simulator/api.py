@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from simulator import plugins
 from simulator.analysis.rules.qualities import Twin
 from simulator.engine.calls import Calls
 from simulator.engine.choices import Choices, InOrderOfId
 from simulator.engine.group import Load
 from simulator.engine.simulation import simulate
 from simulator.errors import InputError, quote
+from simulator.hosts import plugins
+from simulator.hosts.watchdog import watchdog
 from simulator.result import Result, assess
 from simulator.scenario import Scenario, build_scenario, load_scenario
 from simulator.scenario.resolved import Member, Producer
 from simulator.trace import Trace
-from simulator.watchdog import watchdog
 
 ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
 PluginLike: TypeAlias = str | Callable[..., Any] | object

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 from math import inf
 
-from simulator import plugins
 from simulator.api import PluginLike
-from simulator.explore.assignor import AssignorSubject
-from simulator.explore.histories import Space, histories
-from simulator.explore.machine import GroupMachine, machine_for
-from simulator.explore.partitioner import PartitionerSubject
-from simulator.explore.report import Counterexample, Report
-from simulator.explore.sandbox import ThisProcess
-from simulator.explore.search import TIME_LIMIT_S, Budget, search
-from simulator.explore.subject import Subject
+from simulator.check.assignor import AssignorSubject
+from simulator.check.histories import Space, histories
+from simulator.check.machine import GroupMachine, machine_for
+from simulator.check.partitioner import PartitionerSubject
+from simulator.check.report import Counterexample, Report
+from simulator.check.sandbox import ThisProcess
+from simulator.check.search import TIME_LIMIT_S, Budget, search
+from simulator.check.subject import Subject
+from simulator.hosts import plugins
 from simulator.scenario.settings import Quality
 
 __all__ = [

@@ -10,22 +10,22 @@ from typing import get_args
 
 import click
 
-from simulator import plugins
+from simulator.check.assignor import AssignorSubject
+from simulator.check.partitioner import PartitionerSubject
+from simulator.check.report import Report
+from simulator.check.sandbox import OwnProcess
+from simulator.check.search import TIME_LIMIT_S, Budget, search
+from simulator.check.subject import Subject
 from simulator.cli.options import seconds, time_limit_option
 from simulator.common.files import check_destination, write_file
 from simulator.engine.calls import CallFailed, Calls
 from simulator.errors import InputError
-from simulator.explore.assignor import AssignorSubject
-from simulator.explore.partitioner import PartitionerSubject
-from simulator.explore.report import Report
-from simulator.explore.sandbox import OwnProcess
-from simulator.explore.search import TIME_LIMIT_S, Budget, search
-from simulator.explore.subject import Subject
+from simulator.hosts import plugins
+from simulator.hosts.watchdog import watchdog
 from simulator.keys.reading import read_records
 from simulator.report.terminal import Line, note, print_json, print_lines, progress
 from simulator.scenario import dump_scenario
 from simulator.scenario.settings import Quality
-from simulator.watchdog import watchdog
 
 _DEFAULT_S = 15.0
 _LOADING_S = 30.0

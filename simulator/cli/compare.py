@@ -10,8 +10,8 @@ from simulator.api import TIME_LIMIT_S
 from simulator.cli.options import time_limit_option
 from simulator.cli.page import html_option, write_page
 from simulator.common.files import check_destination
-from simulator.comparison import SEEDS, Contest
-from simulator.plugins import file_of
+from simulator.compare import SEEDS, Contest
+from simulator.hosts.plugins import file_of
 from simulator.report.comparison import render
 from simulator.report.terminal import print_json, print_lines, progress
 

@@ -10,7 +10,7 @@ from simulator.api import TIME_LIMIT_S, run
 from simulator.cli.options import time_limit_option
 from simulator.cli.page import html_option, write_page
 from simulator.common.files import check_destination
-from simulator.plugins import file_of
+from simulator.hosts.plugins import file_of
 from simulator.report.terminal import print_json, print_lines, progress
 from simulator.report.text import render
 from simulator.scenario import bundled

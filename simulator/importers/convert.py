@@ -8,9 +8,9 @@ from assignors.collector import without_collections
 from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError
+from simulator.hosts.plugins import ASSIGNORS
 from simulator.importers.snapshot import UNNAMED, SeenGroup, SeenMember, SeenTopic, Snapshot
 from simulator.importers.standing import Standing
-from simulator.plugins import ASSIGNORS
 from simulator.scenario.ranges import format_ranges
 from simulator.scenario.starting import NO_OWNER
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from simulator.analysis.findings import clock_time
 from simulator.common.wording import listing, plural
-from simulator.comparison import Comparison, Row
-from simulator.comparison.ranking import show
+from simulator.compare import Comparison, Row
+from simulator.compare.ranking import show
 from simulator.report.terminal import Line, wrapped
 
 _ALWAYS = {

@@ -8,8 +8,9 @@ from pathlib import PurePath
 
 from pydantic import ValidationError
 
-from simulator import limits, plugins
+from simulator import limits
 from simulator.errors import InputError, quote
+from simulator.hosts import plugins
 from simulator.scenario.complaints import complaint
 from simulator.scenario.document import Document, GroupSection
 from simulator.scenario.durations import DAY_MS

@@ -5,8 +5,8 @@ from hypothesis import Phase, given, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from simulator import InputError
-from simulator.explore.smaller import size, smaller
-from simulator.explore.subject import examples
+from simulator.check.smaller import size, smaller
+from simulator.check.subject import examples
 from simulator.scenario import build_scenario, dump_scenario, parse_scenario
 from simulator.scenario.events import VERBS
 from simulator.testing import Space, check_assignor, group_machine, histories

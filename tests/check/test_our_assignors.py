@@ -4,7 +4,7 @@ import pytest
 from hypothesis import seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from simulator import plugins
+from simulator.hosts import plugins
 from simulator.testing import Space, check_assignor, group_machine
 
 OURS = [name for name in plugins.ASSIGNORS if ":" not in name] + ["id-mod(slots=3)"]

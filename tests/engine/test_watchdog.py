@@ -6,7 +6,7 @@ import time
 import pytest
 
 from simulator.engine.calls import CallFailed, Calls
-from simulator.watchdog import watchdog
+from simulator.hosts.watchdog import watchdog
 
 
 def test_a_call_that_never_returns_is_interrupted():
@@ -19,7 +19,7 @@ def test_a_call_that_never_returns_is_interrupted():
 def test_time_in_which_the_process_did_not_run_is_not_blamed_on_the_call(monkeypatch):
     def suspended_between_two_looks():
         signal.raise_signal(signal.SIGALRM)
-        monkeypatch.setattr("simulator.watchdog.monotonic", lambda: time.monotonic() + 3600)
+        monkeypatch.setattr("simulator.hosts.watchdog.monotonic", lambda: time.monotonic() + 3600)
         signal.raise_signal(signal.SIGALRM)
         monkeypatch.undo()
         return "done"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from assignors.protocol import userdata
 from assignors.protocol.client import Holding
-from simulator import plugins
 from simulator.audit import audit
 from simulator.errors import InputError
+from simulator.hosts import plugins
 from simulator.importers import read_pastes, scenario_data
 from simulator.scenario import (
     bundled,

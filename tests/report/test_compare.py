@@ -11,10 +11,10 @@ import pytest
 import simulator
 from assignors import CooperativeStickyAssignor, RangeAssignor
 from simulator import InputError
-from simulator.comparison import Contest, Figures, Row, Trial
-from simulator.comparison.candidates import IN_GROUP_CONSUMER, Candidate
-from simulator.comparison.ranking import rank, reason
-from simulator.plugins import ASSIGNORS
+from simulator.compare import Contest, Figures, Row, Trial
+from simulator.compare.candidates import IN_GROUP_CONSUMER, Candidate
+from simulator.compare.ranking import rank, reason
+from simulator.hosts.plugins import ASSIGNORS
 from simulator.report.comparison import verdict
 from simulator.scenario import dump_scenario
 from simulator.scenario.resolved import Crash, Join, Leave
@@ -214,7 +214,7 @@ def test_the_configuration_builds_the_strategy_that_was_played(name):
     consumer, topics, config = made_by(few(data).configuration)
     (strategy,) = config["partition_assignment_strategy"]
     built = strategy() if isinstance(strategy, type) else strategy
-    assert type(built) is simulator.plugins.load_assignor(name).target
+    assert type(built) is simulator.hosts.plugins.load_assignor(name).target
     assert (topics, config["group_id"], config["group_instance_id"]) == (("orders",), "g", "a")
     assert (consumer == "GroupConsumer") >= (name == "weighted")
 

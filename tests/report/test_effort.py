@@ -3,7 +3,7 @@
 import pytest
 
 import simulator
-from simulator.comparison import effort
+from simulator.compare import effort
 
 
 def settled(members, partitions, **group):

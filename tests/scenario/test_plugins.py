@@ -7,7 +7,7 @@ import pytest
 
 from assignors import IdModAssignor, KeyPartitioner, RangeAssignor
 from simulator.errors import InputError
-from simulator.plugins import (
+from simulator.hosts.plugins import (
     ASSIGNORS,
     PARTITIONERS,
     factory_of,

@@ -6,7 +6,7 @@
 from typing import TypeAlias
 
 from simulator.audit import Audit
-from simulator.comparison import Comparison
+from simulator.compare import Comparison
 from simulator.report.html.audit_page import page_of_audit
 from simulator.report.html.page import render
 from simulator.report.html.run_page import page_of_comparison, page_of_result

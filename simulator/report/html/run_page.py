@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from simulator.analysis.findings import Finding, clock_time
 from simulator.analysis.metrics import GroupMetrics
-from simulator.comparison import Comparison, Row
+from simulator.compare import Comparison, Row
 from simulator.report import comparison as table
 from simulator.report.html.chart import Severity
 from simulator.report.html.page import Bars, Page, Panel, Remark, Section, Tone

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
 from assignors import GroupConsumer
-from simulator.plugins import assignor_named
+from simulator.hosts.plugins import assignor_named
 from simulator.scenario.resolved import Member
 from tests.conformance.real import reports
 from tests.conformance.real.effects import Effects

@@ -4,7 +4,7 @@ import json
 
 from kafka import KafkaProducer
 
-from simulator.plugins import partitioner_named
+from simulator.hosts.plugins import partitioner_named
 from simulator.scenario.settings import Record
 
 

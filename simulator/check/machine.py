@@ -4,10 +4,10 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from simulator.check.assignor import AssignorSubject
+from simulator.check.histories import History, drafts
+from simulator.check.search import TIME_LIMIT_S
 from simulator.engine.calls import Calls
-from simulator.explore.assignor import AssignorSubject
-from simulator.explore.histories import History, drafts
-from simulator.explore.search import TIME_LIMIT_S
 
 
 class GroupMachine(RuleBasedStateMachine):

@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from simulator.analysis.findings import Finding
-from simulator.comparison import stage
-from simulator.comparison.candidates import Candidate
+from simulator.compare import stage
+from simulator.compare.candidates import Candidate
 from simulator.result import Result
 from simulator.scenario import Scenario
 

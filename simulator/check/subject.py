@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis.strategies import SearchStrategy
 
 from simulator.engine.calls import Calls, Overdue
-from simulator.watchdog import TimedCalls
+from simulator.hosts.watchdog import TimedCalls
 
 Case: TypeAlias = dict[str, Any]
 """Plain data: a history for an assignor, a topic and records for a partitioner."""

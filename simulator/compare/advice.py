@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from simulator.comparison.candidates import Candidate
-from simulator.plugins import Factory
+from simulator.compare.candidates import Candidate
+from simulator.hosts.plugins import Factory
 from simulator.scenario import Scenario
 
 _OWN_SETTINGS = ("rack", "slot", "weight")

@@ -21,15 +21,15 @@ from unittest.mock import patch
 from hypothesis import strategies as st
 from kafka.cluster import ClusterMetadata
 
+from simulator.check.shared_state import SharedState
+from simulator.check.subject import Case, Flaw, Grade, failure_kind
 from simulator.engine.calls import CallFailed, Calls
 from simulator.engine.metadata import Snapshot
 from simulator.engine.records.feeds import Message, message_of, serialized
 from simulator.errors import InputError, quote
-from simulator.explore.shared_state import SharedState
-from simulator.explore.subject import Case, Flaw, Grade, failure_kind
-from simulator.plugins import Factory, load_partitioner
+from simulator.hosts.plugins import Factory, load_partitioner
+from simulator.hosts.watchdog import TimedCalls, watchdog
 from simulator.scenario.resolved import Topic
-from simulator.watchdog import TimedCalls, watchdog
 
 _TOPIC = "orders"
 _BROKERS = 3

@@ -18,9 +18,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from simulator.check.subject import DEATH, HANG, Flaw, Subject
 from simulator.errors import InputError
-from simulator.explore.subject import DEATH, HANG, Flaw, Subject
-from simulator.watchdog import TimedCalls
+from simulator.hosts.watchdog import TimedCalls
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[..., Iterator[T]]
@@ -149,7 +149,7 @@ def _process_maker(preload: str) -> Any:
     """Forking this process is unsafe once it has threads, so a server that has none forks."""
     if sys.platform == "win32":
         return multiprocessing.get_context("spawn")
-    forkserver.set_forkserver_preload([preload, "simulator.explore.search"])
+    forkserver.set_forkserver_preload([preload, "simulator.check.search"])
     resource_tracker.ensure_running()  # It would undo the mask.
     # The server inherits the mask, and so prints no traceback at a Ctrl-C while it loads.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

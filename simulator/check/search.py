@@ -14,11 +14,11 @@ from math import inf
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-from simulator.explore.report import Counterexample, Report
-from simulator.explore.sandbox import Died, Sandbox
-from simulator.explore.shrink import shrink
-from simulator.explore.subject import DEATH, HANG, Case, Flaw, Grade, Subject, examples
-from simulator.watchdog import TimedCalls
+from simulator.check.report import Counterexample, Report
+from simulator.check.sandbox import Died, Sandbox
+from simulator.check.shrink import shrink
+from simulator.check.subject import DEATH, HANG, Case, Flaw, Grade, Subject, examples
+from simulator.hosts.watchdog import TimedCalls
 
 T = TypeVar("T")
 R = TypeVar("R")

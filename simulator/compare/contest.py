@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from simulator import limits
 from simulator.api import TIME_LIMIT_S, PluginLike, ScenarioLike, scenario_of
-from simulator.comparison import advice, effort, ranking
-from simulator.comparison.candidates import candidates
-from simulator.comparison.result import Comparison, Row, Trial
-from simulator.comparison.trials import Job, player
-from simulator.comparison.what_if import ROLLING_RESTART, affordable, suppose
+from simulator.compare import advice, effort, ranking
+from simulator.compare.candidates import candidates
+from simulator.compare.result import Comparison, Row, Trial
+from simulator.compare.trials import Job, player
+from simulator.compare.what_if import ROLLING_RESTART, affordable, suppose
 from simulator.errors import InputError
 
 SEEDS = 3

@@ -7,7 +7,7 @@ a topic wherever it appears, in one step. An edit need not leave a valid scenari
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from simulator.explore.histories import CALM_MS, GROUP, MEMBERS, TOPICS, History
+from simulator.check.histories import CALM_MS, GROUP, MEMBERS, TOPICS, History
 from simulator.scenario.durations import format_duration, parse_duration
 
 KeyPath: TypeAlias = tuple[str | int, ...]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import chain, islice
 from time import monotonic
 
-from simulator.explore.subject import Case, Subject
+from simulator.check.subject import Case, Subject
 
 _MOST_TRIES = 1_000
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from simulator.comparison import effort
+from simulator.compare import effort
 from simulator.engine.clients import MODELS
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario import Scenario, build_scenario, format_duration

@@ -6,7 +6,7 @@ from statistics import variance
 from typing import NamedTuple
 
 from simulator.common.wording import listing
-from simulator.comparison.result import Figures, Row
+from simulator.compare.result import Figures, Row
 
 
 class Criterion(NamedTuple):

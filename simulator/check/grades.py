@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from math import log
 
 from simulator.analysis.rules import qualities
+from simulator.check.histories import GROUP, History, Space, histories
+from simulator.check.shared_state import SharedState
+from simulator.check.subject import Grade, examples
 from simulator.common.wording import listing, plural
-from simulator.explore.histories import GROUP, History, Space, histories
-from simulator.explore.shared_state import SharedState
-from simulator.explore.subject import Grade, examples
+from simulator.hosts.watchdog import TimedCalls
 from simulator.result import Result
-from simulator.watchdog import TimedCalls
 
 Play = Callable[[History], Result]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from simulator.explore.subject import Case, Flaw, Grade
+from simulator.check.subject import Case, Flaw, Grade
 from simulator.report.terminal import Line, wrapped
 from simulator.report.text import failure
 

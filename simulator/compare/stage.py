@@ -12,7 +12,7 @@ from typing import Any
 from simulator.analysis.findings import Finding
 from simulator.analysis.metrics import RecordMetrics
 from simulator.api import PluginLike, run
-from simulator.comparison.effort import lot_size
+from simulator.compare.effort import lot_size
 from simulator.result import Result
 from simulator.scenario import Scenario
 from simulator.scenario.resolved import Join, Member

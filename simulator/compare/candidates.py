@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from simulator import plugins
 from simulator.api import PluginLike
+from simulator.hosts import plugins
 from simulator.scenario import Scenario
 
 AS_WRITTEN = "as written"

@@ -9,19 +9,19 @@ from hypothesis.strategies import SearchStrategy
 
 from simulator.analysis.findings import Finding
 from simulator.api import run
+from simulator.check import grades
+from simulator.check.histories import History, Space, histories
+from simulator.check.shared_state import SharedState
+from simulator.check.smaller import Size, size, smaller
+from simulator.check.subject import Flaw, Grade, failure_kind
 from simulator.engine.calls import Calls
 from simulator.errors import InputError, unknown
-from simulator.explore import grades
-from simulator.explore.histories import History, Space, histories
-from simulator.explore.shared_state import SharedState
-from simulator.explore.smaller import Size, size, smaller
-from simulator.explore.subject import Flaw, Grade, failure_kind
-from simulator.plugins import Factory, load_assignor
+from simulator.hosts.plugins import Factory, load_assignor
+from simulator.hosts.watchdog import TimedCalls
 from simulator.result import Result
 from simulator.scenario import Scenario, build_scenario, dump_scenario
 from simulator.scenario.settings import Quality
 from simulator.trace import AssignorFailed
-from simulator.watchdog import TimedCalls
 
 _RULES_ON_RECORDS = ("order", "loss", "duplicate")
 _OTHER_SEEDS = 4

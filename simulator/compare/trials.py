@@ -11,8 +11,8 @@ from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 from simulator.api import PluginLike
-from simulator.comparison import effort, stage
-from simulator.comparison.result import Figures, Trial
+from simulator.compare import effort, stage
+from simulator.compare.result import Figures, Trial
 from simulator.errors import InputError
 from simulator.result import Result
 from simulator.scenario import Scenario

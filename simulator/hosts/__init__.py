@@ -1,0 +1,1 @@
+"""Where other people's code is loaded and run: assignors and partitioners."""
