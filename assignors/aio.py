@@ -11,10 +11,10 @@ from aiokafka.coordinator.protocol import (
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
 
-from assignors.internals import new_assignment
+from assignors.internals.assignor import new_assignment
 from assignors.partitioners.keyed import KeyedPartitioner
-from assignors.plugins.base import NOTHING_HELD, EagerAssignor
-from assignors.protocol.client import NO_GENERATION, Holding
+from assignors.plugins.base import NOTHING_OWNED, BaseAssignor
+from assignors.protocol.client import NO_GENERATION, OwnedPartitions
 
 __all__ = ["AIOAssignor", "AIOPartitioner"]
 
@@ -46,9 +46,9 @@ class AIOAssignor:
     Takes a class or an object. It remembers its consumer's partitions, so make one per consumer.
     """
 
-    def __init__(self, assignor: EagerAssignor | type[EagerAssignor]) -> None:
+    def __init__(self, assignor: BaseAssignor | type[BaseAssignor]) -> None:
         assignor = assignor() if isinstance(assignor, type) else assignor
-        if not isinstance(assignor, EagerAssignor):
+        if not isinstance(assignor, BaseAssignor):
             raise TypeError(f"expected an assignor built on this package's, not {assignor!r}")
         self.name = str(assignor.name)
         if self.name == "cooperative-sticky":
@@ -82,8 +82,8 @@ class _EagerClient:
 
     rack = None
 
-    def holding(self) -> Holding:
-        return NOTHING_HELD
+    def owned_partitions(self) -> OwnedPartitions:
+        return NOTHING_OWNED
 
     def request_rejoin(self) -> None:
         pass

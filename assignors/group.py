@@ -1,4 +1,4 @@
-"""The plain picture of a group that a strategy reads, and the plan that it returns."""
+"""The group that a strategy reads, and the plan that it returns."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -44,25 +44,25 @@ class Group:
     racks: Callable[[str], Sequence[frozenset[str]] | None] = _no_racks
     """For a topic, the racks that can serve each partition; None if brokers have no racks."""
 
-    def audiences(self) -> list[tuple[Sequence[Member], list[str]]]:
+    def by_subscribers(self) -> list[tuple[Sequence[Member], list[str]]]:
         """The topics, grouped by who subscribes: pairs of subscribers and their topics."""
         if self.partitions and len({member.topics for member in self.members}) == 1:
             return [(self.members, list(self.partitions))]
         alike: dict[frozenset[str], list[int]] = defaultdict(list)
         for position, member in enumerate(self.members):
             alike[member.topics].append(position)
-        readers: dict[str, list[int]] = {topic: [] for topic in self.partitions}
+        subscribers: dict[str, list[int]] = {topic: [] for topic in self.partitions}
         for subscription, topics in enumerate(alike):
             for topic in topics:
-                readers[topic].append(subscription)
-        by_readers = defaultdict(list)
-        for topic, subscriptions in readers.items():
-            by_readers[tuple(subscriptions)].append(topic)
+                subscribers[topic].append(subscription)
+        by_subscribers = defaultdict(list)
+        for topic, subscriptions in subscribers.items():
+            by_subscribers[tuple(subscriptions)].append(topic)
 
         positions = list(alike.values())
         return [
             ([self.members[i] for i in sorted(chain(*map(positions.__getitem__, key)))], topics)
-            for key, topics in by_readers.items()
+            for key, topics in by_subscribers.items()
         ]
 
 

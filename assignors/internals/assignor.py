@@ -9,9 +9,13 @@ from typing import Any
 from kafka.cluster import ClusterMetadata
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.coordinator.consumer import ConsumerCoordinator
-from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
+from kafka.protocol.consumer.metadata import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+)
 
-from assignors.protocol.client import Holding
+from assignors.group import Partitions
+from assignors.protocol.client import OwnedPartitions
 
 # The coordinator calls an assignor directly; the rest is room for subclasses and wrappers.
 _CALL_DEPTH = 8
@@ -25,14 +29,14 @@ class CoordinatorClient:
         self._coordinator = coordinator
         self.rack = rack
 
-    def holding(self) -> Holding:
+    def owned_partitions(self) -> OwnedPartitions:
         coordinator = self._coordinator
-        held = defaultdict(list)
+        owned = defaultdict(list)
         # An eager consumer lists its partitions until the next assignment, but has given them up.
         if coordinator._rebalance_protocol == RebalanceProtocol.COOPERATIVE:
             for topic, number in sorted(coordinator._subscription.assigned_partitions()):
-                held[topic].append(number)
-        return Holding(dict(held), coordinator._generation.generation_id)
+                owned[topic].append(number)
+        return OwnedPartitions(dict(owned), coordinator._generation.generation_id)
 
     def request_rejoin(self) -> None:
         self._coordinator.request_rejoin()
@@ -63,13 +67,48 @@ def partition_metadata(cluster: ClusterMetadata, topic: str) -> Iterable[Any]:
     return map(by_number.__getitem__, sorted(by_number))
 
 
+# kafka-python's constructors look every field up in a schema, which costs more than a range plan.
+
+
+def new_subscription(
+    topics: list[str],
+    user_data: bytes | None,
+    owned_partitions: Sequence[Any],
+    generation: int,
+    rack: str | None,
+    version: int,
+) -> ConsumerProtocolSubscription:
+    subscription: Any = object.__new__(ConsumerProtocolSubscription)
+    subscription._version = version
+    subscription.tags = subscription.unknown_tags = None
+    subscription.topics = topics
+    subscription.user_data = user_data
+    subscription.owned_partitions = owned_partitions
+    subscription.generation_id = generation
+    subscription.rack_id = rack
+    return subscription  # type: ignore[no-any-return]
+
+
 def new_assignment(
-    partitions: Sequence[tuple[str, Sequence[int]]], user_data: bytes
+    assigned_partitions: Sequence[Any], user_data: bytes | None, version: int = 0
 ) -> ConsumerProtocolAssignment:
-    """A version 0 assignment. The public constructor costs more than a whole range plan."""
     assignment: Any = object.__new__(ConsumerProtocolAssignment)
-    assignment._version = 0
+    assignment._version = version
     assignment.tags = assignment.unknown_tags = None
-    assignment.assigned_partitions = partitions
+    assignment.assigned_partitions = assigned_partitions
     assignment.user_data = user_data
     return assignment  # type: ignore[no-any-return]
+
+
+def new_entries(message: Any, partitions: Partitions, version: int) -> list[Any]:
+    """The array of topics and partitions in a decoded subscription or assignment."""
+    new, kind = object.__new__, message.TopicPartition
+    entries = []
+    for topic, numbers in partitions.items():
+        entry = new(kind)
+        entry._version = version
+        entry.tags = entry.unknown_tags = None
+        entry.topic = topic
+        entry.partitions = numbers
+        entries.append(entry)
+    return entries

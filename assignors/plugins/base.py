@@ -1,4 +1,4 @@
-"""The adapter between kafka-python and a strategy, and its eager form."""
+"""The adapter between kafka-python and a strategy; and the base class for eager ones."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,25 +11,21 @@ from kafka.protocol.consumer.metadata import (
     ConsumerProtocolSubscription,
 )
 
-from assignors.collector import without_collections
 from assignors.group import Group, Plan
-from assignors.internals import new_assignment
-from assignors.plugins.picture import RackMatch, picture
-from assignors.protocol.client import NO_GENERATION, Client, Holding
+from assignors.internals.assignor import new_assignment
+from assignors.plugins.subscriptions import RackMatch, group_of
+from assignors.protocol.client import NO_GENERATION, Client, OwnedPartitions
 
-NOTHING_HELD = Holding({}, NO_GENERATION)
+NOTHING_OWNED = OwnedPartitions({}, NO_GENERATION)
 
 
-class TopicClaim(NamedTuple):
+class TopicPartitions(NamedTuple):
     topic: str
     partitions: Sequence[int]
 
 
-class EagerAssignor(AbstractPartitionAssignor):
-    """Base for a strategy under which every member gives up everything before each round.
-
-    Set `name` and write `plan`. Most strategies are better off as an `Assignor`.
-    """
+class BaseAssignor(AbstractPartitionAssignor):
+    """What `EagerAssignor` and the cooperative `Assignor` have in common."""
 
     # Defaults on the class, so that a subclass's constructor need not call ours.
     _rack: str | None = None
@@ -50,22 +46,20 @@ class EagerAssignor(AbstractPartitionAssignor):
     def plan(self, group: Group) -> Plan:
         """Where every partition should end up. Members that get nothing may be left out."""
 
+    @abstractmethod
+    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription: ...
+
+    @abstractmethod
+    def assign(
+        self, cluster: ClusterMetadata, members: Sequence[Any]
+    ) -> dict[str, ConsumerProtocolAssignment]: ...
+
+    @abstractmethod
+    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None: ...
+
     def attach(self, client: Client) -> None:
         """Called by `GroupConsumer` and the simulator, once, before the first join."""
         self._client = client
-
-    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
-        return self._subscription(topics)
-
-    @without_collections
-    def assign(
-        self, cluster: ClusterMetadata, members: Sequence[Any]
-    ) -> dict[str, ConsumerProtocolAssignment]:
-        group = self._picture(cluster, members)
-        return assignments(group, self._plan(group), {})
-
-    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
-        """An eager strategy has nothing to remember."""
 
     def _plan(self, group: Group) -> Plan:
         plan: object = self.plan(group)
@@ -76,21 +70,43 @@ class EagerAssignor(AbstractPartitionAssignor):
             )
         return plan
 
-    def _picture(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
-        return picture(cluster, members, self._rack_match)
+    def _group(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
+        return group_of(cluster, members, self._rack_match)
 
     def _subscription(
-        self, topics: Iterable[str], user_data: bytes | None = None, holding: Holding = NOTHING_HELD
+        self,
+        topics: Iterable[str],
+        user_data: bytes | None = None,
+        owned: OwnedPartitions = NOTHING_OWNED,
     ) -> ConsumerProtocolSubscription:
-        owned: list[Any] = [TopicClaim(*entry) for entry in holding.partitions.items()]
+        entries: list[Any] = [TopicPartitions(*entry) for entry in owned.partitions.items()]
         return ConsumerProtocolSubscription(
             version=3,
             topics=sorted(topics),
             user_data=user_data,
-            owned_partitions=owned,
-            generation_id=holding.generation,
+            owned_partitions=entries,
+            generation_id=owned.generation,
             rack_id=self._rack or (self._client and self._client.rack) or None,
         )
+
+
+class EagerAssignor(BaseAssignor):
+    """Base for a strategy under which every member revokes everything before each rebalance.
+
+    Set `name` and write `plan`. Most strategies are better off as an `Assignor`.
+    """
+
+    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
+        return self._subscription(topics)
+
+    def assign(
+        self, cluster: ClusterMetadata, members: Sequence[Any]
+    ) -> dict[str, ConsumerProtocolAssignment]:
+        group = self._group(cluster, members)
+        return assignments(group, self._plan(group), {})
+
+    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
+        """An eager strategy has nothing to remember."""
 
 
 def assignments(
@@ -103,20 +119,3 @@ def assignments(
         )
         for member in group.members
     }
-
-
-def by_topic(entries: Iterable[Any] | None) -> dict[str, Sequence[int]]:
-    """Read kafka-python's array of topics and partitions, in which anything may be null."""
-    found: dict[str, Sequence[int]] = {}
-    repeated: dict[str, list[int]] = {}
-    for entry in entries or ():
-        topic, numbers = entry if isinstance(entry, tuple) else (entry.topic, entry.partitions)
-        if not (topic and numbers):
-            continue
-        if topic not in found:
-            found[topic] = numbers
-        elif topic in repeated:
-            repeated[topic] += numbers
-        else:
-            found[topic] = repeated[topic] = [*found[topic], *numbers]
-    return found

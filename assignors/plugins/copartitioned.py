@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from assignors.group import Group, Plan
 from assignors.plugins.cooperative import Assignor
-from assignors.protocol.claims import Ownership
 from assignors.protocol.handover import hand_over
+from assignors.protocol.ownership import Ownership
 from assignors.strategies.copartitioned import Families, copartitioned, families
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class CopartitionedAssignor(Assignor):
     def plan(self, group: Group) -> Plan:
         return copartitioned(group, families(group, self._together))
 
-    def _this_round(
+    def _this_rebalance(
         self, group: Group, ownership: Ownership, unseen: Plan
     ) -> tuple[Plan, set[str]]:
         joined = families(group, self._together)
@@ -54,12 +54,12 @@ class CopartitionedAssignor(Assignor):
 
 
 def _moving_nothing(plan: Plan, group: Group, joined: Families) -> Plan:
-    """Leave bundles with their holders, since any may have a part that the leader cannot see.
+    """Leave bundles with their owners, since any may have a part that the leader cannot see.
 
-    Another round follows as soon as it can.
+    Another rebalance follows as soon as it can.
     """
     name_of = {topic: name for name, topics in joined.items() for topic in topics}
-    holders = {
+    owners = {
         (name_of[topic], number): member.id
         for member in group.members
         for topic, numbers in member.owned.items()
@@ -67,12 +67,14 @@ def _moving_nothing(plan: Plan, group: Group, joined: Families) -> Plan:
         for number in numbers
     }
     kept: Plan = {member.id: {} for member in group.members}
-    for planned, share in plan.items():
-        for topic, numbers in share.items():
+    for planned, assigned in plan.items():
+        for topic, numbers in assigned.items():
             for number in numbers:
-                holder = holders.get((name_of[topic], number), planned)
-                kept[holder].setdefault(topic, []).append(number)
-    return {member: {t: sorted(ns) for t, ns in share.items()} for member, share in kept.items()}
+                owner = owners.get((name_of[topic], number), planned)
+                kept[owner].setdefault(topic, []).append(number)
+    return {
+        member: {t: sorted(ns) for t, ns in assigned.items()} for member, assigned in kept.items()
+    }
 
 
 def _joins(together: Iterable[Iterable[str]]) -> list[frozenset[str]]:

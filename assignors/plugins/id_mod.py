@@ -1,4 +1,4 @@
-"""The id-mod strategy as a plug-in: its arguments, and the seats that members report."""
+"""The id-mod strategy as a plug-in: its arguments, and the slots that members report."""
 
 import logging
 import struct
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from assignors.group import Group, Plan
 from assignors.plugins.cooperative import Assignor
 from assignors.strategies.id_mod import id_mod
-from assignors.strategies.seating import Seating, Wish, seat_members
+from assignors.strategies.slots import SlotAssignment, SlotRequest, assign_slots
 
 log = logging.getLogger(__name__)
 
@@ -15,15 +15,15 @@ _MAX_SLOT = 2**31 - 1
 _UNSET = -1
 _VERSION = 1
 # Later versions may only append fields.
-_WISH = struct.Struct(">Biiii")  # version, slot, slots, the seat last held, its generation
-_SEAT = struct.Struct(">Bi")  # version, seat
+_REQUEST = struct.Struct(">Biiii")  # version, slot, slots, the slot last held, its generation
+_REPLY = struct.Struct(">Bi")  # version, slot
 
 
 class IdModAssignor(Assignor):
     """Sends partition p to the member in slot p mod n, the same for every topic.
 
     `slot` defaults to the number at the end of `group_instance_id`. With `slots`, n is fixed and
-    the partitions of a vacant slot are lent to the others. Without, n counts the subscribers.
+    the others read the partitions of a vacant slot. Without, n counts the subscribers.
     """
 
     name = "id-mod"
@@ -34,26 +34,28 @@ class IdModAssignor(Assignor):
         _check("slots", slots, lowest=1)
         if slot is not None and slots is not None and slot >= slots:
             raise ValueError(f"slot={slot} is out of range: slots={slots} has 0 to {slots - 1}")
-        self._wish = Wish(slot, slots)
+        self._request = SlotRequest(slot, slots)
 
     def member_data(self) -> bytes:
-        return _WISH.pack(_VERSION, *(_UNSET if field is None else field for field in self._wish))
+        return _REQUEST.pack(
+            _VERSION, *(_UNSET if field is None else field for field in self._request)
+        )
 
     def plan(self, group: Group) -> Plan:
-        seating = _seating(group)
-        for problem in seating.problems:
+        assigned = _slots(group)
+        for problem in assigned.problems:
             log.warning("id-mod: %s", problem)
-        return id_mod(group, seating)
+        return id_mod(group, assigned)
 
     def replies(self, group: Group) -> Mapping[str, bytes]:
-        seating = _seating(group)
-        if seating.slots is None:
+        assigned = _slots(group)
+        if assigned.slots is None:
             return {}
-        return {member: _SEAT.pack(_VERSION, seat) for member, seat in seating.seats.items()}
+        return {member: _REPLY.pack(_VERSION, slot) for member, slot in assigned.slot_of.items()}
 
     def on_reply(self, data: bytes, generation: int) -> None:
-        seat = _SEAT.unpack_from(data)[1] if len(data) >= _SEAT.size else None
-        self._wish = self._wish._replace(held=seat, held_in=generation)
+        slot = _REPLY.unpack_from(data)[1] if len(data) >= _REPLY.size else None
+        self._request = self._request._replace(held=slot, held_in=generation)
 
 
 def _check(name: str, value: object, *, lowest: int) -> None:
@@ -65,16 +67,16 @@ def _check(name: str, value: object, *, lowest: int) -> None:
         raise ValueError(f"{name} must be from {lowest} to {_MAX_SLOT}, not {value}")
 
 
-def _seating(group: Group) -> Seating:
-    return seat_members(group.members, [read_wish(member.data) for member in group.members])
+def _slots(group: Group) -> SlotAssignment:
+    return assign_slots(group.members, [read_slot_request(member.data) for member in group.members])
 
 
-def read_wish(data: bytes) -> Wish:
+def read_slot_request(data: bytes) -> SlotRequest:
     """What a member sent. What cannot be read counts as not sent."""
-    if len(data) < _WISH.size:
-        return Wish()
-    _, slot, slots, held, held_in = _WISH.unpack_from(data)
-    return Wish(
+    if len(data) < _REQUEST.size:
+        return SlotRequest()
+    _, slot, slots, held, held_in = _REQUEST.unpack_from(data)
+    return SlotRequest(
         slot if slot >= 0 else None,
         slots if slots >= 1 else None,
         held if held >= 0 else None,

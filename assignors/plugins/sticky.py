@@ -10,10 +10,11 @@ from kafka.protocol.consumer.metadata import (
 )
 
 from assignors.group import Group, Plan
-from assignors.plugins.base import EagerAssignor, by_topic
+from assignors.plugins.base import EagerAssignor
 from assignors.plugins.cooperative import Assignor
-from assignors.protocol.claims import Claim, Ownership
-from assignors.protocol.client import Holding
+from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.codec import by_topic
+from assignors.protocol.ownership import Owner, Ownership
 from assignors.protocol.userdata import read_sticky, write_sticky
 from assignors.strategies.sticky import sticky
 
@@ -35,7 +36,7 @@ class StickyAssignor(EagerAssignor):
     """The plans of `CooperativeStickyAssignor`, for eager groups."""
 
     name = "sticky"
-    _previous: Holding | None = None
+    _previous: OwnedPartitions | None = None
 
     def plan(self, group: Group) -> Plan:
         return sticky(group)
@@ -44,11 +45,11 @@ class StickyAssignor(EagerAssignor):
         return self._subscription(topics, write_sticky(self._previous) if self._previous else None)
 
     def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
-        self._previous = Holding(by_topic(assignment.assigned_partitions), generation)
+        self._previous = OwnedPartitions(by_topic(assignment.assigned_partitions), generation)
 
-    def _picture(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
-        group = super()._picture(cluster, members)
+    def _group(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
+        group = super()._group(cluster, members)
         user_data = {entry.member_id: entry.metadata.user_data for entry in members}
-        claims = [Claim(member, *read_sticky(user_data[member.id])) for member in group.members]
-        Ownership(claims, group.partitions)
+        owners = [Owner(member, *read_sticky(user_data[member.id])) for member in group.members]
+        Ownership(owners, group.partitions)
         return group

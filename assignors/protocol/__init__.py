@@ -1,1 +1,1 @@
-"""What every strategy shares: claims, user data and the two-round hand-over."""
+"""What every strategy shares: the codec, owned partitions, user data and the hand-over."""

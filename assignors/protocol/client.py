@@ -8,8 +8,8 @@ from assignors.group import Partitions
 NO_GENERATION = -1
 
 
-class Holding(NamedTuple):
-    """Partitions, and the generation in which their holder last joined."""
+class OwnedPartitions(NamedTuple):
+    """Partitions, and the generation in which their owner last joined."""
 
     partitions: Partitions
     generation: int = NO_GENERATION
@@ -22,11 +22,11 @@ class Client(Protocol):
     def rack(self) -> str | None:
         """The consumer's `client_rack`."""
 
-    def holding(self) -> Holding:
-        """What the consumer keeps through the coming join: nothing if it is eager or expelled."""
+    def owned_partitions(self) -> OwnedPartitions:
+        """What it keeps through the coming join: nothing if it is eager, or was removed."""
 
     def request_rejoin(self) -> None:
-        """Make the consumer join again at its next poll."""
+        """Make the consumer join again, which starts a rebalance."""
 
 
 class Offsets(NamedTuple):
@@ -45,4 +45,4 @@ class WatchingClient(Client, Protocol):
     """A client that can also measure: `GroupConsumer`'s, and the simulator's."""
 
     def watch(self, seconds: float, observer: Observer) -> None:
-        """Show `observer` the partitions held, about every `seconds`, but never during a round."""
+        """Show `observer` the owned partitions about every `seconds`, but never in a rebalance."""

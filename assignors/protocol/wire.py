@@ -1,8 +1,12 @@
-"""Kafka's big-endian primitives, for the user data inside subscriptions and assignments."""
+"""Kafka's big-endian primitives, for subscriptions, assignments and the user data in them."""
 
 import struct
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from assignors.group import Partitions
+_INT32 = struct.Struct(">i")
+_ONE_PARTITION = struct.Struct(">ii")
+_NULL = -1
 
 
 class GarbledError(ValueError):
@@ -12,49 +16,110 @@ class GarbledError(ValueError):
 class Reader:
     """Reads fields in turn. A declared length is checked against the bytes that remain."""
 
+    __slots__ = ("_data", "position")
+
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._position = 0
+        self.position = 0
 
     @property
     def remaining(self) -> int:
-        return len(self._data) - self._position
+        return len(self._data) - self.position
 
     def take(self, size: int) -> bytes:
-        if not 0 <= size <= self.remaining:
-            raise GarbledError(f"{size} bytes declared, {self.remaining} remain")
-        self._position += size
-        return self._data[self._position - size : self._position]
+        start = self.position
+        if not start <= (end := start + size) <= len(self._data):
+            raise GarbledError(f"{size} bytes are declared at byte {start}, of {len(self._data)}")
+        self.position = end
+        return self._data[start:end]
 
     def integer(self, size: int = 4) -> int:
         return int.from_bytes(self.take(size), signed=True)
 
+    def nullable_bytes(self, length_size: int = 4) -> bytes | None:
+        size = self.integer(length_size)
+        return None if size < 0 else self.take(size)
+
+    def nullable_string(self) -> str | None:
+        data = self.nullable_bytes(2)
+        return None if data is None else data.decode(errors="replace")
+
     def string(self) -> str:
         return self.take(self.integer(2)).decode(errors="replace")
 
-    def partitions(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        topics = self.integer()
-        if topics < 0:
-            raise GarbledError(f"{topics} topics declared")
-        for _ in range(topics):
-            topic, count = self.string(), self.integer()
-            numbers = self.take(4 * count)
-            found.setdefault(topic, []).extend(struct.unpack(f">{count}i", numbers))
+    def strings(self) -> list[str]:
+        """An array of strings. A null array is an empty one."""
+        count = self._array_length()
+        data, at = self._data, self.position
+        found = []
+        try:
+            for _ in range(count):
+                start = at + 2
+                at = start + (data[at] << 8 | data[at + 1])
+                found.append(data[start:at].decode())
+        except (IndexError, UnicodeDecodeError) as error:
+            raise GarbledError(f"name {len(found) + 1} of {count} cannot be read") from error
+        self.take(at - self.position)
         return found
+
+    def partitions(self) -> dict[str, list[int]]:
+        """An array of topics, each with partition numbers. A repeated topic's are joined."""
+        count = self._array_length()
+        data, at = self._data, self.position
+        found: dict[str, list[int]] = {}
+        try:
+            # A large group's leader spends most of its decoding here, so this calls no method.
+            for _ in range(count):
+                end = at + 2 + (data[at] << 8 | data[at + 1])
+                topic = data[at + 2 : end].decode()
+                if data[end : end + 4] == b"\0\0\0\1":
+                    numbers = [*_INT32.unpack_from(data, end + 4)]
+                else:
+                    size = max(_INT32.unpack_from(data, end)[0], 0)
+                    numbers = [*struct.unpack_from(f">{size}i", data, end + 4)]
+                at = end + 4 + 4 * len(numbers)
+                if topic in found:
+                    found[topic] += numbers
+                else:
+                    found[topic] = numbers
+        except (IndexError, UnicodeDecodeError, struct.error) as error:
+            raise GarbledError(f"the topic at byte {at} cannot be read") from error
+        self.position = at
+        return found
+
+    def _array_length(self) -> int:
+        if (count := self.integer()) < _NULL:
+            raise GarbledError(f"an array of {count} is declared at byte {self.position - 4}")
+        return count
 
 
 def integer(value: int, size: int = 4) -> bytes:
     return value.to_bytes(size, signed=True)
 
 
+def nullable_bytes(data: bytes | None) -> bytes:
+    return integer(_NULL) if data is None else integer(len(data)) + data
+
+
+def nullable_string(text: str | None) -> bytes:
+    return integer(_NULL, 2) if text is None else string(text)
+
+
+@lru_cache(maxsize=2**14)
 def string(text: str) -> bytes:
     encoded = text.encode()
     return integer(len(encoded), 2) + encoded
 
 
-def partitions(by_topic: Partitions) -> bytes:
-    return integer(len(by_topic)) + b"".join(
-        string(topic) + struct.pack(f">{len(numbers) + 1}i", len(numbers), *numbers)
-        for topic, numbers in by_topic.items()
-    )
+def strings(texts: Sequence[str]) -> bytes:
+    return integer(len(texts)) + b"".join(map(string, texts))
+
+
+def partitions(by_topic: Iterable[tuple[str, Sequence[int]]]) -> bytes:
+    entries = [
+        string(topic) + _ONE_PARTITION.pack(1, numbers[0])
+        if len(numbers) == 1
+        else string(topic) + struct.pack(f">{len(numbers) + 1}i", len(numbers), *numbers)
+        for topic, numbers in by_topic
+    ]
+    return integer(len(entries)) + b"".join(entries)

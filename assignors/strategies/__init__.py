@@ -1,1 +1,1 @@
-"""Pure functions from a picture of the group to a plan."""
+"""Pure functions from a group to a plan."""

@@ -5,74 +5,74 @@ from collections.abc import Mapping, Sequence
 from math import inf
 
 from assignors.group import Group, Member, Plan
-from assignors.strategies.seating import Seating
+from assignors.strategies.slots import SlotAssignment
 
 
-def id_mod(group: Group, seating: Seating) -> Plan:
+def id_mod(group: Group, assigned: SlotAssignment) -> Plan:
     plan: Plan = {member.id: {} for member in group.members}
-    for members, topics in group.audiences():
+    for members, topics in group.by_subscribers():
         counts = {topic: group.partitions[topic] for topic in topics}
-        shares = _shares(members, counts, seating)
-        shares = dict(sorted(shares.items(), key=lambda entry: entry[1][0]))
+        by_member = _numbers_by_member(members, counts, assigned)
+        by_member = dict(sorted(by_member.items(), key=lambda entry: entry[1][0]))
         for topic, count in counts.items():
-            for member_id, numbers in shares.items():
+            for member_id, numbers in by_member.items():
                 if numbers[0] >= count:
                     break
                 plan[member_id][topic] = numbers[: bisect_left(numbers, count)]
     return plan
 
 
-def _shares(
-    members: Sequence[Member], counts: Mapping[str, int], seating: Seating
+def _numbers_by_member(
+    members: Sequence[Member], counts: Mapping[str, int], assigned: SlotAssignment
 ) -> dict[str, list[int]]:
     """Each member's partition numbers in the largest topic, ascending. None is empty."""
     largest = max(counts.values())
-    ranked = sorted(members, key=lambda member: seating.seats.get(member.id, inf))
-    if seating.slots is None:
-        slots, holders = len(ranked), dict(enumerate(ranked))
+    ranked = sorted(members, key=lambda member: assigned.slot_of.get(member.id, inf))
+    if assigned.slots is None:
+        slots, in_slot = len(ranked), dict(enumerate(ranked))
     else:
-        slots = seating.slots
-        holders = {seating.seats[m.id]: m for m in ranked if m.id in seating.seats}
-    shares = {member.id: list(range(slot, largest, slots)) for slot, member in holders.items()}
-    if len(holders) < slots:
-        vacant = [number for number in range(largest) if number % slots not in holders]
-        for member, borrowed in zip(ranked, _lend(vacant, ranked, counts), strict=True):
-            shares[member.id] = sorted(shares.get(member.id, []) + borrowed)
-    return {member_id: numbers for member_id, numbers in shares.items() if numbers}
+        slots = assigned.slots
+        in_slot = {assigned.slot_of[m.id]: m for m in ranked if m.id in assigned.slot_of}
+    by_member = {member.id: list(range(slot, largest, slots)) for slot, member in in_slot.items()}
+    if len(in_slot) < slots:
+        vacant = [number for number in range(largest) if number % slots not in in_slot]
+        for member, extra in zip(ranked, _deal_vacant(vacant, ranked, counts), strict=True):
+            by_member[member.id] = sorted(by_member.get(member.id, []) + extra)
+    return {member_id: numbers for member_id, numbers in by_member.items() if numbers}
 
 
-def _lend(
+def _deal_vacant(
     vacant: list[int], members: Sequence[Member], counts: Mapping[str, int]
 ) -> list[list[int]]:
-    """Share out `vacant`, evenly in every topic, leaving loans where they are if that allows."""
-    borrower = {
+    """Deal out `vacant` evenly in every topic, and leave it with its owners where that allows."""
+    owner = {
         number: rank
         for rank, member in enumerate(members)
         for topic in counts.keys() & member.owned.keys()
         for number in member.owned[topic]
     }
-    loans: list[list[int]] = [[] for _ in members]
+    extras: list[list[int]] = [[] for _ in members]
     done = 0
     for count in sorted(set(counts.values())):
         end = bisect_left(vacant, count)
         has: list[list[int]] = [[] for _ in members]
         spare: list[int] = []
         for number in vacant[done:end]:
-            (has[borrower[number]] if number in borrower else spare).append(number)
+            (has[owner[number]] if number in owner else spare).append(number)
 
         # The odd partitions go to those that got one in a smaller topic, then those that have one.
         even, odd = divmod(end, len(members))
-        lucky = sorted(
+        preferred = sorted(
             range(len(members)),
-            key=lambda r: (len(loans[r]) <= even, len(loans[r]) + len(has[r]) <= even),
+            key=lambda r: (len(extras[r]) <= even, len(extras[r]) + len(has[r]) <= even),
         )
-        quotas = dict.fromkeys(range(len(members)), even) | dict.fromkeys(lucky[:odd], even + 1)
+        quotas = dict.fromkeys(range(len(members)), even) | dict.fromkeys(preferred[:odd], even + 1)
         for rank, quota in quotas.items():
-            room = quota - len(loans[rank])
-            loans[rank] += has[rank][:room]
+            room = quota - len(extras[rank])
+            extras[rank] += has[rank][:room]
             spare += has[rank][room:]
         spare.sort(reverse=True)
         for rank, quota in quotas.items():
-            loans[rank] += [spare.pop() for _ in range(quota - len(loans[rank]))]
+            extras[rank] += [spare.pop() for _ in range(quota - len(extras[rank]))]
         done = end
-    return loans
+    return extras

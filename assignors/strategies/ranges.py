@@ -12,16 +12,16 @@ Racks = Sequence[frozenset[str]]
 def ranges(group: Group) -> Plan:
     """Per topic, subscribers take consecutive runs; the first few take one partition more."""
     plan: Plan = {member.id: {} for member in group.members}
-    audiences = group.audiences()
+    by_subscribers = group.by_subscribers()
     racks: dict[str, Racks] = {}
     racks_matter: set[str] = set()
-    for members, topics in audiences:
+    for members, topics in by_subscribers:
         if member_racks := {member.rack for member in members if member.rack}:
             racks |= {topic: found for topic in topics if (found := group.racks(topic))}
             racks_matter |= {t for t in topics if _racks_matter(racks.get(t, ()), member_racks)}
 
-    for members, topics in audiences:
-        shares = [plan[member.id] for member in members]
+    for members, topics in by_subscribers:
+        assignments = [plan[member.id] for member in members]
         by_count = defaultdict(list)
         for topic in topics:
             by_count[group.partitions[topic]].append(topic)
@@ -35,11 +35,11 @@ def ranges(group: Group) -> Plan:
             else:
                 runs = _runs(count, len(members))
             first, *others = alike
-            for share, run in zip(shares, runs, strict=False):
+            for assigned, run in zip(assignments, runs, strict=False):
                 if run:
-                    share[first] = run
+                    assigned[first] = run
                     for topic in others:
-                        share[topic] = run.copy()
+                        assigned[topic] = run.copy()
     return plan
 
 
@@ -56,29 +56,29 @@ def _runs(count: int, members: int) -> list[list[int]]:
 
 
 class _Quotas:
-    """Even shares of one topic, where the odd partitions go to whoever takes them first."""
+    """Even quotas of one topic, where the odd partitions go to whoever takes them first."""
 
     def __init__(self, count: int, members: int) -> None:
         self._size, self._extras = divmod(count, members)
-        self._shares: list[list[int]] = [[] for _ in range(members)]
+        self._assignments: list[list[int]] = [[] for _ in range(members)]
         self.free = [True] * count
 
     def room(self, member: int) -> int:
-        return max(0, self._size + (self._extras > 0) - len(self._shares[member]))
+        return max(0, self._size + (self._extras > 0) - len(self._assignments[member]))
 
     def fill(self, member: int, candidates: Iterable[int]) -> None:
         """Give `member` free partitions from `candidates` until either runs out."""
-        share = self._shares[member]
+        assigned = self._assignments[member]
         for number in islice(filter(self.free.__getitem__, candidates), self.room(member)):
             self.free[number] = False
-            share.append(number)
-            self._extras -= len(share) > self._size
+            assigned.append(number)
+            self._extras -= len(assigned) > self._size
 
     def with_leftovers(self) -> list[list[int]]:
         everything = iter(range(len(self.free)))
-        for member in range(len(self._shares)):
+        for member in range(len(self._assignments)):
             self.fill(member, everything)
-        return [sorted(share) for share in self._shares]
+        return [sorted(assigned) for assigned in self._assignments]
 
 
 def _by_rack(members: Sequence[Member], racks: Racks) -> list[list[int]]:

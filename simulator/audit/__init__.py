@@ -1,6 +1,5 @@
 """Judging real consumer groups as they stand."""
 
-from assignors.collector import without_collections
 from simulator.audit import checks
 from simulator.audit.balance import best_balance
 from simulator.audit.result import Audit, Finding, GroupAudit, MemberLoad
@@ -10,7 +9,6 @@ from simulator.importers.standing import Standing
 __all__ = ["Audit", "Finding", "GroupAudit", "audit"]
 
 
-@without_collections
 def audit(snapshot: Snapshot) -> Audit:
     """Judge every group in a snapshot. One that is rebalancing is described, but not judged."""
     groups = {name: _judge(Standing(group, snapshot)) for name, group in snapshot.groups.items()}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Literal, ParamSpec, TypeVar
 
-from assignors.protocol.client import NO_GENERATION, Holding, Observer
+from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions
 from simulator import trace
 from simulator.engine.awareness import Awareness
 from simulator.engine.calls import CallFailed
@@ -113,8 +113,8 @@ class Member:
 
     # What an assignor may ask
 
-    def holding(self) -> Holding:
-        return Holding(trace.by_topic(self._held), self.generation)
+    def owned_partitions(self) -> OwnedPartitions:
+        return OwnedPartitions(trace.by_topic(self._held), self.generation)
 
     def request_rejoin(self) -> None:
         self._rejoin = self._rejoin or "its assignor asks to rejoin"

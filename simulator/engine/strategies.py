@@ -55,7 +55,7 @@ class Strategies:
 
     def _subscribe_as_java(self, assignor: Any, topics: set[str]) -> bytes:
         given = ConsumerProtocolSubscription.decode(_subscribe(assignor, topics))
-        owned, generation = self._client.holding()
+        owned, generation = self._client.owned_partitions()
         return _encoded(
             ConsumerProtocolSubscription(
                 version=_NEWEST_SUBSCRIPTION,

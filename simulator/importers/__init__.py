@@ -6,7 +6,6 @@
 from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 
-from assignors.collector import without_collections
 from simulator import limits
 from simulator.common.files import display_name, read_text
 from simulator.errors import InputError
@@ -23,7 +22,6 @@ def _quietly(done: float) -> None:
     pass
 
 
-@without_collections
 def read_pastes(
     pastes: str | Mapping[str, str],
     *,

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from assignors.collector import without_collections
 from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError
@@ -26,7 +25,6 @@ _UNKNOWN_WITHOUT_USER_DATA = _NEVER_SENT | {
 }
 
 
-@without_collections
 def scenario_data(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
     """The scenario as plain data, and notes on where it departs from the snapshot."""
     notes: list[str] = []

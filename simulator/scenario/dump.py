@@ -8,7 +8,6 @@ from typing import Any
 
 import yaml
 
-from assignors.collector import without_collections
 from simulator.scenario.document import Document
 from simulator.scenario.resolve import VERSION
 from simulator.scenario.resolved import Scenario
@@ -19,7 +18,6 @@ _FEW = 6
 _YAML_1_1: Any = yaml.resolver.Resolver()
 
 
-@without_collections
 def dump_scenario(scenario: Scenario | Mapping[str, Any], comment: str = "") -> str:
     """YAML that reads back as the same scenario, under an optional comment."""
     written = scenario.written if isinstance(scenario, Scenario) else scenario

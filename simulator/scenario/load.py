@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from assignors.collector import without_collections
 from simulator import limits
 from simulator.common.files import STANDARD_INPUT, display_name, read_text
 from simulator.errors import InputError, Place, unknown
@@ -35,7 +34,6 @@ def load_scenario(path_or_name: str | PathLike[str]) -> Scenario:
     return parse_scenario(read_text(path, limits.FILE_BYTES), display_name(path))
 
 
-@without_collections
 def parse_scenario(text: str, file: str = "<text>") -> Scenario:
     """Read YAML or JSON text. `file` is the name that errors give."""
     limits.FILE_BYTES.check(len(text), Place(file))

@@ -80,19 +80,14 @@ def test_bad_arguments_fail_at_once(assignor, arguments, message):
         assignor(**arguments)
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_the_garbage_collector_is_left_as_it_was_even_by_a_failing_plan(enabled):
-    class Failing(RangeAssignor):
+@pytest.mark.parametrize("base", [RangeAssignor, IdModAssignor])
+def test_the_garbage_collector_stays_on_while_a_strategy_plans(base):
+    class Looking(base):
         def plan(self, group):
-            raise KeyError
+            assert gc.isenabled()
+            return {}
 
-    (gc.enable if enabled else gc.disable)()
-    try:
-        with pytest.raises(KeyError):
-            Failing().assign(cluster_of({}), [])
-        assert gc.isenabled() == enabled
-    finally:
-        gc.enable()
+    assert Looking().assign(cluster_of({}), []) == {}
 
 
 @pytest.mark.parametrize("base", [RangeAssignor, IdModAssignor])

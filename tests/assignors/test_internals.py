@@ -3,7 +3,7 @@
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
 from assignors import IdModAssignor, RangeAssignor
-from assignors.internals import calling_client, new_assignment, partition_metadata
+from assignors.internals.assignor import calling_client, new_assignment, partition_metadata
 from tests.support.groups import cluster_of
 from tests.support.live import LiveGroup, PythonMember
 
@@ -32,7 +32,7 @@ class Spy(IdModAssignor):
         self.holdings, self.generations = [], []
 
     def metadata(self, topics):
-        self.holdings.append(calling_client().holding())
+        self.holdings.append(calling_client().owned_partitions())
         return super().metadata(topics)
 
     def on_assignment(self, assignment, generation):

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from kafka.coordinator.assignors.sticky.user_data import StickyAssignorUserData
 
 from assignors import IdModAssignor
-from assignors.protocol.client import Holding
+from assignors.protocol.client import OwnedPartitions
 from assignors.protocol.userdata import (
-    NO_NOTE,
-    Note,
+    NO_USER_DATA,
+    UserData,
     read_cooperative,
-    read_note,
     read_sticky,
+    read_user_data,
     write_cooperative,
     write_sticky,
 )
@@ -24,13 +24,16 @@ NOTE_V1 = "a551 01 03 0002 6d31 00000002 beef"
 @pytest.mark.parametrize(
     ("layout", "expected"),
     [
-        (f"{T_0_2} 00000007", Holding({"t": [0, 2]}, 7)),
-        (T_0_2, Holding({"t": [0, 2]}, -1)),
-        (StickyAssignorUserData([("t", [0, 2])], 7).encode(1).hex(), Holding({"t": [0, 2]}, 7)),
-        (StickyAssignorUserData([], 7).encode(1).hex(), Holding({}, 7)),
-        ("", Holding({})),
-        ("7fffffff", Holding({})),
-        ("00000001 0001 74 7fffffff", Holding({})),
+        (f"{T_0_2} 00000007", OwnedPartitions({"t": [0, 2]}, 7)),
+        (T_0_2, OwnedPartitions({"t": [0, 2]}, -1)),
+        (
+            StickyAssignorUserData([("t", [0, 2])], 7).encode(1).hex(),
+            OwnedPartitions({"t": [0, 2]}, 7),
+        ),
+        (StickyAssignorUserData([], 7).encode(1).hex(), OwnedPartitions({}, 7)),
+        ("", OwnedPartitions({})),
+        ("7fffffff", OwnedPartitions({})),
+        ("00000001 0001 74 7fffffff", OwnedPartitions({})),
     ],
 )
 def test_reads_every_clients_sticky_layout(layout, expected):
@@ -38,8 +41,8 @@ def test_reads_every_clients_sticky_layout(layout, expected):
 
 
 def test_writes_javas_layouts():
-    assert write_sticky(Holding({"t": [0, 2]}, 7)) == bytes.fromhex(f"{T_0_2} 00000007")
-    assert write_cooperative(7, NO_NOTE) == bytes.fromhex("00000007")
+    assert write_sticky(OwnedPartitions({"t": [0, 2]}, 7)) == bytes.fromhex(f"{T_0_2} 00000007")
+    assert write_cooperative(7, NO_USER_DATA) == bytes.fromhex("00000007")
 
 
 @pytest.mark.parametrize(
@@ -47,18 +50,18 @@ def test_writes_javas_layouts():
     [("00000007", 7), (f"{T_0_2} 00000007", 7), ("00000000 00000007", 7), ("", -1), ("0007", -1)],
 )
 def test_reads_every_clients_cooperative_layout(layout, generation):
-    assert read_cooperative(bytes.fromhex(layout)) == (generation, NO_NOTE)
+    assert read_cooperative(bytes.fromhex(layout)) == (generation, NO_USER_DATA)
 
 
 def test_version_1_of_our_note():
-    note = Note(b"\xbe\xef", from_memory=True, member_id="m1", rejoin=True)
+    note = UserData(b"\xbe\xef", from_memory=True, member_id="m1", rejoin=True)
     assert write_cooperative(7, note) == bytes.fromhex(f"00000007 {NOTE_V1}")
     assert read_cooperative(bytes.fromhex(f"00000007 {NOTE_V1}")) == (7, note)
 
 
 def test_a_later_version_of_our_note_is_read_as_far_as_it_is_known():
     later = NOTE_V1.replace("01 03", "02 83") + "cafe"
-    assert read_note(bytes.fromhex(later)) == read_note(bytes.fromhex(NOTE_V1))
+    assert read_user_data(bytes.fromhex(later)) == read_user_data(bytes.fromhex(NOTE_V1))
 
 
 def test_version_1_of_id_mods_data():
@@ -72,5 +75,5 @@ def test_version_1_of_id_mods_data():
     st.integers(-1, 2**31 - 1),
 )
 def test_sticky_data_survives_the_round_trip(partitions, generation):
-    holding = Holding(partitions, generation)
+    holding = OwnedPartitions(partitions, generation)
     assert read_sticky(write_sticky(holding)) == holding

@@ -127,7 +127,7 @@ class LastTakesAll(Assignor):
 
     def plan(self, group):
         plan = defaultdict(dict)
-        for readers, topics in group.audiences():
+        for readers, topics in group.by_subscribers():
             for topic in topics:
                 plan[readers[-1].id][topic] = list(range(group.partitions[topic]))
         return plan

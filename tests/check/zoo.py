@@ -299,7 +299,7 @@ class MovesWhateverIsOwned(Assignor):
 
     def plan(self, group):
         plan = {member.id: {} for member in group.members}
-        for readers, topics in group.audiences():
+        for readers, topics in group.by_subscribers():
             for topic in topics:
                 for number in range(group.partitions[topic]):
                     owner = min(readers, key=lambda m: number in m.owned.get(topic, ()))

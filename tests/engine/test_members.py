@@ -139,7 +139,7 @@ def test_an_attached_assignor_sees_what_its_member_really_holds():
             self.client = client
 
         def metadata(self, topics):
-            seen.append((self.client.rack, *self.client.holding()))
+            seen.append((self.client.rack, *self.client.owned_partitions()))
             return super().metadata(topics)
 
     faults = [

@@ -6,8 +6,13 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from assignors.protocol import userdata
-from assignors.protocol.client import Holding
+from kafka.protocol.consumer.metadata import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+)
+
+from assignors.protocol import codec, userdata, wire
+from assignors.protocol.client import OwnedPartitions
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.hosts import plugins
@@ -32,9 +37,9 @@ def _our_assignors():
 
 def user_data(data):
     """Nothing raises, and no user data gets a partition two owners."""
-    note = userdata.read_note(data)
+    note = userdata.read_user_data(data)
     if "\ufffd" not in note.member_id:
-        assert userdata.read_note(userdata.write_note(note)) == note
+        assert userdata.read_user_data(userdata.write_user_data(note)) == note
     userdata.read_cooperative(data)
     assert sum(map(len, userdata.read_sticky(data).partitions.values())) <= len(data) // 4
     for factory in _our_assignors():
@@ -51,6 +56,18 @@ def user_data(data):
         reply.user_data = data
         leader.on_assignment(reply, 2)
         leader.metadata({"t"}).encode()
+
+
+def messages(data):
+    """Bytes are garbled, or else kafka-python reads what we write of them as we read them."""
+    for decode, encode, kind in (
+        (codec.decode_subscription, codec.encode_subscription, ConsumerProtocolSubscription),
+        (codec.decode_assignment, codec.encode_assignment, ConsumerProtocolAssignment),
+    ):
+        with suppress(wire.GarbledError):
+            decoded = decode(data)
+            assert kind.decode(decoded.encode()) == decoded
+            assert kind.decode(again := encode(decoded)).encode() == again
 
 
 def paste(data):
@@ -83,12 +100,22 @@ def scenario(data):
 
 
 def _user_data_seeds():
-    note = userdata.Note(b"data", True, "a", True)
+    note = userdata.UserData(b"data", True, "a", True)
     sent = [
         factory.build(slot=1, weight=2).metadata({"t"}).user_data for factory in _our_assignors()
     ]
-    written = userdata.write_cooperative(3, note), userdata.write_sticky(Holding({"t": [0, 3]}, 2))
-    return [*filter(None, sent), *written, userdata.write_note(note)]
+    written = (
+        userdata.write_cooperative(3, note),
+        userdata.write_sticky(OwnedPartitions({"t": [0, 3]}, 2)),
+    )
+    return [*filter(None, sent), *written, userdata.write_user_data(note)]
+
+
+def _message_seeds():
+    owned = {"t": [0, 3], "u": [1]}
+    subscriptions = [codec.Subscription(["t", "u"], b"x", owned, 2, "r", v) for v in range(4)]
+    assignment = codec.write_assignment(codec.Assignment(owned, b"x"))
+    return [*map(codec.write_subscription, subscriptions), assignment]
 
 
 def _paste_seeds():
@@ -110,6 +137,7 @@ def _scenario_seeds():
 
 TARGETS = {
     "user-data": (user_data, _user_data_seeds),
+    "messages": (messages, _message_seeds),
     "paste": (paste, _paste_seeds),
     "duration": (duration, lambda: [b"1m30s", b"1.5 s", b"0", b"366d", b"250ms"]),
     "scenario": (scenario, _scenario_seeds),

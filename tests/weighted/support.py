@@ -1,6 +1,6 @@
 """A group of assignors whose consumers are played by the test: no broker, real bytes."""
 
-from assignors.protocol.client import Holding, Offsets
+from assignors.protocol.client import Offsets, OwnedPartitions
 from tests.sticky.generated import owners
 from tests.support.groups import Peer, cluster_of, play_round
 
@@ -15,8 +15,8 @@ class Consumer:
         self.asked = False
         self.observer = None
 
-    def holding(self):
-        return Holding(self.held, self.generation)
+    def owned_partitions(self):
+        return OwnedPartitions(self.held, self.generation)
 
     def request_rejoin(self):
         self.asked = True
@@ -46,7 +46,7 @@ class Table:
         self.consumers[member] = consumer = Consumer(held or {})
         assignor.attach(consumer)
         if held:
-            assignor._remembered = consumer.holding()
+            assignor._remembered = consumer.owned_partitions()
         return self
 
     def leave(self, member):

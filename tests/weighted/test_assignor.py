@@ -7,7 +7,7 @@ import pytest
 
 from assignors import WeightedAssignor
 from assignors.plugins.weighted import messages
-from assignors.protocol.userdata import Note, write_cooperative
+from assignors.protocol.userdata import UserData, write_cooperative
 from tests.sticky.generated import owners
 from tests.support.groups import claiming, cluster_of, shares
 from tests.weighted.support import Table
@@ -98,7 +98,7 @@ def test_a_figure_that_makes_no_sense_counts_as_typical(figure):
 
 
 def assign_with(data):
-    sent = write_cooperative(1, Note(data))
+    sent = write_cooperative(1, UserData(data))
     members = [claiming("a", "t", {"t": [0, 1, 2]}, 1, user_data=sent), claiming("b", "t")]
     given = owners(shares(WeightedAssignor().assign(cluster_of({"t": 6}), members)))
     assert {("t", 3), ("t", 4), ("t", 5)} <= given.keys()

@@ -10,9 +10,9 @@ from assignors.plugins.weighted import messages
 from assignors.plugins.weighted.leader import Rebalance, each
 from assignors.plugins.weighted.sources import Load, Meter, Partition, source_of
 from assignors.plugins.weighted.trigger import Trigger
-from assignors.protocol.claims import Ownership
 from assignors.protocol.client import Client, Offsets, WatchingClient
 from assignors.protocol.handover import hand_over
+from assignors.protocol.ownership import Ownership
 from assignors.strategies.weighted import MAX_LOAD, Loads
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class WeightedAssignor(Assignor):
         replies, self._replies = self._replies, {}
         return replies
 
-    def _this_round(
+    def _this_rebalance(
         self, group: Group, ownership: Ownership, unseen: Plan
     ) -> tuple[Plan, set[str]]:
         rebalance = Rebalance(group, self._source)

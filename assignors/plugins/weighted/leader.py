@@ -9,12 +9,12 @@ from operator import attrgetter
 
 from assignors.group import Group, Member, Partitions, Plan
 from assignors.plugins.weighted.messages import Reply, read_report, write_reply
-from assignors.plugins.weighted.sources import Given, Partition, Source
+from assignors.plugins.weighted.sources import Given, LoadSource, Partition
 from assignors.strategies.weighted import MAX_LOAD, weighted
 
 
 class Rebalance:
-    def __init__(self, group: Group, source: Source) -> None:
+    def __init__(self, group: Group, source: LoadSource) -> None:
         self._group = group
         self._reports = {member.id: read_report(member.data) for member in group.members}
         self._asked = any(report.asking for report in self._reports.values())
@@ -29,45 +29,45 @@ class Rebalance:
 
     def plan(self, tolerance: float) -> Plan:
         reports = self._reports.values()
-        second_round = all(r.hand_over and r.hand_over == self._digest for r in reports)
+        second_rebalance = all(r.hand_over and r.hand_over == self._digest for r in reports)
         # When traffic stops, the plan that suited it is the best guess for its return.
         fallen_silent = self._asked and not any(self._loads.values())
-        if (second_round or fallen_silent) and (plan := self._as_promised()):
+        if (second_rebalance or fallen_silent) and (plan := self._as_promised()):
             return plan
         weights = {member: report.weight for member, report in self._reports.items()}
         return weighted(self._group, self._loads, weights, tolerance)
 
     def replies(self, plan: Plan, given: Plan, *, unfinished: bool) -> dict[str, bytes]:
-        """For a round in which members are `given` part of the `plan`, or all of it."""
+        """For a rebalance in which members are `given` part of the `plan`, or all of it."""
         reports, loads = self._reports, self._loads
         watched = any(report.watching for report in reports.values())
         if not (watched or unfinished):
             return {}
-        levels = (self._total(each(share)) / reports[m].weight for m, share in plan.items())
+        levels = (self._total(each(assigned)) / reports[m].weight for m, assigned in plan.items())
         peak = max(levels) if watched else 0.0
         repaired = self._asked and any(plan[m.id] != m.owned for m in self._group.members)
         digest = self._digest if unfinished else 0
         replies = dict.fromkeys(reports, write_reply(Reply(hand_over=digest)))
         for member in self._group.members:
-            report, share = reports[member.id], given[member.id]
-            if not (report.watching or report.measuring) and share == plan[member.id]:
+            report, assigned = reports[member.id], given[member.id]
+            if not (report.watching or report.measuring) and assigned == plan[member.id]:
                 continue
-            gained = _beyond(share, member.owned) if report.measuring else ()
+            gained = _beyond(assigned, member.owned) if report.measuring else ()
             reply = Reply(
                 self._expected(member, plan[member.id]) if report.watching else 0.0,
                 peak * report.weight,
                 repaired,
                 digest,
                 {p: loads[p] for p in gained if p in loads},
-                {p: loads.get(p, math.nan) for p in _beyond(plan[member.id], share)},
+                {p: loads.get(p, math.nan) for p in _beyond(plan[member.id], assigned)},
             )
             replies[member.id] = write_reply(reply)
         return replies
 
-    def _expected(self, member: Member, share: Partitions) -> float:
+    def _expected(self, member: Member, assigned: Partitions) -> float:
         """Without what it has shown that it has no figure for, or it would never stop asking."""
         blind = set(each(member.owned)).difference(self._reports[member.id].loads)
-        return self._total(filterfalse(blind.__contains__, each(share)))
+        return self._total(filterfalse(blind.__contains__, each(assigned)))
 
     def _total(self, partitions: Iterable[Partition]) -> float:
         figures = map(self._loads.get, partitions, repeat(0.0))
@@ -75,7 +75,7 @@ class Rebalance:
 
     @cached_property
     def _digest(self) -> int:
-        """Of all that a plan depends on besides loads and claims. Never zero."""
+        """Of all that a plan depends on besides loads and owned partitions. Never zero."""
         of_topics = cache(lambda topics: zlib.crc32(repr(sorted(topics)).encode()))
         members = [(m.id, of_topics(m.topics)) for m in self._group.members]
         return zlib.crc32(repr((members, [*self._group.partitions.items()])).encode()) or 1
@@ -83,7 +83,7 @@ class Rebalance:
     def _as_promised(self) -> Plan | None:
         """Members keep what they have and get what they were promised, if that is everything.
 
-        So a second round revokes nothing, whatever has become of the loads since the first.
+        So a second rebalance revokes nothing, whatever has become of the loads since the first.
         """
         counts, members = self._group.partitions, self._group.members
         plan: Plan = {m.id: {topic: [*ns] for topic, ns in m.owned.items()} for m in members}
@@ -92,12 +92,12 @@ class Rebalance:
             for topic, numbers in member.owned.items():
                 unowned[topic].difference_update(numbers)
         for member in members:
-            share = plan[member.id]
+            assigned = plan[member.id]
             for topic, number in self._reports[member.id].promised:
                 if topic in member.topics and number in unowned[topic]:
                     unowned[topic].remove(number)
-                    share.setdefault(topic, []).append(number)
-            for own in share.values():
+                    assigned.setdefault(topic, []).append(number)
+            for own in assigned.values():
                 own.sort()
         return None if any(unowned.values()) else plan
 

@@ -48,11 +48,11 @@ class Reply(NamedTuple):
     repaired: bool = False
     """A member asked for this rebalance, and it moves something."""
     hand_over: int = 0
-    """If a second round must follow, a digest of the group that the plan was made for."""
+    """If a second rebalance must follow, a digest of the group that the plan was made for."""
     gained: Loads = _NO_LOADS
     """The loads of what it gains now."""
     promised: Loads = _NO_LOADS
-    """What it gets in the second round. A load that is not known is NaN."""
+    """What it gets in the second rebalance. A load that is not known is NaN."""
 
 
 def write_report(report: Report) -> bytes:

@@ -19,7 +19,7 @@ _CATCH_UP_WINDOWS = 20
 _SIGMAS = 4
 
 
-class Source:
+class LoadSource:
     """No figures at all, so that every partition counts the same."""
 
     def figures(self, partitions: Iterable[Partition]) -> Loads:
@@ -34,7 +34,7 @@ class Source:
         return 0.0
 
 
-class Given(Source):
+class Given(LoadSource):
     """The user's figures."""
 
     def __init__(self, lookup: Lookup) -> None:
@@ -59,7 +59,7 @@ class Given(Source):
         return found
 
 
-class Meter(Source):
+class Meter(LoadSource):
     """Records written a second, over the last `window` seconds.
 
     Records read would hide the load of a member that cannot keep up. With `lag`, it adds the rate
@@ -97,9 +97,9 @@ class Meter(Source):
         return float(_SIGMAS * records**0.5 / self._window)
 
 
-def source_of(load: Load | None, window: float) -> Source:
+def source_of(load: Load | None, window: float) -> LoadSource:
     if load is None:
-        return Source()
+        return LoadSource()
     if isinstance(load, Mapping) and isinstance(next(iter(load), ()), tuple):
         return Given(lambda topic, number: load.get((topic, number)))
     if callable(load) and _takes_a_topic_and_a_partition(load):

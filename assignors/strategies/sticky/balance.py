@@ -14,7 +14,7 @@ from assignors.strategies.sticky.network import Network
 class Tier(NamedTuple):
     """Members that share some topics among themselves alone, as evenly as arithmetic allows."""
 
-    readers: dict[str, Bitset]
+    subscribers: dict[str, Bitset]
     """The topics, each with its subscribers in this tier."""
     fewest: dict[int, int]
     """By member, the fewest partitions that it may get."""
@@ -30,18 +30,18 @@ def balanced_tiers(group: Group, weights: Sequence[float]) -> Iterator[Tier]:
     """
     first: dict[frozenset[str], int] = {}
     stand_ins = [first.setdefault(member.topics, i) for i, member in enumerate(group.members)]
-    parts = [_readers(group)]
+    parts = [_subscribers(group)]
     while parts:
-        if not (readers := parts.pop()):
+        if not (subscribers := parts.pop()):
             continue
         supply: dict[Bitset, int] = defaultdict(int)
-        for topic, audience in readers.items():
-            supply[audience] += group.partitions[topic]
+        for topic, subscriber_set in subscribers.items():
+            supply[subscriber_set] += group.partitions[topic]
         members = {member: weights[member] for member in elements(union(supply))}
-        tier = Tier(readers, *_even_shares(sum(supply.values()), members))
+        tier = Tier(subscribers, *_even_quotas(sum(supply.values()), members))
         if crowded := _crowded(supply, tier, stand_ins):
-            parts.append({t: them for t, them in readers.items() if not them & ~crowded})
-            parts.append({t: rest for t, them in readers.items() if (rest := them & ~crowded)})
+            parts.append({t: them for t, them in subscribers.items() if not them & ~crowded})
+            parts.append({t: rest for t, them in subscribers.items() if (rest := them & ~crowded)})
         else:
             yield tier
 
@@ -51,10 +51,10 @@ def _marginal_cost(count: int, weight: float) -> float:
     return (2 * count - 1) / weight
 
 
-def _even_shares(total: int, weights: Mapping[int, float]) -> tuple[dict[int, int], dict[int, int]]:
+def _even_quotas(total: int, weights: Mapping[int, float]) -> tuple[dict[int, int], dict[int, int]]:
     """The fewest and the most that each member could get if all subscribed to everything."""
     alike = Counter(weights.values())
-    # Start just short of the proportional shares, then add the cheapest partitions.
+    # Start just short of the proportional quotas, then add the cheapest partitions.
     per_weight = max(0, total - len(weights)) / sum(weights.values())
     counts = {weight: floor(per_weight * weight) for weight in alike}
     left = total - sum(counts[weight] * members for weight, members in alike.items())
@@ -73,7 +73,7 @@ def _even_shares(total: int, weights: Mapping[int, float]) -> tuple[dict[int, in
 
 
 def _crowded(supply: Mapping[Bitset, int], tier: Tier, stand_ins: Sequence[int]) -> Bitset:
-    """The members that subscriptions force above the even share; none if it can be reached."""
+    """The members that subscriptions force above the even quota; none if it can be reached."""
     if len(supply) == 1:
         return 0
     # Members that subscribe alike are interchangeable here, so one of them stands for all.
@@ -83,26 +83,26 @@ def _crowded(supply: Mapping[Bitset, int], tier: Tier, stand_ins: Sequence[int])
         most[stand_ins[member]] += count
     standing = bitset({stand_ins[member] for member in tier.most})
     network = Network(fewest)
-    # The narrowest audiences go first, which leaves the least to reroute.
-    audiences = sorted(supply, key=int.bit_count)
-    for audience in audiences:
-        network.add_pool(supply[audience], audience & standing, {})
+    # The topics with fewest subscribers go first, which leaves the least to reroute.
+    subscriber_sets = sorted(supply, key=int.bit_count)
+    for subscriber_set in subscriber_sets:
+        network.add_pool(supply[subscriber_set], subscriber_set & standing, {})
     network.find_tight_arcs()
     stuck = network.flood()
     if min(network.excess) >= 0:
         for member in elements(standing):
             network.excess[member] -= most[member] - fewest[member]
         stuck = network.flood()
-    return union(audiences[pool] for pool in elements(stuck >> network.members))
+    return union(subscriber_sets[pool] for pool in elements(stuck >> network.members))
 
 
-def _readers(group: Group) -> dict[str, Bitset]:
+def _subscribers(group: Group) -> dict[str, Bitset]:
     """The subscribers of every topic that has some, and has partitions."""
     alike: dict[frozenset[str], Bitset] = defaultdict(int)
     for position, member in enumerate(group.members):
         alike[member.topics] |= 1 << position
-    readers = dict.fromkeys(group.partitions, 0)
+    subscribers = dict.fromkeys(group.partitions, 0)
     for topics, members in alike.items():
         for topic in topics:
-            readers[topic] |= members
-    return {topic: them for topic, them in readers.items() if them and group.partitions[topic]}
+            subscribers[topic] |= members
+    return {topic: them for topic, them in subscribers.items() if them and group.partitions[topic]}

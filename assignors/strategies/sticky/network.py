@@ -56,12 +56,12 @@ class Network:
     def add_pool(
         self,
         size: int,
-        readers: Bitset,
+        subscribers: Bitset,
         owned: Mapping[int, int],
         near: Bitset = EVERY_NODE,
         price: int = 0,
     ) -> int:
-        """Add a pool that `readers` may take from. At a `price` of 1, owners give up for free."""
+        """Add a pool for `subscribers` to take from. At a `price` of 1, giving up is free."""
         pool = len(self.excess)
         bit = 1 << pool
         excess, owners_arcs = self.excess, self._owners_arcs
@@ -69,7 +69,7 @@ class Network:
         self.owned[pool] = owned
         self.gained[pool] = {}
         self._nodes[_Kind(1, near, price)] |= bit
-        self._plain_arcs.append(readers)
+        self._plain_arcs.append(subscribers)
         owners_arcs.append(0)
         self.tight.append(0)
         for member, count in owned.items():

@@ -17,7 +17,7 @@ _FEWEST_PASSES = 4
 
 def polish(pools: Pools) -> None:
     network = pools.network
-    arcs = sum(topic.readers.bit_count() * len(topic.pools) for topic in pools.topics)
+    arcs = sum(topic.subscribers.bit_count() * len(topic.pools) for topic in pools.topics)
     if arcs * _FEWEST_PASSES <= WORK and any(network.gained.values()):
         _Search(pools).run()
 

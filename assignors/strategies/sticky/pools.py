@@ -11,13 +11,13 @@ from assignors.strategies.sticky.bitsets import Bitset
 from assignors.strategies.sticky.network import Network
 from assignors.strategies.sticky.racks import Racks
 
-_Share: TypeAlias = dict[str, list[int]]
+_Assignment: TypeAlias = dict[str, list[int]]
 
 
 class Topic(NamedTuple):
     name: str
     size: int
-    readers: Bitset
+    subscribers: Bitset
     """The subscribers that balance allows to have some of it."""
     owners: Mapping[int, Sequence[int]]
     """What each of those came with."""
@@ -46,10 +46,12 @@ class Pools:
 
         self._racks = Racks(group)
         self.topics = [
-            self._add_topic(name, readers, owners[name])
+            self._add_topic(name, subscribers, owners[name])
             for tier in tiers
-            # The narrowest audiences go first, which leaves the least to reroute.
-            for name, readers in sorted(tier.readers.items(), key=lambda t: t[1].bit_count())
+            # The topics with fewest subscribers go first, which leaves the least to reroute.
+            for name, subscribers in sorted(
+                tier.subscribers.items(), key=lambda t: t[1].bit_count()
+            )
         ]
         self.topic_of = {pool: topic for topic in self.topics for pool in topic.pools}
         for members, pools in self._racks.near_pools():
@@ -57,8 +59,10 @@ class Pools:
         for tier in tiers:
             self._add_blanks(tier)
 
-    def _add_topic(self, name: str, readers: Bitset, owners: Mapping[int, Sequence[int]]) -> Topic:
-        by_nearness = self._racks.split(name, readers)
+    def _add_topic(
+        self, name: str, subscribers: Bitset, owners: Mapping[int, Sequence[int]]
+    ) -> Topic:
+        by_nearness = self._racks.split(name, subscribers)
         pools = dict(enumerate(by_nearness.values(), start=len(self.network.excess)))
         pool_of: dict[int, int] = {}
         owned: dict[int, dict[int, int]] = {}
@@ -74,16 +78,16 @@ class Pools:
                     tally = owned[pool_of[number]]
                     tally[member] = tally.get(member, 0) + 1
         for pool, near in zip(pools, by_nearness, strict=True):
-            self.network.add_pool(len(pools[pool]), readers, owned[pool], near)
+            self.network.add_pool(len(pools[pool]), subscribers, owned[pool], near)
             self._racks.record(pool, near)
-        return Topic(name, self.group.partitions[name], readers, owners, pools, pool_of)
+        return Topic(name, self.group.partitions[name], subscribers, owners, pools, pool_of)
 
     def _add_blanks(self, tier: Tier) -> None:
         """Let the flow choose who gets one partition less: those members fill up with a blank."""
-        partitions = sum(self.group.partitions[topic] for topic in tier.readers)
+        partitions = sum(self.group.partitions[topic] for topic in tier.subscribers)
         if blanks := sum(tier.most.values()) - partitions:
             flexible = {member: 1 for member, n in tier.most.items() if tier.fewest[member] < n}
-            self.network.add_pool(blanks, readers=0, owned=flexible, price=1)
+            self.network.add_pool(blanks, subscribers=0, owned=flexible, price=1)
 
     def counts(self, topic: Topic) -> list[int]:
         """By member, how much of a topic it has now."""
@@ -97,7 +101,7 @@ class Pools:
 
     def plan(self) -> Plan:
         """Owners keep their lowest partitions, and the rest go out in order."""
-        shares = cast("list[_Share]", [dict(kept) for kept in self._kept])
+        assignments = cast("list[_Assignment]", [dict(kept) for kept in self._kept])
         for topic in sorted(self.topics):
             name = topic.name
             taken = None
@@ -109,32 +113,39 @@ class Pools:
                     loose += filterfalse(taken.__contains__, numbers)
                 for member, count in gained.items():
                     if count < 0:
-                        loose += _take_away(shares[member], topic, pool, -count)
+                        loose += _take_away(assignments[member], topic, pool, -count)
                 loose.sort()
                 start = 0
                 for member, count in gained.items():
                     if count > 0:
-                        share, given = shares[member], loose[start : start + count]
-                        share[name] = sorted([*share[name], *given]) if name in share else given
+                        assigned, given = assignments[member], loose[start : start + count]
+                        assigned[name] = (
+                            sorted([*assigned[name], *given]) if name in assigned else given
+                        )
                         start += count
-        return {member.id: share for member, share in zip(self.group.members, shares, strict=True)}
+        return {
+            member.id: assigned
+            for member, assigned in zip(self.group.members, assignments, strict=True)
+        }
 
 
 def _within(tier: Tier, owned: Partitions) -> Partitions:
     """What a member could keep. Whatever it owns in another tier has to move, so is nobody's."""
-    if owned.keys() <= tier.readers.keys() and all(owned.values()):
+    if owned.keys() <= tier.subscribers.keys() and all(owned.values()):
         return owned
-    return {name: numbers for name, numbers in owned.items() if numbers and name in tier.readers}
+    return {
+        name: numbers for name, numbers in owned.items() if numbers and name in tier.subscribers
+    }
 
 
-def _take_away(share: _Share, topic: Topic, pool: int, count: int) -> list[int]:
-    """Remove a pool's highest `count` partitions from a share, and return them."""
-    held = share[topic.name]
+def _take_away(assigned: _Assignment, topic: Topic, pool: int, count: int) -> list[int]:
+    """Remove a pool's highest `count` partitions from an assignment, and return them."""
+    held = assigned[topic.name]
     if len(held) == count:
-        return share.pop(topic.name)
+        return assigned.pop(topic.name)
     if len(topic.pools) == 1:
-        share[topic.name] = held[:-count]
+        assigned[topic.name] = held[:-count]
         return held[-count:]
     leaving = [number for number in held if topic.pool_of[number] == pool][-count:]
-    share[topic.name] = sorted(set(held).difference(leaving))
+    assigned[topic.name] = sorted(set(held).difference(leaving))
     return leaving

@@ -19,7 +19,7 @@ class Racks:
         self._near: dict[frozenset[str], Bitset] = {frozenset(): EVERY_NODE}
         self._pools: dict[Bitset, list[int]] = defaultdict(list)
 
-    def split(self, topic: str, readers: Bitset) -> Mapping[Bitset, Sequence[int]]:
+    def split(self, topic: str, subscribers: Bitset) -> Mapping[Bitset, Sequence[int]]:
         """A topic's partitions, by the members that are near them."""
         if not self._members or not (racks := self._group.racks(topic)):
             return {EVERY_NODE: range(self._group.partitions[topic])}
@@ -31,8 +31,8 @@ class Racks:
             if (near := self._near.get(its_racks)) is None:
                 in_them = union(self._members.get(rack, 0) for rack in its_racks)
                 near = self._near[its_racks] = in_them | self._without_rack
-            # Being far from every reader favours none of them.
-            pools[near if near & readers not in (0, readers) else EVERY_NODE] += numbers
+            # Being far from every subscriber favours none of them.
+            pools[near if near & subscribers not in (0, subscribers) else EVERY_NODE] += numbers
         return pools
 
     def record(self, pool: int, near: Bitset) -> None:

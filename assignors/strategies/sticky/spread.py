@@ -48,7 +48,7 @@ def _shed(pools: Pools, shed: dict[int, int], takers: Bitset) -> None:
     wanted = bitset(pool for pool, count in outlets.items() if count)
 
     names = {pool: topic.name for pool, topic in topic_of.items()}
-    even = {pool: topic.size / topic.readers.bit_count() for pool, topic in topic_of.items()}
+    even = {pool: topic.size / topic.subscribers.bit_count() for pool, topic in topic_of.items()}
 
     def fair_count(pool: int) -> float:
         """What a taker can expect to have, if one more partition comes loose."""

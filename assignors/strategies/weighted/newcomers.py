@@ -1,4 +1,4 @@
-"""Newcomers' shares, which the busiest member alone does not decide."""
+"""Newcomers' partitions, which the busiest member alone does not decide."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -27,7 +27,7 @@ def welcome(packing: Packing, tolerance: float) -> None:
 class _Donors:
     def __init__(self, packing: Packing) -> None:
         self._packing = packing
-        able = (member for member in packing.members if len(packing.shares[member]) > 1)
+        able = (member for member in packing.members if len(packing.assignments[member]) > 1)
         self._busiest = [(-packing.level(member), member) for member in able]
         heapify(self._busiest)
         self._stock: dict[int, dict[frozenset[int], list[int]]] = {}
@@ -45,7 +45,7 @@ class _Donors:
                     strangers.append(entry)
                 elif not self._donate(offers, donor, newcomer):
                     refusing.append(entry)
-                elif len(packing.shares[donor]) > 1:
+                elif len(packing.assignments[donor]) > 1:
                     heappush(busiest, (-packing.level(donor), donor))
             for entry in refusing:
                 heappush(busiest, entry)
@@ -53,13 +53,13 @@ class _Donors:
             heappush(busiest, entry)
 
     def _offers(self, donor: int, taker: int) -> list[list[int]]:
-        """The donor's loaded partitions that the taker can read, by audience, lightest first."""
+        """The donor's loaded partitions that the taker can read, by subscribers, lightest first."""
         if (stock := self._stock.get(donor)) is None:
             stock = self._stock[donor] = defaultdict(list)
             packing, cost_of = self._packing, self._packing.costs.__getitem__
-            for partition in sorted(filter(cost_of, packing.shares[donor]), key=cost_of):
-                stock[packing.readers[partition]].append(partition)
-        return [offer for readers, offer in stock.items() if taker in readers]
+            for partition in sorted(filter(cost_of, packing.assignments[donor]), key=cost_of):
+                stock[packing.subscribers[partition]].append(partition)
+        return [offer for subscribers, offer in stock.items() if taker in subscribers]
 
     def _donate(self, offers: list[list[int]], donor: int, taker: int) -> bool:
         """The heaviest that narrows the gap without reversing it, or the lightest that helps."""

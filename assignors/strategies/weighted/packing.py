@@ -24,37 +24,39 @@ class Packing:
         )
 
         position = {member.id: index for index, member in enumerate(group.members)}
-        self.readers: list[frozenset[int]] = [frozenset()] * len(costs)
+        self.subscribers: list[frozenset[int]] = [frozenset()] * len(costs)
         """By partition, its subscribers. Equal sets are one object."""
-        self._audiences = []
-        for members, topics in group.audiences():
-            audience = frozenset(position[member.id] for member in members)
-            self._audiences.append(audience)
+        self._subscriber_sets = []
+        for members, topics in group.by_subscribers():
+            subscriber_set = frozenset(position[member.id] for member in members)
+            self._subscriber_sets.append(subscriber_set)
             for topic in topics:
                 count = group.partitions[topic]
-                self.readers[first[topic] : first[topic] + count] = [audience] * count
-        self.mixed = len(self._audiences) > 1
+                self.subscribers[first[topic] : first[topic] + count] = [subscriber_set] * count
+        self.mixed = len(self._subscriber_sets) > 1
         """Whether subscriptions differ."""
-        self.members = sorted(frozenset().union(*self._audiences))
+        self.members = sorted(frozenset().union(*self._subscriber_sets))
         """Those that subscribe to anything."""
 
-        self.shares = [
+        self.assignments = [
             {first[topic] + n: None for topic, numbers in member.owned.items() for n in numbers}
             for member in group.members
         ]
         """By member, its partitions as an ordered set."""
-        self.loads: list[float] = [sum(map(costs.__getitem__, share)) for share in self.shares]
+        self.loads: list[float] = [
+            sum(map(costs.__getitem__, assigned)) for assigned in self.assignments
+        ]
         self.owners = [NOBODY] * len(costs)
         """By partition, who came with it."""
-        for member, share in enumerate(self.shares):
-            for partition in share:
+        for member, assigned in enumerate(self.assignments):
+            for partition in assigned:
                 self.owners[partition] = member
         self.subscriptions = [member.topics for member in group.members]
-        self.newcomers = [member for member in self.members if not self.shares[member]]
+        self.newcomers = [member for member in self.members if not self.assignments[member]]
         self.floor, self.fair = self._levels()
 
     def _levels(self) -> tuple[float, float]:
-        """The level that no plan can beat, and that of an even share once giants are set aside."""
+        """The level that no plan can beat, and that of an even quota once giants are set aside."""
         weights = sorted(map(self.weights.__getitem__, self.members), reverse=True)
         costs = sorted(self.costs, reverse=True)
         load, capacity = sum(costs), sum(weights)
@@ -68,7 +70,7 @@ class Packing:
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.shares = [*map(dict.copy, self.shares)]
+        twin.assignments = [*map(dict.copy, self.assignments)]
         twin.loads = self.loads.copy()
         return twin
 
@@ -79,42 +81,49 @@ class Packing:
         return float(max(map(truediv, self.loads, self.weights)))
 
     def give(self, partition: int, member: int) -> None:
-        self.shares[member][partition] = None
+        self.assignments[member][partition] = None
         self.loads[member] += self.costs[partition]
 
     def take(self, partition: int, member: int) -> None:
-        del self.shares[member][partition]
+        del self.assignments[member][partition]
         self.loads[member] -= self.costs[partition]
 
     def strays(self) -> list[tuple[int, int]]:
         """The partitions that are not where they came from, each with the member that has it."""
         owners = self.owners
-        return [(p, m) for m, share in enumerate(self.shares) for p in share if owners[p] != m]
+        return [
+            (p, m)
+            for m, assigned in enumerate(self.assignments)
+            for p in assigned
+            if owners[p] != m
+        ]
 
     def place_unowned(self) -> None:
-        """Heaviest first, each to the reader with most room. Idle partitions are left for last."""
-        costs, readers = self.costs, self.readers
+        """Heaviest first, each to the subscriber with most room. Idle partitions come last."""
+        costs, subscribers = self.costs, self.subscribers
         unowned = [p for p, owner in enumerate(self.owners) if owner == NOBODY and costs[p]]
         unowned.sort(key=costs.__getitem__, reverse=True)
         if self.mixed:
             # What far fewer members can read goes first.
-            breadth = {them: len(them).bit_length() for them in self._audiences}
-            unowned.sort(key=[*map(breadth.__getitem__, readers)].__getitem__)
+            breadth = {them: len(them).bit_length() for them in self._subscriber_sets}
+            unowned.sort(key=[*map(breadth.__getitem__, subscribers)].__getitem__)
         Rooms(self, self.fair).deal(unowned)
 
     def plan(self) -> Plan:
         holders: list[dict[str, list[int]]] = [{}] * len(self.costs)
         plan: Plan = {}
-        for member, partitions in zip(self._group.members, self.shares, strict=True):
-            share = plan[member.id] = {}
+        for member, partitions in zip(self._group.members, self.assignments, strict=True):
+            assigned = plan[member.id] = {}
             for partition in partitions:
-                holders[partition] = share
+                holders[partition] = assigned
         for topic, first in self._first.items():
-            for number, share in enumerate(holders[first : first + self._group.partitions[topic]]):
-                if topic in share:
-                    share[topic].append(number)
+            for number, assigned in enumerate(
+                holders[first : first + self._group.partitions[topic]]
+            ):
+                if topic in assigned:
+                    assigned[topic].append(number)
                 else:
-                    share[topic] = [number]
+                    assigned[topic] = [number]
         return plan
 
 
@@ -122,44 +131,48 @@ class Rooms:
     """Keeps a packing's members in order of how much more they can take below a level."""
 
     def __init__(self, packing: Packing, level: float) -> None:
-        self._shares, self._loads, self._costs = packing.shares, packing.loads, packing.costs
-        self._readers = packing.readers
+        self._assignments, self._loads, self._costs = (
+            packing.assignments,
+            packing.loads,
+            packing.costs,
+        )
+        self._subscribers = packing.subscribers
         self.excess = [
             load - level * weight
             for load, weight in zip(packing.loads, packing.weights, strict=True)
         ]
         """By member, its load above the level. Room is a negative excess."""
         self._key = self.excess.__getitem__
-        by_count = sorted(packing.members, key=lambda member: len(packing.shares[member]))
+        by_count = sorted(packing.members, key=lambda member: len(packing.assignments[member]))
         self._order = sorted(by_count, key=self._key)
 
-    def among(self, readers: frozenset[int]) -> Iterator[int]:
+    def among(self, subscribers: frozenset[int]) -> Iterator[int]:
         """The roomiest first."""
-        if len(readers) ** 2 < len(self._order):
-            return iter(sorted(readers, key=self._key))
-        return filter(readers.__contains__, self._order)
+        if len(subscribers) ** 2 < len(self._order):
+            return iter(sorted(subscribers, key=self._key))
+        return filter(subscribers.__contains__, self._order)
 
     def most(self) -> float:
         return -self.excess[self._order[0]]
 
     def has_room_for(self, partition: int) -> bool:
-        cost, readers = self._costs[partition], self._readers[partition]
-        return cost <= self.most() and cost <= -self.excess[next(self.among(readers))]
+        cost, subscribers = self._costs[partition], self._subscribers[partition]
+        return cost <= self.most() and cost <= -self.excess[next(self.among(subscribers))]
 
     def deal(self, partitions: Iterable[int]) -> None:
-        """Give each to its roomiest reader, whether or not it fits."""
-        order, readers = self._order, self._readers
+        """Give each to its roomiest subscriber, whether or not it fits."""
+        order, subscribers = self._order, self._subscribers
         for partition in partitions:
-            if (member := order[0]) not in readers[partition]:
-                member = next(self.among(readers[partition]))
+            if (member := order[0]) not in subscribers[partition]:
+                member = next(self.among(subscribers[partition]))
             self.give(partition, member)
 
     def give(self, partition: int, member: int) -> None:
-        self._shares[member][partition] = None
+        self._assignments[member][partition] = None
         self._add(member, self._costs[partition])
 
     def take(self, partition: int, member: int) -> None:
-        del self._shares[member][partition]
+        del self._assignments[member][partition]
         self._add(member, -self._costs[partition])
 
     def _add(self, member: int, cost: float) -> None:

@@ -12,13 +12,15 @@ _STEPS = 3000
 def search(start: Packing, level: float) -> Packing | None:
     """A packing with nobody above `level`. Heaviest first, each tries its present member first."""
     costs = start.costs
-    present = {p: member for member, share in enumerate(start.shares) for p in share if costs[p]}
+    present = {
+        p: member for member, assigned in enumerate(start.assignments) for p in assigned if costs[p]
+    }
     order = sorted(present, key=lambda partition: (-costs[partition], partition))
     rooms = [level * weight for weight in start.weights]
     lightest = costs[order[-1]]
     to_come = [*accumulate(costs[partition] for partition in reversed(order))][::-1]
-    audiences = {start.readers[partition] for partition in order}
-    kinds = [tuple(member in them for them in audiences) for member in range(len(rooms))]
+    subscriber_sets = {start.subscribers[partition] for partition in order}
+    kinds = [tuple(member in them for them in subscriber_sets) for member in range(len(rooms))]
     chosen: dict[int, int] = {}
     steps = _STEPS
 
@@ -27,12 +29,15 @@ def search(start: Packing, level: float) -> Packing | None:
         if depth == len(order):
             return True
         partition = order[depth]
-        cost, readers = costs[partition], start.readers[partition]
-        steps -= 1 + len(readers) // 16
+        cost, subscribers = costs[partition], start.subscribers[partition]
+        steps -= 1 + len(subscribers) // 16
         if steps < 0 or usable < to_come[depth]:
             return False
         tried = set()
-        for member in (present[partition], *sorted(readers, key=rooms.__getitem__, reverse=True)):
+        for member in (
+            present[partition],
+            *sorted(subscribers, key=rooms.__getitem__, reverse=True),
+        ):
             room = rooms[member]
             if room >= cost and (room, kinds[member]) not in tried:
                 tried.add((room, kinds[member]))

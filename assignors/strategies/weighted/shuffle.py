@@ -14,7 +14,7 @@ def shuffle(start: Packing, level: float) -> Packing | None:
 class _Shuffle:
     """Members above a level shed partitions. One that then fits nowhere pushes others out.
 
-    It may push out lighter ones, and ones with other readers that have not moved yet. So it ends.
+    It may push out lighter ones, and unmoved ones that have other subscribers. So it ends.
     """
 
     def __init__(self, packing: Packing, level: float) -> None:
@@ -29,7 +29,7 @@ class _Shuffle:
         packing, rooms = self._packing, self._rooms
         for member in packing.members:
             if rooms.excess[member] > 0:
-                self._shed(member, [*packing.shares[member]])
+                self._shed(member, [*packing.assignments[member]])
         while self._loose:
             if not self._place(heappop(self._loose)[1]):
                 return None
@@ -37,21 +37,21 @@ class _Shuffle:
 
     def _place(self, partition: int) -> bool:
         packing, rooms = self._packing, self._rooms
-        costs, readers = packing.costs, packing.readers
-        cost, audience = costs[partition], readers[partition]
+        costs, subscribers = packing.costs, packing.subscribers
+        cost, subscriber_set = costs[partition], subscribers[partition]
         self._moved.add(partition)
-        for member in rooms.among(audience):
+        for member in rooms.among(subscriber_set):
             if (lacking := rooms.excess[member] + cost) <= 0:
                 rooms.give(partition, member)
                 return True
-            self._tries -= 1 + len(packing.shares[member]) // 256
+            self._tries -= 1 + len(packing.assignments[member]) // 256
             if self._tries < 0:
                 break
             yielding = [
                 other
-                for other in packing.shares[member]
+                for other in packing.assignments[member]
                 if costs[other] < cost
-                or (readers[other] is not audience and other not in self._moved)
+                or (subscribers[other] is not subscriber_set and other not in self._moved)
             ]
             if sum(map(costs.__getitem__, yielding)) >= lacking:
                 rooms.give(partition, member)
@@ -60,17 +60,17 @@ class _Shuffle:
         return False
 
     def _shed(self, member: int, candidates: list[int]) -> None:
-        packing, rooms, readers = self._packing, self._rooms, self._packing.readers
+        packing, rooms, subscribers = self._packing, self._rooms, self._packing.subscribers
         cost_of = packing.costs.__getitem__
         candidates = sorted(sorted(filter(cost_of, candidates)), key=cost_of)
         capacity = self._level * packing.weights[member]
-        # Others' room stays as it is meanwhile, so one pass for each full audience will do.
+        # Others' room stays as it is meanwhile, so one pass per set of subscribers will do.
         passes: dict[frozenset[int], Iterator[int]] = {}
         while candidates and (excess := rooms.excess[member]) > 0:
             too_heavy = cost_of(candidates[-1]) > capacity
             at = -1 if too_heavy else self._choose(candidates, excess)
             if packing.mixed and not too_heavy and not rooms.has_room_for(candidates[at]):
-                if (full := readers[candidates[at]]) not in passes:
+                if (full := subscribers[candidates[at]]) not in passes:
                     passes[full] = self._wanted_elsewhere(member, candidates.copy(), full)
                 if (other := next(passes[full], None)) is not None:
                     at = bisect_left(
@@ -90,10 +90,14 @@ class _Shuffle:
     def _wanted_elsewhere(
         self, member: int, candidates: list[int], full: frozenset[int]
     ) -> Iterator[int]:
-        """Heaviest first, those that the readers of another topic have room for."""
+        """Heaviest first, those that the subscribers of another topic have room for."""
         packing, rooms = self._packing, self._rooms
         light = bisect_right(candidates, rooms.most(), key=packing.costs.__getitem__)
         for partition in reversed(candidates[:light]):
-            elsewhere = packing.readers[partition] is not full
-            if elsewhere and partition in packing.shares[member] and rooms.has_room_for(partition):
+            elsewhere = packing.subscribers[partition] is not full
+            if (
+                elsewhere
+                and partition in packing.assignments[member]
+                and rooms.has_room_for(partition)
+            ):
                 yield partition

@@ -17,7 +17,7 @@ def swaps(start: Packing, level: float) -> Packing | None:
     for member in sorted(packing.members, key=rooms.excess.__getitem__, reverse=True):
         while rooms.excess[member] > 0:
             for partner in islice(rooms.among(everyone), _PARTNERS):
-                effort -= len(packing.shares[member]) + len(packing.shares[partner])
+                effort -= len(packing.assignments[member]) + len(packing.assignments[partner])
                 if effort < 0:
                     return None
                 if pair := _best_swap(packing, member, partner, -rooms.excess[partner]):
@@ -34,13 +34,13 @@ def swaps(start: Packing, level: float) -> Packing | None:
 
 def _best_swap(packing: Packing, member: int, partner: int, room: float) -> tuple[int, int] | None:
     """The member's partition and the partner's that differ most, within the partner's room."""
-    costs, readers = packing.costs, packing.readers
-    theirs = [p for p in packing.shares[partner] if costs[p] and member in readers[p]]
+    costs, subscribers = packing.costs, packing.subscribers
+    theirs = [p for p in packing.assignments[partner] if costs[p] and member in subscribers[p]]
     theirs.sort(key=costs.__getitem__)
     their_costs = [costs[partition] for partition in theirs]
     best, most = None, 0.0
-    for own in packing.shares[member]:
+    for own in packing.assignments[member]:
         at = bisect_left(their_costs, costs[own] - room)
-        if at < len(theirs) and costs[own] - their_costs[at] > most and partner in readers[own]:
+        if at < len(theirs) and costs[own] - their_costs[at] > most and partner in subscribers[own]:
             best, most = (own, theirs[at]), costs[own] - their_costs[at]
     return best

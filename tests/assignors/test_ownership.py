@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assignors import Assignor, IdModAssignor
-from assignors.plugins.base import by_topic
-from assignors.protocol.client import Holding
+from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.codec import by_topic
 from tests.support.groups import Peer, claiming, cluster_of, joined, play_round, received, shares
 
 
@@ -156,7 +156,9 @@ def test_whoever_inherits_half_a_hand_over_starts_the_second_round():
 
 def test_an_attached_client_supplies_claims_and_rack():
     assignor = IdModAssignor()
-    assignor.attach(SimpleNamespace(rack="x", holding=lambda: Holding({"t": [3]}, 7)))
+    assignor.attach(
+        SimpleNamespace(rack="x", owned_partitions=lambda: OwnedPartitions({"t": [3]}, 7))
+    )
     sent = joined("m", assignor.metadata({"t"})).metadata
     assert (sent.owned_partitions, sent.generation_id, sent.rack_id) == ([("t", [3])], 7, "x")
 

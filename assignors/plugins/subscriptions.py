@@ -1,4 +1,4 @@
-"""From kafka-python's cluster and members to the plain picture of a group."""
+"""From kafka-python's cluster and members to the `Group` that a strategy reads."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -7,13 +7,13 @@ from typing import Any, Literal, TypeAlias
 from kafka.cluster import ClusterMetadata
 
 from assignors.group import Group, Member, in_java_order
-from assignors.internals import partition_metadata
+from assignors.internals.assignor import partition_metadata
 
 RackMatch: TypeAlias = Literal["replica", "leader"]
 
 
-def picture(cluster: ClusterMetadata, joined: Iterable[Any], rack_match: RackMatch) -> Group:
-    """The group without its claims. Topics that the leader has no metadata for are left out."""
+def group_of(cluster: ClusterMetadata, joined: Iterable[Any], rack_match: RackMatch) -> Group:
+    """The group without owned partitions, or topics that the leader has no metadata for."""
     subscriptions: dict[frozenset[str], frozenset[str]] = {}
     members = []
     listed = topics = None

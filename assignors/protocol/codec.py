@@ -1,0 +1,179 @@
+"""The bytes of subscriptions and assignments, as Java's `ConsumerProtocol` lays them out.
+
+`read_` and `write_` work on plain values. `decode_` and `encode_` work on kafka-python's objects,
+which are what assignors take and return. Unreadable bytes raise `GarbledError`.
+"""
+
+from collections.abc import Iterable, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from kafka.protocol.consumer.metadata import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+)
+
+from assignors.group import Partitions
+from assignors.internals.assignor import new_assignment, new_entries, new_subscription
+from assignors.protocol import wire
+from assignors.protocol.client import NO_GENERATION
+
+NEWEST_VERSION = 3
+"""A later version only appends fields, so it is read as this one."""
+
+_BYTES = (bytes, bytearray, memoryview)
+_VERSION_SIZE = 2
+
+
+class Subscription(NamedTuple):
+    """What a member joins with. The fields have the names of kafka-python's."""
+
+    topics: Sequence[str]
+    user_data: bytes | None = None
+    owned_partitions: Partitions = MappingProxyType({})
+    generation_id: int = NO_GENERATION
+    rack_id: str | None = None
+    version: int = NEWEST_VERSION
+
+
+class Assignment(NamedTuple):
+    """What a member gets from its leader."""
+
+    assigned_partitions: Partitions
+    user_data: bytes | None = None
+    version: int = 0
+
+
+class _RepeatedTopics:
+    """Most members subscribe as the one before them did, so the same bytes are decoded once."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[bytes, tuple[str, ...]] = bytes(4), ()
+
+    def read(self, data: bytes, reader: wire.Reader) -> tuple[str, ...]:
+        encoded, topics = self._latest
+        if data.startswith(encoded, _VERSION_SIZE):
+            reader.position += len(encoded)
+        else:
+            topics = tuple(reader.strings())
+            self._latest = data[_VERSION_SIZE : reader.position], topics
+        return topics
+
+
+_topics = _RepeatedTopics()
+
+
+def read_subscription(data: bytes) -> Subscription:
+    reader = wire.Reader(data)
+    version = _read_version(reader)
+    return Subscription(
+        _topics.read(data, reader),
+        reader.nullable_bytes(),
+        reader.partitions() if version >= 1 else {},
+        reader.integer() if version >= 2 else NO_GENERATION,
+        reader.nullable_string() if version >= 3 else None,
+        version,
+    )
+
+
+def read_assignment(data: bytes) -> Assignment:
+    reader = wire.Reader(data)
+    version = _read_version(reader)
+    return Assignment(reader.partitions(), reader.nullable_bytes(), version)
+
+
+def write_subscription(subscription: Subscription) -> bytes:
+    topics, user_data, owned, generation, rack, version = subscription
+    fields = [
+        wire.integer(version, _VERSION_SIZE),
+        wire.strings(topics) + wire.nullable_bytes(user_data),
+        wire.partitions(owned.items()),
+        wire.integer(generation),
+        wire.nullable_string(rack),
+    ]
+    return b"".join(fields[: 2 + version])
+
+
+def write_assignment(assignment: Assignment) -> bytes:
+    assigned, user_data, version = assignment
+    head = wire.integer(version, _VERSION_SIZE)
+    return head + wire.partitions(assigned.items()) + wire.nullable_bytes(user_data)
+
+
+def decode_subscription(data: bytes) -> ConsumerProtocolSubscription:
+    """A new object each time, which an assignor may change."""
+    topics, user_data, owned, generation, rack, version = read_subscription(data)
+    entries = new_entries(ConsumerProtocolSubscription, owned, version)
+    return new_subscription([*topics], user_data, entries, generation, rack, version)
+
+
+def decode_assignment(data: bytes) -> ConsumerProtocolAssignment:
+    """A new object each time. The zero bytes of a member that its leader left out are garbled."""
+    assigned, user_data, version = read_assignment(data)
+    entries = new_entries(ConsumerProtocolAssignment, assigned, version)
+    return new_assignment(entries, user_data, version)
+
+
+def encode_subscription(subscription: Any) -> bytes:
+    """The bytes for whatever an assignor's `metadata()` may return."""
+    if type(subscription) is not ConsumerProtocolSubscription or subscription.version is None:
+        return _bytes_of(subscription)
+    fields: Any = subscription
+    version = fields.version
+    return write_subscription(
+        Subscription(
+            [*(fields.topics or ())],
+            _user_data(fields.user_data),
+            by_topic(fields.owned_partitions) if version >= 1 else {},
+            fields.generation_id if version >= 2 else NO_GENERATION,
+            fields.rack_id if version >= 3 else None,
+            version,
+        )
+    )
+
+
+def encode_assignment(assignment: Any) -> bytes:
+    """The bytes for whatever an assignor's `assign()` may return for a member."""
+    if type(assignment) is not ConsumerProtocolAssignment or assignment.version is None:
+        return _bytes_of(assignment)
+    fields: Any = assignment
+    assigned = by_topic(fields.assigned_partitions)
+    return write_assignment(Assignment(assigned, _user_data(fields.user_data), fields.version))
+
+
+def by_topic(entries: Iterable[Any] | None) -> dict[str, Sequence[int]]:
+    """Read kafka-python's array of topics and partitions, in which anything may be null."""
+    found: dict[str, Sequence[int]] = {}
+    repeated: dict[str, list[int]] = {}
+    for entry in entries or ():
+        topic, numbers = entry if isinstance(entry, tuple) else (entry.topic, entry.partitions)
+        if not (topic and numbers):
+            continue
+        if type(numbers) is not list:
+            numbers = [*numbers]
+        if topic not in found:
+            found[topic] = numbers
+        elif topic in repeated:
+            repeated[topic] += numbers
+        else:
+            found[topic] = repeated[topic] = [*found[topic], *numbers]
+    return found
+
+
+def _read_version(reader: wire.Reader) -> int:
+    if (version := reader.integer(_VERSION_SIZE)) < 0:
+        raise wire.GarbledError(f"version {version} does not exist")
+    return min(version, NEWEST_VERSION)
+
+
+def _user_data(value: Any) -> bytes | None:
+    """kafka-python also takes text here, and anything else that can encode itself."""
+    return None if value is None else bytes(value if isinstance(value, _BYTES) else value.encode())
+
+
+def _bytes_of(value: Any) -> bytes:
+    if isinstance(value, _BYTES):
+        return bytes(value)
+    if isinstance(value, str) or not hasattr(value, "encode"):
+        raise TypeError(f"{value!r:.100} is neither bytes nor one of kafka-python's messages")
+    return bytes(value.encode())
