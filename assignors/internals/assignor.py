@@ -109,6 +109,6 @@ def new_entries(message: Any, partitions: Partitions, version: int) -> list[Any]
         entry._version = version
         entry.tags = entry.unknown_tags = None
         entry.topic = topic
-        entry.partitions = numbers
+        entry.partitions = [*numbers]
         entries.append(entry)
     return entries

@@ -2,29 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import get_args
 
 from kafka.cluster import ClusterMetadata
-from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
 from kafka.protocol.consumer.metadata import (
     ConsumerProtocolAssignment,
     ConsumerProtocolSubscription,
 )
 
 from assignors.group import Group, Plan
-from assignors.internals.assignor import new_assignment
 from assignors.plugins.subscriptions import RackMatch, group_of
 from assignors.protocol.client import NO_GENERATION, Client, OwnedPartitions
+from assignors.protocol.codec import Assignment, Subscription, subscription_object
+from assignors.protocol.leader import JoinedMember, PlainAssignor
 
 NOTHING_OWNED = OwnedPartitions({}, NO_GENERATION)
 
 
-class TopicPartitions(NamedTuple):
-    topic: str
-    partitions: Sequence[int]
-
-
-class BaseAssignor(AbstractPartitionAssignor):
+class BaseAssignor(PlainAssignor):
     """What `EagerAssignor` and the cooperative `Assignor` have in common."""
 
     # Defaults on the class, so that a subclass's constructor need not call ours.
@@ -50,11 +45,6 @@ class BaseAssignor(AbstractPartitionAssignor):
     def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription: ...
 
     @abstractmethod
-    def assign(
-        self, cluster: ClusterMetadata, members: Sequence[Any]
-    ) -> dict[str, ConsumerProtocolAssignment]: ...
-
-    @abstractmethod
     def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None: ...
 
     def attach(self, client: Client) -> None:
@@ -70,7 +60,7 @@ class BaseAssignor(AbstractPartitionAssignor):
             )
         return plan
 
-    def _group(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
+    def _group(self, cluster: ClusterMetadata, members: Sequence[JoinedMember]) -> Group:
         return group_of(cluster, members, self._rack_match)
 
     def _subscription(
@@ -79,15 +69,8 @@ class BaseAssignor(AbstractPartitionAssignor):
         user_data: bytes | None = None,
         owned: OwnedPartitions = NOTHING_OWNED,
     ) -> ConsumerProtocolSubscription:
-        entries: list[Any] = [TopicPartitions(*entry) for entry in owned.partitions.items()]
-        return ConsumerProtocolSubscription(
-            version=3,
-            topics=sorted(topics),
-            user_data=user_data,
-            owned_partitions=entries,
-            generation_id=owned.generation,
-            rack_id=self._rack or (self._client and self._client.rack) or None,
-        )
+        rack = self._rack or (self._client and self._client.rack) or None
+        return subscription_object(Subscription(sorted(topics), user_data, *owned, rack))
 
 
 class EagerAssignor(BaseAssignor):
@@ -99,9 +82,9 @@ class EagerAssignor(BaseAssignor):
     def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
         return self._subscription(topics)
 
-    def assign(
-        self, cluster: ClusterMetadata, members: Sequence[Any]
-    ) -> dict[str, ConsumerProtocolAssignment]:
+    def _assign(
+        self, cluster: ClusterMetadata, members: Sequence[JoinedMember]
+    ) -> dict[str, Assignment]:
         group = self._group(cluster, members)
         return assignments(group, self._plan(group), {})
 
@@ -109,13 +92,9 @@ class EagerAssignor(BaseAssignor):
         """An eager strategy has nothing to remember."""
 
 
-def assignments(
-    group: Group, plan: Plan, user_data: Mapping[str, bytes]
-) -> dict[str, ConsumerProtocolAssignment]:
+def assignments(group: Group, plan: Plan, user_data: Mapping[str, bytes]) -> dict[str, Assignment]:
     """An assignment for every member: the client crashes on a missing one."""
     return {
-        member.id: new_assignment(
-            [*plan[member.id].items()] if member.id in plan else [], user_data.get(member.id, b"")
-        )
+        member.id: Assignment(plan.get(member.id, {}), user_data.get(member.id, b""))
         for member in group.members
     }

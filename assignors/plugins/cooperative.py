@@ -14,8 +14,9 @@ from assignors.group import Group, Member, Plan
 from assignors.internals.assignor import calling_client
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor, assignments
 from assignors.protocol.client import OwnedPartitions
-from assignors.protocol.codec import by_topic
+from assignors.protocol.codec import Assignment, Subscription, by_topic
 from assignors.protocol.handover import hand_over
+from assignors.protocol.leader import JoinedMember
 from assignors.protocol.ownership import Owner, Ownership
 from assignors.protocol.userdata import (
     UserData,
@@ -65,11 +66,11 @@ class Assignor(BaseAssignor):
             ours = UserData(self.member_data(), from_memory=True, member_id=self._remembered_as)
         return self._subscription(subscribed, write_cooperative(owned.generation, ours), owned)
 
-    def assign(
-        self, cluster: ClusterMetadata, members: Sequence[Any]
-    ) -> dict[str, ConsumerProtocolAssignment]:
+    def _assign(
+        self, cluster: ClusterMetadata, members: Sequence[JoinedMember]
+    ) -> dict[str, Assignment]:
         group = self._group(cluster, members)
-        subscriptions = {entry.member_id: entry.metadata for entry in members}
+        subscriptions = {entry.member_id: entry.subscription for entry in members}
         owners, from_memory = _read_owners(group.members, subscriptions)
         ownership = Ownership(owners, group.partitions)
         unseen = self._unseen_topics(ownership, subscriptions)
@@ -115,7 +116,9 @@ class Assignor(BaseAssignor):
         """What members get now, and who must rejoin. `unseen` stays with its owners besides."""
         return hand_over(self._plan(group), group.members, ownership)
 
-    def _unseen_topics(self, ownership: Ownership, subscriptions: Mapping[str, Any]) -> Plan:
+    def _unseen_topics(
+        self, ownership: Ownership, subscriptions: Mapping[str, Subscription]
+    ) -> Plan:
         """What members own of topics that this leader has not looked up yet.
 
         A new leader has metadata only for its own topics, and rebalances again once it has
@@ -124,13 +127,13 @@ class Assignor(BaseAssignor):
         looked_up = self._subscribed | self._watched
         unseen = {}
         for member_id, owned in ownership.unknown.items():
-            topics = (owned.keys() - looked_up) & set(subscriptions[member_id].topics or ())
+            topics = (owned.keys() - looked_up) & set(subscriptions[member_id].topics)
             unseen[member_id] = {topic: owned[topic] for topic in sorted(topics)}
         return unseen
 
 
 def _read_owners(
-    members: Sequence[Member], subscriptions: Mapping[str, Any]
+    members: Sequence[Member], subscriptions: Mapping[str, Subscription]
 ) -> tuple[list[Owner], set[str]]:
     """What each member says it owns, and the ids of those that go by memory. Sets `Member.data`."""
     owners = []
@@ -139,10 +142,10 @@ def _read_owners(
         subscription = subscriptions[member.id]
         generation, ours = read_cooperative(subscription.user_data)
         member.data = ours.data
-        owner = Owner(member, by_topic(subscription.owned_partitions), generation)
+        owner = Owner(member, subscription.owned_partitions, generation)
         if subscription.version < 2:
             # kafka-python's own assignor goes on reporting topics that its consumer has dropped.
-            topics = owner.partitions.keys() & (subscription.topics or ())
+            topics = owner.partitions.keys() & subscription.topics
             owner.partitions = {topic: owner.partitions[topic] for topic in sorted(topics)}
         elif subscription.generation_id >= 0:
             owner.generation = subscription.generation_id

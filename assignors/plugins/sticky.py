@@ -1,7 +1,6 @@
 """The optimal sticky strategy, under the names and layouts that other clients use."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from kafka.cluster import ClusterMetadata
 from kafka.protocol.consumer.metadata import (
@@ -14,6 +13,7 @@ from assignors.plugins.base import EagerAssignor
 from assignors.plugins.cooperative import Assignor
 from assignors.protocol.client import OwnedPartitions
 from assignors.protocol.codec import by_topic
+from assignors.protocol.leader import JoinedMember
 from assignors.protocol.ownership import Owner, Ownership
 from assignors.protocol.userdata import read_sticky, write_sticky
 from assignors.strategies.sticky import sticky
@@ -47,9 +47,9 @@ class StickyAssignor(EagerAssignor):
     def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
         self._previous = OwnedPartitions(by_topic(assignment.assigned_partitions), generation)
 
-    def _group(self, cluster: ClusterMetadata, members: Sequence[Any]) -> Group:
+    def _group(self, cluster: ClusterMetadata, members: Sequence[JoinedMember]) -> Group:
         group = super()._group(cluster, members)
-        user_data = {entry.member_id: entry.metadata.user_data for entry in members}
+        user_data = {entry.member_id: entry.subscription.user_data for entry in members}
         owners = [Owner(member, *read_sticky(user_data[member.id])) for member in group.members]
         Ownership(owners, group.partitions)
         return group

@@ -2,30 +2,30 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from kafka.cluster import ClusterMetadata
 
 from assignors.group import Group, Member, in_java_order
 from assignors.internals.assignor import partition_metadata
+from assignors.protocol.leader import JoinedMember
 
 RackMatch: TypeAlias = Literal["replica", "leader"]
 
 
-def group_of(cluster: ClusterMetadata, joined: Iterable[Any], rack_match: RackMatch) -> Group:
+def group_of(
+    cluster: ClusterMetadata, joined: Iterable[JoinedMember], rack_match: RackMatch
+) -> Group:
     """The group without owned partitions, or topics that the leader has no metadata for."""
     subscriptions: dict[frozenset[str], frozenset[str]] = {}
     members = []
     listed = topics = None
-    for entry in joined:
-        metadata = entry.metadata
-        if topics is None or metadata.topics != listed:
-            listed = metadata.topics
-            topics = frozenset(listed or ())
+    for member_id, instance_id, subscription in joined:
+        if topics is None or subscription.topics != listed:
+            listed = subscription.topics
+            topics = frozenset(listed)
             topics = subscriptions.setdefault(topics, topics)
-        # Reading a field that the subscription's version lacks is slow.
-        rack = metadata.rack_id or None if metadata.version >= 3 else None
-        members.append(Member(entry.member_id, topics, entry.group_instance_id, rack))
+        members.append(Member(member_id, topics, instance_id, subscription.rack_id or None))
 
     wanted = frozenset().union(*subscriptions)
     counts = {

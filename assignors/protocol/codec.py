@@ -102,9 +102,7 @@ def write_assignment(assignment: Assignment) -> bytes:
 
 def decode_subscription(data: bytes) -> ConsumerProtocolSubscription:
     """A new object each time, which an assignor may change."""
-    topics, user_data, owned, generation, rack, version = read_subscription(data)
-    entries = new_entries(ConsumerProtocolSubscription, owned, version)
-    return new_subscription([*topics], user_data, entries, generation, rack, version)
+    return subscription_object(read_subscription(data))
 
 
 def decode_assignment(data: bytes) -> ConsumerProtocolAssignment:
@@ -118,18 +116,7 @@ def encode_subscription(subscription: Any) -> bytes:
     """The bytes for whatever an assignor's `metadata()` may return."""
     if type(subscription) is not ConsumerProtocolSubscription or subscription.version is None:
         return _bytes_of(subscription)
-    fields: Any = subscription
-    version = fields.version
-    return write_subscription(
-        Subscription(
-            [*(fields.topics or ())],
-            _user_data(fields.user_data),
-            by_topic(fields.owned_partitions) if version >= 1 else {},
-            fields.generation_id if version >= 2 else NO_GENERATION,
-            fields.rack_id if version >= 3 else None,
-            version,
-        )
-    )
+    return write_subscription(plain_subscription(subscription))
 
 
 def encode_assignment(assignment: Any) -> bytes:
@@ -139,6 +126,25 @@ def encode_assignment(assignment: Any) -> bytes:
     fields: Any = assignment
     assigned = by_topic(fields.assigned_partitions)
     return write_assignment(Assignment(assigned, _user_data(fields.user_data), fields.version))
+
+
+def subscription_object(subscription: Subscription) -> ConsumerProtocolSubscription:
+    topics, user_data, owned, generation, rack, version = subscription
+    entries = new_entries(ConsumerProtocolSubscription, owned, version)
+    return new_subscription([*topics], user_data, entries, generation, rack, version)
+
+
+def plain_subscription(subscription: Any) -> Subscription:
+    # Reading a field that the object's version lacks is slow.
+    version = subscription.version
+    return Subscription(
+        subscription.topics or (),
+        _user_data(subscription.user_data),
+        by_topic(subscription.owned_partitions) if version >= 1 else {},
+        subscription.generation_id if version >= 2 else NO_GENERATION,
+        subscription.rack_id if version >= 3 else None,
+        version,
+    )
 
 
 def by_topic(entries: Iterable[Any] | None) -> dict[str, Sequence[int]]:

@@ -117,7 +117,7 @@ def strings(texts: Sequence[str]) -> bytes:
 
 def partitions(by_topic: Iterable[tuple[str, Sequence[int]]]) -> bytes:
     entries = [
-        string(topic) + _ONE_PARTITION.pack(1, numbers[0])
+        string(topic) + _ONE_PARTITION.pack(1, *numbers)
         if len(numbers) == 1
         else string(topic) + struct.pack(f">{len(numbers) + 1}i", len(numbers), *numbers)
         for topic, numbers in by_topic
