@@ -1,93 +1,65 @@
-"""Client properties, and a real login with SASL over TLS."""
+"""Client properties, and real logins over TLS."""
 
+import base64
+import json
 import logging
 import re
+import threading
 import time
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
+from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
-from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 from kafka.net.transport import KafkaSSLTransport
 from kafka.structs import OffsetAndMetadata
 
+from assignors.clients.librdkafka_settings import connection_settings
 from simulator.errors import InputError
 from simulator.importers import read_live
 from simulator.importers.properties import client_settings
 from simulator.scenario import parse_scenario
 from tests.real_groups.support import invoke
-from tests.support.broker import free_port, start_cluster
-
-PASSWORD = "not-a-real=secret"
-MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule required"
-SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule required"
+from tests.support.secured import PASSWORD, secured_broker, unsecured_token, write_stores
+from tests.support.secured import PLAIN_MODULE as MODULE
 
 
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
-    """One self-signed identity for 127.0.0.1, in each form that users have."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.now(UTC), timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    locked = serialization.BestAvailableEncryption(b"store-secret")
-    trusted = [pkcs12.PKCS12Certificate(certificate, b"ca")]
-    folder = tmp_path_factory.mktemp("stores")
-    for file, data in {
-        "ca.pem": certificate.public_bytes(Encoding.PEM),
-        "key.pem": key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, locked),
-        "key.p12": pkcs12.serialize_key_and_certificates(b"k", key, certificate, None, locked),
-        "trust.p12": pkcs12.serialize_java_truststore(trusted, locked),
-        "trust.jks": b"\xfe\xed\xfe\xed\0\0\0\2",
-    }.items():
-        (folder / file).write_bytes(data)
-    return folder
+    return write_stores(tmp_path_factory.mktemp("stores"))
 
 
-@pytest.fixture(scope="module")
-def secured(stores):
-    """A broker that would create any topic it were asked about, with a group `g` on it."""
-    ports = {"SASL_SSL": free_port(), "SSL": free_port()}
-
-    def settings(defaults):
-        extra = "".join(f",{name}://127.0.0.1:{port}" for name, port in ports.items())
-        return {
-            "listeners": defaults["listeners"] + extra,
-            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,"
-            + ",".join(f"{name}:{name}" for name in ("PLAINTEXT", *ports)),
-            "auto.create.topics.enable": "true",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
-            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": f"{SCRAM_MODULE};",
-            "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{MODULE} user_ops="{PASSWORD}";',
-            "listener.name.ssl.ssl.client.auth": "required",
-            "ssl.keystore.type": "PKCS12",
-            "ssl.keystore.location": stores / "key.p12",
-            "ssl.keystore.password": "store-secret",
-            "ssl.truststore.type": "PEM",
-            "ssl.truststore.location": stores / "ca.pem",
-        }
-
-    with start_cluster(settings=settings) as cluster:
-        with cluster.admin() as admin:
-            user = UserScramCredentialUpsertion("ops", ScramMechanism.SCRAM_SHA_256, PASSWORD)
-            admin.alter_user_scram_credentials([user])
-        cluster.create_topic(2, name="orders")  # Once the broker has this, it has the user too.
+@pytest.fixture
+def secured():
+    """With a group `g` on it."""
+    with secured_broker() as cluster:
+        cluster.create_topic(2, name="orders")
         consumer = KafkaConsumer(bootstrap_servers=cluster.bootstrap, group_id="g")
         consumer.commit({TopicPartition("orders", 0): OffsetAndMetadata(0, "", -1)})
         consumer.close()
-        cluster.ports = ports
         yield cluster
+
+
+@contextmanager
+def identity_provider():
+    """The address of a token endpoint that knows the client `ops`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = self.rfile.read(int(self.headers["Content-Length"]))
+            login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic "))
+            known = (login.decode(), form) == (f"ops:{PASSWORD}", b"grant_type=client_credentials")
+            self.send_response(200 if known else 401)
+            self.end_headers()
+            self.wfile.write(json.dumps({"access_token": unsecured_token()[0]}).encode())
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/token"
+        server.shutdown()
 
 
 def java_login(password=PASSWORD, mechanism="PLAIN"):
@@ -116,42 +88,85 @@ LOGINS = {
         "security.protocol=ssl\nssl.ca.location={0}/ca.pem\nssl.key.location={0}/key.pem\n"
         "ssl.certificate.location={0}/ca.pem\nssl.key.password=store-secret",
     ),
+    "a folder of authorities, and a key store in PEM": (
+        "SSL",
+        "security.protocol=SSL\nssl.ca.location={0}/authorities\nssl.keystore.type=PEM\n"
+        "ssl.keystore.location={0}/both.pem\nssl.key.password=store-secret",
+    ),
+    "java, with versions and ciphers": (
+        "SASL_SSL",
+        java_login() + TRUST + "ssl.enabled.protocols=TLSv1.2\n"
+        "ssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, TLS_AES_128_GCM_SHA256",
+    ),
+    "an unsecured token": (
+        "SASL_SSL",
+        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n"
+        "enable.sasl.oauthbearer.unsecure.jwt=true\n"
+        "sasl.oauthbearer.config=principal=ops scope=a,b extension_tier=gold\n" + TRUST,
+    ),
 }
 
 
-def import_with(secured, stores, listener, properties):
-    file = stores / "client.properties"
-    file.write_bytes(properties.format(stores).encode())
-    address = f"127.0.0.1:{secured.ports[listener]}"
+def more_logins(stores, token_url):
+    def inline(file):
+        return (stores / file).read_text().replace("\n", "\\n")
+
+    yield (
+        "SSL",
+        f"security.protocol=ssl\nssl.ca.pem={inline('ca.pem')}\nssl.key.pem={inline('key.pem')}\n"
+        f"ssl.certificate.pem={inline('ca.pem')}\nssl.key.password=store-secret",
+    )
+    yield "SASL_SSL", java_login() + "enable.ssl.certificate.verification=false"
+    yield (
+        "SASL_SSL",
+        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n"
+        f"sasl.oauthbearer.token.endpoint.url={token_url}\n"
+        f'sasl.jaas.config=Module required clientId="ops" clientSecret="{PASSWORD}";\n' + TRUST,
+    )
+
+
+def import_with(secured, listener, properties):
+    file = secured.stores / "client.properties"
+    file.write_bytes(properties.format(secured.stores).encode())
+    address = secured.addresses[listener]
     options = "--group", "g", "--command-config", file, "--timeout", "2m"
     return invoke("import", "--bootstrap-server", address, *options)
 
 
 @pytest.mark.java
-def test_logins_succeed_or_say_why_and_create_no_topic(secured, stores, caplog, monkeypatch):
+def test_logins_succeed_or_say_why_and_create_no_topic(secured, caplog, monkeypatch):
     """One test, so that parallel workers start one secured broker between them."""
     caplog.set_level(logging.DEBUG, "kafka")
-    for listener, properties in LOGINS.values():
-        done = import_with(secured, stores, listener, properties)
-        assert done.exit_code == 0, done.output
-        assert parse_scenario(done.stdout).topics["orders"].partitions == 2
-        assert PASSWORD not in done.output
+    with identity_provider() as url:
+        for listener, properties in [*LOGINS.values(), *more_logins(secured.stores, url)]:
+            done = import_with(secured, listener, properties)
+            assert done.exit_code == 0, done.output
+            assert parse_scenario(done.stdout).topics["orders"].partitions == 2
+            assert PASSWORD not in done.output
     assert PASSWORD not in caplog.text
+    for config in secured.logins().values():
+        with closing(KafkaAdminClient(**connection_settings(config))) as admin:
+            assert "orders" in admin.list_topics()
+    with monkeypatch.context() as patched:
+        patched.setenv("SSL_CERT_FILE", str(secured.stores / "ca.pem"))
+        done = import_with(secured, "SASL_SSL", java_login() + "ssl.ca.location=probe")
+        assert done.exit_code == 0, done.output
 
     for properties, cause in {
         java_login("wrong-secret") + TRUST: "refused the login: check the user name and password",
         java_login("wrong-secret", "SCRAM-SHA-256") + TRUST: "refused the login",
         java_login(mechanism="SCRAM-SHA-512") + TRUST: "and that it offers SCRAM-SHA-512",
         java_login(): "is not trusted",
+        java_login() + TRUST + "ssl.crl.location={0}/revoked.pem": "is not trusted",
     }.items():
-        done = import_with(secured, stores, "SASL_SSL", properties)
+        done = import_with(secured, "SASL_SSL", properties)
         assert (done.exit_code, cause in done.stderr) == (2, True), done.stderr
         assert "secret" not in done.output
 
     with monkeypatch.context() as patched:  # The refusal and the hang-up arrive in one read.
         receive = KafkaSSLTransport._sock_recv
         patched.setattr(KafkaSSLTransport, "_sock_recv", lambda it: time.sleep(0.5) or receive(it))
-        done = import_with(secured, stores, "SASL_SSL", java_login("wrong-secret") + TRUST)
+        done = import_with(secured, "SASL_SSL", java_login("wrong-secret") + TRUST)
         assert "refused the login" in done.stderr
 
     # A real consumer would itself create the topic that it subscribes to.
@@ -174,8 +189,9 @@ def test_logins_succeed_or_say_why_and_create_no_topic(secured, stores, caplog, 
         ("security.protocol=SSL\nssl.truststore.location={0}/trust.jks", "keytool -importkeystore"),
         ("security.protocol=SSL\nssl.truststore.location={0}/gone", "cannot read"),
         ("security.protocol=SSL\n" + TRUST.replace("store-", "wrong-"), "ssl.truststore.password"),
-        ("security.protocol=SSL\nssl.keystore.location={0}/key.p12", "cannot open the key store"),
-        ("security.protocol=SSL\nssl.key.location={0}/key.pem", "cannot open the key store"),
+        ("security.protocol=SSL\nssl.keystore.location={0}/key.p12", "ssl.keystore.password opens"),
+        ("security.protocol=SSL\nssl.key.location={0}/key.pem", "ssl.key.password opens"),
+        ("security.protocol=SSL\nssl.engine.location=secret", "cannot honour ssl.engine.location"),
         ("sasl.password=secret\\usecret", "backslash"),
     ],
 )
