@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import simulator
 from benchmarks.harness import duration, print_table, ratio, side_by_side
-from simulator.engine.calls import Calls
+from simulator.hosts.calls import Calls
 from simulator.scenario import build_scenario
 
 T = TypeVar("T")

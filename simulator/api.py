@@ -8,16 +8,15 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from simulator.analysis.rules.qualities import Twin
-from simulator.engine.calls import Calls
 from simulator.engine.choices import Choices, InOrderOfId
-from simulator.engine.group import Load
 from simulator.engine.simulation import simulate
 from simulator.errors import InputError, quote
 from simulator.hosts import plugins
+from simulator.hosts.calls import Calls
+from simulator.hosts.host import PluginHost
 from simulator.hosts.watchdog import watchdog
 from simulator.result import Result, assess
 from simulator.scenario import Scenario, build_scenario, load_scenario
-from simulator.scenario.resolved import Member, Producer
 from simulator.trace import Trace
 
 ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
@@ -72,21 +71,10 @@ def run(
         None if partitioner is None else _factory(partitioner, plugins.load_partitioner)
     )
 
-    def assignors(member: Member, load: Load) -> list[Any]:
-        settings = member.settings
-        return [
-            factory.build(rack=settings.rack, slot=settings.slot, weight=settings.weight, load=load)
-            for factory in chosen or map(plugins.assignor_named, settings.assignor)
-        ]
-
-    def partitioners(producer: Producer) -> Any:
-        named = producer.settings.partitioner
-        return (chosen_partitioner or plugins.partitioner_named(named)).build()
-
     def play(choices: Choices) -> Trace:
         door = calls or Calls()
         with _seeded(seed), watchdog(door, time_limit):
-            return simulate(scenario, assignors, partitioners, choices, door)
+            return simulate(scenario, PluginHost(chosen, chosen_partitioner, door), choices)
 
     trace = play(choices or Choices(seed))
     twin = None

@@ -14,8 +14,8 @@ from simulator.check.histories import History, Space, histories
 from simulator.check.shared_state import SharedState
 from simulator.check.smaller import Size, size, smaller
 from simulator.check.subject import Flaw, Grade, failure_kind
-from simulator.engine.calls import Calls
 from simulator.errors import InputError, unknown
+from simulator.hosts.calls import Calls
 from simulator.hosts.plugins import Factory, load_assignor
 from simulator.hosts.watchdog import TimedCalls
 from simulator.result import Result

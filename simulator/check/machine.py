@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from simulator.check.assignor import AssignorSubject
 from simulator.check.histories import History, drafts
 from simulator.check.search import TIME_LIMIT_S
-from simulator.engine.calls import Calls
+from simulator.hosts.calls import Calls
 
 
 class GroupMachine(RuleBasedStateMachine):

@@ -23,10 +23,13 @@ from kafka.cluster import ClusterMetadata
 
 from simulator.check.shared_state import SharedState
 from simulator.check.subject import Case, Flaw, Grade, failure_kind
-from simulator.engine.calls import CallFailed, Calls
-from simulator.engine.metadata import Snapshot
-from simulator.engine.records.feeds import Message, message_of, serialized
+from simulator.engine.interfaces import CallFailed, Message
+from simulator.engine.metadata import Metadata, Snapshot
+from simulator.engine.records.feeds import message_of, serialized
 from simulator.errors import InputError, quote
+from simulator.hosts.calls import Calls
+from simulator.hosts.clusters import kafka_python_cluster
+from simulator.hosts.partitioners import partition_method
 from simulator.hosts.plugins import Factory, load_partitioner
 from simulator.hosts.watchdog import TimedCalls, watchdog
 from simulator.scenario.resolved import Topic
@@ -174,13 +177,14 @@ class _Producer:
         self._sent: Counter[str | None] = Counter()
         self.lose(None)
         random.seed(process)
-        self._partitioner = calls.run("__init__", factory.build)
+        self._choose = partition_method(calls.run("__init__", factory.build))
 
     def lose(self, broker: int | None) -> None:
         """Every partition has one replica, so a third of them lose their leader."""
         topic = Topic(_TOPIC, self.count, [(n,) for n in range(_BROKERS)], 1, False)
         alive = dict.fromkeys(n for n in range(_BROKERS) if n != broker)
-        Snapshot({_TOPIC: topic}, alive, {}).fill(self._cluster, [_TOPIC])
+        metadata = Metadata(Snapshot({_TOPIC: topic}, alive, {}), frozenset([_TOPIC]))
+        kafka_python_cluster(metadata, self._cluster)
 
     def send(self, keys: Sequence[str | None]) -> list[int | None]:
         """The partition of each key, or None where it is refused."""
@@ -224,12 +228,12 @@ class _Producer:
     def _partition(self, sent: Message) -> Any:
         key, *rest = sent
         try:
-            return self._partitioner.partition(_TOPIC, key, *rest, self._cluster)
+            return self._choose(_TOPIC, key, *rest, self._cluster)
         except (TypeError, AttributeError):
             if key is None:
                 raise
         # It may be written for a producer with no key serializer, whose keys are bytes.
-        return self._partitioner.partition(_TOPIC, rest[0], *rest, self._cluster)
+        return self._choose(_TOPIC, rest[0], *rest, self._cluster)
 
 
 def _label(key: object) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis.strategies import SearchStrategy
 
-from simulator.engine.calls import Calls, Overdue
+from simulator.hosts.calls import Calls, Overdue
 from simulator.hosts.watchdog import TimedCalls
 
 Case: TypeAlias = dict[str, Any]

@@ -18,9 +18,10 @@ from simulator.check.search import TIME_LIMIT_S, Budget, search
 from simulator.check.subject import Subject
 from simulator.cli.options import seconds, time_limit_option
 from simulator.common.files import check_destination, write_file
-from simulator.engine.calls import CallFailed, Calls
+from simulator.engine.interfaces import CallFailed
 from simulator.errors import InputError
 from simulator.hosts import plugins
+from simulator.hosts.calls import Calls
 from simulator.hosts.watchdog import watchdog
 from simulator.keys.reading import read_records
 from simulator.report.terminal import Line, note, print_json, print_lines, progress

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from kafka.cluster import ClusterMetadata
-
 from simulator.engine.messages import Grant, Plan
-from simulator.engine.metadata import View
+from simulator.engine.metadata import Metadata, View
 
 Topics: TypeAlias = tuple[str, ...]
 
@@ -30,7 +28,7 @@ class Awareness:
         self._track(topics)
         self._assigned_from = self._seen
 
-    def plan(self, topics: Topics, assign: Callable[[ClusterMetadata], dict[str, Grant]]) -> Plan:
+    def plan(self, topics: Topics, assign: Callable[[Metadata], dict[str, Grant]]) -> Plan:
         """Assign the group's topics from what is known of them, and watch over the result."""
         view = self._view
         if self._leads_informed:
@@ -39,7 +37,7 @@ class Awareness:
             self._seen = view.snapshot.counts(topics)
         self._assigned_from = self._seen
         known = view.snapshot.counts(view.topics.intersection(topics))
-        grants = assign(view.cluster())
+        grants = assign(view.metadata())
         if not self._leads_informed:
             # kafka-python assigns first and asks for metadata afterwards.
             self._track(topics)

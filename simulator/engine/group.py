@@ -1,26 +1,21 @@
 """One consumer group: its coordinator, its processes, and whether they have come to rest."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable
 
+from assignors.protocol.codec import Assignment, write_assignment
 from simulator import trace
-from simulator.engine.calls import Calls
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
 from simulator.engine.cluster import Cluster
 from simulator.engine.coordinator import Coordinator
+from simulator.engine.interfaces import Assignors, Host
 from simulator.engine.member import Member
-from simulator.engine.messages import Plan
+from simulator.engine.messages import Grant, Plan
 from simulator.engine.records.ledger import Ledger
 from simulator.engine.states import State
-from simulator.engine.strategies import starting_grant
 from simulator.errors import InputError, quote
 from simulator.scenario import resolved
 from simulator.scenario.settings import Cluster as ClusterSettings
-
-Load: TypeAlias = Callable[[str, int], float]
-AssignorBuilder: TypeAlias = Callable[[resolved.Member, Load], Sequence[Any]]
-"""Makes fresh assignor objects for a process, given a way to read a partition's load."""
 
 MOST_ROUNDS = 200
 MOST_REPEATED_ROUNDS = 8
@@ -39,13 +34,12 @@ class Group:
         cluster: Cluster,
         clock: Clock,
         choices: Choices,
-        calls: Calls,
-        assignors: AssignorBuilder,
+        host: Host,
         written: trace.Trace,
     ) -> None:
         self.name = name
         self.clock = clock
-        self.calls = calls
+        self.host = host
         self.publisher = cluster.publisher
         self.sending_until_ms = cluster.sending_until_ms
         self.emit = written.events.append
@@ -62,7 +56,6 @@ class Group:
         self._settings = settings
         self._cluster = cluster
         self._choices = choices
-        self._assignors = assignors
         self._outage_ends_ms: int | None = None
         self._awaiting_coordinator: list[Callable[[], None]] = []
         self._rounds = 0
@@ -71,8 +64,8 @@ class Group:
         self._reason = ""
         self._slow_member: str | None = None
 
-    def build_assignors(self, member: resolved.Member) -> Sequence[Any]:
-        return self.calls.run("__init__", self._assignors, member, self._cluster.load)
+    def build_assignors(self, member: resolved.Member, client: Member) -> Assignors:
+        return self.host.assignors(self.name, member, client, self._cluster.load)
 
     def delays(self, member: str) -> Callable[[], int]:
         return self._choices.delays(self.name, member, self._settings.network_delay_ms)
@@ -89,7 +82,10 @@ class Group:
         requests = [member.join_request() for member in members]
         if not set(requests[0].protocols).intersection(*(each.protocols for each in requests)):
             raise InputError(f"{quote(self.name)} cannot start settled: it shares no assignor")
-        grants = {m.member_id: starting_grant(spec.assignment[m.name]) for m in members}
+        grants = {
+            m.member_id: Grant.of(write_assignment(Assignment(spec.assignment[m.name], b"")))
+            for m in members
+        }
         seats = [(member.link, request) for member, request in zip(members, requests, strict=True)]
         protocol = self.coordinator.start_settled(seats, Plan(grants, None))
         topics = tuple(sorted({topic for request in requests for topic in request.topics}))

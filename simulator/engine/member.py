@@ -4,20 +4,18 @@ Heartbeats run in the background, but a rebalance advances only inside `poll()`.
 """
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Literal, ParamSpec, TypeVar
 
 from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions
 from simulator import trace
 from simulator.engine.awareness import Awareness
-from simulator.engine.calls import CallFailed
 from simulator.engine.clients import MODELS
 from simulator.engine.faults import Faults
+from simulator.engine.interfaces import CallFailed
 from simulator.engine.link import Link
 from simulator.engine.messages import NO_MEMBER_ID, Error, Grant, Join, Joined, Plan
-from simulator.engine.metadata import RETRY_BACKOFF_MS, View
+from simulator.engine.metadata import RETRY_BACKOFF_MS, Metadata, View
 from simulator.engine.records.worker import Worker
-from simulator.engine.strategies import Strategies
 from simulator.scenario import resolved
 from simulator.trace import NOTHING
 
@@ -79,8 +77,7 @@ class Member:
         self._pause: trace.Pause | None = None
 
     def start(self) -> None:
-        assignors = self._guarded(self._group.build_assignors, self._spec)
-        self._strategies = self._guarded(Strategies, assignors, self, self._group.calls)
+        self._strategies = self._guarded(self._group.build_assignors, self._spec, self)
         self._emit(
             trace.Started(
                 self._clock.now,
@@ -132,7 +129,7 @@ class Member:
         if self in self._group.restless:
             return
         now, offsets = self._clock.now / 1_000, self.worker.offsets()
-        self._guarded(self._group.calls.run, "watch", observer, now, offsets)
+        self._guarded(self._group.host.guarded, "watch", observer, now, offsets)
         if self._rejoin:
             self._group.disturb()
             self.poll()
@@ -288,7 +285,12 @@ class Member:
     def _assign(self, members: list[tuple[str, Join]]) -> Plan:
         subscriptions = {request.topics for _, request in members}
         topics = tuple(sorted({topic for each in subscriptions for topic in each}))
-        assign = partial(self._strategies.assign, self._protocol, members)
+        joined = [(id_, join.instance_id, join.protocols[self._protocol]) for id_, join in members]
+
+        def assign(metadata: Metadata) -> dict[str, Grant]:
+            assigned = self._strategies.assign(self._protocol, joined, metadata)
+            return {member_id: Grant.of(encoded) for member_id, encoded in assigned.items()}
+
         return self._guarded(self._awareness.plan, topics, assign)
 
     def _adopt(self, grant: Grant) -> None:
@@ -304,7 +306,8 @@ class Member:
                         return
             self._unrevoked = NOTHING
             self._hold(grant.partitions, "assigned")
-            self._guarded(self._strategies.on_assignment, self._protocol, grant, self.generation)
+            told = self._protocol, grant.encoded, self.member_id, self.generation
+            self._guarded(self._strategies.on_assignment, *told)
         if self._awareness.plan_is_outdated:
             self._rejoin = "its metadata has changed"
         if self._rejoin:

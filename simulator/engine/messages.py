@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Protocol
 
+from assignors.protocol.codec import read_assignment
 from simulator.trace import Partitions
 
 NO_MEMBER_ID = ""
@@ -46,9 +47,15 @@ class Joined:
 class Grant:
     """One member's assignment, after a trip through the codec."""
 
-    decoded: Any
+    encoded: bytes
     partitions: Partitions
     topics: frozenset[str]
+
+    @classmethod
+    def of(cls, encoded: bytes) -> "Grant":
+        assigned = read_assignment(encoded).assigned_partitions
+        partitions = frozenset([(topic, n) for topic in assigned for n in assigned[topic]])
+        return cls(encoded, partitions, frozenset(assigned))
 
 
 @dataclass(slots=True)

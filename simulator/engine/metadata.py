@@ -1,19 +1,14 @@
 """The cluster's metadata, and each client's own, possibly stale, view of it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
-
-from kafka.cluster import ClusterMetadata
-from kafka.protocol.metadata import MetadataResponse
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from simulator.engine.clock import Clock
 from simulator.scenario.resolved import Topic
 
 NO_LEADER = -1
 RETRY_BACKOFF_MS = 100
-_VERSION = 9
-_INTERNAL_TOPICS = frozenset({"__consumer_offsets", "__transaction_state"})
 
 
 @dataclass(frozen=True)
@@ -25,45 +20,17 @@ class Snapshot:
     """The rack of each broker that the controller holds to be alive."""
     leaders: Mapping[str, Sequence[int]]
     """For topics that hold records. Elsewhere the first live replica leads."""
-    _described: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def counts(self, topics: Iterable[str]) -> dict[str, int]:
         """The partition count of each of these topics: 0 if it does not exist."""
         return {t: self.topics[t].partitions if t in self.topics else 0 for t in topics}
 
-    def fill(self, cluster: ClusterMetadata, topics: Iterable[str]) -> ClusterMetadata:
-        """Update kafka-python's own object with the answer to a request for these topics."""
-        brokers = [
-            MetadataResponse.MetadataResponseBroker(
-                version=_VERSION, node_id=broker, host="localhost", port=9092, rack=rack
-            )
-            for broker, rack in self.brokers.items()
-        ]
-        described = [self._describe(self.topics[t]) for t in sorted(topics) if t in self.topics]
-        cluster.update_metadata(
-            MetadataResponse(version=_VERSION, brokers=brokers, topics=described)
-        )
-        return cluster
 
-    def _describe(self, topic: Topic) -> Any:
-        if topic.name not in self._described:
-            self._described[topic.name] = MetadataResponse.MetadataResponseTopic(
-                name=topic.name,
-                is_internal=topic.name in _INTERNAL_TOPICS,
-                partitions=[self._describe_partition(topic, n) for n in range(topic.partitions)],
-            )
-        return self._described[topic.name]
+class Metadata(NamedTuple):
+    """What one client knows: the brokers, and of the topics only those that it has asked for."""
 
-    def _describe_partition(self, topic: Topic, number: int) -> Any:
-        replicas = topic.replicas(number)
-        live = [broker for broker in replicas if broker in self.brokers]
-        leaders = self.leaders.get(topic.name)
-        return MetadataResponse.MetadataResponseTopic.MetadataResponsePartition(
-            partition_index=number,
-            leader_id=leaders[number] if leaders else next(iter(live), NO_LEADER),
-            replica_nodes=list(replicas),
-            isr_nodes=live,
-        )
+    snapshot: Snapshot
+    topics: frozenset[str]
 
 
 class Publisher:
@@ -100,7 +67,6 @@ class View:
         self._on_due = on_due
         self._refreshed_at_ms = clock.now
         self._due_ms: int | None = None
-        self._cluster: ClusterMetadata | None = None
         publisher.views[self] = None
 
     def close(self) -> None:
@@ -111,17 +77,12 @@ class View:
         """Fetch metadata. As in kafka-python, a new topic replaces the whole tracked set."""
         if not self.topics.issuperset(wanted):
             self.topics = frozenset(wanted)
-            self._cluster = None
-        if self.snapshot is not self._publisher.snapshot:
-            self.snapshot = self._publisher.snapshot
-            self._cluster = None
+        self.snapshot = self._publisher.snapshot
         self._refreshed_at_ms = self._clock.now
         self._due_ms = None
 
-    def cluster(self) -> ClusterMetadata:
-        if self._cluster is None:
-            self._cluster = self.snapshot.fill(ClusterMetadata(), self.topics)
-        return self._cluster
+    def metadata(self) -> Metadata:
+        return Metadata(self.snapshot, self.topics)
 
     def expect_change(self) -> None:
         """Schedule the refresh that will notice it: soon if requests are failing."""

@@ -1,36 +1,27 @@
 """Plays a scenario's events, and returns the trace."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias, assert_never
+from typing import assert_never
 
 from simulator import trace
-from simulator.engine.calls import Calls
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
 from simulator.engine.cluster import Cluster
-from simulator.engine.group import AssignorBuilder, Group, Halted
+from simulator.engine.group import Group, Halted
+from simulator.engine.interfaces import Host
 from simulator.engine.records.backlog import write_backlogs
 from simulator.engine.records.producer import Producer
 from simulator.scenario import resolved as planned
 from simulator.scenario.durations import format_duration
 
-PartitionerBuilder: TypeAlias = Callable[[planned.Producer], Any]
 
-
-def simulate(
-    scenario: planned.Scenario,
-    assignors: AssignorBuilder,
-    partitioners: PartitionerBuilder,
-    choices: Choices,
-    calls: Calls,
-) -> trace.Trace:
+def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.Trace:
     """Run until the last event is past, every group is quiet and all that can be read is read."""
     clock = Clock()
     written = trace.Trace(handled={name: trace.Handled() for name in scenario.groups})
     cluster = Cluster(scenario, clock, written)
     groups = {
-        name: Group(name, scenario.cluster, cluster, clock, choices, calls, assignors, written)
+        name: Group(name, scenario.cluster, cluster, clock, choices, host, written)
         for name in scenario.groups
     }
     write_backlogs(scenario, cluster, written)
@@ -41,7 +32,7 @@ def simulate(
     for event in scenario.events:
         clock.at(event.at_ms, director.play, event)
     producers = [
-        Producer(spec, partitioners(spec), cluster, clock, choices, calls, written)
+        Producer(spec, host.partitioner(spec), cluster, clock, choices, written)
         for spec in scenario.producers.values()
     ]
 

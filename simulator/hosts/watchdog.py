@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from time import monotonic, thread_time
 from typing import Any, TypeVar
 
-from simulator.engine.calls import Calls, Overdue
+from simulator.hosts.calls import Calls, Overdue
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from simulator.engine.messages import Error
 from simulator.engine.metadata import View
 from simulator.engine.records import worker
 from simulator.engine.roster import Roster
-from simulator.engine.strategies import Strategies
+from simulator.hosts.assignors import AssignorList
 
 
 def _altering(owner, method, alter):
@@ -31,7 +31,7 @@ def _eager(strategies, _):
 WRONG_MODELS = {
     "cooperative members revoke everything": (
         "cooperative",
-        _altering(Strategies, "__init__", _eager),
+        _altering(AssignorList, "__init__", _eager),
     ),
     "sessions last twice as long": (
         "stall-incremental",

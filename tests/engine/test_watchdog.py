@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from simulator.engine.calls import CallFailed, Calls
+from simulator.engine.interfaces import CallFailed
+from simulator.hosts.calls import Calls
 from simulator.hosts.watchdog import watchdog
 
 

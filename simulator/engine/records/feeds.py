@@ -5,17 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from math import ceil
 from random import Random
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from simulator.engine.interfaces import Message
 from simulator.scenario.settings import Keys, ProducerSettings, Record
 from simulator.trace import NO_KEY
 
 LINGER_MS = 20
 """Generated records that fall due within this time are sent together."""
 _MOST_AT_ONCE = 10_000
-
-Message: TypeAlias = tuple[Any, bytes | None, Any, bytes | None]
-"""Key and value, each before and after serialization."""
 
 
 class Burst(NamedTuple):

@@ -3,19 +3,15 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
-
-from kafka.cluster import ClusterMetadata
 
 from simulator import trace
-from simulator.engine.calls import CallFailed, Calls
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
 from simulator.engine.cluster import Cluster
+from simulator.engine.interfaces import Message, Partitioner
 from simulator.engine.metadata import View
 from simulator.engine.records import feeds
 from simulator.engine.records.outbox import Outbox
-from simulator.errors import InputError, quote
 from simulator.scenario import resolved
 
 _NOWHERE = -1
@@ -25,24 +21,19 @@ class Producer:
     def __init__(
         self,
         spec: resolved.Producer,
-        partitioner: Any,
+        partitioner: Partitioner,
         cluster: Cluster,
         clock: Clock,
         choices: Choices,
-        calls: Calls,
         written: trace.Trace,
     ) -> None:
-        self._spec = spec
         self._settings = settings = spec.settings
         self._topic = settings.topic
         self._partitioner = partitioner
         self._cluster = cluster
         self._clock = clock
-        self._calls = calls
         self._sent = written.sent
         self._outboxes: dict[int, Outbox] = {}
-        self._last_unkeyed: int | None = None
-        self._metadata = ClusterMetadata()
         self._view = View(
             cluster.publisher, clock, settings.metadata_max_age_ms, [self._topic], self._refresh
         )
@@ -66,7 +57,6 @@ class Producer:
 
     def _refresh(self) -> None:
         self._view.refresh()
-        self._view.snapshot.fill(self._metadata, [self._topic])
         self._partitions = self._view.snapshot.counts([self._topic])[self._topic]
 
     def _schedule(self) -> None:
@@ -87,17 +77,10 @@ class Producer:
             sent.failed.extend(numbers)
         self._schedule()
 
-    def _dispatch(self, numbers: range, messages: list[feeds.Message]) -> None:
-        try:
-            chosen = self._calls.run("partition", self._partition, messages)
-        except CallFailed as failure:
-            where = f" at {failure.where}" if failure.where else ""
-            raise self._unusable(failure.problem + where) from failure.error
+    def _dispatch(self, numbers: range, messages: list[Message]) -> None:
+        chosen = self._partitioner.partition(messages, self._view.metadata())
         batches: defaultdict[int, list[int]] = defaultdict(list)
         for number, partition in zip(numbers, chosen, strict=True):
-            if not isinstance(partition, int) or not 0 <= partition < self._partitions:
-                topic = f"{self._topic} has {self._partitions} partitions"
-                raise self._unusable(f"returned {quote(partition)}, but {topic}")
             batches[partition].append(number)
         self._sent.partition.fromlist(chosen)
         for partition, records in batches.items():
@@ -106,23 +89,6 @@ class Producer:
                 outbox = Outbox(log, self._settings, self._clock, self._sent.failed)
                 self._outboxes[partition] = outbox
             self._outboxes[partition].send(array("i", records))
-
-    def _partition(self, messages: list[feeds.Message]) -> list[Any]:
-        partitioner, topic, metadata = self._partitioner, self._topic, self._metadata
-        if self._last_unkeyed is not None and hasattr(partitioner, "on_new_batch"):
-            partitioner.on_new_batch(topic, metadata, self._last_unkeyed)
-        choose = partitioner.partition
-        chosen = [
-            choose(topic, key, key_bytes, value, value_bytes, metadata)
-            for key, key_bytes, value, value_bytes in messages
-        ]
-        self._last_unkeyed = chosen[-1] if messages[-1][1] is None else None
-        return chosen
-
-    def _unusable(self, problem: str) -> InputError:
-        return InputError(
-            f"the partitioner of {quote(self._spec.name)} {problem}", self._spec.place
-        )
 
     def close(self) -> None:
         for outbox in self._outboxes.values():

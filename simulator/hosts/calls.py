@@ -1,4 +1,4 @@
-"""The one door through which the engine calls other people's code."""
+"""Every call into a plug-in goes through `Calls`, which turns what goes wrong into `CallFailed`."""
 
 import traceback
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import kafka
 
+from simulator.engine.interfaces import CallFailed
 from simulator.errors import InputError
 
 T = TypeVar("T")
@@ -19,17 +20,8 @@ class Overdue(BaseException):
     """Raised into a call that takes too long. `except Exception` does not swallow it."""
 
 
-class CallFailed(Exception):
-    def __init__(self, call: str, problem: str, error: BaseException | None = None) -> None:
-        super().__init__(call, problem)
-        self.call = call
-        self.problem = problem
-        self.error = error
-        self.where = _innermost_line(error) if error else None
-
-
 class Calls:
-    """Turns whatever a plug-in raises into `CallFailed`, and shows a watchdog what is running."""
+    """Also shows a watchdog what is running."""
 
     def __init__(self) -> None:
         self.started = 0
@@ -43,14 +35,15 @@ class Calls:
                 return function(*arguments)
             finally:
                 self.running = False
-        except (KeyboardInterrupt, InputError, CallFailed):
+        # Memory may have run out for the simulator's sake, so that is not the plug-in's fault.
+        except (KeyboardInterrupt, MemoryError, InputError, CallFailed):
             raise
         except Overdue as error:
             self.running = False  # It may have struck just before the line above.
-            raise CallFailed(call, str(error), error) from error
+            raise CallFailed(call, str(error), error, _innermost_line(error)) from error
         except (Exception, SystemExit) as error:
             said = traceback.format_exception_only(error)[-1].strip()
-            raise CallFailed(call, f"raised {said}", error) from error
+            raise CallFailed(call, f"raised {said}", error, _innermost_line(error)) from error
 
 
 def _innermost_line(error: BaseException) -> str | None:

@@ -1,0 +1,149 @@
+"""Assignors for kafka-python and for aiokafka, each driven as its own client drives it."""
+
+import copy
+import inspect
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor, RebalanceProtocol
+from kafka.protocol.consumer import JoinGroupResponse
+from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
+
+from assignors.protocol import codec
+from assignors.protocol.client import Client
+from assignors.protocol.leader import JoinedGroup, PlainAssignor
+from simulator.engine.interfaces import CallFailed, JoinedMember
+from simulator.engine.metadata import Metadata
+from simulator.errors import quote
+from simulator.hosts import clusters
+from simulator.hosts.assignors import EAGER, HostedAssignor
+from simulator.hosts.calls import Calls
+
+
+def hosted(assignor: Any, client: Client, calls: Calls) -> HostedAssignor:
+    if is_for_aiokafka(class_of(assignor)):
+        return AiokafkaAssignor(assignor, calls)
+    return KafkaPythonAssignor(assignor, client, calls)
+
+
+class _Topics(set[str]):
+    """The set that a client passes, in an order that PYTHONHASHSEED does not change."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(super().__iter__()))
+
+
+class KafkaPythonAssignor:
+    def __init__(self, assignor: Any, client: Client, calls: Calls) -> None:
+        self._assignor = assignor
+        self._metadata: Metadata | None = None
+        self.name = calls.run("name", _name, assignor)
+        self.protocols = calls.run("supported_protocols", _protocols, assignor)
+        if hasattr(assignor, "attach"):
+            calls.run("attach", assignor.attach, client)
+
+    def subscription(self, topics: Iterable[str]) -> bytes:
+        given = self._assignor.metadata(_Topics(topics))
+        if isinstance(given, bytes):
+            codec.read_subscription(given)
+        return codec.encode_subscription(given)
+
+    def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
+        if not clusters.same(self._metadata, metadata):
+            self._metadata, self._cluster = metadata, clusters.kafka_python_cluster(metadata)
+        assign = self._assignor.assign
+        if getattr(assign, "__func__", None) is PlainAssignor.assign:  # As in `GroupConsumer`.
+            plain = assign.__self__._assign(self._cluster, JoinedGroup(members).members)
+            return {member_id: codec.write_assignment(each) for member_id, each in plain.items()}
+        listed = [
+            JoinGroupResponse.JoinGroupResponseMember(
+                member_id=member_id,
+                group_instance_id=instance_id,
+                metadata=codec.decode_subscription(subscription),
+            )
+            for member_id, instance_id, subscription in members
+        ]
+        return _encoded(assign(self._cluster, listed), members)
+
+    def on_assignment(self, assignment: bytes, member_id: str, generation: int) -> None:
+        self._assignor.on_assignment(codec.decode_assignment(assignment), generation)
+
+
+class AiokafkaAssignor:
+    protocols: Collection[str] = (EAGER,)
+
+    def __init__(self, assignor: Any, calls: Calls) -> None:
+        from aiokafka.coordinator.protocol import ConsumerProtocol
+
+        self._assignor = assignor
+        self._messages: Any = ConsumerProtocol
+        self.name = calls.run("name", _name, assignor)
+
+    def subscription(self, topics: Iterable[str]) -> bytes:
+        encoded = codec.encode_subscription(self._assignor.metadata(_Topics(topics)))
+        # aiokafka reads the first version's fields, whichever version the bytes claim.
+        return bytes(2) + encoded[2:]
+
+    def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
+        decode = self._messages.METADATA.decode
+        listed = {member_id: decode(subscription) for member_id, _, subscription in members}
+        result = self._assignor.assign(clusters.aiokafka_cluster(metadata), listed)
+        return _encoded(result, members)
+
+    def on_assignment(self, assignment: bytes, member_id: str, generation: int) -> None:
+        self._assignor.on_assignment(self._messages.ASSIGNMENT.decode(assignment))
+
+
+def class_of(plugin: Any) -> type:
+    """aiokafka is given a class where other clients are given an object."""
+    return plugin if inspect.isclass(plugin) else type(plugin)
+
+
+def is_for_aiokafka(kind: type) -> bool:
+    """It inherits from aiokafka's base, or its `on_assignment` is not told the generation."""
+    if AbstractPartitionAssignor in kind.__mro__ or not hasattr(kind, "on_assignment"):
+        return False
+    if any(base.__module__.startswith("aiokafka.") for base in kind.__mro__):
+        return True
+    unbound = inspect.isfunction(inspect.getattr_static(kind, "on_assignment"))
+    parameters = [*inspect.signature(kind.on_assignment).parameters.values()][unbound:]
+    return len(parameters) == 1 and parameters[0].kind is not parameters[0].VAR_POSITIONAL
+
+
+def with_own_state(kind: type) -> type:
+    """aiokafka's interface is class methods, so its assignors keep a member's state on the class.
+
+    Each simulated member is a process, and so gets a subclass with its own copy of that state.
+    """
+    names = {name for base in kind.__mro__ for name in vars(base) if not name.startswith("__")}
+    values = {name: inspect.getattr_static(kind, name) for name in names}
+    state = {name: copy.deepcopy(v) for name, v in values.items() if type(v) in (dict, list, set)}
+    return type(kind.__name__, (kind,), state | {"__module__": kind.__module__})
+
+
+def _name(assignor: Any) -> str:
+    if not isinstance(assignor.name, str):
+        raise TypeError(f"an assignor's name must be a string, not {quote(assignor.name)}")
+    return assignor.name
+
+
+def _protocols(assignor: Any) -> Collection[str]:
+    supported = set(assignor.supported_protocols())
+    return [protocol.name for protocol in RebalanceProtocol if protocol in supported]
+
+
+def _encode_assignment(assignment: Any) -> bytes:
+    encoded = codec.encode_assignment(assignment)
+    if type(assignment) is not ConsumerProtocolAssignment:
+        codec.read_assignment(encoded)
+    return encoded
+
+
+def _encoded(result: Any, members: Sequence[JoinedMember]) -> dict[str, bytes]:
+    if not isinstance(result, Mapping):
+        raise CallFailed("assign", f"returned {quote(result)}, not a mapping by member id")
+    return {
+        member_id: _encode_assignment(assignment)
+        for member_id, _, _ in members
+        if (assignment := result.get(member_id))
+    }
