@@ -30,6 +30,8 @@ SETTINGS = {
     "transaction.state.log.min.isr": 1,
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
+    "group.consumer.min.session.timeout.ms": 1000,
+    "group.consumer.min.heartbeat.interval.ms": 100,
     "log.cleaner.enable": "false",
     "log.index.size.max.bytes": 65536,
 }
