@@ -25,7 +25,7 @@ _FORKS.set_forkserver_preload([programs.__name__])
 
 
 def strategy(client, *names):
-    """The property that gives a `java` or `librdkafka` consumer its own assignors of these names."""
+    """The property that chooses these of a `java` or `librdkafka` consumer's own assignors."""
     if client == "java":
         names = [f"org.apache.kafka.clients.consumer.{_JAVA_ASSIGNORS[name]}" for name in names]
     return {"partition.assignment.strategy": ",".join(names)}
