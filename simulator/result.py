@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from simulator.analysis import settling
 from simulator.analysis.account import Account
+from simulator.analysis.changes import changes
 from simulator.analysis.findings import Finding
 from simulator.analysis.metrics import GroupMetrics, measure
 from simulator.analysis.rules import judge, qualities
@@ -56,12 +58,15 @@ def assess(
     """Judge and measure a trace."""
     findings: list[Finding] = []
     groups = {}
-    for name, events in trace.by_group().items():
+    for name, recorded in trace.by_group().items():
+        events = settling.marked(recorded, trace.end_ms)
         account = Account(trace, name, events)
+        required = scenario.expect.require
+        found = list(changes(events)) if optimum or required else []
         findings += judge(name, events, account)
-        findings += qualities.check(name, events, scenario.expect.require, twin)
+        findings += qualities.check(name, events, found, required, twin)
         groups[name] = measure(
-            events, account, trace.end_ms, optimum=optimum / len(scenario.groups)
+            events, found, account, trace.end_ms, optimum=optimum / len(scenario.groups)
         )
     findings.sort(key=lambda finding: finding.at_ms)
     forbidden = scenario.expect.forbid

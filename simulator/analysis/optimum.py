@@ -3,17 +3,19 @@
 This judges the sticky solver, so it shares no code with it and prefers plainness to speed.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
-from math import ceil
 from typing import NamedTuple, TypeAlias
 
 Partition: TypeAlias = tuple[str, int]
 
 MAX_ARCS = 20_000
-"""The largest network that is solved: about a second's work."""
+"""The largest network that is solved by default: about a second's work."""
+_PARTITIONS_AN_ARC = 20
+
+_Hubs: TypeAlias = dict[tuple[tuple[str, ...], frozenset[str] | None], Counter[str | None]]
+"""For the partitions with the same subscribers and racks, how many each member owns."""
 
 
 class Score(NamedTuple):
@@ -68,72 +70,85 @@ def score(problem: Problem, assignment: Mapping[Partition, str]) -> Score:
     )
 
 
-def optimum(problem: Problem) -> Score | None:
-    """The best score of any complete assignment, or None if that takes more than `MAX_ARCS`.
+def optimum(problem: Problem, max_arcs: int = MAX_ARCS) -> Score | None:
+    """The best score of any complete assignment, or None if that takes more than `max_arcs`.
 
-    Each partition is a unit of flow. It goes straight to its owner, or by way of its topic to any
+    Each partition is a unit of flow. It goes straight to its owner, or by way of a hub to any
     subscriber, and on to the sink, where a member's k-th partition adds 2k - 1 to the squares.
-    """
-    import networkx  # Slow to load, and not every command needs it.
 
+    That cost is exact only in a window around each member's likely count, and too low outside
+    it. So a solution inside all the windows is the best; otherwise they are widened.
+    """
     readers: dict[str, list[str]] = {}
     for member, topics in problem.subscriptions.items():
         for topic in dict.fromkeys(topics):
             if problem.partitions.get(topic):
                 readers.setdefault(topic, []).append(member)
-    total = sum(problem.partitions[topic] for topic in readers)
-    if not total:
+    if not readers:
         return Score(0, 0, 0)
-    if max(total, sum(map(len, readers.values()))) > MAX_ARCS:
+    if sum(problem.partitions[topic] for topic in readers) > _PARTITIONS_AN_ARC * max_arcs:
         return None
-    most = _most_partitions(problem, readers)
-    lots = Counter(
-        (topic, problem.partition_racks.get((topic, n)), problem.rightful_owner((topic, n)))
-        for topic in readers
-        for n in range(problem.partitions[topic])
-    )
-    hubs = dict.fromkeys((topic, racks) for topic, racks, _ in lots)
-    if 2 * len(lots) + sum(len(readers[topic]) for topic, _ in hubs) + most.total() > MAX_ARCS:
-        return None
+    hubs = _hubs(problem, readers)
+    even_split: defaultdict[str, float] = defaultdict(float)
+    for (subscribers, _), owners in hubs.items():
+        part = owners.total() / len(subscribers)
+        for member in subscribers:
+            even_split[member] += part
+    windows = {m: range(max(int(n) - 2, 0), int(n) + 3) for m, n in even_split.items()}
+    arcs = sum(len(subscribers) + 2 * len(owners) for (subscribers, _), owners in hubs.items())
+    while arcs + sum(map(len, windows.values())) <= max_arcs:
+        counts, cross_rack, moves = _solve(problem, hubs, windows)
+        if all(count in windows[member] for member, count in counts.items()):
+            return Score(sum(count**2 for count in counts.values()), cross_rack, moves)
+        windows = {member: _widened(windows[member], count) for member, count in counts.items()}
+    return None
+
+
+def _hubs(problem: Problem, readers: Mapping[str, list[str]]) -> _Hubs:
+    hubs: _Hubs = defaultdict(Counter)
+    for topic, members in readers.items():
+        by_racks: defaultdict[frozenset[str] | None, list[str | None]] = defaultdict(list)
+        for number in range(problem.partitions[topic]):
+            racks = problem.partition_racks.get((topic, number))
+            by_racks[racks].append(problem.rightful_owner((topic, number)))
+        for racks, owners in by_racks.items():
+            hubs[tuple(members), racks].update(owners)
+    return hubs
+
+
+def _widened(window: range, count: int) -> range:
+    below = 3 * len(window) * (count < window.start)
+    above = 3 * len(window) * (count >= window.stop)
+    return range(max(window.start - below, 0), window.stop + above)
+
+
+def _solve(
+    problem: Problem, hubs: _Hubs, windows: Mapping[str, range]
+) -> tuple[dict[str, int], int, int]:
+    """Each member's count, the cross-rack reads and the moves."""
+    import networkx  # Slow to load, and not every command needs it.
 
     # One step in a goal outweighs every possible step in the goals after it.
+    total = sum(owners.total() for owners in hubs.values())
     rack_cost = total + 1
     square_cost = rack_cost**2
     network: networkx.MultiDiGraph[object] = networkx.MultiDiGraph()
     network.add_node("sink", demand=total)
-    for lot, size in lots.items():
-        topic, racks, owner = lot
-        network.add_node(("lot", lot), demand=-size)
-        network.add_edge(("lot", lot), ("hub", topic, racks), weight=int(owner is not None))
-        if owner is not None:
-            cost = rack_cost * problem.is_cross_rack(owner, racks)
-            network.add_edge(("lot", lot), ("member", owner), weight=cost)
-    for topic, racks in hubs:
-        for member in readers[topic]:
+    for hub, ((subscribers, racks), owners) in enumerate(hubs.items()):
+        for member in subscribers:
             cost = rack_cost * problem.is_cross_rack(member, racks)
-            network.add_edge(("hub", topic, racks), ("member", member), weight=cost)
-    for member, limit in most.items():
-        for k in range(1, limit + 1):
-            network.add_edge(
-                ("member", member), "sink", weight=square_cost * (2 * k - 1), capacity=1
-            )
-
-    squares, rest = divmod(networkx.network_simplex(network)[0], square_cost)
-    return Score(squares, *divmod(rest, rack_cost))
-
-
-def _most_partitions(problem: Problem, readers: Mapping[str, list[str]]) -> Counter[str]:
-    """A bound on each member's count, which keeps the network small.
-
-    The best balance also has the smallest largest count, so nobody gets more than the busiest
-    member would if every topic were split evenly.
-    """
-    subscribed: Counter[str] = Counter()
-    even_split: dict[str, Fraction] = {}
-    for topic, members in readers.items():
-        share = Fraction(problem.partitions[topic], len(members))
-        for member in members:
-            subscribed[member] += problem.partitions[topic]
-            even_split[member] = even_split.get(member, 0) + share
-    busiest = ceil(max(even_split.values()))
-    return Counter({member: min(count, busiest) for member, count in subscribed.items()})
+            network.add_edge(hub, ("member", member), weight=cost)
+            if member in owners:
+                network.add_edge((hub, member), ("member", member), weight=cost)
+        for owner, partitions in owners.items():
+            network.add_node((hub, owner), demand=-partitions)
+            network.add_edge((hub, owner), hub, weight=int(owner is not None))
+    for member, window in windows.items():
+        for k in range(window.start, window.stop + 1):
+            capacity = k if k == window.start else total if k == window.stop else 1
+            cost = square_cost * (2 * k - 1)
+            network.add_edge(("member", member), "sink", weight=cost, capacity=capacity)
+    cost, flows = networkx.network_simplex(network)
+    counts = {member: sum(flows["member", member]["sink"].values()) for member in windows}
+    cross_rack, moves = divmod(cost % square_cost, rack_cost)
+    return counts, cross_rack, moves

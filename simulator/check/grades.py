@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from math import log
 
+from simulator.analysis.changes import changes as changes_in
 from simulator.analysis.rules import qualities
 from simulator.check.histories import GROUP, History, Space, histories
 from simulator.check.shared_state import SharedState
@@ -24,10 +25,7 @@ _NEARLY_LINEAR = 1.5
 def of_changes(play: Play, seed: int) -> Iterator[Grade]:
     results = map(play, examples(histories(Space(calm=True)), _SAMPLE, f"{seed}/changes"))
     changes = [
-        change
-        for result in results
-        if result.ok
-        for change in qualities.calm_changes(result.trace.events)
+        change for result in results if result.ok for change in changes_in(result.trace.events)
     ]
     if not changes:
         return
@@ -37,12 +35,12 @@ def of_changes(play: Play, seed: int) -> Iterator[Grade]:
     yield Grade("balance", best == total, text, {"changes": total, "best": best})
 
     moves = sum(change.actual.moves for change in changes)
-    fewest = sum(change.best.moves for change in changes)
+    fewest = sum(qualities.best(change).moves for change in changes)
     text = f"{plural(moves, 'partition')} taken from live owners; best balance needs {fewest:,}"
     sticky = not any(map(qualities.unsticky, changes))
     yield Grade("moves", sticky, text, {"moves": moves, "fewest": fewest})
 
-    most = max(change.rounds for change in changes)
+    most = max(change.rebalances for change in changes)
     yield Grade("rounds", most <= 2, f"at most {most} to settle", {"most": most})
 
 

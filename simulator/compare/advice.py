@@ -119,7 +119,7 @@ def notes(scenario: Scenario, best: Candidate, current: Candidate) -> Iterator[s
             f"id-mod keeps each partition with a known slot, and {best.label} does not. "
             "If you rely on which member gets an id, keep id-mod."
         )
-    incremental = any(member.settings.client == "incremental" for member in scenario.everyone())
+    incremental = any(member.settings.client == "java" for member in scenario.everyone())
     if name == "sticky":
         yield (
             f"{best.label} revokes every partition in every rebalance, and the simulator "

@@ -46,7 +46,7 @@ def candidates(scenario: Scenario, given: Iterable[PluginLike], *, only: bool) -
             found[name] = _candidate(name)
     clients = {member.settings.client for member in scenario.everyone()}
     # Last among equals, as the largest change; and not for Java's clients, which cannot make it.
-    if not only and "kafka-python" in clients and "incremental" not in clients:
+    if not only and "kafka-python" in clients and clients.isdisjoint({"java", "librdkafka"}):
         candidate = _candidate("cooperative-sticky")
         found[IN_GROUP_CONSUMER] = replace(candidate, label=IN_GROUP_CONSUMER, switches_client=True)
     return list(found.values())

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from simulator.compare import effort
-from simulator.engine.clients import MODELS
+from simulator.engine.member.models import MODELS
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario import Scenario, build_scenario, format_duration
 from simulator.scenario.resolved import Crash, Join, Leave

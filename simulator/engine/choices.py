@@ -1,8 +1,11 @@
 """The choices that Kafka leaves open."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from uuid import UUID
+
+from simulator.engine.clock import Clock
+from simulator.trace import Partitions
 
 
 class Choices:
@@ -12,6 +15,8 @@ class Choices:
     """
 
     def __init__(self, seed: int = 0) -> None:
+        self.clock = Clock()
+        """That of the run, for a subclass whose choices depend on the time."""
         self._seed = seed
         self._streams: dict[str, Random] = {}
 
@@ -37,6 +42,12 @@ class Choices:
         """The order in which the leader is given the members."""
         draw = self.stream(group).random
         return sorted(member_ids, key=lambda _: draw())
+
+    def target(
+        self, group: str, epoch: int, computed: Mapping[str, Partitions]
+    ) -> Mapping[str, Partitions]:
+        """What each member id is to get. Another implementation may break ties differently."""
+        return computed
 
     def delays(self, group: str, member: str, most_ms: int) -> Callable[[], int]:
         """A source of one-way network delays between this member and its coordinator."""

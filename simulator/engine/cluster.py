@@ -63,10 +63,8 @@ class Cluster:
     def _set(self, topic: Topic) -> None:
         first_new = self._topics[topic.name].partitions if topic.name in self._topics else 0
         self._topics[topic.name] = topic
-        rack_of = self._scenario.brokers.get
-        racks = [frozenset(filter(None, map(rack_of, replicas))) for replicas in topic.placement]
         self._trace.events.append(
-            trace.TopicChanged(self._clock.now, None, topic.name, topic.partitions, racks)
+            trace.TopicChanged(self._clock.now, None, topic.name, topic.partitions, topic.placement)
         )
         if (logs := self.logs.get(topic.name)) is None:
             return

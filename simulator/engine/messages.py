@@ -1,18 +1,34 @@
-"""What members and their coordinator say to each other."""
+"""What members and their coordinator say to each other. They meet in no other way."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Self
 
-from assignors.protocol.codec import read_assignment
-from simulator.trace import Partitions
+from assignors.protocol.codec import Assignment, read_assignment, write_assignment
+from simulator.trace import Partition, Partitions, Removal, by_topic
 
 NO_MEMBER_ID = ""
 
 
+@dataclass(slots=True, eq=False)
+class Address:
+    """Where a request came from. A process that restarts has a new one."""
+
+    client_id: str
+    """The member's name in the scenario."""
+
+
+class Request:
+    """Anything that a member sends."""
+
+    __slots__ = ()
+
+
 class Error(Enum):
-    MEMBER_ID_REQUIRED = auto()
+    """Kafka's error codes. `NONE` is the whole reply to a heartbeat or commit that succeeds."""
+
+    NONE = auto()
     REBALANCE_IN_PROGRESS = auto()
     NOT_COORDINATOR = auto()
     UNKNOWN_MEMBER_ID = auto()
@@ -22,15 +38,65 @@ class Error(Enum):
 
 
 @dataclass(slots=True)
-class Join:
+class MemberRequest(Request):
+    """A request that speaks for a member of the group."""
+
+    member_id: str
+    instance_id: str | None
+    epoch: int
+    """Its generation, or its member epoch."""
+
+
+# Under either protocol
+
+
+@dataclass(slots=True)
+class OffsetCommit(MemberRequest):
+    offsets: Mapping[Partition, int]
+
+
+@dataclass(slots=True)
+class OffsetFetch(Request):
+    """The reply maps those of the partitions that have a commit to their offsets."""
+
+    partitions: Collection[Partition]
+
+
+@dataclass(slots=True)
+class HeartbeatsStarted(Request):
+    """Stands for all the heartbeats that would succeed, so that quiet time costs nothing.
+
+    The coordinator keeps the session alive until `HeartbeatsStopped`. When it has something
+    else to answer, it alerts the member, whose next heartbeat is then really sent.
+    """
+
+    heartbeat: MemberRequest
+
+
+@dataclass(slots=True)
+class HeartbeatsStopped(Request):
+    member_id: str
+    last_at_ms: int
+
+
+# Under the classic protocol
+
+
+@dataclass(slots=True)
+class JoinGroup(Request):
     member_id: str
     instance_id: str | None
     protocols: Mapping[str, bytes]
     """Each assignor's encoded subscription, in order of preference."""
     topics: tuple[str, ...]
-    """For the trace alone: a coordinator does not read subscriptions."""
+    """The topics in those bytes, which saves everybody decoding them."""
     session_timeout_ms: int
     rebalance_timeout_ms: int
+
+
+@dataclass(slots=True)
+class MemberIdRequired:
+    member_id: str
 
 
 @dataclass(slots=True)
@@ -38,46 +104,54 @@ class Joined:
     member_id: str
     generation: int
     protocol: str
-    leads: bool
-    members: list[tuple[str, Join]] | None
-    """For a leader that is to assign: each member's id and request."""
+    leader: str
+    members: list[tuple[str, JoinGroup]] | None = None
+    """For the leader: each member's id and request."""
+    skip_assignment: bool = False
+    """The leader is a static member that has returned, and the group keeps its assignment."""
 
 
 @dataclass(slots=True)
-class Grant:
-    """One member's assignment, after a trip through the codec."""
+class MemberAssignment:
+    """What a leader gives one member: the bytes, and the partitions in them."""
 
     encoded: bytes
     partitions: Partitions
     topics: frozenset[str]
 
     @classmethod
-    def of(cls, encoded: bytes) -> "Grant":
+    def decode(cls, encoded: bytes) -> Self:
         assigned = read_assignment(encoded).assigned_partitions
         partitions = frozenset([(topic, n) for topic in assigned for n in assigned[topic]])
         return cls(encoded, partitions, frozenset(assigned))
 
+    @classmethod
+    def of(cls, partitions: Mapping[str, Sequence[int]]) -> Self:
+        """An assignment that no client-side assignor made, so it has no user data."""
+        return cls.decode(write_assignment(Assignment(partitions, b"")))
+
+    def with_partitions(self, partitions: Partitions) -> Self:
+        changed = read_assignment(self.encoded)._replace(assigned_partitions=by_topic(partitions))
+        return self.decode(write_assignment(changed))
+
 
 @dataclass(slots=True)
-class Plan:
-    grants: Mapping[str, Grant]
-    """By member id."""
-    known: Mapping[str, int] | None
-    """For the trace alone: the partition counts that the leader saw."""
+class SyncGroup(MemberRequest):
+    """The reply is a `MemberAssignment`."""
+
+    assignments: Mapping[str, MemberAssignment] | None = None
+    """From the leader, by member id."""
+    known: Mapping[str, int] | None = None
+    racks: Mapping[int, str | None] | None = None
+    """For the trace alone: the partition counts and the brokers that the leader saw."""
 
 
-class Peer(Protocol):
-    """A consumer process, as the coordinator reaches it."""
+@dataclass(slots=True)
+class Heartbeat(MemberRequest):
+    pass
 
-    name: str
-    beating_as: str | None
-    """The member id under which its heartbeats arrive at present."""
 
-    def last_heartbeat(self, member_id: str) -> int:
-        """When the latest heartbeat under this id arrived."""
-
-    def nudge(self) -> None:
-        """Its next heartbeat will get an error, so that one must really be sent."""
-
-    def answer(self, reply: Joined | Grant | Error, member_id: str = NO_MEMBER_ID) -> None:
-        """Answer the one request that it has outstanding."""
+@dataclass(slots=True)
+class LeaveGroup(Request):
+    member_id: str
+    reason: Removal

@@ -1,13 +1,13 @@
 """Plays a scenario's events, and returns the trace."""
 
-from contextlib import suppress
 from typing import assert_never
 
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
 from simulator.engine.cluster import Cluster
-from simulator.engine.group import Group, Halted
+from simulator.engine.divergence import Halted
+from simulator.engine.group import SimulatedGroup
 from simulator.engine.interfaces import Host
 from simulator.engine.records.backlog import write_backlogs
 from simulator.engine.records.producer import Producer
@@ -17,16 +17,16 @@ from simulator.scenario.durations import format_duration
 
 def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.Trace:
     """Run until the last event is past, every group is quiet and all that can be read is read."""
-    clock = Clock()
+    choices.clock = clock = Clock()
     written = trace.Trace(handled={name: trace.Handled() for name in scenario.groups})
     cluster = Cluster(scenario, clock, written)
     groups = {
-        name: Group(name, scenario.cluster, cluster, clock, choices, host, written)
+        name: SimulatedGroup(name, scenario.cluster, cluster, clock, choices, host, written)
         for name in scenario.groups
     }
     write_backlogs(scenario, cluster, written)
     for name, group in groups.items():
-        group.coordinator.offsets.update(written.handled[name].first_offsets)
+        group.offsets.update(written.handled[name].first_offsets)
         clock.at(0, group.start, scenario.groups[name])
     director = _Director(clock, cluster, groups, written)
     for event in scenario.events:
@@ -37,18 +37,16 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
     ]
 
     while True:
-        with suppress(Halted):
+        try:
             clock.run()
             break
+        except Halted as halted:
+            groups[halted.why.group].halt(halted.why)
 
     # Timers that were cancelled have moved the clock on, but nothing happened then.
     times = [written.sent.at_ms, *(handled.at_ms for handled in written.handled.values())]
     last_event_ms = written.events[-1].at_ms if written.events else 0
     written.end_ms = max(scenario.until_ms, last_event_ms, *(max(t, default=0) for t in times))
-    clock.now = written.end_ms
-    for name, group in groups.items():
-        group.report_if_settled(final=True)
-        written.handled[name].committed = group.coordinator.offsets
     for producer in producers:
         producer.close()
     written.logs = {topic: [log.records for log in logs] for topic, logs in cluster.logs.items()}
@@ -57,7 +55,11 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
 
 class _Director:
     def __init__(
-        self, clock: Clock, cluster: Cluster, groups: dict[str, Group], written: trace.Trace
+        self,
+        clock: Clock,
+        cluster: Cluster,
+        groups: dict[str, SimulatedGroup],
+        written: trace.Trace,
     ) -> None:
         self._clock = clock
         self._cluster = cluster
@@ -68,11 +70,11 @@ class _Director:
         if isinstance(event, planned.Join | planned.MemberEvent | planned.Failover):
             group = self._groups[event.group]
             if not group.halted:
-                group.disturb()
+                group.divergence.disturb()
                 self._play_in_group(event, group)
             return
         for group in self._groups.values():
-            group.disturb()
+            group.divergence.disturb()
         cluster = self._cluster
         match event:
             case planned.CreateTopic(topic=topic):
@@ -94,7 +96,7 @@ class _Director:
                 assert_never(event)
 
     def _play_in_group(
-        self, event: planned.Join | planned.MemberEvent | planned.Failover, group: Group
+        self, event: planned.Join | planned.MemberEvent | planned.Failover, group: SimulatedGroup
     ) -> None:
         if isinstance(event, planned.Failover):
             text = f"the coordinator fails over, which takes {format_duration(event.for_ms)}"
@@ -105,7 +107,7 @@ class _Director:
             self._note("join", f"{name} starts", group.name, name)
             group.join(event.member)
         # A member that a fatal error has ended is past caring.
-        elif member := group.members.get(event.member):
+        elif member := group.running(event.member):
 
             def note(kind: str, what: str) -> None:
                 self._note(kind, f"{event.member} {what}", group.name, event.member)
@@ -113,19 +115,19 @@ class _Director:
             match event:
                 case planned.Leave():
                     note("leave", "shuts down")
-                    member.close()
+                    member.shut_down()
                 case planned.Crash():
                     note("crash", "crashes")
-                    member.stop("crash")
+                    member.crash()
                 case planned.Stall():
                     note("stall", f"stalls for {format_duration(event.for_ms)}")
-                    member.faults.suffer("stall", event.for_ms)
+                    member.faults.inject("stall", event.for_ms)
                 case planned.SlowPoll():
                     note("slow_poll", f"stops polling for {format_duration(event.for_ms)}")
-                    member.faults.suffer("slow poll", event.for_ms)
+                    member.faults.inject("slow poll", event.for_ms)
                 case planned.Cut():
                     note("cut", f"loses its coordinator for {format_duration(event.for_ms)}")
-                    member.faults.suffer("cut", event.for_ms)
+                    member.faults.inject("cut", event.for_ms)
                 case planned.Subscribe():
                     note("subscribe", f"subscribes to {', '.join(event.topics) or 'nothing'}")
                     member.subscribe(event.topics)

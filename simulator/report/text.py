@@ -89,7 +89,10 @@ def _figures(metrics: GroupMetrics) -> Iterator[tuple[str, str]]:
     if metrics.final:
         counts = plural(most, "partition")
         yield "balance", f"{counts if fewest == most else f'{fewest:,} to {counts}'} a member"
-    if best := metrics.optimum:
+    best = metrics.optimum
+    if best and not best.solved:
+        yield "optimum", "not compared: the group is too large"
+    elif best:
         sample = "" if best.solved == best.changes else f" (sampled from {best.changes:,})"
         yield (
             "optimum",

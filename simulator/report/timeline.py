@@ -32,17 +32,19 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
     for event in written.events:
         at_ms = event.at_ms
         match event:
-            case trace.Held() | trace.Paused() | trace.Resumed():
+            case trace.Held() | trace.AssignmentSent() | trace.Paused() | trace.Resumed():
                 pass
             case trace.Incident() if at_ms or event.kind != "join":
                 yield Entry(at_ms, event.group, event.text, "strong")
             case trace.RebalanceStarted():
                 yield Entry(at_ms, event.group, f"rebalance: {event.reason}", "faint")
-            case trace.Assigned():
+            case trace.TargetComputed():
                 yield _plan(event, plans[event.group])
-                plans[event.group] = {share.member: share.partitions for share in event.shares}
+                plans[event.group] = {share.member: share.partitions for share in event.assignments}
             case trace.Removed(cause="join timeout" | "sync timeout"):
-                yield Entry(at_ms, event.group, f"{event.member} is expelled: {event.cause}")
+                yield Entry(
+                    at_ms, event.group, f"{event.member} is removed from the group: {event.cause}"
+                )
             case trace.Inherited():
                 text = f"{event.member} takes its partitions back, with no rebalance"
                 yield Entry(at_ms, event.group, text)
@@ -54,15 +56,17 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
                 yield Entry(at_ms, None, text)
 
 
-def _plan(plan: trace.Assigned, before: Mapping[str, trace.Partitions]) -> Entry:
-    title = f"generation {plan.generation}: {plan.protocol}, led by {plan.leader}"
+def _plan(plan: trace.TargetComputed, before: Mapping[str, trace.Partitions]) -> Entry:
+    title = f"{plan.title}: {plan.assignor}, led by {plan.leader or 'the broker'}"
     if plan.known is None:
-        title = f"generation {plan.generation}: the starting assignment"
-    changed = sorted(share for share in plan.shares if share.partitions != before.get(share.member))
+        title = f"{plan.title}: the starting assignment"
+    changed = sorted(
+        share for share in plan.assignments if share.partitions != before.get(share.member)
+    )
     if not changed:
         return Entry(plan.at_ms, plan.group, f"{title}; nothing changes")
-    if len(plan.shares) <= _MEMBERS_SHOWN:
-        changed = sorted(plan.shares)
+    if len(plan.assignments) <= _MEMBERS_SHOWN:
+        changed = sorted(plan.assignments)
     shown = changed[: _MEMBERS_SHOWN + (len(changed) == _MEMBERS_SHOWN + 1)]
     width = max(len(share.member) for share in shown)
     details = [f"{s.member:{width}}  {name_partitions(s.partitions) or 'nothing'}" for s in shown]

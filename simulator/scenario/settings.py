@@ -21,8 +21,13 @@ from simulator.scenario.values import (
     short_for,
 )
 
-Client: TypeAlias = Literal["kafka-python", "incremental", "group-consumer"]
+Client: TypeAlias = Literal["kafka-python", "java", "librdkafka", "group-consumer"]
 Delivery: TypeAlias = Literal["at-most-once", "at-least-once", "effectively-once"]
+
+_OLD_CLIENT_NAME = BeforeValidator(
+    lambda name: "java" if name == "incremental" else name,
+    json_schema_input_type=Client | Literal["incremental"],
+)
 
 
 class Plugin(Section):
@@ -49,7 +54,7 @@ class Settings(Section):
         Plugin(name="range"),
     )
     """In order of preference."""
-    client: Annotated[Client, ANY_CASE] = "kafka-python"
+    client: Annotated[Client, _OLD_CLIENT_NAME, ANY_CASE] = "kafka-python"
     static: Flag = False
     """Use the member's name as its instance id."""
     instance_id: Name | None = None

@@ -1,7 +1,9 @@
 """What happened in a run. The engine writes it; rules, metrics and reports read nothing else.
 
 `member` is always the scenario's name, which outlives a restart. `member_id` is the one that the
-coordinator issued. Sets iterate in hash order: sort one before showing it.
+coordinator knows. An `epoch` is a generation under the classic protocol. Both protocols tell the
+same story: a target was computed, an assignment was sent, a member holds, a member was removed.
+Sets iterate in hash order: sort one before showing it.
 """
 
 from array import array
@@ -59,8 +61,8 @@ class TopicChanged(NamedTuple):
     group: None
     topic: str
     partitions: int
-    racks: Sequence[frozenset[str]] = ()
-    """The racks of each partition's replicas, repeated if shorter than the topic."""
+    placement: Sequence[Sequence[int]] = ()
+    """The brokers of each partition's replicas, repeated if shorter than the topic."""
 
 
 class Truncated(NamedTuple):
@@ -105,12 +107,21 @@ class Subscribed(NamedTuple):
 
 
 class Refused(NamedTuple):
-    """A member learnt of an error that costs it its generation, or its life."""
+    """A member learnt of an error that costs it its partitions, or its life."""
 
     at_ms: int
     group: str
     member: str
     error: str
+
+
+class RejoinRequested(NamedTuple):
+    """A member wants another assignment than it holds, for a reason of its own."""
+
+    at_ms: int
+    group: str
+    member: str
+    reason: str
 
 
 class Removed(NamedTuple):
@@ -134,13 +145,22 @@ class Inherited(NamedTuple):
 
 
 class RebalanceStarted(NamedTuple):
+    """The latest target no longer fits the group."""
+
     at_ms: int
     group: str
     reason: str
 
 
+class GroupLoaded(NamedTuple):
+    """A new coordinator has the group as of its latest target: any rebalance since is forgotten."""
+
+    at_ms: int
+    group: str
+
+
 class GenerationFormed(NamedTuple):
-    """The join phase ended. `absent` static members missed it, and stay in the group."""
+    """A classic join phase ended. `absent` static members missed it, and stay in the group."""
 
     at_ms: int
     group: str
@@ -150,8 +170,8 @@ class GenerationFormed(NamedTuple):
     absent: tuple[str, ...]
 
 
-class Share(NamedTuple):
-    """One member's part of a plan, and the subscription with which it joined."""
+class MemberTarget(NamedTuple):
+    """One member's part of a target, and the subscription for which it was computed."""
 
     member: str
     member_id: str
@@ -159,27 +179,48 @@ class Share(NamedTuple):
     partitions: Partitions
 
 
-class Assigned(NamedTuple):
-    """The coordinator stored a leader's plan."""
+class TargetComputed(NamedTuple):
+    """The coordinator stored what each member is to have."""
 
     at_ms: int
     group: str
-    generation: int
-    protocol: str
-    leader: str
-    shares: Sequence[Share]
+    epoch: int
+    assignor: str
+    leader: str | None
+    """The member that computed it, in which case every member is sent its part as it stands.
+
+    None if the broker did, which then moves the members towards it step by step.
+    """
+    assignments: Sequence[MemberTarget]
     known: Mapping[str, int] | None
-    """Partition counts as the leader saw them. None for the scenario's starting assignment."""
+    """Partition counts as the assignor saw them. None for the scenario's starting assignment."""
+    racks: Mapping[int, str | None] | None = None
+    """The rack of each broker that the assignor saw."""
+
+    @property
+    def title(self) -> str:
+        return f"{'assignment epoch' if self.leader is None else 'generation'} {self.epoch}"
 
 
-class Held(NamedTuple):
-    """All that a member really holds from now on, and the generation that granted it."""
+class AssignmentSent(NamedTuple):
+    """The coordinator told a member what to hold."""
 
     at_ms: int
     group: str
     member: str
     member_id: str
-    generation: int
+    epoch: int
+    partitions: Partitions
+
+
+class Held(NamedTuple):
+    """All that a member really holds from now on, and its epoch at the time."""
+
+    at_ms: int
+    group: str
+    member: str
+    member_id: str
+    epoch: int
     partitions: Partitions
     cause: Change
 
@@ -200,7 +241,10 @@ class Resumed(NamedTuple):
 
 
 class Settled(NamedTuple):
-    """Every member is well, has its assignment and wants no other."""
+    """Every member holds its part of the target, and wants no other.
+
+    The engine never says so: `simulator.analysis.settling` works it out from the other events.
+    """
 
     at_ms: int
     group: str
@@ -215,7 +259,7 @@ class Spinning(NamedTuple):
     group: str
     member: str
     member_id: str
-    generation: int
+    epoch: int
     reason: str
 
 
@@ -224,8 +268,8 @@ class Diverged(NamedTuple):
 
     at_ms: int
     group: str
-    generation: int
-    rounds: int
+    epoch: int
+    rebalances: int
     reason: str
 
 
@@ -235,7 +279,7 @@ class AssignorFailed(NamedTuple):
     at_ms: int
     group: str
     member: str
-    generation: int
+    epoch: int
     call: str
     problem: str
     """Such as `raised KeyError: 'x'`, `did not return within 10s` or `left out b`."""
@@ -263,11 +307,14 @@ Event: TypeAlias = (
     | Stopped
     | Subscribed
     | Refused
+    | RejoinRequested
     | Removed
+    | GroupLoaded
+    | AssignmentSent
     | Inherited
     | RebalanceStarted
     | GenerationFormed
-    | Assigned
+    | TargetComputed
     | Held
     | Paused
     | Resumed

@@ -77,10 +77,10 @@ def simulated_outcome(result, group):
         match event:
             case trace.GenerationFormed():
                 outcome.generations[event.generation] = event.protocol, event.leader
-            case trace.Assigned(shares=shares):
-                outcome.plans[event.generation] = {s.member_id: s.partitions for s in shares}
+            case trace.TargetComputed(assignments=shares):
+                outcome.plans[event.epoch] = {s.member_id: s.partitions for s in shares}
             case trace.Held(cause="assigned"):
-                outcome.members[event.member].append(_holds(event.partitions, event.generation))
+                outcome.members[event.member].append(_holds(event.partitions, event.epoch))
             case trace.Held(cause="lost"):
                 outcome.members[event.member].append("loses its partitions")
             case trace.Refused():

@@ -2,11 +2,12 @@
 
 from unittest.mock import patch
 
-from simulator.engine.coordinator import Coordinator
+from simulator.engine.coordinator.classic import ClassicGroup
+from simulator.engine.coordinator.classic_members import ClassicMembers
+from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import Error
 from simulator.engine.metadata import View
 from simulator.engine.records import worker
-from simulator.engine.roster import Roster
 from simulator.hosts.assignors import AssignorList
 
 
@@ -21,7 +22,7 @@ def _altering(owner, method, alter):
 
 
 def _unfenced(_, error):
-    return None if error is Error.FENCED_INSTANCE_ID else error
+    return Error.NONE if error is Error.FENCED_INSTANCE_ID else error
 
 
 def _eager(strategies, _):
@@ -35,15 +36,15 @@ WRONG_MODELS = {
     ),
     "sessions last twice as long": (
         "stall-incremental",
-        _altering(Coordinator, "_session_end_ms", lambda _, end_ms: end_ms + 4_000),
+        _altering(Sessions, "_left_ms", lambda _, end_ms: end_ms + 4_000),
     ),
     "a replaced static member is not fenced": (
         "static-fenced",
-        _altering(Coordinator, "heartbeat", _unfenced),
+        _altering(ClassicGroup, "heartbeat", _unfenced),
     ),
     "the vote goes to each member's last choice": (
         "migration",
-        _altering(Roster, "shared_protocols", lambda _, shared: shared[::-1]),
+        _altering(ClassicMembers, "shared_protocols", lambda _, shared: shared[::-1]),
     ),
     "nobody notices new partitions": (
         "growth-eager",

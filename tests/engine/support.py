@@ -40,8 +40,8 @@ def times(result, kind, **fields):
 
 def plans(result):
     return [
-        {share.member: trace.by_topic(share.partitions) for share in plan.shares}
-        for plan in events(result, trace.Assigned)
+        {share.member: trace.by_topic(share.partitions) for share in plan.assignments}
+        for plan in events(result, trace.TargetComputed)
     ]
 
 

@@ -4,15 +4,15 @@ import pytest
 
 import simulator
 from simulator.engine.choices import Choices
-from simulator.engine.states import Cause, State, advance
+from simulator.engine.coordinator.classic_states import Cause, State, advance
 from simulator.trace import (
-    Assigned,
     GenerationFormed,
     Inherited,
     RebalanceStarted,
     Refused,
     Removed,
     Stopped,
+    TargetComputed,
 )
 from tests.engine.support import counts, events, hazards, play, times, written
 
@@ -74,7 +74,11 @@ def test_a_static_member_that_misses_the_join_stays_until_its_sync_is_overdue():
     faults = [{"at": "10s", "stall": "a", "for": "1m"}, {"at": "11s", "join": "c"}]
     result = play("ab", faults, max_poll_interval="10s", static=True)
     assert events(result, GenerationFormed)[1].absent == ("a",)
-    assert {share.member for share in events(result, Assigned)[1].shares} == {"a", "b", "c"}
+    assert {share.member for share in events(result, TargetComputed)[1].assignments} == {
+        "a",
+        "b",
+        "c",
+    }
     assert times(result, Removed, member="a", cause="sync timeout") == [31_000]
 
 
@@ -108,7 +112,7 @@ def test_the_protocol_with_most_votes_among_the_shared_ones_wins():
         "b": {"assignor": ["sticky", "roundrobin", "range"]},
         "c": {"assignor": ["roundrobin", "range"]},
     }
-    assert events(play(members), Assigned)[0].protocol == "roundrobin"
+    assert events(play(members), TargetComputed)[0].assignor == "roundrobin"
 
 
 def test_a_joiner_with_no_shared_protocol_dies_and_disturbs_nobody():
@@ -126,7 +130,7 @@ def test_a_static_restart_inherits_without_a_rebalance():
 def test_a_static_restart_that_changes_the_vote_rebalances():
     restart = [{"at": "10s", "restart": "a", "assignor": ["roundrobin", "range"]}]
     result = play("a", restart, static=True, assignor=["range", "roundrobin"])
-    assert [plan.protocol for plan in events(result, Assigned)] == ["range", "roundrobin"]
+    assert [plan.assignor for plan in events(result, TargetComputed)] == ["range", "roundrobin"]
 
 
 def test_a_second_process_with_one_instance_id_fences_the_first():
@@ -172,5 +176,5 @@ def test_choices_can_be_pinned():
     members = {"a": {}, "b": {}, "c": {"assignor": ["roundrobin", "range"]}}
     scenario = written(members, [{"at": "9s", "leave": "a"}], assignor=["range", "roundrobin"])
     result = simulator.run(scenario, choices=Pinned())
-    assert events(result, Assigned)[-1].leader == "c"
+    assert events(result, TargetComputed)[-1].leader == "c"
     assert result.groups["g"].final == {"b": {"t": [1, 3]}, "c": {"t": [0, 2]}}

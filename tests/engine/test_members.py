@@ -5,9 +5,9 @@ from kafka.cluster import ClusterMetadata
 
 from assignors.internals import coordinator as real
 from simulator import InputError
-from simulator.engine.clients import BRISK_INTERVAL_MS, MODELS
+from simulator.engine.member.models import MODELS
+from simulator.engine.network import BRISK_INTERVAL_MS
 from simulator.trace import (
-    Assigned,
     GenerationFormed,
     Held,
     Paused,
@@ -15,6 +15,7 @@ from simulator.trace import (
     Refused,
     Removed,
     Spinning,
+    TargetComputed,
 )
 from tests.engine.support import Dealer, HastyDealer, counts, events, hazards, plans, play, times
 
@@ -208,7 +209,7 @@ def test_a_starting_assignment_stands_until_something_happens():
     quiet = play(members, assignor=STICKY).groups["g"]
     assert (quiet.generations, quiet.final) == (0, {"a": {"t": [1, 2, 3]}, "b": {"t": [0]}})
     result = play(members, JOIN, assignor=STICKY)
-    assert [plan.generation for plan in events(result, Assigned)] == [1, 2, 3]
+    assert [plan.epoch for plan in events(result, TargetComputed)] == [1, 2, 3]
     assert (result.groups["g"].moves, result.groups["g"].final["b"]) == (1, {"t": [0]})
 
 

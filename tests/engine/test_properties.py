@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 import simulator
+from simulator.analysis.settling import marked
 from simulator.trace import Settled
 from tests.engine import generated
 from tests.engine.support import Dealer, HastyDealer, broken
@@ -25,7 +26,8 @@ def test_a_correct_assignor_is_never_blamed_and_its_group_settles(assignor):
     for scenario, result in runs(assignor):
         assert result.ok, (scenario, result.violations)
         if result.groups["g"].final:
-            assert result.trace.events[-1] == Settled(result.trace.end_ms, "g", True), scenario
+            end_ms = result.trace.end_ms
+            assert marked(result.trace.events, end_ms)[-1] == Settled(end_ms, "g", True), scenario
         times = [event.at_ms for event in result.trace.events]
         assert times == sorted(times)
 

@@ -256,8 +256,8 @@ def test_two_owners_break_the_promise_of_at_most_once():
 def test_an_expulsion_excuses_disorder_only_until_the_member_is_back(static):
     result = play("ab", [{"at": "10s", "stall": "a", "for": "1m"}], static=static)
     history = History(result.trace.events)
-    assert [history.was_expelled("a", s * 1_000) for s in (20, 70, 90)] == [False, True, False]
-    assert not history.was_expelled("b", 70_000)
+    assert [history.was_removed("a", s * 1_000) for s in (20, 70, 90)] == [False, True, False]
+    assert not history.was_removed("b", 70_000)
 
 
 @pytest.mark.parametrize(("client", "loses"), [("incremental", True), ("group-consumer", False)])

@@ -53,11 +53,13 @@ def test_no_history_breaks_a_rule_under_loads_that_change_at_every_reading():
 @given(histories())
 def test_no_round_of_any_history_puts_a_bundle_on_two_members(history):
     events = run(history, "copartitioned", optimum=False).trace.events
-    for plan in (event for event in events if isinstance(event, trace.Assigned) and event.known):
-        owner = {p: share.member for share in plan.shares for p in share.partitions}
+    for plan in (
+        event for event in events if isinstance(event, trace.TargetComputed) and event.known
+    ):
+        owner = {p: share.member for share in plan.assignments for p in share.partitions}
         for count in set(plan.known.values()):
             joined = {topic for topic in plan.known if plan.known[topic] == count}
-            if any(joined.issubset(share.topics) for share in plan.shares):
+            if any(joined.issubset(share.topics) for share in plan.assignments):
                 for number in range(count):
                     assert len({owner.get((topic, number)) for topic in joined}) == 1
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from simulator.analysis.account import Account
+from simulator.analysis.changes import Change
 from simulator.analysis.metrics.optimality import Optimality, compare_with_optimum
 from simulator.analysis.metrics.ownership import Balance, Ownership
 from simulator.analysis.metrics.records import RecordMetrics, measure_records
@@ -25,13 +26,18 @@ class GroupMetrics:
     balance: Balance
     records: RecordMetrics
     optimum: Optimality | None
-    """None if it was not asked for, or no change was small enough to solve."""
+    """None if it was not asked for, or the assignment never changed."""
 
 
 def measure(
-    events: Sequence[Event], account: Account, end_ms: int, *, optimum: float
+    events: Sequence[Event],
+    changes: Sequence[Change],
+    account: Account,
+    end_ms: int,
+    *,
+    optimum: float,
 ) -> GroupMetrics:
-    """`optimum` is the group's share of the work that a run may spend on the optimum."""
+    """`optimum` is the group's part of the work that a run may spend on the optimum."""
     ownership = Ownership(events, end_ms)
     return GroupMetrics(
         ownership.generations,
@@ -40,5 +46,5 @@ def measure(
         ownership.final(),
         ownership.balance(),
         measure_records(account, end_ms),
-        compare_with_optimum(events, optimum) if optimum else None,
+        compare_with_optimum(changes, optimum) if optimum else None,
     )

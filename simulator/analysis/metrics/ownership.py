@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from simulator.analysis.tally import Tally
 from simulator.trace import (
     NOTHING,
-    Assigned,
     AssignorFailed,
     Diverged,
     Event,
@@ -20,6 +19,7 @@ from simulator.trace import (
     Started,
     Stopped,
     Subscribed,
+    TargetComputed,
     TopicChanged,
     by_topic,
 )
@@ -90,7 +90,8 @@ class Ownership:
     def _on_rare(self, event: Event, index: int) -> None:
         if type(event) is GenerationFormed:
             self.generations += 1
-        elif type(event) is Assigned:
+        elif type(event) is TargetComputed:
+            self.generations += event.leader is None and event.known is not None
             self._since_ms = event.at_ms
         elif type(event) is Started or type(event) is Subscribed:
             self._held.setdefault(event.member, NOTHING)

@@ -12,7 +12,6 @@ from simulator.analysis.tally import Catalogue
 from simulator.common.wording import listing
 from simulator.trace import (
     NOTHING,
-    Assigned,
     Event,
     GenerationFormed,
     Held,
@@ -23,10 +22,11 @@ from simulator.trace import (
     Started,
     Stopped,
     Subscribed,
+    TargetComputed,
     TopicChanged,
 )
 
-_ASSIGNOR = "generation {generation} gives it to nobody, and no member has a reason to rejoin"
+_ASSIGNOR = "{target} gives it to nobody, and no member has a reason to rejoin"
 _START = "the starting assignment leaves it out, and nothing has caused a rebalance"
 _NEW_TOPIC = (
     "a static member returned with a new subscription, and the classic protocol stores that "
@@ -44,13 +44,13 @@ _INHERITED = (
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
     readers = _Readers()
-    plan: Assigned | None = None
+    plan: TargetComputed | None = None
     stand_ins: set[str] = set()  # Members whose part in the latest plan another process took up.
     reported: set[Partition] = set()
     for index, event in enumerate(events):
         if type(event) is Held:
             readers.change(event.member, held=event.partitions)
-        elif type(event) is Assigned:
+        elif type(event) is TargetComputed:
             plan = event
         elif type(event) is GenerationFormed:
             stand_ins = set(event.absent)
@@ -106,14 +106,14 @@ class _Readers:
 def _explain(
     settled: Settled,
     gaps: Partitions,
-    plan: Assigned,
+    plan: TargetComputed,
     stand_ins: set[str],
     history: Sequence[Event],
 ) -> Iterator[Finding]:
-    asked_for = {topic for share in plan.shares for topic in share.topics}
-    planned = NOTHING.union(*(share.partitions for share in plan.shares))
+    asked_for = {topic for share in plan.assignments for topic in share.topics}
+    planned = NOTHING.union(*(share.partitions for share in plan.assignments))
     interrupted = NOTHING.union(
-        *(share.partitions for share in plan.shares if share.member in stand_ins),
+        *(share.partitions for share in plan.assignments if share.member in stand_ins),
         *(e.partitions for e in history if type(e) is Held and e.member in stand_ins),
     )
     causes: dict[str, list[Partition]] = {}
@@ -135,13 +135,13 @@ def _explain(
             continue  # The leader has yet to refresh its metadata.
         causes.setdefault(cause, []).append(partition)
     for cause, partitions in causes.items():
-        why = cause.format(generation=plan.generation, members=listing(sorted(stand_ins)))
+        why = cause.format(target=plan.title, members=listing(sorted(stand_ins)))
         yield Finding(
             "coverage" if cause is _ASSIGNOR else "unread",
             settled.at_ms,
             settled.group,
             f"the group has settled and nobody reads {name_partitions(partitions)}: {why}",
-            plan.generation,
+            plan.epoch,
             tuple(partitions),
             hazard=cause is not _ASSIGNOR,
         )

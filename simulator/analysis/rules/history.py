@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 from simulator.analysis.findings import clock_time
 from simulator.trace import (
     NO_KEY,
-    Assigned,
     Event,
     GenerationFormed,
     Incident,
@@ -18,6 +17,7 @@ from simulator.trace import (
     Sent,
     Skipped,
     Started,
+    TargetComputed,
     TopicChanged,
     Truncated,
 )
@@ -25,7 +25,7 @@ from simulator.trace import (
 
 class _Standing(NamedTuple):
     at_ms: int
-    expelled: bool
+    removed: bool
 
 
 E = TypeVar("E", bound=Event | _Standing)
@@ -46,13 +46,13 @@ class History:
             if type(event) is Started:
                 self._starts[event.member].append(event)
             elif type(event) is Removed and event.cause != "leave":
-                self._note_standing([event.member], event.at_ms, expelled=True)
+                self._note_standing([event.member], event.at_ms, removed=True)
             elif type(event) is GenerationFormed:
                 absent = event.absent
-                self._note_standing(absent, event.at_ms, expelled=True)
-            elif type(event) is Assigned:
-                present = {share.member for share in event.shares}.difference(absent)
-                self._note_standing(present, event.at_ms, expelled=False)
+                self._note_standing(absent, event.at_ms, removed=True)
+            elif type(event) is TargetComputed:
+                present = {share.member for share in event.assignments}.difference(absent)
+                self._note_standing(present, event.at_ms, removed=False)
             elif type(event) is Incident:
                 self._incidents.append(event)
                 self._by_kind[event.kind].append(event)
@@ -66,10 +66,10 @@ class History:
                 self.truncations[event.partition].append(event)
         self._eras = [0, *(incident.at_ms for incident in self._incidents)]
 
-    def _note_standing(self, members: Iterable[str], at_ms: int, *, expelled: bool) -> None:
+    def _note_standing(self, members: Iterable[str], at_ms: int, *, removed: bool) -> None:
         for member in members:
-            if expelled or member in self._standing:
-                self._standing[member].append(_Standing(at_ms, expelled))
+            if removed or member in self._standing:
+                self._standing[member].append(_Standing(at_ms, removed))
 
     def era(self, at_ms: int) -> int:
         """When the latest incident took place. No mode or cause changes before the next."""
@@ -80,10 +80,10 @@ class History:
         starts = self._starts[member]
         return (_latest(starts, at_ms) or starts[0]).delivery
 
-    def was_expelled(self, member: str, at_ms: int) -> bool:
+    def was_removed(self, member: str, at_ms: int) -> bool:
         """And not yet taken back. A batch can end in the very millisecond of either."""
         changes = self._standing.get(member, ())
-        return any((last := _latest(changes, ms)) and last.expelled for ms in (at_ms - 1, at_ms))
+        return any((last := _latest(changes, ms)) and last.removed for ms in (at_ms - 1, at_ms))
 
     def befell(self, member: str, at_ms: int) -> Incident | None:
         """What last happened to the member, or else to anybody."""

@@ -34,14 +34,14 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             yield _spinning(event, inherited=event.member_id in heirs)
         elif type(event) is Diverged:
             message = (
-                f"the group is still not at rest after {event.rounds} rounds with nothing else "
-                f"happening; the last time, {event.reason}"
+                f"the group is still not at rest after {event.rebalances} rebalances with "
+                f"nothing else happening; the last time, {event.reason}"
             )
-            yield Finding("convergence", event.at_ms, event.group, message, event.generation)
+            yield Finding("convergence", event.at_ms, event.group, message, event.epoch)
         elif type(event) is AssignorFailed:
             message = f"{event.call}() on {event.member} {event.problem}"
             message += f" ({event.where})" if event.where else ""
-            generation = event.generation if event.generation > 0 else None
+            generation = event.epoch if event.epoch > 0 else None
             yield Finding(
                 "assignor-error", event.at_ms, event.group, message, generation, (), (event.member,)
             )
@@ -57,7 +57,7 @@ def _spinning(event: Spinning, *, inherited: bool) -> Finding:
         event.at_ms,
         event.group,
         message,
-        event.generation,
+        event.epoch,
         members=(event.member,),
         hazard=inherited,
     )

@@ -67,8 +67,8 @@ def _cause(account: Account, history: History, earlier: int, later: int) -> _Cau
     if handled.offset[overtaking_row] < offset and not source.idempotent:
         why = f"{source.name} retried several batches at once without idempotence"
         return _Cause(why, history.last("crash_broker", at_ms), True)
-    if history.was_expelled(member, at_ms):
-        why = "an expelled member finished its batch after its successor had moved on"
+    if history.was_removed(member, at_ms):
+        why = "a removed member finished its batch after its successor had moved on"
         return _Cause(why, history.befell(member, at_ms), True)
     skip = history.skip_of(partition, offset)
     if skip and skip.cause == "offset reset":

@@ -10,7 +10,16 @@ from collections.abc import Iterator, Sequence
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Tally
 from simulator.common.wording import listing
-from simulator.trace import NOTHING, Assigned, Event, GenerationFormed, Held, Partition, Removed
+from simulator.trace import (
+    NOTHING,
+    AssignmentSent,
+    Event,
+    GenerationFormed,
+    Held,
+    Partition,
+    Removed,
+    TargetComputed,
+)
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
@@ -18,8 +27,11 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
     for event in events:
         if type(event) is Held:
             owners.on_held(event)
-        elif type(event) is Assigned:
-            owners.on_assigned(event)
+        elif type(event) is AssignmentSent:
+            if owners.reconciling:
+                owners.on_sent(event)
+        elif type(event) is TargetComputed:
+            owners.on_target(event)
         elif type(event) is Removed:
             owners.on_removed(event)
         elif type(event) is GenerationFormed:
@@ -31,7 +43,7 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             f"{stale.member}, which was {why} and had yet to notice, could still work on it"
         )
         members = (stale.member, *sorted(successors))
-        where = first.generation, tuple(sorted(shared)), members
+        where = first.epoch, tuple(sorted(shared)), members
         yield Finding("overlap", first.at_ms, first.group, message, *where, hazard=True)
 
 
@@ -39,72 +51,86 @@ class _Owners:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.overlaps: dict[tuple[Held, str], tuple[Held, set[Partition], set[str]]] = {}
+        self.reconciling = False
+        """The coordinator leads members to the target in steps, so each step is judged."""
         self._rightful = Tally()
         self._latest: dict[str, Held] = {}
-        self._expelled: dict[str, tuple[Held, str]] = {}  # What each still holds, and why not.
+        self._excluded: dict[str, tuple[Held, str]] = {}  # What each still holds, and why not.
         self._removed_ids: dict[str, str] = {}
         self._missed: dict[str, int] = {}  # The latest generation that each was absent from.
         self._reported: set[Partition] = set()
 
     def on_removed(self, event: Removed) -> None:
-        why = "replaced" if event.cause == "replaced" else f"expelled ({event.cause})"
+        why = "replaced" if event.cause == "replaced" else f"removed from the group ({event.cause})"
         self._removed_ids[event.member_id] = why
         held = self._latest.get(event.member)
         if held and held.member_id == event.member_id:
-            self._expel(held, why)
+            self._exclude(held, why)
 
     def on_generation(self, event: GenerationFormed) -> None:
         for member in event.absent:
             self._missed[member] = event.generation
             if member in self._latest:
-                self._expel(self._latest[member], "absent from the join")
+                self._exclude(self._latest[member], "absent from the join")
 
-    def _expel(self, held: Held, why: str) -> None:
+    def _exclude(self, held: Held, why: str) -> None:
         self._rightful.put(held.member, NOTHING)
         if held.partitions:
-            self._expelled[held.member] = held, why
+            self._excluded[held.member] = held, why
 
     def on_held(self, held: Held) -> None:
         member = held.member
         self._latest[member] = held
-        if self._expelled:
-            self._expelled.pop(member, None)
+        if self._excluded:
+            self._excluded.pop(member, None)
         if held.member_id in self._removed_ids:
-            self._expel(held, self._removed_ids[held.member_id])
-        elif held.generation < self._missed.get(member, held.generation):
-            self._expel(held, "absent from the join")
+            self._exclude(held, self._removed_ids[held.member_id])
+        elif held.epoch < self._missed.get(member, held.epoch):
+            self._exclude(held, "absent from the join")
         elif (clash := self._rightful.put(member, held.partitions)) and clash - self._reported:
             members = self._rightful.holders(clash)
             message = f"{listing(members)} hold {name_partitions(clash)} at the same time"
             self._report("single-owner", held, message, clash, members)
-        for stale, why in self._expelled.values():
+        for stale, why in self._excluded.values():
             for other in self._rightful.by_member if stale is held else [member]:
                 if shared := stale.partitions & self._rightful.by_member.get(other, NOTHING):
                     overlap = self.overlaps.setdefault((stale, why), (held, set(), set()))
                     overlap[1].update(shared)
                     overlap[2].add(other)
 
-    def on_assigned(self, plan: Assigned) -> None:
+    def on_target(self, plan: TargetComputed) -> None:
         self._reported = set()
-        given = [share.partitions for share in plan.shares]
+        given = [share.partitions for share in plan.assignments]
         if len(NOTHING.union(*given)) < sum(map(len, given)):
             counts = Counter(partition for partitions in given for partition in partitions)
             twice = frozenset(partition for partition, count in counts.items() if count > 1)
-            members = sorted(share.member for share in plan.shares if share.partitions & twice)
+            members = sorted(share.member for share in plan.assignments if share.partitions & twice)
             message = (
-                f"generation {plan.generation} gives {name_partitions(twice)} to more than one "
+                f"{plan.title} gives {name_partitions(twice)} to more than one "
                 f"member: {listing(members)}"
             )
             self._report("single-owner", plan, message, twice, members)
-        if self._rightful.taken:
+        self.reconciling = plan.leader is None
+        if self._rightful.taken and not self.reconciling:
             self._check_handover(plan)
 
-    def _check_handover(self, plan: Assigned) -> None:
+    def on_sent(self, sent: AssignmentSent) -> None:
+        rightful = self._rightful
+        gained = sent.partitions - rightful.by_member.get(sent.member, NOTHING)
+        if gained and (partitions := (gained & rightful.taken) - self._reported):
+            holders = rightful.holders(partitions)
+            message = (
+                f"the coordinator gives {name_partitions(partitions)} to {sent.member} before "
+                f"{listing(holders)} can revoke it"
+            )
+            self._report("handover", sent, message, partitions, sorted({*holders, sent.member}))
+
+    def _check_handover(self, plan: TargetComputed) -> None:
         """Eager members let go before they join, so whatever is held now is held cooperatively."""
         rightful = self._rightful
         snatched: set[Partition] = set()
         takers = []
-        for share in plan.shares:
+        for share in plan.assignments:
             gained = share.partitions - rightful.by_member.get(share.member, NOTHING)
             if gained and (taken := (gained & rightful.taken) - self._reported):
                 snatched |= taken
@@ -112,16 +138,16 @@ class _Owners:
         if partitions := frozenset(snatched):
             holders = rightful.holders(partitions)
             message = (
-                f"generation {plan.generation} gives {name_partitions(partitions)} to "
+                f"{plan.title} gives {name_partitions(partitions)} to "
                 f"{listing(sorted(takers))} before {listing(holders)} can revoke it: a "
-                "cooperative assignor must give a moving partition to nobody for one round"
+                "cooperative assignor must give a moving partition to nobody for one rebalance"
             )
             self._report("handover", plan, message, partitions, sorted({*holders, *takers}))
 
     def _report(
         self,
         rule: str,
-        event: Held | Assigned,
+        event: Held | TargetComputed | AssignmentSent,
         message: str,
         partitions: frozenset[Partition],
         members: Sequence[str],
@@ -133,7 +159,7 @@ class _Owners:
                 event.at_ms,
                 event.group,
                 message,
-                event.generation,
+                event.epoch,
                 tuple(sorted(partitions)),
                 tuple(members),
             )

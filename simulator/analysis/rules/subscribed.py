@@ -6,7 +6,7 @@ from operator import itemgetter
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Catalogue
 from simulator.common.wording import listing
-from simulator.trace import NOTHING, Assigned, Event, Partitions, Share, TopicChanged
+from simulator.trace import NOTHING, Event, MemberTarget, Partitions, TargetComputed, TopicChanged
 
 _topic = itemgetter(0)
 
@@ -19,30 +19,30 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         if type(event) is TopicChanged:
             counts[event.topic] = event.partitions
             largest[event.topic] = max(largest.get(event.topic, 0), event.partitions)
-        elif type(event) is Assigned:
+        elif type(event) is TargetComputed:
             # A leader cannot tell a deleted topic from one that it has not looked up, and may be
             # behind on one that it knows.
             seen = {topic: max(n, counts[topic]) for topic, n in (event.known or {}).items()}
             existing = catalogue.partitions(largest | seen)
             if culprits := [
                 share
-                for share in event.shares
+                for share in event.assignments
                 if not share.partitions <= existing
                 or set(map(_topic, share.partitions)).difference(share.topics)
             ]:
                 yield _finding(event, sorted(culprits), existing)
 
 
-def _finding(plan: Assigned, culprits: Sequence[Share], existing: Partitions) -> Finding:
+def _finding(
+    plan: TargetComputed, culprits: Sequence[MemberTarget], existing: Partitions
+) -> Finding:
     foreign = [frozenset(p for p in s.partitions if p[0] not in s.topics) for s in culprits]
     unreal = [share.partitions - existing for share in culprits]
     members = tuple(share.member for share in culprits)
     given = name_partitions(foreign[0] or unreal[0])
     why = "it does not subscribe to" if foreign[0] else "does not exist"
-    message = f"generation {plan.generation} gives {members[0]} {given}, which {why}"
+    message = f"{plan.title} gives {members[0]} {given}, which {why}"
     if members[1:]:
         message += f"; likewise {listing(members[1:])}"
     partitions = tuple(sorted(NOTHING.union(*foreign, *unreal)))
-    return Finding(
-        "subscribed", plan.at_ms, plan.group, message, plan.generation, partitions, members
-    )
+    return Finding("subscribed", plan.at_ms, plan.group, message, plan.epoch, partitions, members)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from simulator import trace
 from simulator.engine.cluster import Cluster
+from simulator.engine.divergence import Divergence
 
 
 class Ledger:
@@ -13,18 +14,18 @@ class Ledger:
         group: str,
         cluster: Cluster,
         committed: dict[trace.Partition, int],
+        divergence: Divergence,
         written: trace.Trace,
     ) -> None:
         self.group = group
         self.cluster = cluster
-        self.committed = committed
+        self._committed = committed
         self.processed: dict[tuple[trace.Partition, int], int] = {}
         """The marker that effectively-once handlers keep in their database: the next offset.
 
         It is kept by partition and `Log.deletions`, since a topic that is made anew starts at 0.
         """
-        self.progress = 0
-        """Counts the steps forward that a crash cannot undo."""
+        self.divergence = divergence
         self.emit = written.events.append
         self._handled = written.handled[group]
         self._member_numbers: dict[str, trace.Column] = {}
@@ -44,8 +45,8 @@ class Ledger:
 
     def on_truncation(self, partition: trace.Partition, length: int, *, deleted: bool) -> None:
         # Leader epochs let a consumer find where the log was cut. Its database knows of none.
-        for offsets in (self.committed, self._handled.first_offsets):
+        for offsets in (self._committed, self._handled.first_offsets):
             if partition in offsets:
                 offsets[partition] = min(offsets[partition], length)
         if deleted:
-            self.committed.pop(partition, None)
+            self._committed.pop(partition, None)

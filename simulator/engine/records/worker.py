@@ -1,15 +1,15 @@
 """A member's application: it fetches batches, handles them at its rate, and commits."""
 
 from collections import OrderedDict, deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Literal, NamedTuple, Protocol
 
 from assignors.protocol.client import Offsets
 from simulator import trace
-from simulator.engine.clients import ClientModel
 from simulator.engine.clock import Clock
+from simulator.engine.member.models import ClientModel
 from simulator.engine.records.ledger import Ledger
 from simulator.engine.records.log import Log
 from simulator.scenario.settings import Settings
@@ -28,14 +28,23 @@ DELIVERIES = {
 }
 
 
+class Committer(Protocol):
+    def commit(self, offsets: Mapping[trace.Partition, int]) -> bool: ...
+
+    def committed(
+        self, partitions: Collection[trace.Partition]
+    ) -> Mapping[trace.Partition, int]: ...
+
+
 class Consumer(Protocol):
     name: str
     settings: Settings
     model: ClientModel
 
-    def poll(self) -> None: ...
+    @property
+    def membership(self) -> Committer: ...
 
-    def commit(self, offsets: Mapping[trace.Partition, int]) -> bool: ...
+    def poll(self) -> None: ...
 
     def away_until(self, back_at_ms: int) -> None: ...
 
@@ -47,13 +56,14 @@ class _Cursor:
     worker: "Worker"
     log: Log
     position: int
+    committed: int
 
     def on_readable(self) -> None:
         if self.position < self.log.high_watermark:
             self.worker.wake(self)
 
     def on_truncation(self, length: int) -> None:
-        self.position = min(self.position, length)
+        self.position, self.committed = min(self.position, length), min(self.committed, length)
 
 
 class _Run(NamedTuple):
@@ -95,12 +105,15 @@ class Worker:
             self._readable.pop(cursor, None)
             self._uncommitted.pop(cursor, None)
             self._unanchored.discard(cursor)
-        for partition in sorted(partitions - self._cursors.keys()):
+        gained = sorted(partitions - self._cursors.keys())
+        committed = self._consumer.membership.committed(gained) if gained else {}
+        for partition in gained:
             if log := self._ledger.cluster.log(partition):
-                cursor = _Cursor(self, log, self._ledger.committed.get(partition, 0))
+                offset = committed.get(partition, 0)
+                cursor = _Cursor(self, log, offset, offset)
                 self._cursors[partition] = cursor
                 log.readers[cursor] = self._readable[cursor] = None
-                if partition not in self._ledger.committed:
+                if partition not in committed:
                     self._reset(cursor)
         self._commit_due_ms = self._clock.now + self._settings.commit_interval_ms
 
@@ -126,6 +139,10 @@ class Worker:
             self._ledger.emit(trace.Skipped(now, group, name, cursor.log.partition, offsets, cause))
 
     # Fetching
+
+    @property
+    def has_records(self) -> bool:
+        return any(c.position < c.log.high_watermark and c.log.online for c in self._readable)
 
     def wake(self, cursor: _Cursor) -> None:
         self._readable[cursor] = None
@@ -237,7 +254,7 @@ class Worker:
                 times_ms = repeat(now, len(fresh))
                 ledger.note_handled(self._consumer.name, offset + done, fresh, times_ms)
                 ledger.processed[marker] = offset + len(records)
-                ledger.progress += 1
+                ledger.divergence.progressed = True
         self._worked_to_ms += self._left * self._step_ms
         self._in_hand.clear()
         self._left = 0
@@ -251,11 +268,13 @@ class Worker:
     def commit(self) -> bool:
         offsets = {cursor.log.partition: cursor.position for cursor in self._uncommitted}
         if offsets:
-            if not self._consumer.commit(offsets):
+            if not self._consumer.membership.commit(offsets):
                 return False
+            for cursor in self._uncommitted:
+                cursor.committed = cursor.position
             self._uncommitted.clear()
             self._unanchored.clear()
-            self._ledger.progress += 1
+            self._ledger.divergence.progressed = True
             self._commit_due_ms = self._clock.now + self._settings.commit_interval_ms
         return True
 
@@ -278,7 +297,6 @@ class Worker:
 
     def _abandon(self, runs: list[_Run]) -> None:
         for cursor, offset, records, _ in runs:
-            committed = self._ledger.committed.get(cursor.log.partition, 0)
             self._note_skipped(
-                cursor, range(offset, min(offset + len(records), committed)), "stopped"
+                cursor, range(offset, min(offset + len(records), cursor.committed)), "stopped"
             )

@@ -12,7 +12,7 @@ from simulator.report.html.page import Bars, Page, Panel, Remark, Section, Tone
 from simulator.report.html.trace_chart import chart_of_trace, padded
 from simulator.report.text import verdict
 from simulator.result import Result
-from simulator.trace import Assigned, Event
+from simulator.trace import Event, TargetComputed
 
 _MOST_TIMELINES = 4
 
@@ -90,7 +90,7 @@ def _panel(run: _Shown, group: str, members: list[str], end_ms: int) -> Panel:
     findings: list[tuple[Severity, Finding]] = [("violation", f) for f in result.violations]
     findings += [("hazard", f) for f in result.hazards if f.rule not in forbidden]
     findings = [(severity, f) for severity, f in findings if f.group == group]
-    protocols = dict.fromkeys(event.protocol for event in events if type(event) is Assigned)
+    protocols = dict.fromkeys(event.assignor for event in events if type(event) is TargetComputed)
     metrics = result.groups[group]
     return Panel(
         title=run.title or ", then ".join(protocols) or group,

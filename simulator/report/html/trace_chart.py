@@ -96,9 +96,7 @@ class _Holders:
         before = self._close(event.member, event.at_ms)
         rows = self._layout.rows(event.partitions)
         holding = self._layout.holding(rows, event.member)
-        self._states[event.member] = _State(
-            event.at_ms, rows, holding, event.generation, before.pause
-        )
+        self._states[event.member] = _State(event.at_ms, rows, holding, event.epoch, before.pause)
         gained, lost, extra = rows - before.rows, before.rows - rows, self._extra
         relieved, contested = extra.keys() & lost, gained & self._taken
         self._taken -= lost - relieved
@@ -143,11 +141,11 @@ def _rebalances(events: Sequence[trace.Event], end_ms: int) -> Iterator[Rebalanc
     for event in events:
         if type(event) is trace.RebalanceStarted:
             started = started or event
-        elif started and type(event) is trace.Assigned:
-            outcome = f"generation {event.generation}, {event.protocol}, led by {event.leader}"
+        elif started and type(event) is trace.TargetComputed:
+            outcome = f"{event.title}, {event.assignor}, led by {event.leader or 'the broker'}"
             yield Rebalance(started.at_ms, event.at_ms, f"{started.reason}; {outcome}")
             started = None
-        elif started and type(event) is trace.Settled:
+        elif started and type(event) is trace.GroupLoaded:
             yield Rebalance(started.at_ms, event.at_ms, started.reason)
             started = None
     if started:

@@ -8,9 +8,11 @@ from simulator.scenario.settings import Client
 class ClientModel(NamedTuple):
     """The defaults are stock kafka-python's."""
 
-    reads_during_rounds: bool = False
+    reads_during_rebalances: bool = False
     """It also gives up lost partitions at once, and not after the next sync."""
-    leads_informed: bool = False
+    joins_only_in_poll: bool = False
+    """From its JoinGroup until a `poll()` reads the answer, it sends and reads nothing."""
+    looks_topics_up: bool = False
     """It looks up the group's topics before it assigns, and as a static leader that returns."""
     completes_subscription: bool = False
     """It adds what it owns, its generation and its rack to what the assignor sends."""
@@ -24,19 +26,20 @@ class ClientModel(NamedTuple):
     """For this long after a round, heartbeats are at most `BRISK_INTERVAL_MS` apart."""
 
 
-BRISK_INTERVAL_MS = 200
+_LIBRDKAFKA = ClientModel(
+    reads_during_rebalances=True,
+    looks_topics_up=True,
+    completes_subscription=True,
+    reads_when_cut_off=True,
+)
 
 MODELS: dict[Client, ClientModel] = {
     "kafka-python": ClientModel(),
-    "incremental": ClientModel(
-        reads_during_rounds=True,
-        leads_informed=True,
-        completes_subscription=True,
-        reads_when_cut_off=True,
-    ),
+    "java": _LIBRDKAFKA._replace(joins_only_in_poll=True),
+    "librdkafka": _LIBRDKAFKA,
     "group-consumer": ClientModel(
-        reads_during_rounds=True,
-        leads_informed=True,
+        reads_during_rebalances=True,
+        looks_topics_up=True,
         handles_only_in_session=True,
         commits_its_start=True,
         brisk_after_round_ms=30_000,

@@ -1,0 +1,138 @@
+"""Each change of a group's assignment beside the optimum. Rules, metrics and grades all use this.
+
+A change runs from what the members owned to the first target that gives every partition exactly
+one owner. If members or topics change on the way, it starts afresh from what is owned by then.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from operator import attrgetter
+
+from simulator.analysis.optimum import MAX_ARCS, Problem, Score, optimum, score
+from simulator.trace import (
+    NOTHING,
+    Event,
+    Held,
+    Partition,
+    Partitions,
+    Removed,
+    Settled,
+    Started,
+    TargetComputed,
+    TopicChanged,
+)
+
+_subscription = attrgetter("member_id", "topics")
+
+
+@dataclass
+class Change:
+    target: TargetComputed
+    rebalances: int
+    before: Mapping[str, Partitions]
+    """What each member owned. Where two overlap, the later one is the owner."""
+    member_racks: Mapping[str, str | None]
+    placements: Mapping[str, Sequence[Sequence[int]]]
+    _best: Score | None = None
+
+    @cached_property
+    def owners(self) -> dict[Partition, str]:
+        return {p: each.member for each in self.target.assignments for p in each.partitions}
+
+    @cached_property
+    def problem(self) -> Problem:
+        as_set = cache(frozenset[str])
+        return Problem(
+            self.target.known or {},
+            {each.member: as_set(each.topics) for each in self.target.assignments},
+            {partition: member for member, held in self.before.items() for partition in held},
+            self.member_racks,
+            self._partition_racks(),
+        )
+
+    def _partition_racks(self) -> dict[Partition, frozenset[str]]:
+        brokers = self.target.racks or {}
+        if not (any(brokers.values()) and any(self.member_racks.values())):
+            return {}
+        found: dict[Partition, frozenset[str]] = {}
+        for topic, count in (self.target.known or {}).items():
+            racks = [
+                frozenset(filter(None, map(brokers.get, r))) for r in self.placements.get(topic, ())
+            ]
+            found |= {(topic, n): racks[n % len(racks)] for n in range(count if racks else 0)}
+        return found
+
+    @cached_property
+    def actual(self) -> Score:
+        return score(self.problem, self.owners)
+
+    def best(self, max_arcs: int = MAX_ARCS) -> Score | None:
+        """The optimum, or None if the group is too large to solve within `max_arcs`."""
+        if self._best is None:
+            self._best = optimum(self.problem, max_arcs)
+        return self._best
+
+
+def changes(events: Sequence[Event]) -> Iterator[Change]:
+    """The changes in one group's events."""
+    counts: dict[str, int] = {}
+    racks: dict[str, str | None] = {}
+    placements: dict[str, Sequence[Sequence[int]]] = {}
+    eager: dict[str, bool] = {}  # Such a member still counts as the owner while it rejoins.
+    owned: dict[str, Partitions] = {}
+    before: dict[str, Partitions] = {}
+    previous: TargetComputed | None = None
+    rebalances = 0  # In the change that is under way.
+    for event in events:
+        if type(event) is Held:
+            if event.cause == "revoked" and eager[event.member]:
+                continue
+            owned.pop(event.member, None)
+            owned[event.member] = event.partitions
+            if event.cause in ("lost", "stopped"):
+                rebalances = 0
+        elif type(event) is Removed:
+            owned.pop(event.member, None)
+        elif type(event) is TargetComputed:
+            if event.leader is None and previous:  # A broker starts from its previous target.
+                ids = {each.member_id for each in event.assignments}
+                before = {
+                    e.member: e.partitions for e in previous.assignments if e.member_id in ids
+                }
+                rebalances = 0
+            elif not (rebalances and previous and _same_problem(previous, event)):
+                before, rebalances = dict(owned), 0
+            previous, rebalances = event, rebalances + 1
+            if _is_complete(event, counts):
+                yield Change(event, rebalances, before, racks, placements)
+                rebalances = 0
+        elif type(event) is Settled:
+            rebalances = 0
+        elif type(event) is Started:
+            eager[event.member] = not event.cooperative
+            if racks.get(event.member) != event.rack:
+                racks = racks | {event.member: event.rack}
+        elif type(event) is TopicChanged:
+            counts[event.topic] = event.partitions
+            if (
+                event.placement
+                and placements.setdefault(event.topic, event.placement) != event.placement
+            ):
+                placements = placements | {event.topic: event.placement}
+
+
+def _same_problem(first: TargetComputed, second: TargetComputed) -> bool:
+    return (first.known, first.racks) == (second.known, second.racks) and (
+        dict(map(_subscription, first.assignments)) == dict(map(_subscription, second.assignments))
+    )
+
+
+def _is_complete(target: TargetComputed, counts: Mapping[str, int]) -> bool:
+    if (known := target.known) is None:
+        return False
+    given = [each.partitions for each in target.assignments]
+    if not sum(known.values()) == sum(map(len, given)) == len(NOTHING.union(*given)):
+        return False
+    topics = set[str]().union(*{id(e.topics): e.topics for e in target.assignments}.values())
+    return all(topic in known for topic in topics if counts.get(topic))

@@ -1,0 +1,413 @@
+"""A group under the classic protocol: JoinGroup, SyncGroup, Heartbeat and LeaveGroup."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from simulator import trace
+from simulator.engine.choices import Choices
+from simulator.engine.coordinator.classic_members import ClassicMember, ClassicMembers
+from simulator.engine.coordinator.classic_states import Cause, State, advance
+from simulator.engine.coordinator.effects import Step
+from simulator.engine.coordinator.sessions import Sessions
+from simulator.engine.messages import (
+    NO_MEMBER_ID,
+    Address,
+    Error,
+    Heartbeat,
+    Joined,
+    JoinGroup,
+    LeaveGroup,
+    MemberAssignment,
+    MemberIdRequired,
+    MemberRequest,
+    OffsetCommit,
+    SyncGroup,
+)
+from simulator.scenario.durations import format_duration
+
+NEW_MEMBER_TIMEOUT_MS = 300_000
+
+_StoredMembers: TypeAlias = dict[str, tuple[Address, JoinGroup, MemberAssignment | None]]
+# Looking a value up on its Enum is slow, and every request needs these.
+_PREPARING, _COMPLETING = State.PREPARING, State.COMPLETING
+_NO_ERROR, _REBALANCE_IN_PROGRESS = Error.NONE, Error.REBALANCE_IN_PROGRESS
+
+
+class _Stored(NamedTuple):
+    """What the offsets topic holds of the group: all that outlives a failover."""
+
+    members: _StoredMembers
+    generation: int = 0
+    protocol: str = ""
+    leader: str = NO_MEMBER_ID
+
+
+class ClassicGroup:
+    def __init__(
+        self, name: str, step: Step, sessions: Sessions, choices: Choices, initial_delay_ms: int
+    ) -> None:
+        self._name = name
+        self._step = step
+        self._sessions = sessions
+        self._choices = choices
+        self._initial_delay_ms = initial_delay_ms
+        self._phase = 0  # Counts changes of state, which cancel the timers of the state before.
+        self._stored = _Stored({})
+        self._restore(self._stored)
+
+    def _restore(self, stored: _Stored) -> None:
+        self.state = State.STABLE if stored.members else State.EMPTY
+        self.generation = stored.generation
+        self.members = ClassicMembers()
+        self._protocol = stored.protocol
+        self._leader = stored.leader
+        self._pending_ids: set[str] = set()
+        self._awaiting_join: dict[ClassicMember, None] = {}
+        self._awaiting_sync: dict[ClassicMember, None] = {}
+        self._pending_sync: dict[ClassicMember, None] = {}  # They have yet to send SyncGroup.
+        self._in_initial_delay = self._arrivals = False
+        self._phase += 1
+        for member_id, (address, request, assignment) in stored.members.items():
+            self._add(ClassicMember(member_id, address, request, assignment))
+
+    def _store(self) -> None:
+        members = {
+            member_id: (member.address, member.request, member.assignment)
+            for member_id, member in self.members.by_id.items()
+        }
+        self._stored = _Stored(members, self.generation, self._protocol, self._leader)
+
+    def _store_succession(self, old: ClassicMember, new: ClassicMember) -> None:
+        """As `_store`, when nothing else has changed: a rolling restart would be quadratic."""
+        del self._stored.members[old.member_id]
+        self._stored.members[new.member_id] = new.address, new.request, new.assignment
+        self._stored = self._stored._replace(leader=self._leader)
+
+    def _move(self, cause: Cause) -> None:
+        self.state = advance(self.state, cause)
+        self._phase += 1
+
+    def start_stable(
+        self,
+        members: Sequence[tuple[Address, JoinGroup]],
+        assignments: Mapping[str, MemberAssignment],
+    ) -> str:
+        stored: _StoredMembers = {join.member_id: (at, join, None) for at, join in members}
+        self._restore(_Stored(stored, 1, "", members[0][1].member_id))
+        self._protocol = self._vote()
+        self._accept(assignments)
+        return self._protocol
+
+    # Joining
+
+    def join(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | Error | None:
+        member_id = request.member_id
+        member = self.members.find(member_id, request.instance_id)
+        if isinstance(member, ClassicMember):
+            return self._rejoin(member, request)
+        if not self.members.shared_protocols(request):
+            return Error.INCONSISTENT_GROUP_PROTOCOL
+        if member_id in self._pending_ids:
+            self._pending_ids.remove(member_id)
+            self._admit(ClassicMember(member_id, sender, request))
+            return None
+        return self._issue_id(sender, request) if member_id == NO_MEMBER_ID else member
+
+    def _issue_id(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | None:
+        member_id = self._choices.member_id(self._name, sender.client_id, request.instance_id)
+        if request.instance_id is None:
+            self._pending_ids.add(member_id)
+            self._step.after(request.session_timeout_ms, self._withdraw_id, member_id)
+            return MemberIdRequired(member_id)
+        if old := self.members.by_instance.get(request.instance_id):
+            return self._replace(old, ClassicMember(member_id, sender, request, old.assignment))
+        self._admit(ClassicMember(member_id, sender, request))
+        return None
+
+    def _withdraw_id(self, member_id: str) -> None:
+        if member_id in self._pending_ids:
+            self._pending_ids.remove(member_id)
+            self._end_join_if_complete()
+
+    def _add(self, member: ClassicMember) -> None:
+        self.members.add(member)
+        timeout_ms = member.request.session_timeout_ms
+        self._sessions.open(member.member_id, timeout_ms, self._expire_session)
+
+    def _admit(self, member: ClassicMember) -> None:
+        if self.state is State.EMPTY:
+            self._leader = member.member_id
+        member.new = True
+        self._arrivals = self._in_initial_delay
+        self._add(member)
+        self._awaiting_join[member] = None
+        self._step.after(NEW_MEMBER_TIMEOUT_MS, self._expire_newcomer, member)
+        self._rebalance(f"{member.name} joins")
+
+    def _expire_newcomer(self, member: ClassicMember) -> None:
+        if member.new and member in self._awaiting_join:
+            self._remove_and_rebalance(member, "join timeout")
+
+    def _rejoin(self, member: ClassicMember, request: JoinGroup) -> Joined | None:
+        before, member.request = member.request, request
+        if self.state is _PREPARING:
+            self._awaiting_join[member] = None
+            self._end_join_if_complete()
+            return None
+        if before.topics != request.topics:
+            reason = "changes its subscription"
+        elif before.protocols != request.protocols:
+            reason = "rejoins"
+        elif self.state is State.STABLE and member.member_id == self._leader:
+            reason = "rejoins as leader"
+        else:
+            return self._joined(member)
+        self._awaiting_join[member] = None
+        self._rebalance(f"{member.name} {reason}")
+        return None
+
+    def _replace(self, old: ClassicMember, new: ClassicMember) -> Joined | None:
+        """A static member returns under a new id."""
+        self._remove(old, "replaced", Error.FENCED_INSTANCE_ID)
+        self._add(new)
+        if leads := self._leader == old.member_id:
+            self._leader = new.member_id
+        if self.state is not State.STABLE or self._vote() != self._protocol:
+            self._awaiting_join[new] = None
+            self._rebalance(f"{new.name} returns")
+            return None
+        self._store_succession(old, new)
+        step = self._step
+        step.emit(trace.Inherited(step.now, self._name, new.name, new.member_id, old.name))
+        joined = Joined(new.member_id, self.generation, self._protocol, self._leader)
+        if leads:
+            joined.members = [(key, each.request) for key, each in self.members.by_id.items()]
+            joined.skip_assignment = True
+        return joined
+
+    def _rebalance(self, reason: str) -> None:
+        if self.state is not _PREPARING:
+            self._prepare(reason)
+        self._end_join_if_complete()
+
+    def _prepare(self, reason: str) -> None:
+        step = self._step
+        self._in_initial_delay = self.state is State.EMPTY
+        self._move(Cause.TRIGGER)
+        step.emit(trace.RebalanceStarted(step.now, self._name, reason))
+        self._pending_sync.clear()
+        for member in self._awaiting_sync:
+            self._sessions.touch(member.member_id)
+            step.reply(member.address, _REBALANCE_IN_PROGRESS)
+        self._awaiting_sync.clear()
+        step.alert([member.address for member in self.members.by_id.values()])
+        timeout_ms = self.members.rebalance_timeout_ms()
+        if self._in_initial_delay:
+            delay_ms = self._initial_delay_ms
+            step.after(delay_ms, self._end_delay, self._phase, max(timeout_ms - delay_ms, 0))
+        else:
+            step.after(timeout_ms, self._end_join, self._phase)
+
+    def _end_delay(self, phase: int, left_ms: int) -> None:
+        if phase != self._phase:
+            return
+        if self._arrivals and left_ms:
+            self._arrivals = False
+            delay_ms = min(self._initial_delay_ms, left_ms)
+            self._step.after(delay_ms, self._end_delay, phase, left_ms - delay_ms)
+        else:
+            self._in_initial_delay = self._arrivals = False
+            self._end_join(phase)
+
+    def _end_join_if_complete(self) -> None:
+        if (
+            len(self._awaiting_join) == len(self.members.by_id)
+            and self.state is _PREPARING
+            and not self._pending_ids
+            and not self._in_initial_delay
+        ):
+            self._end_join(self._phase)
+
+    def _end_join(self, phase: int) -> None:
+        if phase != self._phase:
+            return
+        absent = []
+        for member in [m for m in self.members.by_id.values() if m not in self._awaiting_join]:
+            if member.request.instance_id is None:
+                self._remove(member, "join timeout")
+            else:
+                absent.append(member)
+        if self._awaiting_join:
+            self._form_generation(absent)
+        elif absent:
+            self._step.after(self.members.rebalance_timeout_ms(), self._end_join, phase)
+        else:
+            self.generation += 1
+            self._move(Cause.ALL_GONE)
+            self._store()
+
+    def _form_generation(self, absent: Sequence[ClassicMember]) -> None:
+        step, members = self._step, self.members.by_id
+        self.generation += 1
+        self._move(Cause.JOIN_ENDED)
+        self._protocol = self._vote()
+        if members.get(self._leader) not in self._awaiting_join:
+            present = [key for key, member in members.items() if member in self._awaiting_join]
+            self._leader = self._choices.successor(self._name, self.generation, present)
+        for member in self._awaiting_join:
+            member.new = False
+            step.reply(member.address, self._joined(member))
+        self._awaiting_join.clear()
+        for member_id in members:
+            self._sessions.touch(member_id)
+        self._pending_sync = dict.fromkeys(members.values())
+        step.after(self.members.rebalance_timeout_ms(), self._end_sync, self._pending_sync)
+        leader, missed = members[self._leader].name, tuple(member.name for member in absent)
+        step.emit(
+            trace.GenerationFormed(
+                step.now, self._name, self.generation, self._protocol, leader, missed
+            )
+        )
+
+    def _vote(self) -> str:
+        winners = self.members.most_voted()
+        if len(winners) == 1:
+            return winners[0]
+        return self._choices.break_tie(self._name, self.generation, winners)
+
+    def _joined(self, member: ClassicMember) -> Joined:
+        joined = Joined(member.member_id, self.generation, self._protocol, self._leader)
+        if member.member_id == self._leader:
+            members = self.members.by_id
+            order = self._choices.order(self._name, self.generation, list(members))
+            joined.members = [(member_id, members[member_id].request) for member_id in order]
+        return joined
+
+    # Syncing
+
+    def sync(self, sender: Address, request: SyncGroup) -> Error | None:
+        if (error := self._check(request)) is not _NO_ERROR:
+            return error
+        member = self.members.by_id[request.member_id]
+        self._pending_sync.pop(member, None)
+        self._awaiting_sync[member] = None
+        if self.state is _COMPLETING:
+            if request.assignments is None:
+                return None
+            self._move(Cause.LEADER_SYNCED)
+            self._accept(request.assignments, request.known, request.racks)
+        step, group, generation = self._step, self._name, self.generation
+        for member in self._awaiting_sync:
+            member_id, address, assignment = member.member_id, member.address, member.assignment
+            assert assignment is not None
+            self._sessions.touch(member_id)
+            step.reply(address, assignment)
+            step.emit(
+                trace.AssignmentSent(
+                    step.now, group, address.client_id, member_id, generation, assignment.partitions
+                )
+            )
+        self._awaiting_sync.clear()
+        return None
+
+    def _accept(
+        self,
+        assignments: Mapping[str, MemberAssignment],
+        known: Mapping[str, int] | None = None,
+        racks: Mapping[int, str | None] | None = None,
+    ) -> None:
+        targets = []
+        for member_id, member in self.members.by_id.items():
+            member.assignment = assignment = assignments[member_id]
+            name, topics = member.address.client_id, member.request.topics
+            targets.append(trace.MemberTarget(name, member_id, topics, assignment.partitions))
+        self._store()
+        now, leader = self._step.now, self.members.by_id[self._leader].name
+        self._step.emit(
+            trace.TargetComputed(
+                now, self._name, self.generation, self._protocol, leader, targets, known, racks
+            )
+        )
+
+    def _end_sync(self, pending: dict[ClassicMember, None]) -> None:
+        if pending is self._pending_sync and pending:
+            late = list(pending)
+            for member in late:
+                self._remove(member, "sync timeout")
+            self._rebalance(f"{late[0].name} sent no SyncGroup")
+
+    # Staying
+
+    def _check(self, request: MemberRequest) -> Error:
+        member = self.members.find(request.member_id, request.instance_id)
+        if not isinstance(member, ClassicMember):
+            return member
+        if request.epoch != self.generation:
+            return Error.ILLEGAL_GENERATION
+        return _REBALANCE_IN_PROGRESS if self.state is _PREPARING else _NO_ERROR
+
+    def has_news(self, heartbeat: MemberRequest) -> bool:
+        """Whether this heartbeat would get anything but the usual answer."""
+        return self._check(heartbeat) is not _NO_ERROR
+
+    def heartbeat(self, sender: Address, request: Heartbeat) -> Error:
+        error = self._check(request)
+        if error is _NO_ERROR or error is _REBALANCE_IN_PROGRESS:
+            self._sessions.touch(request.member_id)
+        return error
+
+    def check_commit(self, request: OffsetCommit) -> Error:
+        """Whether the member owns the partitions is never checked."""
+        error = self._check(request)
+        if error is not _NO_ERROR and error is not _REBALANCE_IN_PROGRESS:
+            return error
+        if self.state is _COMPLETING:
+            return _REBALANCE_IN_PROGRESS
+        self._sessions.touch(request.member_id)
+        return _NO_ERROR
+
+    # Leaving
+
+    def leave(self, sender: Address, request: LeaveGroup) -> None:
+        if member := self.members.by_id.get(request.member_id):
+            self._remove_and_rebalance(member, request.reason)
+        else:
+            self._withdraw_id(request.member_id)
+
+    def _expire_session(self, member_id: str) -> None:
+        member = self.members.by_id[member_id]
+        if member not in self._awaiting_join and member not in self._awaiting_sync:
+            self._remove_and_rebalance(member, "session timeout")
+
+    def _remove_and_rebalance(self, member: ClassicMember, cause: trace.Removal) -> None:
+        self._remove(member, cause)
+        if cause == "session timeout":
+            what = f"was silent for {format_duration(member.request.session_timeout_ms)}"
+        else:
+            what = "left" if cause == "leave" else f"hit its {cause}"
+        self._rebalance(f"{member.name} {what}")
+
+    def _remove(
+        self, member: ClassicMember, cause: trace.Removal, error: Error = Error.UNKNOWN_MEMBER_ID
+    ) -> None:
+        step = self._step
+        self.members.remove(member)
+        self._sessions.close(member.member_id)
+        self._pending_sync.pop(member, None)
+        for waiting in (self._awaiting_join, self._awaiting_sync):
+            if member in waiting:
+                del waiting[member]
+                step.reply(member.address, error)
+        step.alert([member.address])
+        step.emit(trace.Removed(step.now, self._name, member.name, member.member_id, cause))
+
+    # Failover
+
+    def unload(self) -> None:
+        for member in (*self._awaiting_join, *self._awaiting_sync):
+            self._step.reply(member.address, Error.NOT_COORDINATOR)
+        self._restore(_Stored({}))
+
+    def load(self) -> None:
+        self._restore(self._stored)
+        self._step.emit(trace.GroupLoaded(self._step.now, self._name))

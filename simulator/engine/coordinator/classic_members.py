@@ -1,0 +1,65 @@
+"""Who is in a classic group, as far as its coordinator knows."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from simulator.engine.messages import Address, Error, JoinGroup, MemberAssignment
+
+
+@dataclass(slots=True, eq=False)
+class ClassicMember:
+    member_id: str
+    address: Address
+    request: JoinGroup
+    assignment: MemberAssignment | None = None
+    new: bool = False
+    """It has yet to see the end of a join phase."""
+
+    @property
+    def name(self) -> str:
+        return self.address.client_id
+
+
+class ClassicMembers:
+    def __init__(self) -> None:
+        self.by_id: dict[str, ClassicMember] = {}
+        """Oldest first."""
+        self.by_instance: dict[str, ClassicMember] = {}
+        self._support: Counter[str] = Counter()
+
+    def add(self, member: ClassicMember) -> None:
+        self.by_id[member.member_id] = member
+        if member.request.instance_id is not None:
+            self.by_instance[member.request.instance_id] = member
+        self._support.update(member.request.protocols.keys())
+
+    def remove(self, member: ClassicMember) -> None:
+        del self.by_id[member.member_id]
+        if member.request.instance_id is not None:
+            del self.by_instance[member.request.instance_id]
+        self._support.subtract(member.request.protocols.keys())
+
+    def find(self, member_id: str, instance_id: str | None) -> ClassicMember | Error:
+        """The member that a request speaks for, or why there is none."""
+        if instance_id is None:
+            return self.by_id.get(member_id) or Error.UNKNOWN_MEMBER_ID
+        member = self.by_instance.get(instance_id)
+        if member is None:
+            return Error.UNKNOWN_MEMBER_ID
+        return member if member.member_id == member_id else Error.FENCED_INSTANCE_ID
+
+    def shared_protocols(self, request: JoinGroup) -> list[str]:
+        """Those of the request's protocols that every member supports too."""
+        return [name for name in request.protocols if self._support[name] == len(self.by_id)]
+
+    def most_voted(self) -> list[str]:
+        """The winners when each member votes for its favourite among the shared protocols."""
+        shared = [name for name, count in self._support.items() if count == len(self.by_id)]
+        if len(shared) == 1:
+            return shared
+        votes = Counter(self.shared_protocols(each.request)[0] for each in self.by_id.values())
+        most = max(votes.values())
+        return sorted(name for name, count in votes.items() if count == most)
+
+    def rebalance_timeout_ms(self) -> int:
+        return max([each.request.rebalance_timeout_ms for each in self.by_id.values()], default=0)

@@ -1,0 +1,110 @@
+"""A member's own assignors: the calls into them, and what they may ask of their consumer."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+from assignors.protocol.client import Observer, OwnedPartitions
+from simulator import trace
+from simulator.engine.divergence import Halted
+from simulator.engine.interfaces import CallFailed
+from simulator.engine.member.application import Application
+from simulator.engine.member.context import Context
+from simulator.engine.messages import JoinGroup, MemberAssignment
+from simulator.engine.metadata import Metadata
+from simulator.scenario import resolved
+
+_MOST_LOOKS = 2_000
+
+T = TypeVar("T")
+
+
+class Rejoinable(Protocol):
+    """The protocol client that the assignors belong to."""
+
+    member_id: str
+    epoch: int
+
+    @property
+    def rebalancing(self) -> bool: ...
+
+    def request_rejoin(self) -> None: ...
+
+
+class MemberAssignors:
+    """To an assignor with `attach`, this is the `Client`. If one fails, the group is halted."""
+
+    def __init__(
+        self, spec: resolved.Member, context: Context, application: Application, client: Rejoinable
+    ) -> None:
+        self.rack = spec.settings.rack
+        self._context = context
+        self._application = application
+        self._client = client
+        self._as_java = application.model.completes_subscription
+        build, load = context.host.assignors, context.cluster.load
+        self._hosted = self._guarded(build, context.group, spec, self, load)
+        self.cooperative = self._hosted.cooperative
+
+    def _guarded(self, call: Callable[..., T], *arguments: object) -> T:
+        try:
+            return call(*arguments)
+        except CallFailed as failure:
+            raise self._halted(failure) from failure
+
+    def _halted(self, failure: CallFailed) -> Halted:
+        now, group, name = self._context.clock.now, self._context.group, self._application.name
+        what = failure.call, failure.problem, failure.where, failure.error
+        return Halted(trace.AssignorFailed(now, group, name, self._client.epoch, *what))
+
+    def subscriptions(self, topics: tuple[str, ...]) -> dict[str, bytes]:
+        try:
+            return self._hosted.subscriptions(topics, as_java=self._as_java)
+        except CallFailed as failure:
+            raise self._halted(failure) from failure
+
+    def assign(
+        self, protocol: str, members: Sequence[tuple[str, JoinGroup]], metadata: Metadata
+    ) -> dict[str, MemberAssignment]:
+        joined = [(key, join.instance_id, join.protocols[protocol]) for key, join in members]
+        encoded = self._guarded(self._hosted.assign, protocol, joined, metadata)
+        decode, choices = self._context.decode_assignment, self._context.choices
+        decoded = {member_id: decode(data) for member_id, data in encoded.items()}
+        computed = {member_id: each.partitions for member_id, each in decoded.items()}
+        chosen = choices.target(self._context.group, self._client.epoch, computed)
+        if chosen is computed:
+            return decoded
+        return {key: each.with_partitions(chosen[key]) for key, each in decoded.items()}
+
+    def on_assignment(self, protocol: str, assignment: MemberAssignment) -> None:
+        client = self._client
+        try:
+            self._hosted.on_assignment(protocol, assignment.encoded, client.member_id, client.epoch)
+        except CallFailed as failure:
+            raise self._halted(failure) from failure
+
+    # What an assignor may ask
+
+    def owned_partitions(self) -> OwnedPartitions:
+        return OwnedPartitions(trace.by_topic(self._application.held), self._client.epoch)
+
+    def request_rejoin(self) -> None:
+        self._client.request_rejoin()
+
+    def watch(self, seconds: float, observer: Observer) -> None:
+        """Looks go on while records are sent. In a very long scenario they are further apart."""
+        if until_ms := self._context.cluster.sending_until_ms:
+            period_ms = max(round(seconds * 1_000), until_ms // _MOST_LOOKS, 1)
+            self._context.clock.after(period_ms, self._look, period_ms, observer)
+
+    def _look(self, period_ms: int, observer: Observer) -> None:
+        application, context = self._application, self._context
+        now, worker = context.clock.now, application.worker
+        if not (application.running and worker) or now > context.cluster.sending_until_ms:
+            return
+        context.clock.after(period_ms, self._look, period_ms, observer)
+        if self._client.rebalancing or application.away:
+            return
+        self._guarded(context.host.guarded, "watch", observer, now / 1_000, worker.offsets())
+        if self._client.rebalancing:
+            context.divergence.disturb()
+            application.poll()

@@ -1,0 +1,344 @@
+"""The client's side of the classic protocol, as kafka-python, Java and librdkafka play it.
+
+Heartbeats run in the background, but a rebalance advances only inside `poll()`.
+"""
+
+from collections.abc import Mapping
+
+from assignors.protocol.client import NO_GENERATION
+from simulator import trace
+from simulator.engine.member.application import Application
+from simulator.engine.member.assignors import MemberAssignors
+from simulator.engine.member.client import ProtocolClient
+from simulator.engine.member.context import Context
+from simulator.engine.member.leader import Leader
+from simulator.engine.messages import (
+    NO_MEMBER_ID,
+    Error,
+    Heartbeat,
+    Joined,
+    JoinGroup,
+    LeaveGroup,
+    MemberAssignment,
+    MemberIdRequired,
+    OffsetCommit,
+    SyncGroup,
+)
+from simulator.engine.metadata import RETRY_BACKOFF_MS, View
+from simulator.engine.network import Link
+from simulator.scenario import resolved
+from simulator.trace import NOTHING, Partition
+
+_FATAL = (Error.FENCED_INSTANCE_ID, Error.INCONSISTENT_GROUP_PROTOCOL)
+_FUTILE_REJOINS = 3
+_NO_ERROR, _REBALANCE_IN_PROGRESS = Error.NONE, Error.REBALANCE_IN_PROGRESS
+
+
+class ClassicClient(ProtocolClient):
+    def __init__(
+        self, spec: resolved.Member, context: Context, application: Application, link: Link
+    ) -> None:
+        super().__init__(spec, context, application, link)
+        publisher, max_age_ms = context.cluster.publisher, spec.settings.metadata_max_age_ms
+        view = View(publisher, self._clock, max_age_ms, spec.topics, self._refresh_metadata)
+        self._leader = Leader(view, spec.topics, looks_topics_up=self._model.looks_topics_up)
+        self._protocol = ""
+        self._rejoin: str | None = "it starts"  # Why it must join at its next poll.
+        self._rejoin_after_ms = 0
+        self._committed_for_join = False
+        self._joined_topics = spec.topics
+        self._awaits_join_reply = False
+        self._unread_reply: Joined | MemberIdRequired | Error | None = None
+        self._received: MemberAssignment | None = None  # To be adopted at the next poll.
+        self._adopted = (NO_GENERATION, 0)  # A generation, and how often in a row.
+        self._has_positions = False  # They outlast an eager revocation.
+        self._unrevoked = NOTHING  # Lost in mid-join: kafka-python notices only after the sync.
+        self._spinning = False
+        self._refresh_due = False
+
+    def start(self) -> None:
+        self._assignors = MemberAssignors(self._spec, self._context, self._application, self)
+        self.cooperative = self._assignors.cooperative
+
+    def resume_in(
+        self, protocol: str, held: MemberAssignment, leads: tuple[str, ...] | None
+    ) -> None:
+        """Be a member of generation 1 already, and its leader if given the group's topics."""
+        self.epoch, self._protocol, self._rejoin = 1, protocol, None
+        if leads is not None:
+            self._leader.watch(leads)
+        self._receive(held)
+
+    # For its assignors
+
+    @property
+    def rebalancing(self) -> bool:
+        return bool(self.joining or self._rejoin or self._received)
+
+    def request_rejoin(self) -> None:
+        if not self._rejoin:
+            self._rejoin = "its assignor asks to rejoin"
+            self._note_rejoin(self._rejoin)
+
+    # Joining and syncing
+
+    def poll(self) -> None:
+        if reply := self._unread_reply:
+            self._unread_reply = None
+            self.on_reply(reply)
+        if self._received:
+            self._adopt(self._received)
+        if worker := self._application.worker:
+            worker.commit_if_due()
+        if self._rejoin and not self.joining and self._application.running:
+            self._prepare_join()
+
+    def _set_joining(self, joining: bool) -> None:
+        self.joining, self._spinning = joining, False
+        self.blocks_reading = joining and not self._model.reads_during_rebalances
+
+    def _prepare_join(self) -> None:
+        application, worker = self._application, self._application.worker
+        if self.epoch == NO_GENERATION and application.held:
+            self._hold(NOTHING, "lost")
+        if self._clock.now < self._rejoin_after_ms or not self.link.reaches_coordinator:
+            return
+        if worker:
+            worker.commit()
+            if self._returns_records_first() and worker.has_records:
+                self._committed_for_join = True
+                return
+        if application.running:
+            self._committed_for_join = False
+            self._set_joining(True)
+            self._leader.step_down()
+            self.link.stop_heartbeats()
+            self._join()
+
+    def _returns_records_first(self) -> bool:
+        """Java's `poll()` does not wait for the automatic commit that precedes a join."""
+        settings = self._spec.settings
+        return (
+            self._model.joins_only_in_poll
+            and self.cooperative
+            and not self._committed_for_join
+            and self.epoch != NO_GENERATION
+            and settings.delivery == "at-least-once"
+            and settings.commit_interval_ms > 0
+        )
+
+    def _join(self) -> None:
+        if held := self._application.held:
+            if self.epoch == NO_GENERATION:
+                if not self._model.reads_during_rebalances and self.cooperative:
+                    self._unrevoked = held
+                self._hold(NOTHING, "lost")
+            elif not self.cooperative:
+                self._application.hold(NOTHING, "revoked")
+            elif self.topics is not self._joined_topics:
+                wanted = set(self.topics)
+                self._application.hold(frozenset(p for p in held if p[0] in wanted), "revoked")
+        self._rejoin, self._awaits_join_reply = None, True
+        self.link.send(self.join_request())
+
+    def join_request(self) -> JoinGroup:
+        self._joined_topics = topics = self.topics
+        spec = self._spec
+        return JoinGroup(
+            self.member_id,
+            spec.instance_id,
+            self._assignors.subscriptions(topics),
+            topics,
+            spec.settings.session_timeout_ms,
+            spec.settings.max_poll_interval_ms,
+        )
+
+    def on_reply(self, reply: Joined | MemberIdRequired | MemberAssignment | Error) -> None:
+        if isinstance(reply, MemberAssignment):
+            self.link.beat_briskly(self._model.brisk_after_round_ms)
+            self._receive(reply)
+            return
+        if self._model.joins_only_in_poll and self._awaits_join_reply and self._application.busy:
+            # Its heartbeat thread has stopped, so nothing reads the socket. The session runs on.
+            self._unread_reply = reply
+            return
+        self._awaits_join_reply = False
+        if isinstance(reply, Joined):
+            self._sync(reply)
+        elif isinstance(reply, MemberIdRequired):
+            self.member_id = reply.member_id
+            self._join_again()
+        elif reply is Error.NOT_COORDINATOR:
+            self.link.network.when_coordinator_is_found(self._join_again)
+        else:
+            self._heed(reply)
+            self._join_again()
+
+    def _join_again(self) -> None:
+        application = self._application
+        if not application.running:
+            return
+        if application.busy or application.frozen:  # The next poll joins.
+            self._set_joining(False)
+            self._rejoin = "its join failed"
+            self.link.heartbeat_at(self._clock.now)
+        else:
+            self._join()
+        application.report_pause()
+
+    def _sync(self, joined: Joined) -> None:
+        self.member_id, self.epoch = joined.member_id, joined.generation
+        self._protocol = joined.protocol
+        request = SyncGroup(self.member_id, self._spec.instance_id, self.epoch)
+        if joined.members is not None:
+            self._leader.lead(joined, self._assignors, request)
+        self.link.send(request)
+
+    def _receive(self, assignment: MemberAssignment) -> None:
+        self._set_joining(False)
+        self._received = assignment
+        self.link.start_heartbeats(Heartbeat(self.member_id, self._spec.instance_id, self.epoch))
+        self._application.poll()
+        if action := self.after_rebalance:
+            self.after_rebalance = None
+            action()
+
+    def _adopt(self, assignment: MemberAssignment) -> None:
+        application, partitions = self._application, assignment.partitions
+        self._received = None
+        if not assignment.topics.issubset(self.topics):
+            self._rejoin = "it is given a topic that it does not subscribe to"
+        else:
+            if not (application.held <= partitions and self._unrevoked <= partitions):
+                self._rejoin = "it has revoked partitions"
+                if application.worker:
+                    application.worker.commit()
+                    if not application.running or self.epoch == NO_GENERATION:
+                        return
+            self._unrevoked = NOTHING
+            self._hold(partitions, "assigned")
+            self._assignors.on_assignment(self._protocol, assignment)
+        if self._leader.metadata_changed:
+            self._rejoin = "its metadata has changed"
+        if self._rejoin:
+            self._plan_rejoin(self._rejoin)
+
+    def _hold(self, partitions: trace.Partitions, cause: trace.Change) -> None:
+        self._has_positions = bool(partitions)
+        self._application.hold(partitions, cause)
+
+    def _plan_rejoin(self, reason: str) -> None:
+        """Rejoin at the next poll, unless that has proved to change nothing."""
+        generation, times = self._adopted
+        times = times + 1 if generation == self.epoch else 1
+        self._adopted = (self.epoch, times)
+        if times < _FUTILE_REJOINS or self.topics is not self._joined_topics:
+            self._note_rejoin(reason)
+            self._committed_for_join = True
+            self._rejoin_after_ms = self._clock.now + RETRY_BACKOFF_MS
+            self._clock.at(self._rejoin_after_ms, self._application.poll)
+            return
+        self._rejoin, self._spinning = None, True
+        self.blocks_reading = not self._model.reads_during_rebalances
+        now, group, name = self._clock.now, self._context.group, self._spec.name
+        self._context.emit(trace.Spinning(now, group, name, self.member_id, generation, reason))
+        if not self._has_positions:
+            timeout_ms = self._spec.settings.session_timeout_ms
+            self._clock.after(timeout_ms, self._spin_out, self.member_id, generation)
+        self.on_heartbeat_due()
+
+    def _spin_out(self, member_id: str, generation: int) -> None:
+        """Rejoining leaves no time for heartbeats. Only the commit before each keeps a session."""
+        if self._spinning and (self.member_id, self.epoch) == (member_id, generation):
+            self.link.exchange(LeaveGroup(member_id, "session timeout"))
+            if self.link.up:  # It may have stopped, frozen or been cut off since.
+                self.on_heartbeat_due()
+
+    # Heartbeats and commits
+
+    def on_heartbeat_due(self) -> None:
+        link = self.link
+        if self.joining or not link.network.has_coordinator:
+            return
+        if self.epoch != NO_GENERATION:
+            if (heartbeat := link.heartbeat) is None:
+                heartbeat = Heartbeat(self.member_id, self._spec.instance_id, self.epoch)
+                link.start_heartbeats(heartbeat)
+            if (error := link.exchange(heartbeat)) is not _NO_ERROR:
+                self._heed(error)
+        self._application.poll()
+
+    def commit(self, offsets: Mapping[Partition, int]) -> bool:
+        """Between join and sync, a commit fails without a request."""
+        if self.joining or self.epoch == NO_GENERATION or not self.link.reaches_coordinator:
+            return False
+        request = OffsetCommit(self.member_id, self._spec.instance_id, self.epoch, offsets)
+        if (error := self.link.exchange(request)) is _NO_ERROR:
+            return True
+        self._heed(error)
+        self._clock.after(0, self._application.poll)
+        return False
+
+    def _heed(self, error: Error) -> None:
+        if error is _REBALANCE_IN_PROGRESS:
+            self._rejoin = self._rejoin or "REBALANCE_IN_PROGRESS"
+            return
+        self._rejoin = self._rejoin or error.name
+        self._note_refusal(error.name)
+        if error in _FATAL:
+            self._application.stop(error.name)
+        else:
+            self._lose_generation(keep_id=error is Error.ILLEGAL_GENERATION)
+
+    def _lose_generation(self, *, keep_id: bool) -> None:
+        self.link.stop_heartbeats()
+        self.epoch, self._received = NO_GENERATION, None
+        self._adopted = (NO_GENERATION, 0)
+        if not keep_id:
+            self.member_id = NO_MEMBER_ID
+        self._application.drop_batch()
+
+    # Metadata
+
+    def _refresh_metadata(self) -> None:
+        self._refresh_due = self._application.frozen
+        if self._refresh_due:
+            return
+        self._leader.refresh(self.topics)
+        if self._leader.metadata_changed and not self.joining:
+            self._rejoin = "its metadata has changed"
+            self._note_rejoin(self._rejoin)
+            self._context.divergence.disturb()
+            self._application.poll()
+
+    def on_thaw(self) -> None:
+        if self._refresh_due:
+            self._refresh_metadata()
+
+    def subscribe(self, topics: tuple[str, ...]) -> None:
+        self.topics = topics
+        self._leader.subscribe(topics)
+        self._rejoin = "its subscription has changed"
+        self._note_rejoin(self._rejoin)
+        self._adopted = (NO_GENERATION, 0)
+        self._application.poll()
+
+    # Leaving
+
+    def on_poll_timeout(self) -> None:
+        if self.epoch != NO_GENERATION and not self.joining:
+            self._send_leave("poll timeout")
+            self._lose_generation(keep_id=False)
+            self._rejoin = "it did not poll in time"
+            self._note_poll_timeout()
+
+    def leave(self) -> None:
+        self._send_leave("leave")
+
+    def _send_leave(self, reason: trace.Removal) -> None:
+        if self._spec.instance_id is None and self.member_id and self.link.up:
+            self.link.send(LeaveGroup(self.member_id, reason))
+
+    def close(self) -> None:
+        super().close()
+        self._leader.close()

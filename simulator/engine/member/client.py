@@ -1,0 +1,95 @@
+"""What the clients of both group protocols share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from assignors.protocol.client import NO_GENERATION
+from simulator import trace
+from simulator.engine.member.application import Application
+from simulator.engine.member.context import Context
+from simulator.engine.messages import NO_MEMBER_ID, OffsetFetch
+from simulator.engine.network import Link
+from simulator.scenario import resolved
+from simulator.trace import Partition
+
+
+class ProtocolClient(ABC):
+    """One process's side of a group protocol. It reaches its coordinator only through `link`."""
+
+    def __init__(
+        self, spec: resolved.Member, context: Context, application: Application, link: Link
+    ) -> None:
+        self.member_id = NO_MEMBER_ID
+        self.epoch = NO_GENERATION
+        """Its generation, or its member epoch."""
+        self.topics = spec.topics
+        self.blocks_reading = False
+        """While this is set, `poll()` returns no records."""
+        self.joining = False
+        """The application is inside `poll()` until the rebalance ends, if it has no records."""
+        self.after_rebalance: Callable[[], None] | None = None
+        """To be called once, when `joining` ends with an assignment."""
+        self.link = link
+        self._spec = spec
+        self._context = context
+        self._clock = context.clock
+        self._application = application
+        self._model = application.model
+        application.membership = link.listener = self
+
+    @abstractmethod
+    def poll(self) -> None:
+        """Do what the client does inside `poll()`, the commit that is due included."""
+
+    @abstractmethod
+    def commit(self, offsets: Mapping[Partition, int]) -> bool:
+        """Commit in no time at all, and say whether that worked."""
+
+    def committed(self, partitions: Collection[Partition]) -> Mapping[Partition, int]:
+        offsets: Mapping[Partition, int] = self.link.exchange(OffsetFetch(partitions))
+        return offsets
+
+    @abstractmethod
+    def subscribe(self, topics: tuple[str, ...]) -> None:
+        """The application has changed its subscription."""
+
+    @abstractmethod
+    def on_reply(self, reply: Any) -> None:
+        """The answer to a request that was given to `link.send`."""
+
+    @abstractmethod
+    def on_heartbeat_due(self) -> None:
+        """Really send a heartbeat. Also called when the link or the coordinator is back."""
+
+    @abstractmethod
+    def on_poll_timeout(self) -> None:
+        """The application has not polled for `max_poll_interval`."""
+
+    def on_thaw(self) -> None:  # noqa: B027
+        """The process was frozen, and runs again."""
+
+    @abstractmethod
+    def leave(self) -> None:
+        """Tell the coordinator of a clean shutdown."""
+
+    def close(self) -> None:
+        """The process has ended."""
+        self.link.close()
+
+    def _note_rejoin(self, reason: str) -> None:
+        """Tell the trace that the member is not content with what it holds."""
+        context = self._context
+        context.emit(trace.RejoinRequested(self._clock.now, context.group, self._spec.name, reason))
+
+    def _note_refusal(self, error: str) -> None:
+        context = self._context
+        context.emit(trace.Refused(self._clock.now, context.group, self._spec.name, error))
+
+    def _note_poll_timeout(self) -> None:
+        self._note_rejoin("it did not poll in time")
+        self._application.report_pause()
+        if self._application.away:
+            self._context.divergence.disturb()
+        else:
+            self._context.divergence.count_poll_timeout(self._spec.name)

@@ -1,0 +1,33 @@
+"""What the members of one group have around them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from simulator import trace
+from simulator.engine.choices import Choices
+from simulator.engine.clock import Clock
+from simulator.engine.cluster import Cluster
+from simulator.engine.divergence import Divergence
+from simulator.engine.interfaces import Host
+from simulator.engine.messages import MemberAssignment
+from simulator.engine.records.ledger import Ledger
+
+_ASSIGNMENTS_KEPT = 32_768
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    group: str
+    clock: Clock
+    emit: Callable[[trace.Event], None]
+    cluster: Cluster
+    host: Host
+    choices: Choices
+    divergence: Divergence
+    ledger: Ledger | None
+    """None in a scenario without records."""
+    decode_assignment: Callable[[bytes], MemberAssignment] = field(
+        default_factory=lambda: lru_cache(_ASSIGNMENTS_KEPT)(MemberAssignment.decode)
+    )
+    """Most assignments recur, and then the trace shares one set of partitions between them."""

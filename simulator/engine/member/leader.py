@@ -1,0 +1,71 @@
+"""A classic member's part as leader: it assigns, and then watches the topics that it assigned."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from simulator.engine.member.assignors import MemberAssignors
+from simulator.engine.messages import Joined, SyncGroup
+from simulator.engine.metadata import View
+
+Topics: TypeAlias = tuple[str, ...]
+
+
+class Leader:
+    def __init__(self, view: View, topics: Topics, *, looks_topics_up: bool) -> None:
+        self._view = view
+        self._looks_topics_up = looks_topics_up
+        self._topics, self._snapshot = topics, view.snapshot  # As of the latest refresh.
+        self._assigned_from: Mapping[str, int] | None = None  # None unless it leads.
+
+    @property
+    def metadata_changed(self) -> bool:
+        """Whether it leads, and has learnt something that its assignment did not know."""
+        return self._assigned_from is not None and self._assigned_from != self._counts()
+
+    def _counts(self) -> dict[str, int]:
+        return self._snapshot.counts(self._topics)
+
+    def step_down(self) -> None:
+        self._assigned_from = None
+
+    def watch(self, topics: Topics) -> None:
+        """Watch over an assignment that was made earlier."""
+        self._track(topics)
+        self._assigned_from = self._counts()
+
+    def lead(self, joined: Joined, assignors: MemberAssignors, sync: SyncGroup) -> None:
+        """Assign the group's topics from what is known of them, and put the result in `sync`."""
+        view, members = self._view, joined.members or ()
+        subscriptions = {id(request.topics): request.topics for _, request in members}
+        topics = tuple(sorted(set[str]().union(*subscriptions.values())))
+        if joined.skip_assignment:
+            # Stock kafka-python takes itself for a follower, and then nobody watches the topics.
+            if self._looks_topics_up:
+                self.watch(topics)
+            return
+        if self._looks_topics_up:
+            if not view.topics.issuperset(topics):
+                view.refresh(topics)
+            self._topics, self._snapshot = topics, view.snapshot
+        self._assigned_from = self._counts()
+        known = view.snapshot.counts(view.topics.intersection(topics))
+        sync.known = {topic: known[topic] for topic in topics if known.get(topic)}
+        sync.racks = view.snapshot.brokers
+        sync.assignments = assignors.assign(joined.protocol, members, view.metadata())
+        if not self._looks_topics_up:
+            self._track(topics)  # kafka-python assigns first, and asks for metadata afterwards.
+
+    def refresh(self, subscription: Topics) -> None:
+        self._track(subscription if self._assigned_from is None else self._topics)
+
+    def subscribe(self, topics: Topics) -> None:
+        if not self._view.topics.issuperset(topics):
+            self._view.refresh({*self._topics, *topics})
+            self._topics, self._snapshot = topics, self._view.snapshot
+
+    def close(self) -> None:
+        self._view.close()
+
+    def _track(self, topics: Topics) -> None:
+        self._view.refresh(topics)
+        self._topics, self._snapshot = topics, self._view.snapshot

@@ -1,0 +1,53 @@
+"""One consumer process, put together, with what a scenario can do to it."""
+
+from simulator import trace
+from simulator.engine.member.application import Application
+from simulator.engine.member.classic import ClassicClient
+from simulator.engine.member.context import Context
+from simulator.engine.member.faults import Faults
+from simulator.engine.network import Link
+from simulator.scenario import resolved
+
+
+class ConsumerProcess:
+    def __init__(self, spec: resolved.Member, context: Context, link: Link) -> None:
+        self.spec = spec
+        self.application = Application(spec, context)
+        self.client = ClassicClient(spec, context, self.application, link)
+        self.faults = Faults(self.application, self.client, context)
+        self._context = context
+
+    def start(self) -> None:
+        """Build its assignors. It joins at its first poll."""
+        spec, context = self.spec, self._context
+        self.client.start()
+        context.emit(
+            trace.Started(
+                context.clock.now,
+                context.group,
+                spec.name,
+                spec.topics,
+                spec.instance_id,
+                spec.settings.rack,
+                self.client.cooperative,
+                spec.settings.delivery,
+            )
+        )
+
+    def subscribe(self, topics: tuple[str, ...]) -> None:
+        context = self._context
+        if topics != self.client.topics:
+            context.emit(trace.Subscribed(context.clock.now, context.group, self.spec.name, topics))
+            self.client.subscribe(topics)
+
+    def shut_down(self) -> None:
+        """Commit and leave. A frozen process can do neither, and is killed."""
+        application = self.application
+        if application.worker and self.client.link.up:
+            application.worker.finish()
+        if application.running:
+            self.client.leave()
+            application.stop("leave")
+
+    def crash(self) -> None:
+        self.application.stop("crash")

@@ -1,0 +1,218 @@
+"""Carries messages between a group's members and its coordinator, with delays and outages."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from simulator import trace
+from simulator.engine.clock import Clock
+from simulator.engine.coordinator.effects import Alert, Reply, Timer
+from simulator.engine.coordinator.service import GroupCoordinator
+from simulator.engine.messages import (
+    Address,
+    Error,
+    HeartbeatsStarted,
+    HeartbeatsStopped,
+    LeaveGroup,
+    MemberRequest,
+    Request,
+)
+
+BRISK_INTERVAL_MS = 200
+
+
+class Listener(Protocol):
+    def on_reply(self, reply: Any) -> None:
+        """The answer to a request that was given to `send`."""
+
+    def on_heartbeat_due(self) -> None:
+        """The next heartbeat must really be sent, and now is its time."""
+
+
+class Network:
+    """The only holder of the coordinator. It gives it the time, and carries out its effects."""
+
+    def __init__(
+        self, coordinator: GroupCoordinator, clock: Clock, emit: Callable[[trace.Event], None]
+    ) -> None:
+        self.clock = clock
+        self.links: dict[str, Link] = {}
+        """Those of the running processes, by member name."""
+        self.has_coordinator = True
+        """False during a failover, when FindCoordinator fails."""
+        self._coordinator = coordinator
+        self._emit = emit
+        self._awaiting_coordinator: list[Callable[[], None]] = []
+
+    def exchange(self, sender: Address, request: Request) -> Any:
+        """Hand a request over. Returns the coordinator's answer, if it has one at once."""
+        answer = self._coordinator.receive(self.clock.now, sender, request)
+        self.carry_out()
+        return answer
+
+    def arrive(self, link: "Link", request: Request) -> None:
+        if self.has_coordinator:
+            answer = self.exchange(link.address, request)
+        else:
+            answer = None if type(request) is LeaveGroup else Error.NOT_COORDINATOR
+        if answer is not None:
+            link.answer(answer)
+
+    def _expire(self, timer: Timer) -> None:
+        self._coordinator.expire(timer)
+        self.carry_out()
+
+    def carry_out(self) -> None:
+        for effect in self._coordinator.take_effects():
+            if type(effect) is Reply:
+                link = self.links.get(effect.to.client_id)
+                if link and link.address is effect.to:
+                    link.answer(effect.message)
+            elif isinstance(effect, tuple):
+                self._emit(effect)
+            elif isinstance(effect, Timer):
+                self.clock.at(effect.at_ms, self._expire, effect)
+            elif isinstance(effect, Alert):
+                for address in effect.to:
+                    link = self.links.get(address.client_id)
+                    if link and link.address is address:
+                        link.alert()
+
+    def lose_coordinator(self) -> None:
+        self.has_coordinator = False
+        self._coordinator.unload(self.clock.now)
+        self.carry_out()
+
+    def find_coordinator(self) -> None:
+        self.has_coordinator = True
+        self._coordinator.load(self.clock.now)
+        self.carry_out()
+        for link in self.links.values():
+            link.heartbeat_at(self.clock.now)
+        waiting, self._awaiting_coordinator = self._awaiting_coordinator, []
+        for action in waiting:
+            action()
+
+    def when_coordinator_is_found(self, action: Callable[[], None]) -> None:
+        if self.has_coordinator:
+            action()
+        else:
+            self._awaiting_coordinator.append(action)
+
+
+class Link:
+    """One process's connection to its coordinator, and the rhythm of its heartbeats.
+
+    Like TCP, it keeps order and loses nothing while its process lives: an outage only delays.
+    """
+
+    listener: Listener
+
+    def __init__(
+        self, name: str, network: Network, delay: Callable[[], int], heartbeat_interval_ms: int
+    ) -> None:
+        self.address = Address(name)
+        self.up = True
+        self.network = network
+        self.heartbeat: MemberRequest | None = None
+        """What it sends every `heartbeat_interval_ms`. None while its heartbeats have stopped."""
+        self.heartbeat_interval_ms = heartbeat_interval_ms
+        self._clock = network.clock
+        self._delay = delay
+        self._last_arrival_ms = 0
+        self._held: list[tuple[Callable[[Any], None], object]] = []
+        self._heartbeats_since_ms = 0
+        self._last_heartbeat_ms = 0
+        self._heartbeat_due_ms: int | None = None
+        self._brisk_until_ms = 0
+        network.links[name] = self
+
+    @property
+    def reaches_coordinator(self) -> bool:
+        return self.up and self.network.has_coordinator
+
+    def send(self, request: Request) -> None:
+        """The request and its answer each take a delay."""
+        if self.up:
+            at_ms = self._clock.now + self._delay()
+            if at_ms > self._last_arrival_ms:
+                self._last_arrival_ms = at_ms
+            self._clock.at(self._last_arrival_ms, self.network.arrive, self, request)
+        else:
+            self._held.append((self.send, request))
+
+    def exchange(self, request: Request) -> Any:
+        """A round trip in one step, for a request that the coordinator answers at once."""
+        return self.network.exchange(self.address, request)
+
+    def answer(self, reply: object) -> None:
+        self._clock.after(self._delay(), self._receive, reply)
+
+    def _receive(self, reply: object) -> None:
+        if self.up:
+            self.listener.on_reply(reply)
+        else:
+            self._held.append((self._receive, reply))
+
+    def go_down(self) -> None:
+        self.up = False
+        self.stop_heartbeats()
+
+    def come_up(self) -> None:
+        self.up = True
+        held, self._held = self._held, []
+        for action, message in held:
+            action(message)
+        self.heartbeat_at(self._clock.now)
+
+    def close(self) -> None:
+        self.go_down()
+        del self.network.links[self.address.client_id]
+
+    # Heartbeats that would succeed are computed, and not sent.
+
+    def start_heartbeats(self, heartbeat: MemberRequest) -> None:
+        """Count from now. Stop them before the member id changes."""
+        self.heartbeat = heartbeat
+        self._heartbeats_since_ms = self._clock.now
+        self.network.exchange(self.address, HeartbeatsStarted(heartbeat))
+
+    def stop_heartbeats(self) -> None:
+        self._heartbeat_due_ms = None
+        if heartbeat := self.heartbeat:
+            self._last_heartbeat_ms = last_ms = self.last_heartbeat_ms()
+            self.heartbeat = None
+            self.network.exchange(self.address, HeartbeatsStopped(heartbeat.member_id, last_ms))
+
+    def beat_briskly(self, for_ms: int) -> None:
+        self._brisk_until_ms = self._clock.now + for_ms
+
+    def _rhythm(self) -> tuple[int, int]:
+        """A time at which it sent a heartbeat, and the interval that it has kept since."""
+        since_ms, until_ms = self._heartbeats_since_ms, self._brisk_until_ms
+        if until_ms <= since_ms:
+            return since_ms, self.heartbeat_interval_ms
+        brisk_ms = min(self.heartbeat_interval_ms, BRISK_INTERVAL_MS)
+        last_brisk_ms = until_ms + (since_ms - until_ms) % brisk_ms
+        if self._clock.now < last_brisk_ms:
+            return since_ms, brisk_ms
+        return last_brisk_ms, self.heartbeat_interval_ms
+
+    def last_heartbeat_ms(self) -> int:
+        if self.heartbeat is None:
+            return self._last_heartbeat_ms
+        now, (since_ms, interval_ms) = self._clock.now, self._rhythm()
+        return now - (now - since_ms) % interval_ms
+
+    def alert(self) -> None:
+        if self.heartbeat is not None and self._heartbeat_due_ms is None:
+            self.heartbeat_at(self._clock.next_tick(*self._rhythm()))
+
+    def heartbeat_at(self, at_ms: int) -> None:
+        """Really send a heartbeat. Its round trip is one step, taken when the answer is back."""
+        self._heartbeat_due_ms = due_ms = at_ms + self._delay()
+        self._clock.at(due_ms, self._fall_due)
+
+    def _fall_due(self) -> None:
+        if self._heartbeat_due_ms == self._clock.now and self.up:
+            self._heartbeat_due_ms = None
+            self.listener.on_heartbeat_due()
