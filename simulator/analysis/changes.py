@@ -13,6 +13,7 @@ from simulator.analysis.optimum import MAX_ARCS, Problem, Score, optimum, score
 from simulator.trace import (
     NOTHING,
     Event,
+    GenerationFormed,
     Held,
     Partition,
     Partitions,
@@ -94,6 +95,10 @@ def changes(events: Sequence[Event]) -> Iterator[Change]:
                 rebalances = 0
         elif type(event) is Removed:
             owned.pop(event.member, None)
+        elif type(event) is GenerationFormed:
+            for member in event.absent:  # It had no chance to say what it owns.
+                owned.pop(member, None)
+                rebalances = 0
         elif type(event) is TargetComputed:
             if event.leader is None and previous:  # A broker starts from its previous target.
                 ids = {each.member_id for each in event.assignments}
