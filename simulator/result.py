@@ -40,6 +40,7 @@ class Result:
             "assignor": self.assignor,
             "end_ms": self.trace.end_ms,
             "violations": [finding.to_json() for finding in self.violations],
+            "guesses": self.scenario.caveats(),
             "hazards": [finding.to_json() for finding in self.hazards],
             "producers": self.trace.sent.totals(),
             "groups": {name: plain(metrics) for name, metrics in self.groups.items()},

@@ -9,6 +9,7 @@ from simulator.common.wording import listing, plural
 from simulator.report.terminal import Line, Tone, wrapped
 from simulator.report.timeline import Entry, entries
 from simulator.result import Result
+from simulator.scenario import Scenario
 
 ENTRIES_SHOWN = 80
 FINDINGS_SHOWN = 3
@@ -36,8 +37,17 @@ def render(result: Result, *, full: bool = False) -> Iterator[Line]:
     several = len(result.groups) > 1
     yield from _findings("hazard", permitted, "warning", several, full)
     yield from _findings("violation", result.violations, "bad", several, full)
+    yield from guesses(result.scenario)
     yield Line()
     yield verdict(result)
+
+
+def guesses(scenario: Scenario) -> Iterator[Line]:
+    if caveats := scenario.caveats():
+        yield Line()
+        yield Line("guesses", "warning")
+    for caveat in caveats:
+        yield from wrapped(caveat, "  ")
 
 
 def verdict(result: Result) -> Line:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from simulator import limits
 from simulator.errors import InputError
 from simulator.scenario.events import WrittenEvent
+from simulator.scenario.guesses import Guess
 from simulator.scenario.settings import Cluster, Expect, ProducerSettings, Settings, TopicSettings
 from simulator.scenario.values import (
     Count,
@@ -15,6 +16,7 @@ from simulator.scenario.values import (
     Natural,
     Section,
     TopicName,
+    one_or_many,
     short_for,
 )
 
@@ -83,6 +85,8 @@ class GroupSection(Settings, _MayBeBlank):
     """In place of `owns`: each partition's owner, as its place in `members` from 0, or `-`."""
     lag: dict[Name, Numbers] = Field(default_factory=dict)
     """Unread records at the start: one number for every partition, or one for each."""
+    guessed: Annotated[tuple[Guess, ...], one_or_many(Guess)] = ()
+    """What `groupsim import` could not tell. Reports say so beside their answers."""
 
 
 class Broker(Section):

@@ -149,7 +149,7 @@ class _Resolver:
             with self.at("groups", name, "lag", topic):
                 lag[topic] = self.lag(topic, numbers)
         everyone = {key: start.shares.get(key, {}) for key in members}
-        return Group(name, members, everyone if start.shares else None, lag)
+        return Group(name, members, everyone if start.shares else None, lag, section.guessed)
 
     def spend_owned(self, partitions: int) -> None:
         self.owned += partitions

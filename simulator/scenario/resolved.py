@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from simulator.errors import Place
+from simulator.scenario.guesses import Guess, caveats
 from simulator.scenario.settings import Cluster, Expect, ProducerSettings, Record, Settings
 
 
@@ -29,6 +30,7 @@ class Group:
     """Member -> topic -> partitions, for every member, if the group starts settled."""
     lag: Mapping[str, Sequence[int]]
     """Topic -> unread records in each of its partitions at time 0."""
+    guessed: Sequence[Guess] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +188,10 @@ class Scenario:
     expect: Expect
     written: Mapping[str, Any] = field(repr=False, compare=False)
     """The plain data that it was built from, to change and build again, or to dump."""
+
+    def caveats(self) -> list[str]:
+        """What is only a guess, in sentences."""
+        return caveats({name: group.guessed for name, group in self.groups.items()})
 
     def everyone(self, group: str | None = None) -> Iterator[Member]:
         """Each process that starts, in one group or in all. A restart lists a member again."""

@@ -138,3 +138,11 @@ def test_the_hash_seed_changes_nothing():
         for hash_seed in ("1", "2")
     }
     assert len(outputs) == 1
+
+
+def test_guesses_stand_beside_the_answer():
+    text = "topics: {t: 1}\ngroups: {a: {guessed: rate}, b: {guessed: [rate, client]}}"
+    for options in [], ["--json"]:
+        printed = CliRunner().invoke(groupsim, ["run", "-", *options], text).stdout
+        assert "In a and b, the members' `rate` is a guess" in printed
+        assert "In b, the `client` is a guess" in printed
