@@ -22,6 +22,9 @@ NOTHING_OWNED = OwnedPartitions({}, NO_GENERATION)
 class BaseAssignor(PlainAssignor):
     """What `EagerAssignor` and the cooperative `Assignor` have in common."""
 
+    pins_partitions = False
+    """If set, a `GroupConsumer` stops when the broker assigns in the strategy's place (KIP-848)."""
+
     # Defaults on the class, so that a subclass's constructor need not call ours.
     _rack: str | None = None
     _rack_match: RackMatch = "replica"

@@ -44,6 +44,13 @@ class Assignor(BaseAssignor):
         """What to tell the leader, whose `plan` finds it in `Member.data`."""
         return b""
 
+    def configuration(self, member_data: bytes) -> object:
+        """The part of some `member_data` that a user has set.
+
+        A static `GroupConsumer` that restarts with another one starts a rebalance.
+        """
+        return member_data
+
     def replies(self, group: Group) -> Mapping[str, bytes]:
         """What the leader tells members, by member id. Each gets its part in `on_reply`."""
         return {}

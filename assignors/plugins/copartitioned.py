@@ -20,6 +20,7 @@ class CopartitionedAssignor(Assignor):
     """
 
     name = "copartitioned"
+    pins_partitions = True
 
     def __init__(self, *, together: Iterable[Iterable[str]] | None = None) -> None:
         super().__init__()

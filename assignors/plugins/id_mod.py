@@ -27,6 +27,7 @@ class IdModAssignor(Assignor):
     """
 
     name = "id-mod"
+    pins_partitions = True
 
     def __init__(self, *, slot: int | None = None, slots: int | None = None) -> None:
         super().__init__()
@@ -40,6 +41,10 @@ class IdModAssignor(Assignor):
         return _REQUEST.pack(
             _VERSION, *(_UNSET if field is None else field for field in self._request)
         )
+
+    def configuration(self, member_data: bytes) -> object:
+        request = read_slot_request(member_data)
+        return request.slot, request.slots
 
     def plan(self, group: Group) -> Plan:
         assigned = _slots(group)

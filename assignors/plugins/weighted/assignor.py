@@ -77,6 +77,9 @@ class WeightedAssignor(Assignor):
         )
         return messages.write_report(report)
 
+    def configuration(self, member_data: bytes) -> object:
+        return messages.read_report(member_data).weight
+
     def on_reply(self, data: bytes, generation: int) -> None:
         self._reply = reply = messages.read_reply(data)
         told = {**reply.gained, **reply.promised}

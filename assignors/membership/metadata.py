@@ -1,0 +1,190 @@
+"""What a member knows of the cluster's topics, and when it asks again."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kafka import errors
+from kafka.structs import TopicPartition
+from kafka.util import ensure_valid_topic_name
+
+from assignors.membership.messages import Address, FetchMetadata, Snapshot, Topic
+from assignors.membership.route import Backoff, Route
+from assignors.membership.settings import MemberSettings
+
+# Only the leader can start the rebalance that gives a new partition an owner, so it looks often.
+_LEADER_INTERVAL = 5.0
+_SECONDS_PER_PARTITION = 0.005
+_SHORTEST_INTERVAL = 0.05
+_RETRY_INTERVAL = 0.5
+_GONE = (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError)
+
+
+class Metadata:
+    def __init__(
+        self, settings: MemberSettings, route: Route, on_error: Callable[[Exception], None]
+    ) -> None:
+        self.topics: dict[str, Topic] = {}
+        self.as_of: dict[str, float] = {}
+        """When the latest answer about each topic was asked for."""
+        self.original_counts: dict[str, int] = {}
+        """Each topic's partitions when this member began to follow it; 0 if it was made since."""
+        self.subscribed: frozenset[str] = frozenset()
+        """The topics that were named, and those that match the pattern."""
+        self.version = 0
+        """Rises whenever `topics` or `subscribed` change."""
+        self._settings, self._route, self._on_error = settings, route, on_error
+        self._named: frozenset[str] = frozenset()
+        self._matches: Callable[[str], object] | None = None
+        self._led: frozenset[str] = frozenset()
+        self._brokers: dict[int, Address] = {}
+        self._racks: dict[int, str] = {}
+        self._ever_existed: set[str] = set()
+        self._asking = False
+        self._asked_at = self._listed_at = -math.inf
+        self._due = math.inf
+        self._failures = Backoff()
+        self._missing = Backoff(longest=_LEADER_INTERVAL)
+
+    @property
+    def known(self) -> bool:
+        """Whether there has been an answer about everything that the member subscribes to."""
+        listed = self._matches is None or self._listed_at > -math.inf
+        return listed and self._named <= self.as_of.keys()
+
+    @property
+    def due(self) -> float:
+        return math.inf if self._asking else max(self._due, self._failures.until)
+
+    def subscribe(
+        self, topics: Iterable[str], matches: Callable[[str], object] | None = None
+    ) -> None:
+        self._named, self._matches = frozenset(topics), matches
+        self._listed_at = -math.inf
+        self.subscribed = self._named.union(filter(matches, self.subscribed) if matches else ())
+        self.version += 1
+        self.refresh()
+
+    def lead(self, topics: Iterable[str]) -> None:
+        """Follow the topics of the whole group too, as its leader must."""
+        self._led = frozenset(filter(_is_legal, topics))
+
+    def refresh(self) -> None:
+        self._due = min(self._due, self._asked_at + _SHORTEST_INTERVAL)
+
+    def keep_trying(self) -> None:
+        """Ask again for something that may take long to appear, such as a leader."""
+        self._due = min(self._due, self._asked_at + _RETRY_INTERVAL)
+
+    def request(self) -> FetchMetadata:
+        """A question about every topic that is followed. Give its outcome to `learn`."""
+        # A topic that was deleted on purpose must not come back because we asked about it.
+        fresh = not self._named <= self._ever_existed and self._led <= self._named
+        return FetchMetadata(self.subscribed | self._led, self._settings.create_topics and fresh)
+
+    def step(self, now: float) -> None:
+        if now < self.due:
+            return
+        self._asked_at, self._due = now, math.inf
+        if self._matches and now >= self._listed_at + self._settings.metadata_max_age:
+            request = FetchMetadata(None)
+        elif not (request := self.request()).topics:
+            self._schedule(now)
+            return
+        self._asking = True
+        self._route.send(request, self._route.any_broker, now, self._on_metadata)
+
+    def learn(self, request: FetchMetadata, snapshot: Snapshot, now: float) -> None:
+        self._brokers = dict(snapshot.brokers)
+        # A broker that is down is not listed, but its replicas have not changed racks.
+        self._racks |= snapshot.racks
+        self._route.learn(snapshot.brokers.values())
+        if request.topics is None and self._matches:
+            self._match(snapshot, self._matches)
+            self._listed_at = request.sent_at
+        followed = self.subscribed | self._led
+        for name in followed if request.topics is None else followed & request.topics:
+            if request.sent_at >= self.as_of.get(name, -math.inf):
+                self.as_of[name] = request.sent_at
+                self._update(name, snapshot.topics.get(name, errors.UnknownTopicOrPartitionError()))
+        self._schedule(now)
+
+    def count(self, name: str) -> int:
+        return len(self.topics[name].leaders) if name in self.topics else 0
+
+    def leader_of(self, partition: TopicPartition) -> Address | None:
+        if not 0 <= partition.partition < self.count(partition.topic):
+            return None
+        return self._brokers.get(self.topics[partition.topic].leaders[partition.partition])
+
+    def layout(self, *, racks: bool) -> dict[str, object]:
+        """What the leader's assignment depends on. When it changes, the group must rebalance."""
+        return {
+            name: [frozenset(map(self._racks.get, replicas)) for replicas in topic.replicas]
+            if racks
+            else len(topic.leaders)
+            for name in self._led
+            if (topic := self.topics.get(name))
+        }
+
+    def _on_metadata(self, request: FetchMetadata, outcome: Any, now: float) -> None:
+        self._asking = False
+        if isinstance(outcome, Snapshot):
+            self._failures.succeeded()
+            self.learn(request, outcome, now)
+            return
+        self._failures.failed(now)
+        self.refresh()
+        if not isinstance(outcome, errors.RetriableError):
+            self._on_error(outcome)
+
+    def _match(self, snapshot: Snapshot, matches: Callable[[str], object]) -> None:
+        hidden = self._settings.exclude_internal_topics
+        matching = {
+            name
+            for name, topic in snapshot.topics.items()
+            if matches(name) and not (hidden and isinstance(topic, Topic) and topic.internal)
+        }
+        if self._listed_at > -math.inf:
+            self.original_counts |= dict.fromkeys(matching - self.subscribed, 0)
+        if self._named | matching != self.subscribed:
+            self.subscribed = self._named | matching
+            self.version += 1
+
+    def _update(self, name: str, topic: Topic | Exception) -> None:
+        before = self.topics.get(name)
+        if isinstance(topic, Topic):
+            self._ever_existed.add(name)
+            self.topics[name] = topic
+            self.original_counts.setdefault(name, len(topic.leaders))
+            if before and before.id != topic.id and before.id is not None:
+                self.original_counts[name] = 0
+        elif isinstance(topic, _GONE):
+            self.topics.pop(name, None)
+            self.original_counts[name] = 0
+        elif isinstance(topic, errors.TopicAuthorizationFailedError) and name in self.subscribed:
+            self._on_error(errors.TopicAuthorizationFailedError({name}))
+        self.version += self.topics.get(name) != before
+
+    def _schedule(self, now: float) -> None:
+        longest = self._settings.metadata_max_age
+        if self._matches:
+            self._due = min(self._due, self._listed_at + longest)
+        if self._led:
+            size = sum(map(self.count, self._led))
+            longest = min(longest, max(_LEADER_INTERVAL, size * _SECONDS_PER_PARTITION))
+        if self.subscribed <= self.topics.keys():
+            self._missing.succeeded()
+        else:
+            self._missing.failed(now)
+            self._due = min(self._due, self._missing.until)
+        if self.subscribed or self._led:
+            self._due = min(self._due, now + longest)
+
+
+def _is_legal(topic: str) -> bool:
+    try:
+        ensure_valid_topic_name(topic)
+    except (TypeError, ValueError):
+        return False
+    return True

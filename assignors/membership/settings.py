@@ -1,0 +1,36 @@
+"""What a member is configured with, whichever client reads for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from assignors.membership.messages import Address
+
+DEFAULT_HEARTBEAT_INTERVAL = 0.5
+"""A member hears of a rebalance only by heartbeat, and a moving partition waits for the last."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemberSettings:
+    """Times are in seconds."""
+
+    group_id: str | None
+    bootstrap_servers: Sequence[Address]
+    instance_id: str | None = None
+    rack: str | None = None
+    session_timeout: float = 45.0
+    heartbeat_interval: float = DEFAULT_HEARTBEAT_INTERVAL
+    rebalance_timeout: float = 300.0
+    request_timeout: float = 30.0
+    metadata_max_age: float = 300.0
+    read_committed: bool = False
+    create_topics: bool = False
+    exclude_internal_topics: bool = True
+
+    def __post_init__(self) -> None:
+        if not 0 < self.heartbeat_interval < self.session_timeout:
+            raise ValueError(
+                f"the heartbeat interval ({self.heartbeat_interval:g} s) must be above zero and"
+                f" below the session timeout ({self.session_timeout:g} s)"
+            )
+        if self.instance_id is not None and self.group_id is None:
+            raise ValueError("a group instance id needs a group id")
