@@ -69,6 +69,15 @@ def test_goals_1_to_3_do_not_depend_on_the_polish(unpolished):
         check(seed)
 
 
+def test_the_sets_of_large_sparse_groups_give_optimal_plans_too(monkeypatch):
+    sets = import_module("assignors.strategies.sticky.nodesets")
+    monkeypatch.setattr(sets, "NODES_PER_SUBSCRIPTION", 0)
+    assert sets.node_sets_for(alike(2, {"t": 1})) is sets.HASHED
+    for seed in range(2_500, 3_000):
+        check(seed)
+    test_many_racks_cut_topics_into_many_pools()
+
+
 def test_small_groups_get_the_best_spread_that_costs_nothing_else():
     def goals(problem, assignment):
         by_topic = Counter((topic, member) for (topic, _), member in assignment.items())

@@ -5,6 +5,7 @@ from statistics import mean
 import pytest
 
 from assignors.group import Group, Member
+from assignors.strategies.sticky import sticky
 from assignors.strategies.weighted import weighted
 from assignors.strategies.weighted.costs import costs_of
 from tests.sticky.generated import assert_complete, owners, owning, random_group
@@ -141,3 +142,14 @@ def test_any_group_with_any_figures_gets_a_whole_plan():
             plan = weighted(group, loads, weights, rng.choice([0, 0.1, 1]))
             assert_complete(group, plan)
             group = owning(group, plan)
+
+
+@pytest.mark.parametrize("start", [workloads.last_owns_two, workloads.started_one_by_one])
+@pytest.mark.parametrize(("members", "per_topic"), [(10, 10), (10, 20), (10, 100), (40, 40)])
+def test_chains_of_moves_bring_the_busiest_within_the_tolerance(start, members, per_topic):
+    for seed in range(3):
+        case = start(workloads.chain(seed, members, per_topic, spread=0.05))
+        plan = case.plan()
+        # The loads are about equal, so equal counts are a plan that the best is no worse than.
+        assert case.peak(plan) <= 1.1 * case.peak(sticky(case.group))
+        assert case.after(plan).plan() == plan

@@ -148,3 +148,30 @@ def drift(case, seed, steps=30, spread=0.1):
             totals[member] += loads[partition] / case.weights[member]
         worst = max(worst, case.peak(plan) / max(totals.values()))
     return ours, theirs, worst
+
+
+def chain(seed, members, per_topic, spread):
+    """Member i reads topics i and i + 1. Loads are within `spread` of each other's mean."""
+    rng = random.Random(seed)
+    names = [f"t{i:04}" for i in range(members + 1)]
+    people = [Member(f"m{i:04}", frozenset(names[i : i + 2])) for i in range(members)]
+    loads = {(t, n): rng.uniform(1 - spread, 1 + spread) for t in names for n in range(per_topic)}
+    weights = dict.fromkeys((member.id for member in people), 1)
+    return Workload(Group(people, dict.fromkeys(names, per_topic)), loads, weights)
+
+
+def last_owns_two(case):
+    counts = case.group.partitions
+    owned = {m.id: {t: [*range(counts[t])] for t in sorted(m.topics)} for m in case.group.members}
+    for assigned in [*owned.values()][:-1]:
+        assigned.popitem()
+    return case.after(owned)
+
+
+def started_one_by_one(case):
+    plan = {}
+    for count in range(1, len(case.group.members)):
+        members = case.group.members[:count]
+        topics = dict([*case.group.partitions.items()][: count + 1])
+        plan = weighted(owning(Group(members, topics), plan), case.loads)
+    return case.after(plan)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from assignors.group import Group, Plan
 from assignors.strategies.sticky.balance import balanced_tiers
+from assignors.strategies.sticky.nodesets import node_sets_for
 from assignors.strategies.sticky.polish import polish
 from assignors.strategies.sticky.pools import Pools
 from assignors.strategies.sticky.spread import spread
@@ -19,7 +20,8 @@ def sticky(group: Group, weights: Mapping[str, float] | None = None) -> Plan:
     A list that does not change is the very one in `Member.owned`, so do not modify it.
     """
     capacities = [(weights or {}).get(member.id, 1.0) for member in group.members]
-    pools = Pools(group, balanced_tiers(group, capacities))
+    sets = node_sets_for(group)
+    pools = Pools(group, sets, balanced_tiers(group, sets, capacities))
     pools.network.settle()
     spread(pools)
     polish(pools)

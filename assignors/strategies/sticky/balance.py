@@ -7,14 +7,14 @@ from math import floor
 from typing import NamedTuple
 
 from assignors.group import Group
-from assignors.strategies.sticky.bitsets import Bitset, bitset, elements, union
 from assignors.strategies.sticky.network import Network
+from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, without
 
 
 class Tier(NamedTuple):
     """Members that share some topics among themselves alone, as evenly as arithmetic allows."""
 
-    subscribers: dict[str, Bitset]
+    subscribers: dict[str, NodeSet]
     """The topics, each with its subscribers in this tier."""
     fewest: dict[int, int]
     """By member, the fewest partitions that it may get."""
@@ -22,7 +22,7 @@ class Tier(NamedTuple):
     """The same, or one more."""
 
 
-def balanced_tiers(group: Group, weights: Sequence[float]) -> Iterator[Tier]:
+def balanced_tiers(group: Group, sets: NodeSets, weights: Sequence[float]) -> Iterator[Tier]:
     """Split the group so that a plan has the best balance just if it keeps to every tier.
 
     Try to share everything evenly. If subscriptions forbid it, the partitions that are left over
@@ -30,18 +30,19 @@ def balanced_tiers(group: Group, weights: Sequence[float]) -> Iterator[Tier]:
     """
     first: dict[frozenset[str], int] = {}
     stand_ins = [first.setdefault(member.topics, i) for i, member in enumerate(group.members)]
-    parts = [_subscribers(group)]
+    parts = [_subscribers(group, sets)]
     while parts:
         if not (subscribers := parts.pop()):
             continue
-        supply: dict[Bitset, int] = defaultdict(int)
-        for topic, subscriber_set in subscribers.items():
-            supply[subscriber_set] += group.partitions[topic]
-        members = {member: weights[member] for member in elements(union(supply))}
+        supply: dict[NodeSet, int] = defaultdict(int)
+        for topic, them in subscribers.items():
+            supply[them] += group.partitions[topic]
+        members = {member: weights[member] for member in sets.elements(sets.union(supply))}
         tier = Tier(subscribers, *_even_quotas(sum(supply.values()), members))
-        if crowded := _crowded(supply, tier, stand_ins):
-            parts.append({t: them for t, them in subscribers.items() if not them & ~crowded})
-            parts.append({t: rest for t, them in subscribers.items() if (rest := them & ~crowded)})
+        if crowded := _crowded(sets, supply, tier, stand_ins):
+            rest = {them: without(them, crowded) for them in supply}
+            parts.append({t: them for t, them in subscribers.items() if not rest[them]})
+            parts.append({t: left for t, them in subscribers.items() if (left := rest[them])})
         else:
             yield tier
 
@@ -72,37 +73,46 @@ def _even_quotas(total: int, weights: Mapping[int, float]) -> tuple[dict[int, in
     return {member: fewest[weight] for member, weight in weights.items()} if left else most, most
 
 
-def _crowded(supply: Mapping[Bitset, int], tier: Tier, stand_ins: Sequence[int]) -> Bitset:
+def _crowded(
+    sets: NodeSets, supply: Mapping[NodeSet, int], tier: Tier, stand_ins: Sequence[int]
+) -> NodeSet:
     """The members that subscriptions force above the even quota; none if it can be reached."""
     if len(supply) == 1:
-        return 0
+        return sets.new()
     # Members that subscribe alike are interchangeable here, so one of them stands for all.
-    fewest, most = [0] * len(stand_ins), [0] * len(stand_ins)
+    fewest: dict[int, int] = defaultdict(int)
+    most: dict[int, int] = defaultdict(int)
     for member, count in tier.most.items():
         fewest[stand_ins[member]] += tier.fewest[member]
         most[stand_ins[member]] += count
-    standing = bitset({stand_ins[member] for member in tier.most})
-    network = Network(fewest)
+    standing = sets.of(most)
+    network = Network(sets, len(stand_ins), fewest)
     # The topics with fewest subscribers go first, which leaves the least to reroute.
-    subscriber_sets = sorted(supply, key=int.bit_count)
-    for subscriber_set in subscriber_sets:
-        network.add_pool(supply[subscriber_set], subscriber_set & standing, {})
+    pools = {
+        network.add_pool(supply[them], them & standing, {}): them
+        for them in sorted(supply, key=sets.size)
+    }
     network.find_tight_arcs()
     stuck = network.flood()
-    if min(network.excess) >= 0:
-        for member in elements(standing):
+    if all(network.excess[member] >= 0 for member in most):
+        for member in most:
             network.excess[member] -= most[member] - fewest[member]
         stuck = network.flood()
-    return union(subscriber_sets[pool] for pool in elements(stuck >> network.members))
+    return sets.union(pools[node] for node in sets.elements(stuck) if node in pools)
 
 
-def _subscribers(group: Group) -> dict[str, Bitset]:
+def _subscribers(group: Group, sets: NodeSets) -> dict[str, NodeSet]:
     """The subscribers of every topic that has some, and has partitions."""
-    alike: dict[frozenset[str], Bitset] = defaultdict(int)
+    alike = defaultdict(list)
     for position, member in enumerate(group.members):
-        alike[member.topics] |= 1 << position
-    subscribers = dict.fromkeys(group.partitions, 0)
-    for topics, members in alike.items():
+        alike[member.topics].append(position)
+    if len(alike) == 1:
+        ((topics, positions),) = alike.items()
+        everybody = sets.frozen(sets.of(positions))
+        return {t: everybody for t, count in group.partitions.items() if count and t in topics}
+    subscribers = {topic: sets.new() for topic in group.partitions}
+    for topics, positions in alike.items():
+        members = sets.of(positions)
         for topic in topics:
             subscribers[topic] |= members
-    return {topic: them for topic, them in subscribers.items() if them and group.partitions[topic]}
+    return {t: sets.frozen(them) for t, them in subscribers.items() if them and group.partitions[t]}

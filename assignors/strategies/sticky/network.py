@@ -8,82 +8,95 @@ cheapest way to place what it has placed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from heapq import heappop, heappush
 from itertools import pairwise
 from typing import NamedTuple
 
-from assignors.strategies.sticky.bitsets import Bitset, bitset, elements, union
+from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, Step, without
 
-EVERY_NODE: Bitset = -1
 _UNLIMITED = 2**62
 
 
 class _Kind(NamedTuple):
-    """What the tightness of a node's arcs depends on. Even large networks have few kinds."""
+    """What the tightness of a node's arcs depends on. Most networks have few kinds."""
 
     way: int
     """1 for a pool, whose arcs give partitions, and -1 for a member, whose arcs take them back."""
-    near: Bitset
+    near: NodeSet | None
+    """None if it is near every node."""
     price: int
 
 
-_NEW_MEMBER = _Kind(way=-1, near=EVERY_NODE, price=0)
+_NEW_MEMBER = _Kind(way=-1, near=None, price=0)
 
 
 class Network:
     """Starts with every partition at its owner, unless that is across racks."""
 
-    def __init__(self, quotas: Sequence[int], rack_cost: int = 2) -> None:
-        self.members = members = len(quotas)
-        self.excess = [-quota for quota in quotas]
+    def __init__(
+        self, sets: NodeSets, members: int, quotas: Mapping[int, int], rack_cost: int = 2
+    ) -> None:
+        """Only members that have a quota take part."""
+        self.sets = sets
+        self.members = members
+        self.excess = [0] * members
         """By node, the partitions that it must still pass on; negative if it lacks some."""
         self.owned: dict[int, Mapping[int, int]] = {}
         """By pool and member, how many partitions the member came with."""
         self.gained: dict[int, dict[int, int]] = {}
         """By pool and member, how many more than that it has now. Never zero."""
-        self.tight = [0] * members
+        self._nothing = nothing = sets.frozen(sets.new())
+        self.tight = [nothing] * members
         """By node, where it can send a partition without making the flow dearer than need be."""
 
+        self._taking_part = [*quotas]
+        self._one = sets.one
         self._rack_cost = rack_cost
-        self._nodes: dict[_Kind, Bitset] = defaultdict(int)
-        self._nodes[_NEW_MEMBER] = (1 << members) - 1
+        self._nodes: dict[_Kind, NodeSet] = defaultdict(sets.new, {_NEW_MEMBER: sets.of(quotas)})
         self._kind_of: list[_Kind] = []
         # The arcs that leave each node, of two kinds. Plain arcs carry partitions to and from a
         # member that did not own them, and owner's arcs take its own away or give them back.
-        self._plain_arcs = [0] * members
-        self._owners_arcs = [0] * members
+        self._plain_arcs = [nothing] * members
+        self._owners_arcs = [nothing] * members
+        for member, quota in quotas.items():
+            self.excess[member] = -quota
+            self._plain_arcs[member] = sets.new()
+            self._owners_arcs[member] = sets.new()
 
     def add_pool(
         self,
         size: int,
-        subscribers: Bitset,
+        subscribers: NodeSet,
         owned: Mapping[int, int],
-        near: Bitset = EVERY_NODE,
+        near: NodeSet | None = None,
         price: int = 0,
     ) -> int:
         """Add a pool for `subscribers` to take from. At a `price` of 1, giving up is free."""
-        pool = len(self.excess)
-        bit = 1 << pool
+        pool, sets = len(self.excess), self.sets
+        only = self._one(pool)
         excess, owners_arcs = self.excess, self._owners_arcs
         excess.append(size - sum(owned.values()))
         self.owned[pool] = owned
         self.gained[pool] = {}
-        self._nodes[_Kind(1, near, price)] |= bit
+        self._taking_part.append(pool)
+        self._nodes[_Kind(1, near, price)] |= only
         self._plain_arcs.append(subscribers)
-        owners_arcs.append(0)
-        self.tight.append(0)
+        owners_arcs.append(sets.new())
+        self.tight.append(sets.new())
         for member, count in owned.items():
             excess[member] += count
-            owners_arcs[member] |= bit
-        if near != EVERY_NODE and owned:
-            for member in elements(bitset(owned) & ~near):
+            owners_arcs[member] |= only
+        if near is not None and owned:
+            for member in sets.elements(without(sets.of(owned), near)):
                 self.give(pool, member, -owned[member])
         return pool
 
-    def set_near(self, members: Bitset, pools: Bitset) -> None:
+    def set_near(self, members: NodeSet, pools: NodeSet) -> None:
         """Tell members, once, what the pools' `near` already says."""
+        members = members & self._nodes[_NEW_MEMBER]
         self._nodes[_NEW_MEMBER] ^= members
-        self._nodes[_NEW_MEMBER._replace(near=pools)] |= members
+        self._nodes[_NEW_MEMBER._replace(near=self.sets.frozen(pools))] |= members
 
     def give(self, pool: int, member: int, count: int) -> None:
         """Move partitions along a tight arc: from pool to member, or back for a negative count."""
@@ -94,15 +107,15 @@ class Network:
         if after := before + count:
             gained[member] = after
         if (before > 0) != (after > 0):
-            self._plain_arcs[member] ^= (bit := 1 << pool)
-            self.tight[member] ^= bit
+            self._plain_arcs[member] ^= (only := self._one(pool))
+            self.tight[member] ^= only
         if before < 0 or after < 0:
             if (before < 0) != (after < 0):
-                self._owners_arcs[pool] ^= (bit := 1 << member)
-                self.tight[pool] ^= bit
+                self._owners_arcs[pool] ^= (only := self._one(member))
+                self.tight[pool] ^= only
             if -self.owned[pool][member] in (before, after):
-                self._owners_arcs[member] ^= (bit := 1 << pool)
-                self.tight[member] ^= bit
+                self._owners_arcs[member] ^= (only := self._one(pool))
+                self.tight[member] ^= only
 
     def held(self, pool: int, member: int) -> int:
         return self.owned[pool].get(member, 0) + self.gained[pool].get(member, 0)
@@ -114,49 +127,50 @@ class Network:
             self._raise_prices(stuck)
             self.find_tight_arcs()
 
-    def flood(self) -> Bitset:
+    def flood(self) -> NodeSet:
         """Send as much excess as possible along tight arcs, by Dinic's method.
 
         Returns the nodes that the remaining excess can reach: none if all of it was placed.
         """
-        excess = self.excess
-        sources = [node for node, count in enumerate(excess) if count > 0]
-        short = bitset(node for node, count in enumerate(excess) if count < 0)
+        excess, sets = self.excess, self.sets
+        sources = [node for node in self._taking_part if excess[node] > 0]
+        short = sets.of([node for node in self._taking_part if excess[node] < 0])
         while sources:
-            layers = self._layers(bitset(sources), short)
-            if not short & (reached := sum(layers)):
+            layers, reached = self._layers(sources, short)
+            if not short & reached:
                 return reached
+            step = sets.stepper(self.tight)
             for source in sources:
-                while excess[source] and (path := self._path(source, layers, short)):
+                while excess[source] and (path := self._path(source, layers, short, step)):
                     self._send(path)
                     if not excess[path[-1]]:
-                        short ^= 1 << path[-1]
+                        short ^= self._one(path[-1])
             sources = [source for source in sources if excess[source]]
-        return 0
+        return self._nothing
 
-    def _layers(self, sources: Bitset, short: Bitset) -> list[Bitset]:
-        """Nodes by their distance from the sources, as far as the last that is short."""
-        layers = [sources]
-        unseen = ~sources
-        while layers[-1] and short & unseen:
-            following = union(map(self.tight.__getitem__, elements(layers[-1])))
-            layers.append(following & unseen)
-            unseen &= ~following
-        return [*layers, 0]
+    def _layers(self, sources: list[int], short: NodeSet) -> tuple[list[NodeSet], NodeSet]:
+        """Nodes by their distance from the sources, as far as the last that is short; and all."""
+        sets, arcs_of = self.sets, self.tight.__getitem__
+        layers, reached, to_find = [sets.of(sources)], sets.of(sources), sets.union([short])
+        nodes = sources
+        while nodes and to_find:
+            layers.append(layer := without(sets.union(map(arcs_of, nodes)), reached))
+            reached |= layer
+            to_find ^= layer & short
+            nodes = sets.elements(layer)
+        return [*layers, self._nothing], reached
 
-    def _path(self, source: int, layers: list[Bitset], short: Bitset) -> list[int]:
+    def _path(self, source: int, layers: list[NodeSet], short: NodeSet, step: Step) -> list[int]:
         """A path down the layers to a node that is short, if any. Dead ends leave their layer."""
-        path = [source]
+        path, excess = [source], self.excess
         while path:
-            onward = self.tight[path[-1]] & layers[len(path)]
-            if ends := onward & short:
-                path.append(ends.bit_length() - 1)
-                break
-            if onward:
-                path.append(onward.bit_length() - 1)
-            else:
+            if (head := step(path[-1], layers[len(path)], short)) < 0:
                 dead_end = path.pop()
-                layers[len(path)] ^= 1 << dead_end
+                layers[len(path)] ^= self._one(dead_end)
+            else:
+                path.append(head)
+                if excess[head] < 0:
+                    break
         return path
 
     def _send(self, path: list[int]) -> None:
@@ -177,59 +191,64 @@ class Network:
             else:
                 self.give(tail, head, count)
 
-    def _raise_prices(self, stuck: Bitset) -> None:
+    def _raise_prices(self, stuck: NodeSet) -> None:
         """Add to each price its node's distance from `stuck`, by Dijkstra's method.
 
         An arc's length is what it lacks of being tight, so all shortest paths become tight.
         """
-        priced = self._by_price()
-        unseen = union(priced.values())
-        raised: dict[_Kind, Bitset] = defaultdict(int)
-        waiting: dict[int, Bitset] = defaultdict(int, {0: stuck})
-        while waiting and unseen:
-            distance = min(waiting)
+        sets = self.sets
+        unseen = sets.union(self._nodes.values())
+        raised: dict[_Kind, NodeSet] = defaultdict(sets.new)
+        waiting = {0: stuck}
+        distances = [0]
+        while distances and unseen:
+            distance = heappop(distances)
             nearest = waiting.pop(distance) & unseen
             unseen ^= nearest
-            offers: dict[int, Bitset] = defaultdict(int)
+            offers: dict[int, NodeSet] = defaultdict(sets.new)
             for (way, near, price), nodes in self._by_kind(nearest):
                 price += distance
                 raised[_Kind(way, near, price)] |= nodes
-                tails = elements(nodes)
+                tails = sets.elements(nodes)
                 for arcs, offer in (self._plain_arcs, price), (self._owners_arcs, price - way):
-                    if heads := union(map(arcs.__getitem__, tails)) & unseen:
-                        offers[offer] |= heads & near
-                        offers[offer + way * self._rack_cost] |= heads & ~near
+                    if heads := sets.union(map(arcs.__getitem__, tails)) & unseen:
+                        if near is not None:
+                            offers[offer + way * self._rack_cost] |= without(heads, near)
+                            heads &= near
+                        offers[offer] |= heads
             for offer, heads in offers.items():
-                while heads:
-                    price = self._kind_of[heads.bit_length() - 1].price
-                    waiting[offer - price] |= heads & priced[price]
-                    heads &= ~priced[price]
+                for kind, alike in self._by_kind(heads):
+                    if (further := offer - kind.price) in waiting:
+                        waiting[further] |= alike
+                    else:
+                        waiting[further] = alike
+                        heappush(distances, further)
         for (way, near, price), nodes in self._by_kind(unseen):
             raised[_Kind(way, near, price + distance)] |= nodes
         self._nodes = raised
 
     def find_tight_arcs(self) -> None:
         """Bring `tight` up to date with new pools or prices."""
-        priced = self._by_price()
+        priced: dict[int, NodeSet] = defaultdict(self.sets.new)
+        for kind, nodes in self._nodes.items():
+            priced[kind.price] |= nodes
         tight, plain_arcs, owners_arcs = self.tight, self._plain_arcs, self._owners_arcs
         self._kind_of = kind_of = [_NEW_MEMBER] * len(tight)
         for kind, nodes in self._nodes.items():
             way, near, price = kind
-            far_price = price + way * self._rack_cost
-            plain_fit = priced[price] & near | priced[far_price] & ~near
-            owners_fit = priced[price - way] & near | priced[far_price - way] & ~near
-            for node in elements(nodes):
+            plain_fit, owners_fit = priced[price], priced[price - way]
+            if near is not None:
+                far_price = price + way * self._rack_cost
+                plain_fit = plain_fit & near | without(priced[far_price], near)
+                owners_fit = owners_fit & near | without(priced[far_price - way], near)
+            for node in self.sets.elements(nodes):
                 kind_of[node] = kind
-                tight[node] = plain_arcs[node] & plain_fit | owners_arcs[node] & owners_fit
+                tight[node] = plain_fit & plain_arcs[node] | owners_fit & owners_arcs[node]
 
-    def _by_kind(self, nodes: Bitset) -> Iterator[tuple[_Kind, Bitset]]:
+    def _by_kind(self, nodes: NodeSet) -> Iterator[tuple[_Kind, NodeSet]]:
+        """Split up the set, which is left empty if it can be changed."""
         while nodes:
-            kind = self._kind_of[nodes.bit_length() - 1]
-            yield kind, (alike := nodes & self._nodes[kind])
+            kind = self._kind_of[self.sets.any_of(nodes)]
+            alike = nodes & self._nodes[kind]
             nodes ^= alike
-
-    def _by_price(self) -> dict[int, Bitset]:
-        priced: dict[int, Bitset] = defaultdict(int)
-        for kind, nodes in self._nodes.items():
-            priced[kind.price] |= nodes
-        return priced
+            yield kind, alike

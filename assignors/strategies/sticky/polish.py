@@ -7,7 +7,6 @@ search finds those rings. It is slow, so it gets a fixed amount of work.
 
 from collections.abc import Iterator
 
-from assignors.strategies.sticky.bitsets import elements
 from assignors.strategies.sticky.pools import Pools
 
 WORK = 20_000
@@ -17,7 +16,7 @@ _FEWEST_PASSES = 4
 
 def polish(pools: Pools) -> None:
     network = pools.network
-    arcs = sum(topic.subscribers.bit_count() * len(topic.pools) for topic in pools.topics)
+    arcs = sum(network.sets.size(topic.subscribers) * len(topic.pools) for topic in pools.topics)
     if arcs * _FEWEST_PASSES <= WORK and any(network.gained.values()):
         _Search(pools).run()
 
@@ -26,7 +25,7 @@ class _Search:
     def __init__(self, pools: Pools) -> None:
         self._network = pools.network
         self._siblings = {pool: [*topic.pools] for pool, topic in pools.topic_of.items()}
-        self._has: dict[int, list[int]] = {}
+        self._has: dict[int, dict[int, int]] = {}
         """By pool and member, how much of the pool's topic the member has. Blanks are absent."""
         for topic in pools.topics:
             self._has |= dict.fromkeys(topic.pools, pools.counts(topic))
@@ -57,7 +56,8 @@ class _Search:
     def _arcs(self, node: int) -> list[tuple[int, int, int]]:
         """Each tight arc from `node`: where it leads, the member that it affects, and its cost."""
         tight, has = self._network.tight, self._has
-        heads = elements(tight[node])
+        sets = self._network.sets
+        heads = sets.elements(tight[node])
         if node < self._network.members:
             return [(pool, node, -has[pool][node] if pool in has else 0) for pool in heads]
         if node not in has:
@@ -67,7 +67,7 @@ class _Search:
         # Swapping two partitions of one topic, from different racks, leaves its spread as it is.
         for sibling in self._siblings[node]:
             if sibling != node:
-                swaps = (m for m in heads if counts[m] and tight[m] >> sibling & 1)
+                swaps = (m for m in heads if counts[m] and sets.has(tight[m], sibling))
                 if (member := next(swaps, None)) is not None:
                     arcs.append((sibling, member, 0))
         return arcs

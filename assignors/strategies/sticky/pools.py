@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias, cast
 
 from assignors.group import Group, Partitions, Plan
 from assignors.strategies.sticky.balance import Tier
-from assignors.strategies.sticky.bitsets import Bitset
 from assignors.strategies.sticky.network import Network
+from assignors.strategies.sticky.nodesets import NodeSet, NodeSets
 from assignors.strategies.sticky.racks import Racks
 
 _Assignment: TypeAlias = dict[str, list[int]]
@@ -17,7 +17,7 @@ _Assignment: TypeAlias = dict[str, list[int]]
 class Topic(NamedTuple):
     name: str
     size: int
-    subscribers: Bitset
+    subscribers: NodeSet
     """The subscribers that balance allows to have some of it."""
     owners: Mapping[int, Sequence[int]]
     """What each of those came with."""
@@ -30,10 +30,10 @@ class Topic(NamedTuple):
 class Pools:
     """The network in which every flow has the best balance, and the cheapest is the best plan."""
 
-    def __init__(self, group: Group, tiers: Iterable[Tier]) -> None:
+    def __init__(self, group: Group, sets: NodeSets, tiers: Iterable[Tier]) -> None:
         self.group = group
         tiers = list(tiers)
-        quotas = [0] * len(group.members)
+        quotas: dict[int, int] = {}
         self._kept: list[Partitions] = [{}] * len(group.members)
         owners: dict[str, dict[int, Sequence[int]]] = defaultdict(dict)
         for tier in tiers:
@@ -42,25 +42,25 @@ class Pools:
                 kept = self._kept[member] = _within(tier, group.members[member].owned)
                 for name, numbers in kept.items():
                     owners[name][member] = numbers
-        self.network = Network(quotas, rack_cost=sum(quotas) + 2)
+        self.network = Network(
+            sets, len(group.members), dict(sorted(quotas.items())), sum(quotas.values()) + 2
+        )
 
-        self._racks = Racks(group)
+        self._racks = Racks(group, sets)
         self.topics = [
             self._add_topic(name, subscribers, owners[name])
             for tier in tiers
             # The topics with fewest subscribers go first, which leaves the least to reroute.
-            for name, subscribers in sorted(
-                tier.subscribers.items(), key=lambda t: t[1].bit_count()
-            )
+            for name, subscribers in sorted(tier.subscribers.items(), key=lambda t: sets.size(t[1]))
         ]
         self.topic_of = {pool: topic for topic in self.topics for pool in topic.pools}
-        for members, pools in self._racks.near_pools():
-            self.network.set_near(members, pools)
         for tier in tiers:
             self._add_blanks(tier)
+        for members, pools in self._racks.near_pools():
+            self.network.set_near(members, pools)
 
     def _add_topic(
-        self, name: str, subscribers: Bitset, owners: Mapping[int, Sequence[int]]
+        self, name: str, subscribers: NodeSet, owners: Mapping[int, Sequence[int]]
     ) -> Topic:
         by_nearness = self._racks.split(name, subscribers)
         pools = dict(enumerate(by_nearness.values(), start=len(self.network.excess)))
@@ -87,13 +87,12 @@ class Pools:
         partitions = sum(self.group.partitions[topic] for topic in tier.subscribers)
         if blanks := sum(tier.most.values()) - partitions:
             flexible = {member: 1 for member, n in tier.most.items() if tier.fewest[member] < n}
-            self.network.add_pool(blanks, subscribers=0, owned=flexible, price=1)
+            nobody = self.network.sets.new()
+            self._racks.record(self.network.add_pool(blanks, nobody, flexible, price=1), None)
 
-    def counts(self, topic: Topic) -> list[int]:
+    def counts(self, topic: Topic) -> dict[int, int]:
         """By member, how much of a topic it has now."""
-        counts = [0] * self.network.members
-        for member, numbers in topic.owners.items():
-            counts[member] = len(numbers)
+        counts = defaultdict(int, zip(topic.owners, map(len, topic.owners.values()), strict=True))
         for pool in topic.pools:
             for member, count in self.network.gained[pool].items():
                 counts[member] += count

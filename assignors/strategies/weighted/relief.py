@@ -1,5 +1,6 @@
 """Lower the busiest member's level, if that gains enough, by moving few partitions."""
 
+from assignors.strategies.weighted.chains import chains
 from assignors.strategies.weighted.packing import NOBODY, Packing
 from assignors.strategies.weighted.search import SMALL, search
 from assignors.strategies.weighted.shuffle import shuffle
@@ -36,7 +37,7 @@ def relieve(packing: Packing, tolerance: float) -> Packing:
 
 def _fit(start: Packing, level: float) -> Packing | None:
     """A packing near `start` in which nobody is above `level`, if one can be found."""
-    packing = shuffle(start, level) or swaps(start, level)
+    packing = shuffle(start, level) or swaps(start, level) or chains(start, level)
     if not packing and len(start.costs) <= SMALL:
         packing = search(start, level)
     if not packing or packing.peak() > level * _ROUNDING:
