@@ -155,8 +155,9 @@ class Compiled:
     """A program that stays running, and so stays warm, from one case to the next.
 
     It reads lines of numbers: the first round's CPU limit and the time to repeat it for, in
-    milliseconds, and the most rounds; members, topics, partitions per topic, and 1 for racks; each
-    member's topics; each partition's broker; and each one's owner. If it misses the limit it exits
+    milliseconds, the most rebalances, and 1 to time decoding and encoding too; members, topics,
+    partitions per topic, and 1 for racks; each member's topics;
+    each partition's broker; and each one's owner. If it misses the limit it exits
     with `LATE`. Otherwise it prints its best nanoseconds and the bytes that a round allocated, and
     then the settled owners.
     """
@@ -168,15 +169,16 @@ class Compiled:
         self._warm_up = warm_up
         self._process: subprocess.Popen[str] | None = None
 
-    def run(self, case: Case, limit: float, memory: bool) -> Run:
+    def run(self, case: Case, limit: float, memory: bool, *, with_codec: bool = False) -> Run:
         if self._process is None:
             pipe = subprocess.PIPE
             self._process = subprocess.Popen(self._command(), stdin=pipe, stdout=pipe, text=True)
             for small in self._warm_up:
-                self.run(small, limit=60, memory=False)
+                self.run(small, limit=60, memory=False, with_codec=with_codec)
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin and stdout
-        stdin.write(f"{limit * 1e3:.0f} {REPEAT_FOR * 1e3:.0f} {MOST_ROUNDS}\n{_as_text(case)}")
+        stdin.write(f"{limit * 1e3:.0f} {REPEAT_FOR * 1e3:.0f} {MOST_ROUNDS} {with_codec:d}\n")
+        stdin.write(_as_text(case))
         stdin.flush()
         if not (figures := stdout.readline()):
             status = self._process.wait()

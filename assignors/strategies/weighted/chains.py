@@ -9,6 +9,8 @@ from assignors.strategies.weighted.packing import Packing
 
 _EFFORT_PER_PARTITION = 8
 _LEAST_EFFORT = 50_000
+_LEAST = 1e-15
+"""Less than any partition costs, unless it is idle."""
 
 
 class _Link(NamedTuple):
@@ -38,11 +40,10 @@ class _Chains:
                 amount = min(amount, excess)
                 if self._hand_on(member, amount):
                     continue
-                # Several chains may take what one cannot, down to a partition each.
-                costs = filter(None, map(packing.costs.__getitem__, packing.assignments[member]))
-                if amount <= min(costs, default=amount) or self._effort < 0:
+                # If even the least can be handed on, several chains may take what one cannot.
+                if not self._hand_on(member, _LEAST):
                     return None
-                amount /= 2
+                amount = max(amount / 2, _LEAST)
         return packing
 
     def _hand_on(self, first: int, amount: float) -> bool:

@@ -42,7 +42,7 @@ func main() {
 		header := numbers()
 		g := readGroup(header[0], header[1], header[2], header[3] == 1)
 		limit, repeat := time.Duration(limits[0]), time.Duration(limits[1])
-		g.run(numbers(), limit*time.Millisecond, repeat*time.Millisecond, limits[2])
+		g.run(numbers(), limit*time.Millisecond, repeat*time.Millisecond, limits[2], limits[3] == 1)
 	}
 }
 
@@ -88,8 +88,9 @@ func readGroup(members, topics, perTopic int, racks bool) *group {
 	return g
 }
 
-func (g *group) run(owners []int, limit, repeat time.Duration, mostRounds int) {
-	balancer := g.balancer(owners)
+func (g *group) run(owners []int, limit, repeat time.Duration, mostRounds int, withCodec bool) {
+	members := g.members(owners)
+	balancer := g.balancer(members)
 	var plan kgo.IntoSyncAssignment
 	var before, after runtime.MemStats
 	best := time.Duration(math.MaxInt64)
@@ -98,7 +99,12 @@ func (g *group) run(owners []int, limit, repeat time.Duration, mostRounds int) {
 	for deadline := time.Now().Add(repeat); plan == nil || time.Now().Before(deadline); {
 		runtime.ReadMemStats(&before)
 		cpuBefore, started := cpuTime(), time.Now()
-		plan = must(balancer.BalanceOrError(g.counts))
+		if withCodec {
+			plan = must(g.balancer(members).BalanceOrError(g.counts))
+			runtime.KeepAlive(plan.IntoSyncAssignment())
+		} else {
+			plan = must(balancer.BalanceOrError(g.counts))
+		}
 		// The clock leaves out a collector on another core, and CPU time leaves out other programs.
 		best = min(best, time.Since(started), cpuTime()-cpuBefore)
 		runtime.ReadMemStats(&after)
@@ -106,14 +112,13 @@ func (g *group) run(owners []int, limit, repeat time.Duration, mostRounds int) {
 	}
 	owners = g.owners(plan)
 	for round := 1; round < mostRounds && slices.Contains(owners, -1); round++ {
-		owners = g.owners(must(g.balancer(owners).BalanceOrError(g.counts)))
+		owners = g.owners(must(g.balancer(g.members(owners)).BalanceOrError(g.counts)))
 	}
 	fmt.Println(best.Nanoseconds(), after.TotalAlloc-before.TotalAlloc)
 	fmt.Println(strings.Trim(fmt.Sprint(owners), "[]"))
 }
 
-// balancer decodes the subscriptions, which is not timed for any contender.
-func (g *group) balancer(owners []int) *kgo.ConsumerBalancer {
+func (g *group) members(owners []int) []kmsg.JoinGroupResponseMember {
 	sticky := kgo.CooperativeStickyBalancer()
 	owned := make([]map[string][]int32, len(g.subscribed))
 	for i := range owned {
@@ -133,7 +138,12 @@ func (g *group) balancer(owners []int) *kgo.ConsumerBalancer {
 		members[i].MemberID = fmt.Sprintf("member-%05d", i)
 		members[i].ProtocolMetadata = sticky.JoinGroupMetadata(g.subscribed[i], owned[i], generation)
 	}
-	decoded, _, err := sticky.MemberBalancer(members)
+	return members
+}
+
+// balancer decodes the subscriptions.
+func (g *group) balancer(members []kmsg.JoinGroupResponseMember) *kgo.ConsumerBalancer {
+	decoded, _, err := kgo.CooperativeStickyBalancer().MemberBalancer(members)
 	balancer := must(decoded, err).(*kgo.ConsumerBalancer)
 	if g.racks != nil {
 		for i := range members {

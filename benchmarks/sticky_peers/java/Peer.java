@@ -3,11 +3,13 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
+import java.nio.ByteBuffer;
 import java.util.*;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.consumer.ConsumerPartitionAssignor.*;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
+import org.apache.kafka.clients.consumer.internals.ConsumerProtocol;
 import org.apache.kafka.common.*;
 
 /** Times Java's cooperative-sticky. `Compiled` in contenders.py describes the input and output. */
@@ -15,6 +17,7 @@ public class Peer {
     static final BufferedReader IN = new BufferedReader(new InputStreamReader(System.in));
     static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
+    static volatile ByteBuffer lastEncoded; // So that the compiler cannot leave the encoding out.
     static volatile long cpuDeadline = Long.MAX_VALUE;
 
     final int members, perTopic;
@@ -32,7 +35,7 @@ public class Peer {
         }, 0, 50);
         for (String line; (line = IN.readLine()) != null; ) {
             int[] limits = numbers(line);
-            new Peer(numbers(IN.readLine())).run(numbers(IN.readLine()), limits[0], limits[1], limits[2]);
+            new Peer(numbers(IN.readLine())).run(numbers(IN.readLine()), limits[0], limits[1], limits[2], limits[3] == 1);
         }
     }
 
@@ -60,15 +63,17 @@ public class Peer {
         cluster = new Cluster("cluster", nodes, partitions, Set.of(), Set.of());
     }
 
-    void run(int[] owners, int limitMillis, int repeatMillis, int mostRounds) {
+    void run(int[] owners, int limitMillis, int repeatMillis, int mostRounds, boolean withCodec) {
         GroupSubscription group = subscriptions(owners);
+        Map<String, ByteBuffer> joined = new HashMap<>();
+        group.groupSubscription().forEach((id, sent) -> joined.put(id, ConsumerProtocol.serializeSubscription(sent)));
         GroupAssignment result = null;
         long best = Long.MAX_VALUE, allocated = 0;
         cpuDeadline = THREADS.getCurrentThreadCpuTime() + limitMillis * 1_000_000L;
         long deadline = System.nanoTime() + repeatMillis * 1_000_000L;
         while (result == null || System.nanoTime() < deadline) {
             long bytes = THREADS.getCurrentThreadAllocatedBytes(), started = THREADS.getCurrentThreadCpuTime();
-            result = new CooperativeStickyAssignor().assign(cluster, group);
+            result = withCodec ? wholeTurn(joined) : new CooperativeStickyAssignor().assign(cluster, group);
             best = Math.min(best, THREADS.getCurrentThreadCpuTime() - started);
             allocated = THREADS.getCurrentThreadAllocatedBytes() - bytes;
             cpuDeadline = Long.MAX_VALUE;
@@ -79,6 +84,14 @@ public class Peer {
         }
         System.out.println(best + " " + allocated);
         System.out.println(IntStream.of(owners).mapToObj(String::valueOf).collect(Collectors.joining(" ")));
+    }
+
+    GroupAssignment wholeTurn(Map<String, ByteBuffer> joined) {
+        Map<String, Subscription> group = new HashMap<>();
+        joined.forEach((id, bytes) -> group.put(id, ConsumerProtocol.deserializeSubscription(bytes.duplicate())));
+        GroupAssignment result = new CooperativeStickyAssignor().assign(cluster, new GroupSubscription(group));
+        result.groupAssignment().forEach((id, given) -> lastEncoded = ConsumerProtocol.serializeAssignment(given));
+        return result;
     }
 
     GroupSubscription subscriptions(int[] owners) {
