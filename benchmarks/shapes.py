@@ -12,7 +12,8 @@ from typing import NamedTuple
 from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
 
 from benchmarks.harness import duration, peak_megabytes, print_table, python, ratio, side_by_side
-from simulator.hosts.plugins import ASSIGNORS, load_assignor
+from simulator.hosts.plugins import load_assignor
+from simulator.scenario.plugins import ASSIGNORS
 from tests.support.groups import Peer, cluster_of, joined, play_round
 
 STRATEGIES = [name for name in ASSIGNORS if ":" not in name]

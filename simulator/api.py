@@ -1,9 +1,8 @@
 """`simulator.run`: a scenario in, a judged result out."""
 
-import gc
 import os
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -13,36 +12,27 @@ from simulator.engine.simulation import simulate
 from simulator.errors import InputError, quote
 from simulator.hosts import plugins
 from simulator.hosts.calls import Calls
-from simulator.hosts.host import PluginHost
-from simulator.hosts.watchdog import watchdog
+from simulator.hosts.factory import Factory, factory_of
+from simulator.hosts.host import Given, PluginHost
+from simulator.hosts.java.build import ClassPath, ClassPathLike, class_path
+from simulator.hosts.plugins import PluginLike
 from simulator.result import Result, assess
 from simulator.scenario import Scenario, build_scenario, load_scenario
+from simulator.scenario.plugins import Kind
 from simulator.trace import Trace
 
 ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
-PluginLike: TypeAlias = str | Callable[..., Any] | object
 
 TIME_LIMIT_S = 30.0
 
 
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A trace only grows, and walking it for garbage would take a fifth of the run."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(thresholds[0] and max(thresholds[0], 100_000))
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@_rare_collections()
 def run(
     scenario: ScenarioLike,
     assignor: PluginLike | Sequence[PluginLike] | None = None,
     seed: int | None = None,
     *,
     partitioner: PluginLike | None = None,
+    classpath: ClassPathLike = None,
     optimum: bool = True,
     time_limit: float | None = TIME_LIMIT_S,
     choices: Choices | None = None,
@@ -56,6 +46,8 @@ def run(
             class, a function that builds one, an object to copy, or a list in order of preference.
         seed: In place of the scenario's.
         partitioner: The same for every producer.
+        classpath: Jars and folders, for a `java:` assignor. With it, members whose client is Java
+            also run Kafka's own class for the strategy that the scenario names.
         optimum: Whether to compare the assignments with the best possible, which takes time.
         time_limit: Seconds after which one call into a plug-in counts as hanging.
         choices: Pins what Kafka leaves open, such as member ids.
@@ -65,23 +57,22 @@ def run(
     if partitioner is not None and not scenario.producers:
         raise InputError(f"{quote(scenario.name)} has no `producers:` to use the partitioner")
     seed = scenario.seed if seed is None else seed
-    listed = assignor if isinstance(assignor, list | tuple) else [assignor]
-    chosen = [_factory(each, plugins.load_assignor) for each in listed if each is not None]
-    chosen_partitioner = (
-        None if partitioner is None else _factory(partitioner, plugins.load_partitioner)
-    )
+    calls = calls or Calls()
+    plugins.try_arguments(scenario)
+    given = _given(scenario, assignor, partitioner, class_path(classpath), calls)
+    scenario = given.fitted(scenario)
 
     def play(choices: Choices) -> Trace:
-        door = calls or Calls()
-        with _seeded(seed), watchdog(door, time_limit):
-            return simulate(scenario, PluginHost(chosen, chosen_partitioner, door), choices)
+        host = PluginHost(given, calls)
+        with _seeded(seed), calls.limited_to(time_limit):
+            return simulate(scenario, host, choices)
 
     trace = play(choices or Choices(seed))
     twin = None
     if "order-independent" in scenario.expect.require:
         reordered = InOrderOfId(seed)
         twin = Twin(play(reordered), reordered.drawn)
-    label = ", ".join(factory.label for factory in chosen) or None
+    label = ", ".join(factory.label for factory in given.assignors) or None
     return assess(scenario, trace, seed, label, twin, optimum=optimum)
 
 
@@ -91,8 +82,25 @@ def scenario_of(scenario: ScenarioLike) -> Scenario:
     return scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
 
 
-def _factory(plugin: PluginLike, load: Callable[[str], plugins.Factory]) -> plugins.Factory:
-    return load(plugin) if isinstance(plugin, str) else plugins.factory_of(plugin)
+def _given(
+    scenario: Scenario,
+    assignor: PluginLike | Sequence[PluginLike] | None,
+    partitioner: PluginLike | None,
+    classpath: ClassPath,
+    calls: Calls,
+) -> Given:
+    def load(plugin: PluginLike, kind: Kind) -> Factory:
+        if not isinstance(plugin, str):
+            return factory_of(plugin)
+        members = scenario.everyone() if kind == "assignor" else ()
+        sample = next((member.settings.arguments for member in members), None)
+        return plugins.load_guarded(calls, plugin, kind, classpath, sample)
+
+    listed = assignor if isinstance(assignor, list | tuple) else [assignor]
+    assignors = [load(each, "assignor") for each in listed if each is not None]
+    return Given(
+        assignors, None if partitioner is None else load(partitioner, "partitioner"), classpath
+    )
 
 
 @contextmanager

@@ -1,18 +1,22 @@
 """`groupsim check` for a test suite, and the hypothesis strategies and state machine behind it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
+from typing import Any
 
-from simulator.api import PluginLike
 from simulator.check.assignor import AssignorSubject
-from simulator.check.histories import Space, histories
+from simulator.check.histories import Space
 from simulator.check.machine import GroupMachine, machine_for
 from simulator.check.partitioner import PartitionerSubject
 from simulator.check.report import Counterexample, Report
-from simulator.check.sandbox import ThisProcess
 from simulator.check.search import TIME_LIMIT_S, Budget, search
+from simulator.check.strategies import histories
 from simulator.check.subject import Subject
-from simulator.hosts import plugins
+from simulator.hosts.calls import Calls
+from simulator.hosts.factory import factory_of
+from simulator.hosts.java.build import ClassPathLike, class_path
+from simulator.hosts.plugins import PluginLike
+from simulator.report.check import render
 from simulator.scenario.settings import Quality
 
 __all__ = [
@@ -35,6 +39,10 @@ class CheckFailed(AssertionError):
         super().__init__(report)
         self.report = report
 
+    def __str__(self) -> str:
+        heading = f"{self.report.label}, seed {self.report.seed}"
+        return "\n".join([heading, *(line.text for line in render(self.report))])
+
 
 def check_assignor(
     factory: PluginLike,
@@ -46,6 +54,8 @@ def check_assignor(
     first: bool = False,
     grade: bool = False,
     space: Space | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    classpath: ClassPathLike = None,
     time_limit: float = TIME_LIMIT_S,
 ) -> Report:
     """Search for a history that breaks an assignor, and raise `CheckFailed` if there is one.
@@ -59,10 +69,12 @@ def check_assignor(
         first: Stop exploring at the first finding.
         grade: Also fill in the report's `grades`.
         space: What histories may contain.
+        vary: Constructor arguments, or Java properties, and the values that members draw from.
+        classpath: Jars and folders, for a name such as `java:com.acme.Mine`.
         time_limit: Seconds after which one call into the assignor counts as hanging.
     """
     __tracebackhide__ = True
-    subject = AssignorSubject(_factory(factory, "assignor"), _listed(require), space)
+    subject = _assignor(factory, require, space, vary, classpath)
     return _check(subject, seed, Budget(seconds, cases, first), time_limit, grade)
 
 
@@ -76,7 +88,7 @@ def check_partitioner(
 ) -> Report:
     """The same for a partitioner, on `records` of key and value if given. It grades the skew."""
     __tracebackhide__ = True
-    subject = PartitionerSubject(_factory(factory, "partitioner"), list(records))
+    subject = PartitionerSubject(factory, _label(factory), list(records))
     return _check(subject, seed, Budget(cases=cases), time_limit, grade=True)
 
 
@@ -85,28 +97,35 @@ def group_machine(
     *,
     require: Quality | Sequence[Quality] = (),
     space: Space | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    classpath: ClassPathLike = None,
 ) -> type[GroupMachine]:
     """A state machine for this assignor or, given None, for those that `space` lists."""
-    built = None if factory is None else _factory(factory, "assignor")
-    return machine_for(AssignorSubject(built, _listed(require), space))
+    return machine_for(_assignor(factory, require, space, vary, classpath))
 
 
-def _factory(plugin: PluginLike, kind: plugins.Kind) -> plugins.Factory:
-    if isinstance(plugin, str):
-        return (plugins.load_assignor if kind == "assignor" else plugins.load_partitioner)(plugin)
-    factory = plugins.factory_of(plugin)
-    plugins.try_out(factory, kind)
-    return factory
+def _assignor(
+    plugin: PluginLike | None,
+    require: Quality | Sequence[Quality],
+    space: Space | None,
+    vary: Mapping[str, Sequence[Any]] | None,
+    classpath: ClassPathLike,
+) -> AssignorSubject:
+    qualities = [require] if isinstance(require, str) else require
+    subject = AssignorSubject(
+        plugin, _label(plugin), qualities, space, vary or {}, class_path(classpath)
+    )
+    subject.load(Calls())
+    return subject
 
 
-def _listed(require: Quality | Sequence[Quality]) -> Sequence[Quality]:
-    return [require] if isinstance(require, str) else require
+def _label(plugin: PluginLike) -> str:
+    return plugin.strip() if isinstance(plugin, str) else factory_of(plugin).label
 
 
 def _check(subject: Subject, seed: int, budget: Budget, time_limit: float, grade: bool) -> Report:
     __tracebackhide__ = True
-    sandboxes = [ThisProcess(subject)]
-    report = search(subject, sandboxes, seed, budget, time_limit=time_limit, grade=grade)
+    report = search(subject, seed, budget, processes=0, time_limit=time_limit, grade=grade)
     if not report.ok:
         raise CheckFailed(report)
     return report

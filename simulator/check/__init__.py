@@ -1,4 +1,4 @@
 """The search for a case that breaks a plug-in.
 
-histories (hypothesis) -> a subject judges each, in a sandbox -> shrink -> grades -> report
+histories -> a subject judges each, in a sandbox -> shrink -> grades -> report
 """

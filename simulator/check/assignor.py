@@ -1,64 +1,106 @@
 """An assignor as the subject of a search: which flaws are its own."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import get_args
+from time import perf_counter
+from typing import Any, get_args
 
-from hypothesis.strategies import SearchStrategy
+from pydantic import ValidationError
 
 from simulator.analysis.findings import Finding
 from simulator.api import run
 from simulator.check import grades
-from simulator.check.histories import History, Space, histories
+from simulator.check.histories import History, Space, history
 from simulator.check.shared_state import SharedState
 from simulator.check.smaller import Size, size, smaller
-from simulator.check.subject import Flaw, Grade, failure_kind
-from simulator.errors import InputError, unknown
+from simulator.check.subject import Draw, Flaw, Grade, failure_kind
+from simulator.errors import InputError, quote, unknown
 from simulator.hosts.calls import Calls
-from simulator.hosts.plugins import Factory, load_assignor
-from simulator.hosts.watchdog import TimedCalls
+from simulator.hosts.factory import Factory, Interface, tried_out
+from simulator.hosts.java.assignors import JavaClass
+from simulator.hosts.java.build import ClassPath
+from simulator.hosts.plugins import LOADING_S, PluginLike, guarded, load_plugin
 from simulator.result import Result
 from simulator.scenario import Scenario, build_scenario, dump_scenario
-from simulator.scenario.settings import Quality
+from simulator.scenario.settings import Quality, Settings
 from simulator.trace import AssignorFailed
 
 _RULES_ON_RECORDS = ("order", "loss", "duplicate")
 _OTHER_SEEDS = 4
+_SPACES: dict[Interface, Space] = {
+    "kafka-python": Space(),
+    "aiokafka": Space(clients=["kafka-python"]),  # The default, so that a finding names no client.
+    "java": Space(clients=["java"]),
+}
 
 
 @dataclass
 class AssignorSubject:
-    source: str | Factory | None
-    """A name as on the command line, which another process can load, or else a factory.
-    None leaves it to each history."""
+    source: PluginLike | None
+    """None leaves the assignor to each history."""
+    label: str
     require: Sequence[str] = ()
     space: Space | None = None
+    vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    classpath: ClassPath = ()
     kind: str = "assignor"
-    label: str = field(init=False)
+    _factory: Factory | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        self.label = self.source.label if isinstance(self.source, Factory) else self.source or ""
         for quality in self.require:
             if quality not in get_args(Quality):
                 raise InputError(unknown("quality", quality, get_args(Quality)))
+        self.vary = {**(self.space.vary if self.space else {}), **self.vary}
+        for name, values in self.vary.items():
+            if not isinstance(values, list | tuple | range) or not values:
+                raise InputError(f"to vary {quote(name)}, list its values, not {quote(values)}")
+            try:
+                Settings(arguments={name: list(values)})
+            except ValidationError:
+                raise InputError(
+                    f"the values of {quote(name)} must fit in a scenario file: "
+                    "text, numbers, True, False, None, and lists or dictionaries of these"
+                ) from None
 
-    @cached_property
-    def factory(self) -> Factory | None:
-        return load_assignor(self.source) if isinstance(self.source, str) else self.source
+    def load(self, calls: Calls) -> None:
+        with calls.limited_to(LOADING_S):
+            guarded(calls, self.label, self._load_once)
+
+    def _load_once(self) -> None:
+        if self._factory is not None or self.source is None:
+            return
+        first = {name: values[0] for name, values in self.vary.items()}
+        factory = load_plugin(self.source, "assignor", self.classpath, first).given(first)
+        for name, values in self.vary.items():
+            for value in values:  # One that is refused would leave its histories unjudged.
+                label = f"{self.label} with {name}={value!r}"
+                tried_out(replace(factory.given({name: value}), label=label), "assignor")
+        self._factory = factory
+        self.shared_state  # noqa: B018 - It looks before any history has been played.
 
     @cached_property
     def shared_state(self) -> SharedState:
-        return SharedState(type(self.factory.build()) if self.factory else object)
+        factory = self._factory
+        in_python = factory and not isinstance(factory.target, JavaClass)
+        return SharedState(factory.build() if factory and in_python else None)
 
+    @cached_property
     def histories_space(self) -> Space:
+        if self.space:
+            return replace(self.space, vary=self.vary)
         # Weights and loads unbalance the counts on purpose.
         varied = ("slot",) if self.require else ("slot", "weight", "load")
-        taken = self.factory.parameters if self.factory else ()
-        return self.space or Space([name for name in varied if name in taken])
+        taken = self._factory.parameters if self._factory else ()
+        arguments = [name for name in varied if name in taken]
+        return replace(self._plain_space, arguments=arguments, vary=self.vary)
 
-    def cases(self) -> SearchStrategy[History]:
-        return histories(self.histories_space()).map(self.with_requirements)
+    @property
+    def _plain_space(self) -> Space:
+        return _SPACES[self._factory.interface if self._factory else "kafka-python"]
+
+    def case(self, draw: Draw) -> History:
+        return self.with_requirements(history(draw, self.histories_space))
 
     def with_requirements(self, history: History) -> History:
         return history | {"expect": {"require": list(self.require)}} if self.require else history
@@ -66,7 +108,7 @@ class AssignorSubject:
     def play(self, scenario: Scenario, calls: Calls, time_limit: float) -> Result:
         state = self.shared_state
         try:
-            return run(scenario, self.factory, optimum=False, time_limit=time_limit, calls=calls)
+            return run(scenario, self._factory, optimum=False, time_limit=time_limit, calls=calls)
         finally:
             state.restore()
 
@@ -85,13 +127,16 @@ class AssignorSubject:
             if violation.rule not in _RULES_ON_RECORDS
         ]
 
-    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> Iterator[Grade]:
+    def grades(self, seed: int, calls: Calls, time_limit: float) -> Iterator[Grade]:
         def play(history: History) -> Result:
             return self.play(build_scenario(history), calls, time_limit)
 
-        yield from grades.of_changes(play, seed)
-        yield grades.member_order(play, seed)
-        yield grades.shared_state(self.shared_state)
+        yield from grades.of_changes(play, self._plain_space, seed)
+        yield grades.member_order(play, self._plain_space, seed)
+        if self._factory and isinstance(self._factory.target, JavaClass):
+            calls.stopwatch = perf_counter  # The work is done in another process.
+        else:
+            yield grades.shared_state(self.shared_state)
         yield from grades.time_growth(play, calls)
 
     def smaller(self, case: History) -> Iterator[History]:

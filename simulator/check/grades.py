@@ -1,15 +1,17 @@
 """How good an assignor is, as opposed to whether it is right. A grade never fails a check."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from math import log
 
 from simulator.analysis.changes import changes as changes_in
 from simulator.analysis.rules import qualities
-from simulator.check.histories import GROUP, History, Space, histories
+from simulator.check.histories import GROUP, History, Space, history
 from simulator.check.shared_state import SharedState
 from simulator.check.subject import Grade, examples
 from simulator.common.wording import listing, plural
-from simulator.hosts.watchdog import TimedCalls
+from simulator.hosts.calls import Calls
 from simulator.result import Result
 
 Play = Callable[[History], Result]
@@ -22,8 +24,9 @@ _SLOW_S = 0.05
 _NEARLY_LINEAR = 1.5
 
 
-def of_changes(play: Play, seed: int) -> Iterator[Grade]:
-    results = map(play, examples(histories(Space(calm=True)), _SAMPLE, f"{seed}/changes"))
+def of_changes(play: Play, space: Space, seed: int) -> Iterator[Grade]:
+    calm = partial(history, space=replace(space, calm=True))
+    results = map(play, examples(calm, _SAMPLE, f"{seed}/changes"))
     changes = [
         change for result in results if result.ok for change in changes_in(result.trace.events)
     ]
@@ -44,8 +47,8 @@ def of_changes(play: Play, seed: int) -> Iterator[Grade]:
     yield Grade("rounds", most <= 2, f"at most {most} to settle", {"most": most})
 
 
-def member_order(play: Play, seed: int) -> Grade:
-    sample = examples(histories(), _SAMPLE, f"{seed}/order")
+def member_order(play: Play, space: Space, seed: int) -> Grade:
+    sample = list(examples(partial(history, space=space), _SAMPLE, f"{seed}/order"))
     expect = {"expect": {"require": ["order-independent"]}}
     found = sum(
         any(violation.rule == "order-independent" for violation in play(h | expect).violations)
@@ -65,19 +68,19 @@ def shared_state(state: SharedState) -> Grade:
     return Grade("shared state", not state.changed, text, {"names": len(state.changed)})
 
 
-def time_growth(play: Play, calls: TimedCalls) -> Iterator[Grade]:
+def time_growth(play: Play, calls: Calls) -> Iterator[Grade]:
     """The slowest `assign()` as a member joins ever larger groups."""
     seconds: dict[int, float] = {}
     for size in _GROUP_SIZES:
-        calls.slowest.clear()
-        history = {
+        calls.slowest = {}
+        joining = {
             "topics": {f"topic-{n}": size for n in range(_PARTITIONS_EACH)},
             "groups": {GROUP: {"members": size - 1}},
             "events": [{"at": "1m", "join": "newcomer"}],
         }
-        if not play(history).ok:
+        if not play(joining).ok:
             break
-        seconds[size] = max(calls.slowest["assign"], 1e-6)
+        seconds[size] = max(calls.slowest.get("assign", 0), 1e-6)
         if seconds[size] > _SLOW_S:
             break
     if len(seconds) < 2:

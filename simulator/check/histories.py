@@ -1,28 +1,25 @@
-"""Hypothesis strategies for whole group histories, as the data of a scenario file.
+"""Whole group histories, drawn as the data of a scenario file.
 
 A history first draws which features it has, so that each feature is often met alone and the rare
 meetings of two are not crowded out. The first option of every choice is the plainest.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
-from hypothesis import strategies as st
-
+from simulator.check.subject import Draw
 from simulator.scenario.durations import format_duration
 
 T = TypeVar("T")
 History: TypeAlias = dict[str, Any]
-Draw: TypeAlias = Callable[[st.SearchStrategy[int]], int]
 
 GROUP = "group"
 TOPICS = ("orders", "payments", "audit", "events")
 MEMBERS = tuple("abcdefghijklmnopqrstuvwxyz")
 CALM_MS = 60_000
-"""Long enough for a crash to be noticed, and for the rounds after it."""
+"""Long enough for a crash to be noticed, and for the rebalances after it."""
 
 _NAMES = (
     MEMBERS,
@@ -78,11 +75,8 @@ class Space:
     clients: Sequence[str] = (*["kafka-python"] * 4, "incremental", "group-consumer")
     calm: bool = False
     """One graceful change at a time and no racks, as for measuring balance and moves."""
-
-
-@cache
-def _below(count: int) -> st.SearchStrategy[int]:
-    return st.integers(0, count - 1)
+    vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Constructor arguments, or Java properties. Each process draws a value for each."""
 
 
 class Draft:
@@ -121,7 +115,7 @@ class Draft:
         for _ in range(pick((1, 2, 3, 2, 3, 4, 5))):
             name = self._newcomer()
             members[name] = self._settings()
-        if pick((False,) * 7 + (True,)):
+        if pick((False,) * 12 + (True,)):
             members["worker"] = self._settings() | {"count": (count := pick(_CROWDS))}
             self._running |= {f"worker-{n}": 0 for n in (0, 1, count - 1)}
 
@@ -129,7 +123,7 @@ class Draft:
         return repr(self.history["events"][-1] if self.history["events"] else self.history)
 
     def _pick(self, options: Sequence[T]) -> T:
-        return options[self._draw(_below(len(options))) if len(options) > 1 else 0]
+        return options[self._draw(len(options)) if len(options) > 1 else 0]
 
     def _add_surroundings(self, group: dict[str, Any]) -> None:
         pick, history = self._pick, self.history
@@ -163,21 +157,22 @@ class Draft:
         return [] if self._pick(range(40)) == 39 else topics  # A pattern may match nothing.
 
     def _settings(self) -> dict[str, Any]:
-        pick = self._pick
+        pick, assignors = self._pick, self._space.assignors
         settings: dict[str, object] = {
             "topics": self._subscription() if self._mixed else None,
             "static": pick(self._static) or None,
             "rack": pick(_RACKS) if self._racks else None,
             "slot": pick((0, 1, 2, 5, None)) if "slot" in self._varied else None,
             "weight": pick((1, 2, 0.5, 10, None)) if "weight" in self._varied else None,
-            "assignor": deepcopy(pick(self._space.assignors or [None])),
+            "assignor": deepcopy(pick(assignors)) if assignors else None,
+            "arguments": {name: pick(values) for name, values in self._space.vary.items()} or None,
         }
         return {key: value for key, value in settings.items() if value is not None}
 
     def add_event(self, draw: Draw) -> None:
         """Let time pass, and add the event that is drawn, if it can happen."""
         self._draw = draw
-        # A member that comes back with claims that no longer hold often meets a newcomer.
+        # A member that comes back with owned partitions that it has lost often meets a newcomer.
         offset = self._pick((None, -1_000, 0, 1_000)) if self._return_ms > self._now else None
         if offset is None:
             self._now += self._pick(self._gaps)
@@ -191,7 +186,7 @@ class Draft:
         else:
             event = self._join() if verb == "join" else self._member_event(verb)
         events = [event] if event else []
-        # An outage often takes everyone. Then no member that returns owns what it claims.
+        # An outage often takes everyone. Then no member that returns still owns what it reports.
         if verb in event and verb in ("stall", "cut", "slow_poll") and self._pick((False, True)):
             events = [event | {verb: name} for name in self._present()]
         self.history["events"] += ({"at": at, **event} for event in events)
@@ -254,29 +249,10 @@ class Draft:
     def _mentions(self, topic: str) -> bool:
         return any(topic in event.values() for event in self.history["events"])
 
-    def continued(self) -> st.SearchStrategy["Draft"]:
-        """This history with one more step."""
-        return _continued(self)
 
-
-@st.composite
-def drafts(draw: st.DrawFn, space: Space) -> Draft:
-    """Groups to which nothing has happened yet."""
-    return Draft(draw, space)
-
-
-@st.composite
-def _continued(draw: st.DrawFn, draft: Draft) -> Draft:
-    longer = deepcopy(draft)
-    longer.add_event(draw)
-    return longer
-
-
-@st.composite
-def histories(draw: st.DrawFn, space: Space | None = None) -> History:
-    """Histories of one group, which `simulator.run` and `dump_scenario` take."""
-    steps = _STEPS[draw(_below(len(_STEPS)))]
-    draft = Draft(draw, space or Space())
+def history(draw: Draw, space: Space) -> History:
+    steps = _STEPS[draw(len(_STEPS))]
+    draft = Draft(draw, space)
     for _ in range(steps):
         draft.add_event(draw)
     return draft.history

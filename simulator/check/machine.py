@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from simulator.check.assignor import AssignorSubject
-from simulator.check.histories import History, drafts
+from simulator.check.histories import History
 from simulator.check.search import TIME_LIMIT_S
+from simulator.check.strategies import continued, drafts
 from simulator.hosts.calls import Calls
 
 
@@ -22,11 +23,11 @@ class GroupMachine(RuleBasedStateMachine):
 
     @initialize(data=st.data())
     def start(self, data: st.DataObject) -> None:
-        self._draft = data.draw(drafts(self.subject.histories_space()), label="group")
+        self._draft = data.draw(drafts(self.subject.histories_space), label="group")
 
     @rule(data=st.data())
     def something_happens(self, data: st.DataObject) -> None:
-        self._draft = data.draw(self._draft.continued(), label="latest event")
+        self._draft = data.draw(continued(self._draft), label="latest event")
 
     @invariant()
     def the_rules_hold(self) -> None:

@@ -13,34 +13,32 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from unittest.mock import patch
 
-from hypothesis import strategies as st
 from kafka.cluster import ClusterMetadata
 
 from simulator.check.shared_state import SharedState
-from simulator.check.subject import Case, Flaw, Grade, failure_kind
+from simulator.check.subject import Case, Draw, Flaw, Grade, failure_kind
 from simulator.engine.interfaces import CallFailed, Message
 from simulator.engine.metadata import Metadata, Snapshot
 from simulator.engine.records.feeds import message_of, serialized
 from simulator.errors import InputError, quote
 from simulator.hosts.calls import Calls
 from simulator.hosts.clusters import kafka_python_cluster
+from simulator.hosts.factory import Factory
 from simulator.hosts.partitioners import partition_method
-from simulator.hosts.plugins import Factory, load_partitioner
-from simulator.hosts.watchdog import TimedCalls, watchdog
+from simulator.hosts.plugins import LOADING_S, PluginLike, guarded, load_plugin
 from simulator.scenario.resolved import Topic
 
 _TOPIC = "orders"
 _BROKERS = 3
 _COUNTS = (1, 2, 3, 4, 6, 7, 12, 16, 31, 64, 100)
-_KEYS = st.one_of(
-    st.builds("{}{}".format, st.sampled_from(("", "order-", "é😀", "k" * 99)), st.integers(0, 99)),
-    st.sampled_from(("", "-1", str(2**31), str(2**64), "a b", None)),
-)
+_PREFIXES = ("", "order-", "é😀", "k" * 99)
+_ODD_KEYS = ("", "-1", str(2**31), str(2**64), "a b", None)
+_MOST_KEYS = 8
 _SKEW_KEYS = 12_000
 _SKEW_PARTITIONS = 12
 _TO_BE_SURE = 20
@@ -55,22 +53,23 @@ class _Broken(Exception):
 
 @dataclass
 class PartitionerSubject:
-    source: str | Factory
+    source: PluginLike
+    label: str
     records: Sequence[tuple[object, object]] = ()
     """Keys and values to send, in place of made-up ones."""
     kind: str = "partitioner"
-    label: str = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.label = self.source.label if isinstance(self.source, Factory) else self.source
+    def load(self, calls: Calls) -> None:
+        with calls.limited_to(LOADING_S):
+            guarded(calls, self.label, lambda: self.shared_state)
 
     @cached_property
     def factory(self) -> Factory:
-        return load_partitioner(self.source) if isinstance(self.source, str) else self.source
+        return load_plugin(self.source, "partitioner")
 
     @cached_property
     def shared_state(self) -> SharedState:
-        return SharedState(type(self.factory.build()))
+        return SharedState(self.factory.build())
 
     @cached_property
     def _own(self) -> dict[str | None, list[Message]]:
@@ -82,10 +81,20 @@ class PartitionerSubject:
     def _producer(self, calls: Calls, count: int, process: int = 1) -> "_Producer":
         return _Producer(self.factory, calls, count, process, self._own)
 
-    def cases(self) -> st.SearchStrategy[Case]:
-        key = st.sampled_from(list(self._own)) if self.records else _KEYS
-        keys = st.lists(key, min_size=1, max_size=8)
-        return st.fixed_dictionaries({"partitions": st.sampled_from(_COUNTS), "keys": keys})
+    def case(self, draw: Draw) -> Case:
+        keys = [self._key(draw) for _ in range(1 + draw(_MOST_KEYS))]
+        return {"partitions": _COUNTS[draw(len(_COUNTS))], "keys": keys}
+
+    @cached_property
+    def _own_keys(self) -> list[str | None]:
+        return list(self._own)
+
+    def _key(self, draw: Draw) -> str | None:
+        if self.records:
+            return self._own_keys[draw(len(self._own_keys))]
+        if draw(2):
+            return _ODD_KEYS[draw(len(_ODD_KEYS))]
+        return f"{_PREFIXES[draw(len(_PREFIXES))]}{draw(100)}"
 
     def judge(self, case: Case, calls: Calls, time_limit: float) -> list[Flaw]:
         count, keys, state = case["partitions"], case["keys"], self.shared_state
@@ -95,7 +104,7 @@ class PartitionerSubject:
                 _compare("stable-key", keys, usual, producer.send(keys), "when it is sent again")
 
         try:
-            with watchdog(calls, time_limit):
+            with calls.limited_to(time_limit):
                 producer = self._producer(calls, count)
                 usual = producer.send(keys)
                 resend(1)
@@ -119,14 +128,14 @@ class PartitionerSubject:
             state.restore()
         return []
 
-    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> list[Grade]:
+    def grades(self, seed: int, calls: Calls, time_limit: float) -> list[Grade]:
         """Skew on the records, or on ids. Having placed none of them, it cannot be checked."""
         samples: list[Sequence[str | None]] = [[_label(key) for key, _ in self.records]]
         if not self.records:
             samples = [[f"{prefix}{n}" for n in range(_SKEW_KEYS)] for prefix in ("order-", "")]
         for count, keys in itertools.product((_SKEW_PARTITIONS, max(_COUNTS)), samples):
             try:
-                with watchdog(calls, time_limit):
+                with calls.limited_to(time_limit):
                     producer = self._producer(calls, count)
                     if loads := Counter(n for n in producer.send(keys) if n is not None):
                         return [_skew(loads, count)]

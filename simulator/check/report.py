@@ -1,18 +1,16 @@
-"""What a search found, as data, as JSON and as lines of text."""
+"""What a search found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from simulator.check.subject import Case, Flaw, Grade
-from simulator.report.terminal import Line, wrapped
-from simulator.report.text import failure
 
 _WHY_IT_MATTERS = {
     "single-owner": "Two members process the same records, and overwrite each other's commits.",
     "handover": "The new owner starts while the old one still reads, and has yet to commit.",
     "coverage": "Those records stay unread until something else starts a rebalance. A common "
-    "cause: a partition is withheld for a member that claims it but has already lost it.",
+    "cause: a partition is withheld for a member that reports it as owned but has lost it.",
     "subscribed": "A consumer refuses a topic that it did not ask for and rejoins, and can read "
     "nothing from a partition that does not exist.",
     "convergence": "The group spends its time rebalancing. The same group must get the same plan.",
@@ -62,6 +60,8 @@ class Report:
     first_finding_seconds: float | None
     violations: Sequence[Counterexample]
     grades: Sequence[Grade]
+    notes: Sequence[str] = ()
+    """What was cut short."""
 
     @property
     def ok(self) -> bool:
@@ -87,6 +87,7 @@ class Report:
                 }
                 for found in self.violations
             ],
+            "notes": list(self.notes),
             "hazards": [],
             "groups": {},
             "grades": {
@@ -94,31 +95,3 @@ class Report:
                 for grade in self.grades
             },
         }
-
-    def lines(self) -> Iterator[Line]:
-        """Users' text is not escaped here."""
-        one, many = ("history", "histories") if self.kind == "assignor" else ("case", "cases")
-        noun = one if self.cases == 1 else many
-        yield Line(f"explored {self.cases:,} {noun} in {self.seconds:.1f} s")
-        for found in self.violations:
-            yield Line()
-            yield Line(f"violation: {found.rule}", "bad")
-            yield from wrapped(found.message, "  ")
-            if found.where:
-                yield Line(f"  at {found.where}", "strong")
-            yield from wrapped(found.explanation, "  ")
-            yield Line()
-            yield from (Line(f"    {line}") for line in found.text.splitlines())
-        if self.grades:
-            yield Line()
-            yield Line("grades", "strong")
-        for grade in self.grades:
-            yield Line(f"  {grade.name:13} {grade.text}", "plain" if grade.good else "warning")
-        yield Line()
-        if self.ok:
-            yield Line("PASS: no rule was broken", "good")
-        else:
-            yield failure([found.rule for found in self.violations])
-
-    def __str__(self) -> str:
-        return "\n".join([f"{self.label}, seed {self.seed}", *(line.text for line in self.lines())])

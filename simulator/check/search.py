@@ -1,46 +1,56 @@
 """Explore, shrink what was found, and grade.
 
 Cases come in numbered batches, each fixed by the seed, and a finding is shrunk from the earliest
-cases that show it. So a seed gives the same findings whatever the number of jobs.
+cases that show it. So a seed gives the same findings whatever the number of processes.
 """
 
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from math import inf
 from time import monotonic
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from simulator.check.report import Counterexample, Report
-from simulator.check.sandbox import Died, Sandbox
 from simulator.check.shrink import shrink
 from simulator.check.subject import DEATH, HANG, Case, Flaw, Grade, Subject, examples
-from simulator.hosts.watchdog import TimedCalls
-
-T = TypeVar("T")
-R = TypeVar("R")
+from simulator.errors import InputError
+from simulator.hosts.calls import Calls, OutOfTime
+from simulator.hosts.plugins import JAVA
+from simulator.hosts.sandbox import Sandbox
 
 TIME_LIMIT_S = 5.0
 _BATCH = 100
 _STARTS = 3
 """Shrinking can end in a rut, so each finding is shrunk from this many cases."""
 _MOST_FINDINGS = 12
-_SHRINKING_S = 120.0
-_QUICK_LIMIT_S = 0.1
+_LEAST_OVERTIME_S, _MOST_OVERTIME_S = 3.0, 120.0
+_QUICK_LIMIT_S, _QUICK_JAVA_LIMIT_S = 0.1, 1.0
 """While a hang is shrunk, a call hangs after this long. The result must pass the real limit."""
 
 
 @dataclass(frozen=True)
 class Budget:
-    """The search ends when any of these runs out."""
+    """Exploring ends when any of these runs out."""
 
     seconds: float = inf
     cases: float = inf
     first: bool = False
     """Stop at the first finding."""
+
+    def overtime(self, share: float) -> float:
+        """Seconds for the work that follows, so that a slow plug-in cannot draw that out."""
+        return min(max(self.seconds * share, _LEAST_OVERTIME_S), _MOST_OVERTIME_S)
+
+
+class Progress(NamedTuple):
+    stage: str
+    share: float
+    """Of the budget for exploring."""
+    cases: int
+    findings: int
 
 
 class _Hit(NamedTuple):
@@ -49,186 +59,232 @@ class _Hit(NamedTuple):
     flaw: Flaw
 
 
+class _Batch(NamedTuple):
+    number: int
+    size: int
+    seed: int
+    deadline: float
+    first_deadline: float
+    """For its first case."""
+    stop_at_flaw: bool
+
+
+class _Descent(NamedTuple):
+    finding: int
+    start: _Hit
+    deadline: float
+
+
 def search(
     subject: Subject,
-    sandboxes: Sequence[Sandbox],
     seed: int,
     budget: Budget,
     *,
+    processes: int,
     time_limit: float = TIME_LIMIT_S,
     grade: bool = True,
-    on_progress: Callable[[float], None] = lambda share: None,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Report:
-    """Use each sandbox for one job, and close them all. `on_progress` gets the share done."""
-    running = _Search(subject, seed, budget, time_limit, on_progress)
-    try:
-        _in_parallel(sandboxes, running.explore, sandboxes)
+    """With no processes, the plug-in runs in this one."""
+    with Sandbox((subject, time_limit), processes, quiet=True) as sandbox:
+        running = _Search(subject, sandbox, seed, budget, time_limit, on_progress)
+        running.explore()
         seconds = monotonic() - running.started
-        findings = _in_parallel(sandboxes, running.counterexample, running.distinct())
-        grades = running.grades(sandboxes[0]) if grade else []
-    finally:
-        for sandbox in sandboxes:
-            sandbox.close()
-    return Report(
-        subject.kind,
-        subject.label,
-        seed,
-        running.tried,
-        seconds,
-        running.first_finding_s,
-        findings,
-        grades,
-    )
-
-
-def _in_parallel(
-    sandboxes: Sequence[Sandbox], work: Callable[[Sandbox, T], R], items: Iterable[T]
-) -> list[R]:
-    if len(sandboxes) == 1:
-        return [work(sandboxes[0], item) for item in items]
-    free = list(sandboxes)
-
-    def borrowing(item: T) -> R:
-        sandbox = free.pop()
-        try:
-            return work(sandbox, item)
-        finally:
-            free.append(sandbox)
-
-    threads = ThreadPoolExecutor(len(sandboxes))
-    try:
-        futures = [threads.submit(borrowing, item) for item in items]
-        for future in as_completed(futures):
-            future.result()
-        return [future.result() for future in futures]
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)  # Closing its sandbox ends a thread.
+        findings = running.counterexamples()
+        grades = running.grades() if grade else []
+    outcome = running.tried, seconds, running.first_finding_s, findings, grades, running.notes
+    return Report(subject.kind, subject.label, seed, *outcome)
 
 
 class _Search:
     def __init__(
         self,
         subject: Subject,
+        sandbox: Sandbox[tuple[Subject, float]],
         seed: int,
         budget: Budget,
         time_limit: float,
-        on_progress: Callable[[float], None],
+        on_progress: Callable[[Progress], None],
     ) -> None:
         self.started = monotonic()
         self.tried = 0
         self.first_finding_s: float | None = None
+        self.notes: list[str] = []
         self._subject = subject
+        self._sandbox = sandbox
         self._seed = seed
         self._budget = budget
         self._time_limit = time_limit
         self._on_progress = on_progress
-        self._batches = count()
         self._hits: dict[tuple[str, str], list[_Hit]] = {}
         self._fatal = False
-        self._lock = threading.Lock()
 
-    def explore(self, sandbox: Sandbox, _: object) -> None:
-        budget = self._budget
-        while (number := next(self._batches)) * _BATCH < budget.cases:
-            seconds = budget.seconds - (monotonic() - self.started)
-            # Every further hang would cost the time limit, and tell nothing new.
-            if number and (seconds <= 0 or self._fatal or (budget.first and self._hits)):
-                return
-            size = int(min(_BATCH, budget.cases - number * _BATCH))
-            name = f"{self._seed}/{number}"
-            cases: list[Case] = []
-            verdicts = sandbox.stream(
-                _try_batch, self._time_limit, name, size, seconds, budget.first
-            )
-            index = 0
-            try:
-                cases = next(verdicts)
-                for flaws in verdicts:
-                    self._record((number, index), cases[index], flaws)
-                    index += 1
-            except Died as died:
-                self._record((number, index), cases[index], [died.flaw])
-
-    def _record(self, position: tuple[int, int], case: Case, flaws: Sequence[Flaw]) -> None:
-        seconds = monotonic() - self.started
-        with self._lock:
+    def explore(self) -> None:
+        for batch, (index, case, flaws) in self._sandbox.stream(_try_batch, self._batches()):
             self.tried += 1
             for flaw in {flaw[:2]: flaw for flaw in reversed(flaws)}.values():
                 hits = self._hits.setdefault(flaw[:2], [])
-                hits.append(_Hit(position, case, flaw))
+                hits.append(_Hit((batch.number, index), case, flaw))
                 hits.sort(key=lambda hit: hit.position)
                 del hits[_STARTS:]
                 self._fatal |= flaw.kind in (HANG, DEATH)
-                self.first_finding_s = self.first_finding_s or seconds
-            self._on_progress(max(seconds / self._budget.seconds, self.tried / self._budget.cases))
+                self.first_finding_s = self.first_finding_s or monotonic() - self.started
+            self._tell("exploring")
+        if not self.tried:
+            raise InputError(
+                f"{self._subject.label} is too slow to finish one case within the budget of "
+                f"{self._budget.seconds:g}s: give it a larger one"
+            )
 
-    def distinct(self) -> list[list[_Hit]]:
+    def _batches(self) -> Iterator[_Batch]:
+        budget = self._budget
+        deadline = self.started + budget.seconds
+        for number in count():
+            size = int(min(_BATCH, budget.cases - number * _BATCH))
+            # Every further hang would cost the time limit, and tell nothing new.
+            enough = monotonic() > deadline or self._fatal or (budget.first and self._hits)
+            if size <= 0 or (number and enough):
+                return
+            first_deadline = deadline + (0 if number else budget.overtime(1))
+            yield _Batch(number, size, self._seed, deadline, first_deadline, budget.first)
+
+    def _tell(self, stage: str) -> None:
+        budget, seconds = self._budget, monotonic() - self.started
+        share = min(max(seconds / budget.seconds, self.tried / budget.cases), 1)
+        self._on_progress(Progress(stage, share, self.tried, len(self._hits)))
+
+    def _deadline(self, share: float) -> float:
+        """What exploring left of the budget, and then some overtime."""
+        left = self.started + self._budget.seconds - monotonic()
+        return monotonic() + min(max(left, 0) + self._budget.overtime(share), _MOST_OVERTIME_S)
+
+    def _distinct(self) -> list[list[_Hit]]:
         """The cases behind each finding, earliest first. A rule's plain kind yields to others."""
         told_better = {rule for rule, kind in self._hits if kind}
         kept = [
             hits for (rule, kind), hits in self._hits.items() if kind or rule not in told_better
         ]
+        if len(kept) > _MOST_FINDINGS:
+            self.notes.append(f"Of {len(kept)} findings, the first {_MOST_FINDINGS} are shown.")
         return sorted(kept, key=lambda hits: (hits[0].position, hits[0].flaw))[:_MOST_FINDINGS]
 
-    def counterexample(self, sandbox: Sandbox, hits: Sequence[_Hit]) -> Counterexample:
-        subject, wanted = self._subject, hits[0].flaw[:2]
-        deadline = monotonic() + _SHRINKING_S
+    def counterexamples(self) -> list[Counterexample]:
+        findings, deadline = self._distinct(), self._deadline(1)
+        best = [hits[0] for hits in findings]
+        # Every finding gets its first start before any gets a second.
+        descents = [
+            _Descent(finding, hits[start], deadline)
+            for start in range(_STARTS)
+            for finding, hits in enumerate(findings)
+            if start < len(hits) and hits[0].flaw.kind not in (HANG, DEATH)
+        ]
+        for descent, hit in self._sandbox.stream(_descend, descents):
+            best[descent.finding] = min(best[descent.finding], hit, key=self._size)
+            self._tell("shrinking")
+        for finding, hit in enumerate(best):
+            if hit.flaw.kind in (HANG, DEATH):
+                best[finding] = self._shrunk_from_here(hit, deadline)
+        if best and monotonic() > deadline:
+            self.notes.append("Time ran out while shrinking, so a smaller case may exist.")
+        return [Counterexample.of(flaw, case, self._subject.show(case)) for _, case, flaw in best]
 
-        def shows(case: Case, time_limit: float) -> Flaw | None:
-            try:
-                [flaws] = sandbox.stream(_try_case, time_limit, case)
-            except Died as died:
-                flaws = [died.flaw]
-            return next((flaw for flaw in flaws if flaw[:2] == wanted), None)
+    def _size(self, hit: _Hit) -> tuple[object, ...]:
+        return self._subject.size(hit.case), hit.position
 
-        def descend(case: Case) -> Case:
-            limit = min(_QUICK_LIMIT_S, self._time_limit) if wanted[1] == HANG else self._time_limit
-            return shrink(subject, case, lambda case: bool(shows(case, limit)), deadline)
+    def _shrunk_from_here(self, hit: _Hit, deadline: float) -> _Hit:
+        """Each try may cost a process, so each is a job of its own."""
+        quick = _QUICK_JAVA_LIMIT_S if self._subject.label.startswith(JAVA) else _QUICK_LIMIT_S
+        limit = min(quick, self._time_limit) if hit.flaw.kind == HANG else self._time_limit
 
-        starts = hits[:1] if wanted[1] in (HANG, DEATH) else hits
-        for case in sorted((descend(hit.case) for hit in starts), key=subject.size):
-            if flaw := shows(case, self._time_limit):
-                return Counterexample.of(flaw, case, subject.show(case))
-        _, case, flaw = hits[0]
-        return Counterexample.of(flaw, case, subject.show(case))
+        def judge(case: Case, time_limit: float = limit) -> Sequence[Flaw]:
+            self._tell("shrinking")
+            return self._sandbox.call(_try_case, (case, time_limit))
 
-    def grades(self, sandbox: Sandbox) -> list[Grade]:
-        grades: list[Grade] = []
-        if not self._fatal:
-            with suppress(Died):  # The largest groups may be too much for it.
-                for grade in sandbox.stream(_grade, self._time_limit, self._seed):
-                    grades.append(grade)
+        def judge_in_time(case: Case) -> Sequence[Flaw]:
+            if monotonic() > deadline:
+                raise OutOfTime
+            return judge(case)
+
+        *_, smallest = hit, *_smaller_hits(self._subject, hit, judge_in_time)
+        if smallest is hit or limit == self._time_limit:
+            return smallest
+        flaw = _same_finding(hit, judge(smallest.case, self._time_limit))
+        return smallest._replace(flaw=flaw) if flaw else hit
+
+    def grades(self) -> list[Grade]:
+        if self._fatal:
+            return []
+        grades = []
+        self._tell("grading")
+        for _, grade in self._sandbox.stream(_grade, [(self._seed, self._deadline(1 / 2))]):
+            if grade is None:
+                self.notes.append("Time ran out while grading. A larger budget gives more grades.")
+            else:
+                grades.append(grade)
         return grades
 
 
-# What runs in a sandbox
+def _same_finding(hit: _Hit, flaws: Sequence[Flaw]) -> Flaw | None:
+    return next((flaw for flaw in flaws if flaw[:2] == hit.flaw[:2]), None)
+
+
+def _smaller_hits(
+    subject: Subject, hit: _Hit, judge: Callable[[Case], Sequence[Flaw]]
+) -> Iterator[_Hit]:
+    shown: list[Flaw] = []
+
+    def fails(case: Case) -> bool:
+        if flaw := _same_finding(hit, judge(case)):
+            shown.append(flaw)
+        return bool(flaw)
+
+    with suppress(OutOfTime):
+        for case in shrink(subject, hit.case, fails):
+            yield _Hit(hit.position, case, shown[-1])
+
+
+# What runs in the sandbox
 
 
 def _try_batch(
-    subject: Subject,
-    calls: TimedCalls,
-    time_limit: float,
-    name: str,
-    size: int,
-    seconds: float,
-    first: bool,
-) -> Iterator[Any]:
-    """The cases, so that a death can be traced to one, and then the flaws in each."""
-    deadline = monotonic() + seconds
-    cases = examples(subject.cases(), size, name)
-    yield cases
-    for case in cases:
-        flaws = subject.judge(case, calls, time_limit)
-        yield flaws
-        if monotonic() > deadline or any(first or flaw.kind == HANG for flaw in flaws):
-            return
+    checked: tuple[Subject, float], calls: Calls, batch: _Batch
+) -> Iterator[tuple[int, Case, list[Flaw]]]:
+    subject, time_limit = checked
+    subject.load(calls)
+    calls.deadline = batch.first_deadline
+    cases = examples(subject.case, batch.size, f"{batch.seed}/{batch.number}")
+    with suppress(OutOfTime):
+        for index, case in enumerate(cases):
+            flaws = subject.judge(case, calls, time_limit)
+            yield index, case if flaws else {}, flaws
+            if any(batch.stop_at_flaw or flaw.kind in (HANG, DEATH) for flaw in flaws):
+                return
+            calls.deadline = batch.deadline
 
 
-def _try_case(
-    subject: Subject, calls: TimedCalls, time_limit: float, case: Case
-) -> Iterator[list[Flaw]]:
-    yield subject.judge(case, calls, time_limit)
+def _descend(checked: tuple[Subject, float], calls: Calls, descent: _Descent) -> Iterator[_Hit]:
+    subject, time_limit = checked
+    subject.load(calls)
+    calls.deadline = descent.deadline
+    judge = partial(subject.judge, calls=calls, time_limit=time_limit)
+    yield descent.start
+    yield from _smaller_hits(subject, descent.start, judge)
 
 
-def _grade(subject: Subject, calls: TimedCalls, time_limit: float, seed: int) -> Iterator[Grade]:
-    yield from subject.grades(seed, calls, time_limit)
+def _try_case(checked: tuple[Subject, float], calls: Calls, job: tuple[Case, float]) -> list[Flaw]:
+    (subject, _), (case, time_limit) = checked, job
+    subject.load(calls)
+    return subject.judge(case, calls, time_limit)
+
+
+def _grade(
+    checked: tuple[Subject, float], calls: Calls, job: tuple[int, float]
+) -> Iterator[Grade | None]:
+    """None stands for the grades that there was no time for."""
+    subject, time_limit = checked
+    subject.load(calls)
+    seed, calls.deadline = job
+    try:
+        yield from subject.grades(seed, calls, time_limit)
+    except OutOfTime:
+        yield None

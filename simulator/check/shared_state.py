@@ -1,5 +1,6 @@
 """Data that a plug-in keeps on its class or in its module, where all its objects see it."""
 
+import inspect
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -7,15 +8,18 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
+from simulator.hosts.python import class_of
+
 _DATA = (dict, list, set, deque, bytearray, tuple, frozenset, str, bytes, int, float, type(None))
 
 
 class SharedState:
     """Puts that data back as it was, so that no case depends on the ones before it."""
 
-    def __init__(self, plugin_class: type) -> None:
-        classes = [each for each in plugin_class.__mro__ if not _is_standard(each)]
-        modules = filter(None, (sys.modules.get(each.__module__) for each in classes))
+    def __init__(self, plugin: Any) -> None:
+        classes = [each for each in class_of(plugin).__mro__ if not _is_standard(each)]
+        written = [plugin] if inspect.isfunction(plugin) else classes
+        modules = filter(None, (sys.modules.get(each.__module__) for each in written))
         self._homes: list[Any] = [*classes, *dict.fromkeys(modules)]
         self._looks = self._look()
         self._copies = {}

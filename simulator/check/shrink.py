@@ -1,20 +1,19 @@
 """From a failing case to one that no single edit makes smaller."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from time import monotonic
 
 from simulator.check.subject import Case, Subject
 
 _MOST_TRIES = 1_000
 
 
-def shrink(subject: Subject, case: Case, fails: Callable[[Case], bool], deadline: float) -> Case:
-    """Effort is counted in tries, so that the result repeats. `deadline` is for slow plug-ins."""
+def shrink(subject: Subject, case: Case, fails: Callable[[Case], bool]) -> Iterator[Case]:
+    """Yields each smaller case. Effort is counted in tries, so that the result repeats."""
     tried: set[str] = set()
 
     def still_fails(candidate: Case) -> bool:
-        if len(tried) >= _MOST_TRIES or repr(candidate) in tried or monotonic() > deadline:
+        if len(tried) >= _MOST_TRIES or repr(candidate) in tried:
             return False
         tried.add(repr(candidate))
         return fails(candidate)
@@ -36,4 +35,4 @@ def shrink(subject: Subject, case: Case, fails: Callable[[Case], bool], deadline
             if not (improvement := next(improvements, None)):
                 break
             resume_at, case = improvement
-    return case
+            yield case

@@ -16,7 +16,18 @@ _GROUP: KeyPath = ("groups", GROUP)
 _MEMBERS: KeyPath = (*_GROUP, "members")
 _MEMBER_VERBS = ("join", "leave", "crash", "restart", "stall", "slow_poll", "cut", "subscribe")
 _TOPIC_VERBS = ("create", "grow", "delete")
-_ESSENTIAL = {"at", "for", "partitions", "count", "members", "groups", "events", "seed", "expect"}
+_ESSENTIAL = {
+    "at",
+    "for",
+    "partitions",
+    "count",
+    "arguments",
+    "members",
+    "groups",
+    "events",
+    "seed",
+    "expect",
+}
 _FEW = 4
 _GONE = object()
 

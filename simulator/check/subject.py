@@ -1,14 +1,13 @@
 """What the search needs to know of the thing that it checks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import Random
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
-from hypothesis.strategies import SearchStrategy
+from simulator.hosts.calls import Calls, Overdue, ProcessEnded
 
-from simulator.hosts.calls import Calls, Overdue
-from simulator.hosts.watchdog import TimedCalls
-
+Draw: TypeAlias = Callable[[int], int]
+"""Draws a number from 0 to just below the one given. 0 stands for the plainest choice."""
 Case: TypeAlias = dict[str, Any]
 """Plain data: a history for an assignor, a topic and records for a partitioner."""
 
@@ -29,6 +28,8 @@ class Flaw(NamedTuple):
 
 def failure_kind(error: BaseException | None, where: str | None) -> str:
     """Errors of one type from one line are one fault. A hang is, wherever it was interrupted."""
+    if isinstance(error, ProcessEnded):
+        return DEATH
     return HANG if isinstance(error, Overdue) else f"{type(error).__name__} at {where}"
 
 
@@ -40,17 +41,20 @@ class Grade(NamedTuple):
 
 
 class Subject(Protocol):
-    """A plug-in under test. Only `judge` and `grades` run its code, inside a sandbox."""
+    """A plug-in under test. `load`, `case`, `judge` and `grades` run inside the sandbox."""
 
     kind: str
     """`assignor` or `partitioner`."""
     label: str
 
-    def cases(self) -> SearchStrategy[Case]: ...
+    def load(self, calls: Calls) -> None:
+        """Comes first in every job."""
+
+    def case(self, draw: Draw) -> Case: ...
 
     def judge(self, case: Case, calls: Calls, time_limit: float) -> list[Flaw]: ...
 
-    def grades(self, seed: int, calls: TimedCalls, time_limit: float) -> Iterable[Grade]: ...
+    def grades(self, seed: int, calls: Calls, time_limit: float) -> Iterable[Grade]: ...
 
     def smaller(self, case: Case) -> Iterator[Case]:
         """Simpler cases to try in its place."""
@@ -63,23 +67,11 @@ class Subject(Protocol):
     def show(self, case: Case) -> str: ...
 
 
-def examples(strategy: SearchStrategy[Case], count: int, name: str) -> list[Case]:
-    """Up to `count` different draws, the same for the same `name`."""
-    drawn: dict[str, Case] = {}
-
-    @seed(name)
-    @settings(
-        max_examples=count,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(strategy)
-    def collect(case: Case) -> None:
-        drawn[repr(case)] = case
-
-    collect()
-    return list(drawn.values())
+def examples(case: Callable[[Draw], Case], count: int, name: str) -> Iterator[Case]:
+    """`count` draws without their repeats, the same for the same `name`."""
+    random, seen = Random(name).random, set()
+    for _ in range(count):
+        drawn = case(lambda options: int(random() * options))
+        if (text := repr(drawn)) not in seen:
+            seen.add(text)
+            yield drawn

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -81,6 +82,14 @@ def _clean_endings(ctx: click.Context) -> Iterator[None]:
         _discard(sys.stdout)
         _last_words(f"error: {error}")
         ctx.exit(BAD_INPUT)
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except MemoryError:
+        _last_words("error: out of memory")
+        ctx.exit(BAD_INPUT)
+    except Exception:
+        _last_words(f"error: internal failure: {traceback.format_exc()}")
+        ctx.exit(BAD_INPUT)
 
 
 def _last_words(text: str) -> None:
@@ -101,7 +110,7 @@ def _discard(stream: TextIO) -> None:
 def groupsim() -> None:
     """Replay, check and audit Kafka consumer groups.
 
-    Exit status: 0 the rules hold, 1 a rule is broken, 2 bad input.
+    Exit status: 0 the rules hold, 1 a rule is broken, 2 bad input or an internal failure.
     """
 
 

@@ -1,35 +1,35 @@
 """`groupsim check`."""
 
-import os
 import secrets
 import shlex
-import sys
-from contextlib import redirect_stdout
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from math import inf
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from simulator.check.assignor import AssignorSubject
 from simulator.check.partitioner import PartitionerSubject
 from simulator.check.report import Report
-from simulator.check.sandbox import OwnProcess
 from simulator.check.search import TIME_LIMIT_S, Budget, search
 from simulator.check.subject import Subject
-from simulator.cli.options import seconds, time_limit_option
+from simulator.cli.options import classpath_option, seconds, time_limit_option
 from simulator.common.files import check_destination, write_file
-from simulator.engine.interfaces import CallFailed
-from simulator.errors import InputError
+from simulator.errors import InputError, quote
 from simulator.hosts import plugins
 from simulator.hosts.calls import Calls
-from simulator.hosts.watchdog import watchdog
+from simulator.hosts.java.build import ClassPath, class_path
+from simulator.hosts.sandbox import cores, sandboxed
 from simulator.keys.reading import read_records
+from simulator.report.check import ProgressShown, render
 from simulator.report.terminal import Line, note, print_json, print_lines, progress
 from simulator.scenario import dump_scenario
+from simulator.scenario.plugins import Kind
 from simulator.scenario.settings import Quality
 
 _DEFAULT_S = 15.0
-_LOADING_S = 30.0
 _PARTITIONER_CASES = 2_000
 
 
@@ -41,6 +41,13 @@ _PARTITIONER_CASES = 2_000
     type=click.Choice(get_args(Quality), case_sensitive=False),
     help="Make a quality a rule. May be repeated.",
 )
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="NAME=A,B",
+    help="Members draw this constructor argument, or Java property, from these. May be repeated.",
+)
+@classpath_option
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="By default, a new one.")
 @click.option(
     "--budget",
@@ -65,6 +72,8 @@ def command(
     ctx: click.Context,
     plugin: str,
     require: tuple[str, ...],
+    vary: tuple[str, ...],
+    classpath: tuple[str, ...],
     seed: int | None,
     budget: float | None,
     cases: int | None,
@@ -78,14 +87,24 @@ def command(
 ) -> None:
     """Search for a scenario that breaks an assignor, or keys that break a partitioner.
 
-    A is a built-in name, kafka-python:NAME, package.module:Class or file.py:Class. Constructor
-    arguments follow in brackets: 'file.py:Class(slots=3)'.
+    A is a built-in name, kafka-python:NAME, package.module:Class, file.py:Class or
+    java:com.acme.Mine. Constructor arguments, or Java properties, follow in brackets:
+    'file.py:Class(slots=3)'.
     """
     check_destination(save, plugins.file_of(plugin))
-    subject = _subject(plugin, require, partitioner, records)
-    if subject.kind == "partitioner":
-        if require or save:
-            raise InputError(f"--require and --save are for assignors; {plugin} is a partitioner")
+    jars, varied = class_path(classpath), _varied(vary)
+    subject: Subject = AssignorSubject(plugin, plugin, require, vary=varied, classpath=jars)
+    sample = {name: values[0] for name, values in varied.items()}
+    kind = sandboxed(partial(_kind, plugin, "partitioner" if partitioner else None, jars, sample))
+    partitioner = kind == "partitioner"
+    if records and not partitioner:
+        raise InputError(f"--records is for partitioners; {plugin} is an assignor")
+    if partitioner:
+        if require or save or vary:
+            raise InputError(
+                f"--require, --save and --vary are for assignors; {plugin} is a partitioner"
+            )
+        subject = PartitionerSubject(plugin, plugin, read_records(records) if records else ())
         cases = cases or (_PARTITIONER_CASES if budget is None else None)
     if budget is None:
         budget = inf if cases else _DEFAULT_S
@@ -94,53 +113,46 @@ def command(
         print_lines([Line(f"checking {plugin}, seed {seed}", "strong")])
 
     with progress("exploring", total=1) as advance:
-        shown = 0.0
-
-        def show(share: float) -> None:
-            nonlocal shown
-            advance(share - shown)
-            shown = share
-
         report = search(
             subject,
-            [OwnProcess(subject) for _ in range(jobs or _cores())],
             seed,
             Budget(budget, cases or inf, first),
+            processes=jobs or cores(),
             time_limit=time_limit,
-            on_progress=show,
+            on_progress=ProgressShown(advance),
         )
     if as_json:
         print_json(report.to_json())
     else:
-        print_lines(report.lines())
+        print_lines(render(report))
     if save and not report.ok:
-        _save(report, save)
+        _save(report, save, classpath)
     ctx.exit(0 if report.ok else 1)
 
 
-def _subject(
-    plugin: str, require: tuple[str, ...], partitioner: bool, records: str | None
-) -> Subject:
-    load = plugins.load_partitioner if partitioner else plugins.load_plugin
-    calls = Calls()
-    try:
-        with redirect_stdout(sys.stderr), watchdog(calls, _LOADING_S):
-            kind = calls.run("load", lambda: plugins.kind_of(load(plugin).build()))
-    except CallFailed as failure:
-        raise InputError(f"cannot build {plugin}: it {failure.problem} ({failure.where})") from None
-    if kind == "partitioner":
-        return PartitionerSubject(plugin, read_records(records) if records else ())
-    if records:
-        raise InputError(f"--records is for partitioners; {plugin} is an assignor")
-    return AssignorSubject(plugin, require)
+def _varied(options: Sequence[str]) -> dict[str, Sequence[Any]]:
+    varied: dict[str, Sequence[Any]] = {}
+    for option in options:
+        name, _, listed = (part.strip() for part in option.partition("="))
+        values: Sequence[Any] = ()
+        with suppress(InputError):
+            values, named = plugins.parse_arguments(f"({listed})")
+            values = () if named else values
+        if not (name and values):
+            raise InputError(f"cannot read --vary {quote(option)}: write like premium=True,False")
+        varied[name] = [*varied.get(name, ()), *values]
+    return varied
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def _kind(
+    plugin: str, kind: Kind | None, classpath: ClassPath, sample: dict[str, Any], calls: Calls
+) -> Kind:
+    return plugins.load_guarded(calls, plugin, kind, classpath, sample).kind
 
 
-def _save(report: Report, path: str) -> None:
+def _save(report: Report, path: str, classpath: Sequence[str]) -> None:
     found = report.violations[0]
-    replay = shlex.join(["groupsim", "run", path, "--assignor", report.label])
+    jars = [word for entry in classpath for word in ("--classpath", entry)]
+    replay = shlex.join(["groupsim", "run", path, "--assignor", report.label, *jars])
     write_file(path, dump_scenario(found.scenario, f"{found.rule}: {found.message}\n{replay}"))
     note(f"saved; replay it with: {replay}")

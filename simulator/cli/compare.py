@@ -1,17 +1,18 @@
 """`groupsim compare`."""
 
-import sys
-from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import click
 
 from simulator.api import TIME_LIMIT_S
-from simulator.cli.options import time_limit_option
-from simulator.cli.page import html_option, write_page
+from simulator.cli.options import classpath_option, time_limit_option
+from simulator.cli.page import html_option, page_of, save_page
 from simulator.common.files import check_destination
-from simulator.compare import SEEDS, Contest
+from simulator.compare import SEEDS, Comparison, Contest
+from simulator.hosts.calls import Calls
 from simulator.hosts.plugins import file_of
+from simulator.hosts.sandbox import sandboxed
 from simulator.report.comparison import render
 from simulator.report.terminal import print_json, print_lines, progress
 
@@ -23,8 +24,10 @@ from simulator.report.terminal import print_json, print_lines, progress
     "assignors",
     multiple=True,
     metavar="A",
-    help="One more to compare: NAME(arguments), package.module:Class or file.py:Class.",
+    help="One more to compare: NAME(arguments), package.module:Class, file.py:Class or "
+    "java:com.acme.Mine.",
 )
+@classpath_option
 @click.option("--only", is_flag=True, help="Play just the scenario's strategy and those given.")
 @click.option(
     "--what-if",
@@ -51,6 +54,7 @@ def command(
     ctx: click.Context,
     scenario: str,
     assignors: tuple[str, ...],
+    classpath: tuple[str, ...],
     only: bool,
     what_if: tuple[str, ...],
     seeds: int | None,
@@ -60,21 +64,36 @@ def command(
     as_json: bool,
     html: Path | None,
 ) -> None:
-    """Play one scenario under every built-in strategy, and name the best.
+    """Play one scenario under every strategy that its client can run, and name the best.
 
     SCENARIO is a YAML or JSON file, - for standard input, or the name of a bundled one.
 
     Exit status: 1 if a given assignor breaks a rule, or every strategy does.
     """
     check_destination(html, scenario, *map(file_of, assignors))
-    # What a plug-in prints must not end up inside the report.
-    with redirect_stdout(sys.stderr):
-        contest = Contest(scenario, assignors, what_if=what_if, only=only, seed=seed, seeds=seeds)
-        with progress("comparing", contest.runs) as advance:
-            comparison = contest.play(jobs=jobs, time_limit=time_limit, advance=advance)
-    write_page(html, comparison)
+    contest = Contest(
+        scenario,
+        assignors,
+        what_if=what_if,
+        only=only,
+        seed=seed,
+        seeds=seeds,
+        jobs=jobs,
+        classpath=classpath,
+    )
+    with progress("comparing", contest.runs) as advance:
+        comparison = contest.play(time_limit=time_limit, advance=advance)
+    if html:
+        with progress("drawing"):
+            page = sandboxed(partial(_page, comparison))
+        save_page(html, page)
     if as_json:
         print_json(comparison.to_json())
     else:
         print_lines(render(comparison))
     ctx.exit(0 if comparison.ok else 1)
+
+
+def _page(comparison: Comparison, _: Calls) -> str:
+    """Drawing plays some of the runs again, so it belongs in the sandbox."""
+    return page_of(comparison)

@@ -33,3 +33,11 @@ def time_limit_option(default: float) -> Callable[[Command], Command]:
         metavar="SECONDS",
         help="When one call into a plug-in counts as hanging.",
     )
+
+
+classpath_option = click.option(
+    "--classpath",
+    multiple=True,
+    metavar="JARS",
+    help="Jars and folders for a java:CLASS, Kafka's own among them. May be repeated.",
+)

@@ -1,7 +1,5 @@
 """The `--html` option of `run`, `compare` and `audit`."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,11 +21,18 @@ html_option = click.option(
 
 
 def write_page(path: Path | None, outcome: "Outcome") -> None:
-    if path is None:
-        return
+    if path is not None:
+        with progress("drawing"):
+            page = page_of(outcome)
+        save_page(path, page)
+
+
+def page_of(outcome: "Outcome") -> str:
     from simulator.report.html import to_html
 
-    with progress("drawing"), redirect_stdout(sys.stderr):
-        page = to_html(outcome)
+    return to_html(outcome)
+
+
+def save_page(path: Path, page: str) -> None:
     write_file(path, page)
     note(f"wrote {path}")

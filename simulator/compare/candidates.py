@@ -1,38 +1,76 @@
-"""The strategies that take part."""
+"""The strategies that take part: those that the group's client can run, and a change of client."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from simulator.api import PluginLike
 from simulator.hosts import plugins
+from simulator.hosts.calls import Calls
+from simulator.hosts.factory import Description, describe, factory_of
+from simulator.hosts.java.build import ClassPath
+from simulator.hosts.plugins import PluginLike
 from simulator.scenario import Scenario
+from simulator.scenario.plugins import ASSIGNORS
+from simulator.scenario.settings import Plugin
 
 AS_WRITTEN = "as written"
 IN_GROUP_CONSUMER = "cooperative-sticky in GroupConsumer"
+
 # Among equals, advise the strategy that suits most groups and that other clients share.
-_PREFERRED = ("cooperative-sticky", "sticky", "range", "roundrobin")
+_IN_JAVA = ("cooperative-sticky", "sticky", "range", "roundrobin")
+_IN_PYTHON = tuple(dict.fromkeys([*_IN_JAVA, *ASSIGNORS]))
+OFFERED = {
+    "kafka-python": _IN_PYTHON,
+    "group-consumer": _IN_PYTHON,
+    "java": _IN_JAVA,
+    "librdkafka": ("cooperative-sticky", "range", "roundrobin"),
+}
+_PYTHON_CLIENTS = {"kafka-python", "group-consumer"}
+_RUNS_IN = {"kafka-python": _PYTHON_CLIENTS, "aiokafka": _PYTHON_CLIENTS, "java": {"java"}}
 
 
 @dataclass(frozen=True)
 class Candidate:
     label: str
     assignor: PluginLike | None
-    """What `run` is given. A name stays a name, so that another process can load it."""
-    factories: Sequence[plugins.Factory]
-    """What every member lists; empty if members differ."""
+    """What `run` is given. None leaves it to the members' settings."""
+    listed: Sequence[Description]
+    """The assignors that every member lists; empty if members differ."""
     current: bool = False
     """It is what the scenario itself names."""
     given: bool = False
-    switches_client: bool = False
-    """Every member is a `GroupConsumer`, whatever the scenario says."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """In place of those of every member."""
+
+    @property
+    def switches_client(self) -> bool:
+        return "client" in self.settings
 
 
-def candidates(scenario: Scenario, given: Iterable[PluginLike], *, only: bool) -> list[Candidate]:
+def describe_given(
+    given: Sequence[PluginLike], scenario: Scenario, classpath: ClassPath, calls: Calls
+) -> list[Description]:
+    """It imports those that are names, so it belongs in the sandbox."""
+    sample = next(scenario.everyone()).settings.arguments
+    return [
+        describe(
+            plugins.load_guarded(calls, plugin, "assignor", classpath, sample)
+            if isinstance(plugin, str)
+            else factory_of(plugin)
+        )
+        for plugin in given
+    ]
+
+
+def candidates(
+    scenario: Scenario, given: Iterable[tuple[PluginLike, Description]], *, only: bool
+) -> list[Candidate]:
     """The scenario's own strategy, those given and the built-in ones, in order of preference."""
+    clients: set[str] = {member.settings.client for member in scenario.everyone()}
     current = _current(scenario)
     found = {current.label: current}
-    for plugin in given:
-        candidate = _candidate(plugin)
+    for plugin, described in given:
+        candidate = _given(plugin, described, clients)
         label, copies = candidate.label, 1
         if isinstance(plugin, str):
             candidate = found.get(label, candidate)
@@ -41,27 +79,41 @@ def candidates(scenario: Scenario, given: Iterable[PluginLike], *, only: bool) -
                 copies += 1
                 label = f"{candidate.label} #{copies}"
         found[label] = replace(candidate, label=label, given=True)
-    for name in () if only else (*_PREFERRED, *plugins.ASSIGNORS):
-        if name not in found:
-            found[name] = _candidate(name)
-    clients = {member.settings.client for member in scenario.everyone()}
-    # Last among equals, as the largest change; and not for Java's clients, which cannot make it.
-    if not only and "kafka-python" in clients and clients.isdisjoint({"java", "librdkafka"}):
-        candidate = _candidate("cooperative-sticky")
-        found[IN_GROUP_CONSUMER] = replace(candidate, label=IN_GROUP_CONSUMER, switches_client=True)
+    for candidate in () if only else _built_in(scenario, clients):
+        found.setdefault(candidate.label, candidate)
     return list(found.values())
-
-
-def _candidate(plugin: PluginLike) -> Candidate:
-    load = plugins.load_assignor if isinstance(plugin, str) else plugins.factory_of
-    factory = load(plugin)  # type: ignore[arg-type]
-    return Candidate(factory.label, plugin, [factory])
 
 
 def _current(scenario: Scenario) -> Candidate:
     lists = [member.settings.assignor for member in scenario.everyone()]
-    if not lists or lists.count(lists[0]) < len(lists):
+    if lists.count(lists[0]) < len(lists):
         return Candidate(AS_WRITTEN, None, [], current=True)
-    factories = [plugins.assignor_named(entry) for entry in lists[0]]
-    label = ", ".join(factory.label for factory in factories)
-    return Candidate(label, None, factories, current=True)
+    listed = [describe(plugins.assignor_named(entry)) for entry in lists[0]]
+    return Candidate(", ".join(each.label for each in listed), None, listed, current=True)
+
+
+def _given(plugin: PluginLike, described: Description, clients: set[str]) -> Candidate:
+    if isinstance(plugin, str) and all(described.label in OFFERED[each] for each in clients):
+        return _named(described.label)
+    if clients <= _RUNS_IN[described.interface]:
+        return Candidate(described.label, plugin, [described])
+    client = "java" if described.interface == "java" else "group-consumer"
+    return Candidate(described.label, plugin, [described], settings={"client": client})
+
+
+def _built_in(scenario: Scenario, clients: set[str]) -> Iterator[Candidate]:
+    for name in _IN_PYTHON:
+        if all(name in OFFERED[client] for client in clients):
+            yield _named(name)
+    # A Java team is not told to move to Python. Users of librdkafka may well be there already.
+    if "java" not in clients and clients != {"group-consumer"}:
+        lacking = ["weighted"] if scenario.producers and "librdkafka" in clients else []
+        for name in "cooperative-sticky", *lacking:
+            yield replace(_named(name, client="group-consumer"), label=f"{name} in GroupConsumer")
+
+
+def _named(name: str, **settings: Any) -> Candidate:
+    """As if the scenario named it, so that Java members can run Kafka's own class."""
+    entry = Plugin(name=name)
+    listed = [describe(plugins.assignor_named(entry))]
+    return Candidate(name, None, listed, settings={"assignor": (entry,), **settings})

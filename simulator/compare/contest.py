@@ -1,15 +1,21 @@
 """`simulator.compare`: a scenario in, every strategy's figures and the best out."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from simulator import limits
-from simulator.api import TIME_LIMIT_S, PluginLike, ScenarioLike, scenario_of
-from simulator.compare import advice, effort, ranking
-from simulator.compare.candidates import candidates
-from simulator.compare.result import Comparison, Row, Trial
-from simulator.compare.trials import Job, player
+from simulator.api import TIME_LIMIT_S, ScenarioLike, scenario_of
+from simulator.compare import advice, effort, ranking, trials
+from simulator.compare.candidates import candidates, describe_given
+from simulator.compare.configuration import configuration
+from simulator.compare.result import Comparison, Row, Switch, Trial
+from simulator.compare.stage import Stage
 from simulator.compare.what_if import ROLLING_RESTART, affordable, suppose
 from simulator.errors import InputError
+from simulator.hosts.calls import Calls
+from simulator.hosts.java.build import ClassPathLike, class_path
+from simulator.hosts.plugins import PluginLike, try_arguments
+from simulator.hosts.sandbox import CAN_FORK, Sandbox, cores, sandboxed
 
 SEEDS = 3
 
@@ -23,6 +29,7 @@ def compare(
     seed: int | None = None,
     seeds: int | None = None,
     jobs: int | None = None,
+    classpath: ClassPathLike = None,
     time_limit: float | None = TIME_LIMIT_S,
 ) -> Comparison:
     """Play a scenario under many strategies, and rank them. Bad input raises `InputError`.
@@ -35,11 +42,22 @@ def compare(
         only: Leave out the built-in strategies, except the scenario's own.
         seed: The first seed, in place of the scenario's.
         seeds: How many to play. By default three, or one if a run is long.
-        jobs: Processes to use. By default one for each core, unless the work is small.
+        jobs: Processes to use. By default one for each core. With 1, and on Windows, plug-ins run
+            in the caller's own process.
+        classpath: As for `run`.
         time_limit: As for `run`.
     """
-    contest = Contest(scenario, assignors, what_if=what_if, only=only, seed=seed, seeds=seeds)
-    return contest.play(jobs=jobs, time_limit=time_limit)
+    contest = Contest(
+        scenario,
+        assignors,
+        what_if=what_if,
+        only=only,
+        seed=seed,
+        seeds=seeds,
+        jobs=0 if jobs == 1 or not CAN_FORK else jobs,
+        classpath=classpath,
+    )
+    return contest.play(time_limit=time_limit)
 
 
 class Contest:
@@ -54,11 +72,15 @@ class Contest:
         only: bool,
         seed: int | None,
         seeds: int | None,
+        jobs: int | None,
+        classpath: ClassPathLike = None,
     ) -> None:
+        """With 0 `jobs`, plug-ins run in this process."""
         if seeds is not None and seeds < 1:
             raise InputError(f"seeds must be at least 1, not {seeds}")
         limits.SEEDS.check(seeds or SEEDS)
         self._scenario = scenario_of(scenario)
+        try_arguments(self._scenario)
         self._what_if = [what_if] if isinstance(what_if, str) else list(what_if)
         settled = all(group.assignment is not None for group in self._scenario.groups.values())
         if settled and not self._scenario.events and not self._what_if:
@@ -82,43 +104,64 @@ class Contest:
                 f"To save time, one seed was played. To allow for chance: --seeds {SEEDS}"
             )
         seeds = seeds or SEEDS
-        given = assignors if isinstance(assignors, list | tuple) else [assignors]
+        self._given = list(assignors) if isinstance(assignors, list | tuple) else [assignors]
+        self._classpath = class_path(classpath)
+        loading = partial(describe_given, self._given, self._scenario, self._classpath)
+        described = sandboxed(loading) if self._given and jobs != 0 else loading(Calls())
+        given = zip(self._given, described, strict=True)
         self._candidates = candidates(self._scenario, given, only=only)
         first = self._scenario.seed if seed is None else seed
         self._seeds = range(first, first + seeds)
         self.runs = len(self._candidates) * seeds
+        self._processes = min(cores() if jobs is None else jobs, self.runs)
 
     def play(
-        self,
-        *,
-        jobs: int | None,
-        time_limit: float | None,
-        advance: Callable[[int], None] = lambda runs: None,
+        self, *, time_limit: float | None, advance: Callable[[int], None] = lambda runs: None
     ) -> Comparison:
-        trials: dict[str, list[Trial]] = {candidate.label: [] for candidate in self._candidates}
-        with player(self._scenario, time_limit, self.runs, jobs) as play:
-            # One seed first, so that an assignor that hangs is waited for only once.
-            for seeds in (self._seeds[:1], self._seeds[1:]):
-                able = [c for c in self._candidates if not any(t.halted for t in trials[c.label])]
-                advance((len(self._candidates) - len(able)) * len(seeds))
-                batch = [(candidate, seed) for seed in seeds for candidate in able]
-                runs = [Job(each.assignor, each.switches_client, seed) for each, seed in batch]
-                for position, trial in play(runs):
-                    trials[batch[position][0].label].append(trial)
-                    advance(1)
-        rows = ranking.rank(
-            [Row(c, sorted(trials[c.label], key=lambda t: t.seed)) for c in self._candidates]
-        )
+        stage = Stage(self._scenario, self._classpath, time_limit)
+        played = self._rows(stage, advance)
+        rows = ranking.rank([row for row in played if not row.candidate.switches_client])
+        others = ranking.rank([row for row in played if row.candidate.switches_client])
         best = None if rows[0].failure else rows[0].candidate
-        advised = advice.notes(self._scenario, best, self._candidates[0]) if best else ()
+        notes = [
+            *self._shortcuts,
+            *advice.on_the_model(stage.scenario, has_jars=bool(stage.classpath)),
+        ]
+        if best:
+            notes += advice.on_changing(stage.scenario, best, self._candidates[0])
         return Comparison(
-            scenario=self._scenario,
+            stage=stage,
             what_if=self._what_if,
             seeds=self._seeds,
             rows=rows,
             tied=ranking.tied(rows),
             reason=ranking.reason(rows),
-            configuration=advice.configuration(self._scenario, best) if best else None,
-            notes=[*self._shortcuts, *advised],
-            time_limit=time_limit,
+            configuration=configuration(stage.scenario, best) if best else None,
+            notes=notes,
+            other_clients=others,
+            switch=self._switch(rows[0], others[0]) if others else None,
+            guesses=stage.scenario.caveats(),
         )
+
+    def _rows(self, stage: Stage, advance: Callable[[int], None]) -> list[Row]:
+        done: list[list[Trial]] = [[] for _ in self._candidates]
+        with Sandbox((stage, self._candidates), self._processes) as sandbox:
+            # One seed first, so that an assignor that hangs is waited for only once.
+            for seeds in (self._seeds[:1], self._seeds[1:]):
+                able = [n for n, each in enumerate(done) if not any(t.halted for t in each)]
+                advance((len(done) - len(able)) * len(seeds))
+                # The last are kafka-python's, which are the slowest and so must not start last.
+                jobs = [(position, seed) for position in reversed(able) for seed in seeds]
+                for (position, _), trial in sandbox.map(trials.play, jobs):
+                    done[position].append(trial)
+                    advance(1)
+        return [
+            Row(candidate, sorted(each, key=lambda trial: trial.seed))
+            for candidate, each in zip(self._candidates, done, strict=True)
+        ]
+
+    def _switch(self, own: Row, other: Row) -> Switch | None:
+        if other.failure or ranking.rank([own, other])[0] is own:
+            return None
+        reason = "It keeps every rule." if own.failure else ranking.contrast(other, own)
+        return Switch(other.label, reason, configuration(self._scenario, other.candidate))

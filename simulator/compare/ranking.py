@@ -89,16 +89,19 @@ def reason(ranked: Sequence[Row]) -> str:
         sentences.append("It keeps every rule.")
     if fallen:
         decider, rival = next((fall for fall in fallen if fall[1] is current), fallen[-1])
-        gains = [c for c in CRITERIA if c is decider or not c.ties(rival, best)]
-        costs = [c for c in CRITERIA if not c.ties(best, rival)]
-        merits = [f"{c.better} {c.noun} {_against(c, best, rival)}" for c in gains]
-        sentences.append(f"Compared with {rival.label}, it has {listing(merits, len(merits))}.")
-        if costs:
-            faults = [f"{c.noun} {_against(c, best, rival)}" for c in costs]
-            sentences.append(f"It is worse in {listing(faults, len(faults))}.")
+        sentences.append(contrast(best, rival, decider))
     if others := [row.label for row in tied(ranked)]:
         sentences.append(f"It ties with {listing(others)}.")
     return " ".join(sentences)
+
+
+def contrast(best: Row, rival: Row, decider: Criterion | None = None) -> str:
+    gains = [c for c in CRITERIA if c is decider or not c.ties(rival, best)]
+    costs = [c for c in CRITERIA if not c.ties(best, rival)]
+    merits = [f"{c.better} {c.noun} {_against(c, best, rival)}" for c in gains]
+    faults = [f"{c.noun} {_against(c, best, rival)}" for c in costs]
+    text = f"Compared with {rival.label}, it has {listing(merits, len(merits))}."
+    return text + (f" It is worse in {listing(faults, len(faults))}." if faults else "")
 
 
 def _against(criterion: Criterion, best: Row, rival: Row) -> str:

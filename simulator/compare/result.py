@@ -1,14 +1,15 @@
 """What a comparison finds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from simulator.analysis.findings import Finding
-from simulator.compare import stage
 from simulator.compare.candidates import Candidate
+from simulator.compare.stage import Stage
+from simulator.hosts.calls import Calls, FatalCall
 from simulator.result import Result
 from simulator.scenario import Scenario
 
@@ -40,6 +41,8 @@ class Trial:
     """The first of each rule."""
     halted: bool
     """An assignor failed or a group diverged, so that the figures cover only part of the run."""
+    fatal: Mapping[int, FatalCall] = field(default_factory=dict, repr=False)
+    """The calls that ended their process, which a replay must not make."""
 
 
 @dataclass(frozen=True)
@@ -85,22 +88,43 @@ class Row:
         }
 
 
+class Switch(NamedTuple):
+    """A change of client that would pay."""
+
+    assignor: str
+    reason: str
+    configuration: str | None
+
+
 @dataclass(frozen=True)
 class Comparison:
-    scenario: Scenario = field(repr=False)
-    """With the events of `what_if`."""
+    stage: Stage = field(repr=False)
     what_if: Sequence[str]
     seeds: Sequence[int]
     rows: Sequence[Row]
-    """The best first."""
+    """What the group's own client can run, the best first."""
     tied: Sequence[Row]
     """The others that no figure sets apart from the best."""
     reason: str
     configuration: str | None
-    """Python that makes a consumer with the best strategy."""
+    """The best strategy in the code or the properties of the group's client."""
     notes: Sequence[str]
     """What was simplified, and what to know before switching."""
-    time_limit: float | None = field(repr=False)
+    other_clients: Sequence[Row] = ()
+    """Strategies that need a change of client, the best first. They are not among `rows`."""
+    switch: Switch | None = None
+    """Set if one of those is better than the best of `rows`."""
+    guesses: Sequence[str] = ()
+    """What the scenario only guesses, and so what the answer may be wrong about."""
+
+    @property
+    def scenario(self) -> Scenario:
+        """With the events of `what_if`."""
+        return self.stage.scenario
+
+    @property
+    def all_rows(self) -> Sequence[Row]:
+        return [*self.rows, *self.other_clients]
 
     @property
     def best(self) -> Row | None:
@@ -114,13 +138,13 @@ class Comparison:
     @property
     def ok(self) -> bool:
         """Some strategy keeps the rules, and so does every one that was given."""
-        return bool(self.best) and not any(row.failure for row in self.rows if row.candidate.given)
+        given = (row for row in self.all_rows if row.candidate.given)
+        return bool(self.best) and not any(row.failure for row in given)
 
     def replay(self, row: Row) -> Result:
         """The whole run behind a row: the first that broke a rule, or else the first."""
-        seed = (row.failure or row.trials[0]).seed
-        assignor, switches_client = row.candidate.assignor, row.candidate.switches_client
-        return stage.play(self.scenario, assignor, switches_client, seed, self.time_limit)
+        trial = row.failure or row.trials[0]
+        return self.stage.play(row.candidate, trial.seed, Calls(trial.fatal))
 
     def to_json(self) -> dict[str, Any]:
         """What `groupsim compare --json` prints, as plain data."""
@@ -136,9 +160,12 @@ class Comparison:
             "notes": list(self.notes),
             "violations": [
                 {"assignor": row.label, "seed": row.failure.seed, **finding.to_json()}
-                for row in self.rows
+                for row in self.all_rows
                 if row.failure
                 for finding in row.failure.violations
             ],
             "strategies": [row.to_json() for row in self.rows],
+            "other_clients": [row.to_json() for row in self.other_clients],
+            "switch": self.switch and self.switch._asdict(),
+            "guesses": list(self.guesses),
         }

@@ -4,50 +4,43 @@ A lot is one simulated record that stands for many. Members handle lots so much 
 take so many fewer in a batch, so every batch begins and ends when it would have.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import NamedTuple
 
 from simulator.analysis.findings import Finding
 from simulator.analysis.metrics import RecordMetrics
-from simulator.api import PluginLike, run
+from simulator.api import run
+from simulator.compare.candidates import Candidate
 from simulator.compare.effort import lot_size
+from simulator.hosts.calls import Calls
+from simulator.hosts.java.build import ClassPath
 from simulator.result import Result
 from simulator.scenario import Scenario
-from simulator.scenario.resolved import Join, Member
-from simulator.scenario.settings import Settings
+from simulator.scenario.changes import with_settings
 
 
-def play(
-    scenario: Scenario,
-    assignor: PluginLike | None,
-    switches_client: bool,
-    seed: int,
-    time_limit: float | None,
-) -> Result:
-    """A run whose metrics count records, not lots."""
-    if switches_client:
-        scenario = _with_settings(scenario, lambda _: {"client": "group-consumer"})
-    lot = lot_size(scenario)
-    played = scenario if lot == 1 else _in_lots(scenario, lot)
-    result = run(played, assignor, seed, optimum=False, time_limit=time_limit)
-    return result if lot == 1 else _in_records(result, lot)
+class Stage(NamedTuple):
+    """What all the runs of a comparison share."""
 
+    scenario: Scenario
+    classpath: ClassPath
+    time_limit: float | None
 
-def _with_settings(scenario: Scenario, changes: Callable[[Settings], dict[str, Any]]) -> Scenario:
-    def changed(member: Member) -> Member:
-        return replace(member, settings=member.settings.model_copy(update=changes(member.settings)))
-
-    groups = {
-        name: replace(group, members={m.name: changed(m) for m in group.members.values()})
-        for name, group in scenario.groups.items()
-    }
-    events = [
-        replace(event, member=changed(event.member)) if isinstance(event, Join) else event
-        for event in scenario.events
-    ]
-    return replace(scenario, groups=groups, events=events)
+    def play(self, candidate: Candidate, seed: int, calls: Calls) -> Result:
+        scenario = with_settings(self.scenario, lambda _: candidate.settings)
+        lot = lot_size(scenario)
+        result = run(
+            scenario if lot == 1 else _in_lots(scenario, lot),
+            candidate.assignor,
+            seed,
+            classpath=self.classpath,
+            optimum=False,
+            time_limit=self.time_limit,
+            calls=calls,
+        )
+        return result if lot == 1 else _in_records(result, lot)
 
 
 def _in_lots(scenario: Scenario, lot: int) -> Scenario:
@@ -60,7 +53,7 @@ def _in_lots(scenario: Scenario, lot: int) -> Scenario:
         name: replace(group, lag={topic: lots(lags) for topic, lags in group.lag.items()})
         for name, group in scenario.groups.items()
     }
-    return _with_settings(
+    return with_settings(
         replace(scenario, groups=groups),
         lambda settings: {"rate": settings.rate / lot, "batch_size": settings.batch_size // lot},
     )

@@ -17,7 +17,8 @@ def takes_three_arguments(plugin: Any) -> bool:
     if not callable(plugin) or inspect.isclass(plugin) or hasattr(plugin, "partition"):
         return False
     try:
-        signature = inspect.signature(plugin)
+        # Asked about the object, `inspect` misreads a `__call__` that is a class method.
+        signature = inspect.signature(call if inspect.ismethod(call := plugin.__call__) else plugin)
         signature.bind(None, [], [])
     except (TypeError, ValueError):
         return False

@@ -7,9 +7,9 @@ from typing import Any
 from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError
-from simulator.hosts.plugins import ASSIGNORS
 from simulator.importers.snapshot import UNNAMED, SeenGroup, SeenMember, SeenTopic, Snapshot
 from simulator.importers.standing import Standing
+from simulator.scenario.plugins import ASSIGNORS
 from simulator.scenario.ranges import format_ranges
 from simulator.scenario.starting import NO_OWNER
 

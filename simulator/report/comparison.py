@@ -25,7 +25,7 @@ KEY = (
 
 def columns(comparison: Comparison) -> dict[str, str]:
     """Figure -> heading."""
-    any_lost = any(row.figures.lost for row in comparison.rows if not row.halted)
+    any_lost = any(row.figures.lost for row in comparison.all_rows if not row.halted)
     return _ALWAYS | ({"lost": "lost"} if any_lost else {})
 
 
@@ -50,7 +50,7 @@ def verdict(comparison: Comparison) -> str:
 
 def failures(comparison: Comparison) -> Iterator[tuple[str, str]]:
     """For each strategy that breaks a rule: a heading, and the first violation."""
-    for row in comparison.rows:
+    for row in comparison.all_rows:
         if trial := row.failure:
             first = trial.violations[0]
             rules = listing([finding.rule for finding in trial.violations])
@@ -72,22 +72,34 @@ def render(comparison: Comparison) -> Iterator[Line]:
     yield Line()
     yield Line(verdict(comparison), "good" if comparison.best else "bad")
     yield from wrapped(comparison.reason, "  ")
-    if comparison.configuration:
-        yield Line()
-        yield from map(Line, comparison.configuration.split("\n"))
+    for guess in comparison.guesses:
+        yield from (Line(line.text, "warning") for line in wrapped(guess, "  "))
+    yield from _code(comparison.configuration)
     for note in comparison.notes:
         yield Line()
         yield from wrapped(note)
+    if switch := comparison.switch:
+        yield Line()
+        yield Line(f"With a change of client: {switch.assignor}", "strong")
+        yield from wrapped(switch.reason, "  ")
+        yield from _code(switch.configuration)
+
+
+def _code(text: str | None) -> Iterator[Line]:
+    if text:
+        yield from map(Line, ["", *text.split("\n")])
 
 
 def _table(comparison: Comparison) -> Iterator[Line]:
     figures = columns(comparison)
     grid = [["strategy", *figures.values()]]
-    for row in comparison.rows:
+    for row in comparison.all_rows:
         label = row.label + " (current)" * row.candidate.current
         grid.append([label, *(cell(row, figure) for figure in figures)])
     first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
-    for row_or_heading, (label, *cells) in zip([None, *comparison.rows], grid, strict=True):
+    for row_or_heading, (label, *cells) in zip([None, *comparison.all_rows], grid, strict=True):
+        if comparison.other_clients and row_or_heading is comparison.other_clients[0]:
+            yield Line("with a change of client", "strong")
         text = "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
         if row_or_heading is None:
             yield Line(text, "strong")

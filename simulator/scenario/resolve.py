@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import PurePath
 
 from pydantic import ValidationError
 
 from simulator import limits
-from simulator.errors import InputError, quote
-from simulator.hosts import plugins
+from simulator.errors import InputError, Place, quote
 from simulator.scenario.complaints import complaint
 from simulator.scenario.document import Document, GroupSection
 from simulator.scenario.durations import DAY_MS
+from simulator.scenario.plugins import Kind, check_name
 from simulator.scenario.resolved import Group, Producer, Scenario
 from simulator.scenario.roster import Roster
-from simulator.scenario.settings import ProducerSettings, Record, Settings
+from simulator.scenario.settings import Plugin, ProducerSettings, Record, Settings
 from simulator.scenario.source import Source
 from simulator.scenario.starting import StartingAssignment
 from simulator.scenario.timeline import Timeline
@@ -59,6 +58,7 @@ class _Resolver:
             self.topology = Topology(document)
         self.totals: Counter[limits.Limit] = Counter()
         self.rosters: dict[str, Roster] = {}
+        self.plugins: list[tuple[Kind, Plugin, Place]] = []
         self.owned = 0
         self.lagging = 0
 
@@ -101,6 +101,7 @@ class _Resolver:
             until_ms=max(last_ms, document.until_ms or 0, *(p.stop_ms for p in producers.values())),
             expect=document.expect,
             written=source.data,
+            plugins=self.plugins,
         )
 
     def check_settings(self, settings: Settings, *path: str | int) -> None:
@@ -109,10 +110,17 @@ class _Resolver:
                 self.topology.subscription(settings.topics)
         if "assignor" in settings.model_fields_set:
             for index, entry in enumerate(settings.assignor):
-                with self.at(*path, "assignor", index):
-                    plugins.check_named(entry, "assignor")
-                    for topic in chain(*entry.arguments.get("together") or ()):
-                        self.topology.require_topic(topic)
+                self.check_plugin(entry, "assignor", *path, "assignor", index)
+
+    def check_plugin(self, entry: Plugin, kind: Kind, *path: str | int) -> None:
+        with self.at(*path):
+            check_name(entry.name, kind)
+            joins = entry.arguments.get("together")
+            for join in joins if isinstance(joins, list | tuple) else ():
+                for topic in join if isinstance(join, list | tuple) else ():
+                    self.topology.require_topic(str(topic))
+        if entry.arguments or kind == "partitioner":
+            self.plugins.append((kind, entry, self.source.place(*path)))
 
     def group(self, name: str, section: GroupSection) -> Group:
         self.check_settings(section, "groups", name)
@@ -177,8 +185,7 @@ class _Resolver:
     def producer(self, name: str, settings: ProducerSettings, last_ms: int) -> Producer:
         with self.at("producers", name, "topic"):
             self.topology.require_topic(settings.topic)
-        with self.at("producers", name, "partitioner"):
-            plugins.check_named(settings.partitioner, "partitioner")
+        self.check_plugin(settings.partitioner, "partitioner", "producers", name, "partitioner")
         if settings.idempotence and not settings.idempotent:
             raise InputError("idempotence needs `acks: all`, retries and max_in_flight up to 5")
         records = None

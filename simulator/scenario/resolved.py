@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 from simulator.errors import Place
 from simulator.scenario.guesses import Guess, caveats
-from simulator.scenario.settings import Cluster, Expect, ProducerSettings, Record, Settings
+from simulator.scenario.plugins import Kind
+from simulator.scenario.settings import Cluster, Expect, Plugin, ProducerSettings, Record, Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +189,8 @@ class Scenario:
     expect: Expect
     written: Mapping[str, Any] = field(repr=False, compare=False)
     """The plain data that it was built from, to change and build again, or to dump."""
+    plugins: Sequence[tuple[Kind, Plugin, Place]] = field(default=(), repr=False, compare=False)
+    """Where it names a plug-in whose arguments may be wrong. Only building one can tell."""
 
     def caveats(self) -> list[str]:
         """What is only a guess, in sentences."""

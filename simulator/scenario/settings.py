@@ -61,6 +61,8 @@ class Settings(Section):
     rack: Name | None = None
     slot: Natural | None = None
     weight: Positive | None = None
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+    """For the constructor of an assignor that is given to the run, or its Java properties."""
     session_timeout_ms: Interval = 45_000
     heartbeat_interval_ms: Interval = 3_000
     max_poll_interval_ms: Interval = 300_000

@@ -122,7 +122,7 @@ def test_ctrl_c_ends_the_search_and_its_workers():
 
 
 def test_a_constructor_that_never_returns_is_bad_input(tmp_path, monkeypatch):
-    monkeypatch.setattr("simulator.cli.check._LOADING_S", 0.5)
+    monkeypatch.setattr("simulator.hosts.plugins.LOADING_S", 0.5)
     (tmp_path / "stuck.py").write_text("class Stuck:\n  def __init__(self):\n    while True: pass")
     result = CliRunner().invoke(groupsim, ["check", f"{tmp_path}/stuck.py:Stuck"])
     assert result.exit_code == 2

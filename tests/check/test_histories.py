@@ -1,10 +1,13 @@
 """The strategies and the state machine, as users' own tests meet them."""
 
+from functools import partial
+
 import pytest
 from hypothesis import Phase, given, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from simulator import InputError
+from simulator.check.histories import history as draw_history
 from simulator.check.smaller import size, smaller
 from simulator.check.subject import examples
 from simulator.scenario import build_scenario, dump_scenario, parse_scenario
@@ -18,7 +21,7 @@ EVERYTHING = Space(arguments=["slot", "weight", "load"], assignors=["range", ["s
 def test_histories_are_valid_scenarios_and_use_every_kind_of_event():
     unseen = VERBS.keys() - {"rolling_restart", "scale", "lose_rack"}  # These are shorthands.
     for batch in range(50):
-        for history in examples(histories(EVERYTHING), 100, f"verbs/{batch}"):
+        for history in examples(partial(draw_history, space=EVERYTHING), 100, f"verbs/{batch}"):
             build_scenario(history)
             unseen.difference_update(*history["events"])
         if not unseen:

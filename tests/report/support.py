@@ -1,6 +1,5 @@
 """A small scenario, and assignors with known faults."""
 
-import os
 import time
 
 from assignors import EagerAssignor, RangeAssignor
@@ -40,8 +39,3 @@ class Chatty(RangeAssignor):
 class Hanging(RangeAssignor):
     def plan(self, group):
         time.sleep(600)
-
-
-class Dying(RangeAssignor):
-    def plan(self, group):
-        os._exit(9)

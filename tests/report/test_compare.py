@@ -10,13 +10,12 @@ import pytest
 
 import simulator
 from assignors import CooperativeStickyAssignor, RangeAssignor
-from simulator import InputError
 from simulator.compare import Contest, Figures, Row, Trial
 from simulator.compare.candidates import IN_GROUP_CONSUMER, Candidate
 from simulator.compare.ranking import rank, reason
-from simulator.hosts.plugins import ASSIGNORS
 from simulator.report.comparison import verdict
 from simulator.scenario import dump_scenario
+from simulator.scenario.plugins import ASSIGNORS
 from simulator.scenario.resolved import Crash, Join, Leave
 from tests.real_groups.support import everything, invoke
 from tests.report import support
@@ -30,7 +29,7 @@ def few(data, *assignors, **options):
 
 
 def by_label(comparison):
-    return {row.label: row for row in comparison.rows}
+    return {row.label: row for row in comparison.all_rows}
 
 
 def made_by(configuration):
@@ -65,20 +64,56 @@ def test_group_consumer_is_played_as_if_written_and_advised_with_its_class():
     restart = RESTART | {"down": "2s", "every": "7s"}
     comparison = simulator.compare(scenario([restart]), seeds=1)
     written = simulator.run(scenario([restart], client="group-consumer"), "cooperative-sticky")
-    best = comparison.best
-    assert best.label == IN_GROUP_CONSUMER
+    [best] = comparison.other_clients
+    assert best.label == comparison.switch.assignor == IN_GROUP_CONSUMER
+    assert best not in comparison.rows and "KafkaConsumer" in comparison.configuration
     assert best.figures.paused_partition_ms == written.groups["g"].paused_partition_ms
     assert comparison.replay(best).trace.events == written.trace.events
-    consumer, _, config = made_by(comparison.configuration)
+    consumer, _, config = made_by(comparison.switch.configuration)
     assert consumer == "GroupConsumer"
     assert config["partition_assignment_strategy"] == [CooperativeStickyAssignor]
 
 
-@pytest.mark.parametrize("client", ["incremental", "group-consumer"])
-def test_group_consumer_is_offered_only_in_place_of_kafka_python(client):
+@pytest.mark.parametrize(
+    ("client", "own", "apart"),
+    [
+        ("group-consumer", set(ASSIGNORS), []),
+        ("java", {"range", "roundrobin", "sticky", "cooperative-sticky"}, []),
+        ("librdkafka", {"range", "roundrobin", "cooperative-sticky"}, [IN_GROUP_CONSUMER]),
+    ],
+)
+def test_a_group_is_offered_only_what_its_client_can_run(client, own, apart):
     comparison = simulator.compare(scenario(client=client), seeds=1)
-    assert set(by_label(comparison)) == set(ASSIGNORS)
-    assert made_by(comparison.configuration)[0] == "GroupConsumer"
+    assert {row.label for row in comparison.rows} == own
+    assert [row.label for row in comparison.other_clients] == apart
+
+
+@pytest.mark.parametrize(
+    ("client", "value"),
+    [
+        ("java", "org.apache.kafka.clients.consumer.RoundRobinAssignor"),
+        ("librdkafka", "roundrobin"),
+    ],
+)
+def test_advice_is_in_the_clients_own_properties(client, value):
+    data = scenario([RESTART], dict.fromkeys("xyz", 1), client=client)
+    comparison = few(data, "roundrobin", "weighted")
+    assert comparison.configuration == f"partition.assignment.strategy={value}"
+    assert [row.label for row in comparison.other_clients] == ["weighted"]
+    assert not any("copartitioned" in note for note in comparison.notes)
+
+
+def test_librdkafka_is_not_told_to_list_an_eager_and_a_cooperative_strategy():
+    data = scenario([RESTART], dict.fromkeys("xyz", 1), client="librdkafka")
+    notes = " ".join(few(data, "cooperative-sticky").notes)
+    assert "stop every member" in notes and "deploy twice" not in notes
+
+
+def test_guesses_stand_beside_the_answer():
+    data = scenario(guessed=["rate"])
+    [guess] = few(data).to_json()["guesses"]
+    printed = invoke("compare", "-", "--only", stdin=dump_scenario(data)).stdout
+    assert "`rate` is a guess" in guess and guess in printed.partition("Best:")[2]
 
 
 def test_even_counts_win_where_range_lumps():
@@ -129,8 +164,8 @@ def test_no_strategy_is_advised_if_all_break_a_rule():
 
 def test_an_assignor_that_hangs_is_waited_for_once():
     steps = []
-    contest = Contest(scenario(), Hanging, what_if=(), only=True, seed=None, seeds=3)
-    row = contest.play(jobs=1, time_limit=1, advance=steps.append).rows[-1]
+    contest = Contest(scenario(), Hanging, what_if=(), only=True, seed=None, seeds=3, jobs=1)
+    row = contest.play(time_limit=1, advance=steps.append).rows[-1]
     assert (row.label, len(row.trials), row.halted) == ("Hanging", 1, True)
     assert sum(steps) == contest.runs == 6
 
@@ -144,11 +179,6 @@ def test_worker_processes_give_the_same_result_for_any_kind_of_assignor():
     results = [few(scenario([RESTART]), *given, seeds=2, jobs=n).to_json() for n in (1, 2)]
     assert results[0] == results[1]
     assert len(results[0]["strategies"]) == 5
-
-
-def test_a_worker_that_dies_is_an_error_not_a_wait():
-    with pytest.raises(InputError, match="a worker process died"):
-        few(scenario(), f"{support.__file__}:Dying", jobs=2)
 
 
 def row(label, current=False, **figures):
@@ -221,7 +251,7 @@ def test_the_configuration_builds_the_strategy_that_was_played(name):
 
 @pytest.mark.parametrize("name", ["it's", 'a"b', "back\\slash", "new\nline", "\x1b[31m", "注文"])
 def test_any_group_name_survives_in_the_configuration(name):
-    data = {"topics": {"t": 1}, "groups": {name: {"members": 1, "client": "incremental"}}}
+    data = {"topics": {"t": 1}, "groups": {name: {"members": 1, "client": "group-consumer"}}}
     consumer, _, config = made_by(few(data).configuration)
     assert (consumer, config["group_id"]) == ("GroupConsumer", name)
 
@@ -230,7 +260,6 @@ def test_any_group_name_survives_in_the_configuration(name):
     ("client", "consumer"),
     [
         ("kafka-python", "KafkaConsumer"),
-        ("incremental", "GroupConsumer"),
         ("group-consumer", "GroupConsumer"),
     ],
 )

@@ -4,6 +4,7 @@ import pytest
 
 from simulator import limits
 from simulator.errors import InputError
+from simulator.hosts.plugins import try_arguments
 from simulator.scenario import build_scenario, load_scenario, parse_scenario
 
 START = "topics: {orders: 2}\ngroups:\n  billing:\n    members: [alice, bob]\n"
@@ -106,7 +107,7 @@ MISTAKES = [
 @pytest.mark.parametrize(("text", "fix"), MISTAKES, ids=[t.split("\n")[-1] for t, _ in MISTAKES])
 def test_mistakes(text, fix):
     with pytest.raises(InputError) as refused:
-        parse_scenario(text + "\n", "f.yaml")
+        try_arguments(parse_scenario(text + "\n", "f.yaml"))
     last_line = text.count("\n") + 1
     assert str(refused.value).startswith(f"f.yaml:{last_line}: ")
     assert fix in str(refused.value)

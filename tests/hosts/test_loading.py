@@ -6,16 +6,16 @@ import sys
 import pytest
 
 from assignors import IdModAssignor, KeyPartitioner, RangeAssignor
+from simulator import run
 from simulator.errors import InputError
+from simulator.hosts.factory import factory_of, kind_of
 from simulator.hosts.plugins import (
-    ASSIGNORS,
-    PARTITIONERS,
-    factory_of,
-    kind_of,
     load_assignor,
     load_partitioner,
     load_plugin,
 )
+from simulator.scenario import parse_scenario
+from simulator.scenario.plugins import ASSIGNORS, PARTITIONERS
 
 MINE = """
 from assignors import RangeAssignor
@@ -104,3 +104,11 @@ def test_factories_of_objects():
 def test_what_cannot_be_loaded_says_why(spec, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         load_assignor(spec)
+
+
+def test_reading_a_scenario_builds_no_plug_in(monkeypatch):
+    monkeypatch.setattr(IdModAssignor, "__init__", lambda self, slots: 1 / 0)
+    text = "topics: {t: 1}\ngroups:\n  g:\n    assignor: {name: id-mod, slots: 3}\n"
+    scenario = parse_scenario(text, "f.yaml")
+    with pytest.raises(InputError, match=r"^f\.yaml:4: cannot build id-mod"):
+        run(scenario)

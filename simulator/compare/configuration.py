@@ -1,0 +1,91 @@
+"""A strategy in the code or the properties of the client that is to run it."""
+
+from collections.abc import Mapping, Sequence
+
+from simulator.compare.candidates import OFFERED, Candidate
+from simulator.hosts.factory import Description
+from simulator.hosts.java.assignors import CLIENT_SIDE, as_property
+from simulator.scenario import Scenario
+from simulator.scenario.resolved import Member
+
+_OWN_SETTINGS = ("rack", "slot", "weight")
+_TOPICS_SHOWN = 4
+
+
+def configuration(scenario: Scenario, candidate: Candidate) -> str | None:
+    """For one member of the first group. None where its client has no way to say it."""
+    group, member = next((g, m) for g in scenario.groups for m in scenario.everyone(g))
+    client = candidate.settings.get("client", member.settings.client)
+    if not candidate.listed:
+        return None
+    if client == "java":
+        return _java(candidate.listed)
+    if client == "librdkafka":
+        labels = [each.label for each in candidate.listed]
+        known = set(labels) <= set(OFFERED[client])
+        return f"partition.assignment.strategy={','.join(labels)}" if known else None
+    if not all(each.module for each in candidate.listed):
+        return None
+    return _python(scenario, group, member, client, candidate.listed)
+
+
+def _java(listed: Sequence[Description]) -> str | None:
+    classes = [e.name if e.interface == "java" else CLIENT_SIDE.get(e.label, "") for e in listed]
+    if not all(classes):
+        return None
+    own = [f"{key}={as_property(value)}" for e in listed for key, value in e.arguments.items()]
+    return "\n".join([f"partition.assignment.strategy={','.join(classes)}", *own])
+
+
+def _python(
+    scenario: Scenario, group: str, member: Member, client: str, listed: Sequence[Description]
+) -> str:
+    offered = {key: getattr(member.settings, key) for key in _OWN_SETTINGS}
+    # The simulator hands over each partition's rate, which in production a GroupConsumer measures.
+    weighs = any(each.module == "assignors" and "load" in each.parameters for each in listed)
+    offered["load"] = "rate" if scenario.producers and weighs else None
+    confluent = member.settings.client == "librdkafka"
+    if confluent:
+        module, consumer = "assignors.confluent", "GroupConsumer"
+    elif listed[0].interface == "aiokafka":
+        module, consumer = "aiokafka", "AIOKafkaConsumer"
+    elif client == "group-consumer" or offered["load"]:
+        module, consumer = "assignors", "GroupConsumer"
+    else:
+        module, consumer = "kafka", "KafkaConsumer"
+    imports = {module: {consumer}}
+    for each in listed:
+        imports.setdefault(str(each.module), set()).add(each.name)
+    lines = [f"from {home} import {', '.join(sorted(imports[home]))}" for home in sorted(imports)]
+
+    strategies = ", ".join(_expression(each, offered) for each in listed)
+    own = [key for key in _OWN_SETTINGS if f"{key}=" in strategies]
+    remark = f"  # each member's own {' and '.join(own)}" if own else ""
+    few = 0 < len(member.topics) <= _TOPICS_SHOWN
+    topics = ", ".join(map(_literal, member.topics)) if few else "*TOPICS"
+    lines += ["", f"consumer = {consumer}("]
+    if confluent:
+        lines += ["    CONFIG,  # as today, without partition.assignment.strategy"]
+        lines += [f"    assignors=[{strategies}],{remark}", ")", f"consumer.subscribe([{topics}])"]
+        return "\n".join(lines)
+    lines += [
+        f"    {topics},",
+        "    bootstrap_servers=SERVERS,",
+        f"    group_id={_literal(group)},",
+    ]
+    if member.instance_id:
+        lines.append(f"    group_instance_id={_literal(member.instance_id)},  # each member's own")
+    return "\n".join([*lines, f"    partition_assignment_strategy=[{strategies}],{remark}", ")"])
+
+
+def _expression(assignor: Description, offered: Mapping[str, object]) -> str:
+    own = {key: offered[key] for key in assignor.parameters if offered.get(key) is not None}
+    arguments = [*map(_literal, assignor.positional)]
+    arguments += [f"{key}={_literal(v)}" for key, v in {**own, **assignor.arguments}.items()]
+    called = arguments or not assignor.is_class
+    return f"{assignor.name}({', '.join(arguments)})" if called else assignor.name
+
+
+def _literal(value: object) -> str:
+    text = repr(value)
+    return text if '"' in text or "\\" in text else text.replace("'", '"')

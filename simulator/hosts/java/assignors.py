@@ -1,0 +1,196 @@
+"""A `ConsumerPartitionAssignor` or a `ConsumerGroupPartitionAssignor`, called from Python."""
+
+import re
+import struct
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from assignors.protocol import codec, wire
+from simulator.engine.interfaces import GroupSpec, JoinedMember
+from simulator.engine.metadata import Metadata
+from simulator.errors import InputError, quote, unknown
+from simulator.hosts import clusters
+from simulator.hosts.calls import ForeignError
+from simulator.hosts.java import build
+from simulator.hosts.java.build import ClassPath
+from simulator.hosts.java.jvm import Jvm, jvm_for
+
+_CLIENTS = "org.apache.kafka.clients.consumer"
+_BROKERS = "org.apache.kafka.coordinator.group.assignor"
+CLIENT_SIDE = {
+    "range": f"{_CLIENTS}.RangeAssignor",
+    "roundrobin": f"{_CLIENTS}.RoundRobinAssignor",
+    "sticky": f"{_CLIENTS}.StickyAssignor",
+    "cooperative-sticky": f"{_CLIENTS}.CooperativeStickyAssignor",
+}
+BROKER_SIDE = {"uniform": f"{_BROKERS}.UniformAssignor", "range": f"{_BROKERS}.RangeAssignor"}
+_SHORT_NAMES = {
+    "broker-range": BROKER_SIDE["range"],
+    **BROKER_SIDE,
+    **CLIENT_SIDE,
+    **{name.rpartition(".")[2]: name for name in (*BROKER_SIDE.values(), *CLIENT_SIDE.values())},
+}
+_MISSING = re.compile(r"(?:ClassNotFoundException|NoClassDefFoundError): (\S+)")
+_JARS = {
+    "org.apache.kafka.coordinator.group.api": "kafka-group-coordinator-api",
+    "org.apache.kafka.coordinator": "kafka-group-coordinator",
+    "org.apache.kafka.server": "kafka-server-common",
+}
+
+
+@dataclass(frozen=True)
+class JavaClass:
+    """Called with properties, it builds an object in the JVM, as a Python class would."""
+
+    name: str
+    classpath: ClassPath
+    broker_side: bool
+
+    def __call__(self, /, **properties: Any) -> "ClientAssignor | BrokerAssignor":
+        jvm = jvm_for(self.classpath)
+        properties = {key: value for key, value in properties.items() if value is not None}
+        texts = [wire.string(as_property(part)) for entry in properties.items() for part in entry]
+        reply = jvm.request("create", wire.string(self.name), wire.integer(len(properties)), *texts)
+        handle, name = reply.take(4), reply.nullable_string()
+        if not name:
+            raise ForeignError("has no name: name() must return one")
+        if self.broker_side:
+            return BrokerAssignor(jvm, handle, name)
+        return ClientAssignor(jvm, handle, name, reply.strings())
+
+
+@lru_cache(maxsize=64)
+def java_class(name: str, classpath: ClassPath) -> JavaClass:
+    """A class by its full name, or one of Kafka's own by a short one."""
+    if not classpath:
+        raise InputError(f"java:{name} needs --classpath. {build.HOW_TO_GET_JARS}")
+    full_name = _SHORT_NAMES.get(name, name)
+    jvm = jvm_for(classpath)
+    try:
+        side = jvm.request("side", wire.string(full_name)).string()
+    except ForeignError as error:
+        raise unloadable(full_name, str(error)) from None
+    if side == "neither":
+        raise InputError(
+            f"{full_name} is no assignor: it implements neither ConsumerPartitionAssignor nor "
+            "ConsumerGroupPartitionAssignor"
+        )
+    if side == "broker":
+        build.compile_part("broker", classpath)
+        if jvm.parts < len(build.compiled_parts()):
+            jvm.close()
+    return JavaClass(full_name, classpath, side == "broker")
+
+
+def unloadable(name: str, problem: str) -> InputError:
+    if not (found := _MISSING.search(problem)):
+        if "NoSuchMethodException" in problem or "IllegalAccessException" in problem:
+            problem = "must be public, with a public constructor that takes no arguments"
+        elif "UnsupportedClassVersionError" in problem:
+            problem += ". Set JAVA_HOME to a newer JDK"
+        return InputError(f"cannot build {name}: it {problem}")
+    missing = found[1].replace("/", ".")
+    if jars := [jar for package, jar in _JARS.items() if missing.startswith(package)]:
+        return build.missing_jar(f"{jars[0]}, which {name} needs")
+    if missing != name:
+        return build.missing_jar(f"{missing}, which {name} needs")
+    if "." not in name:
+        known = unknown("Java assignor", name, _SHORT_NAMES)
+        return InputError(f"{known}. Name your own with its package, as in java:com.acme.Mine")
+    return build.missing_jar(f"the class {quote(name)} (a nested class is written Outer$Inner)")
+
+
+def as_property(value: object) -> str:
+    """As it would stand in a properties file."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(as_property, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class ClientAssignor:
+    def __init__(self, jvm: Jvm, handle: bytes, name: str, protocols: Collection[str]) -> None:
+        self.name = name
+        self.protocols = protocols
+        self._request = jvm.request
+        self._handle = handle
+        self._metadata: Metadata | None = None
+
+    def subscription(self, topics: Iterable[str]) -> bytes:
+        listed = sorted(topics)
+        reply = self._request("subscriptionUserData", self._handle, wire.strings(listed))
+        return codec.write_subscription(codec.Subscription(listed, reply.nullable_bytes()))
+
+    def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
+        changed = not clusters.same(self._metadata, metadata)
+        self._metadata = metadata
+        fields = [wire.integer(changed), _cluster(metadata) if changed else b""]
+        fields.append(wire.integer(len(members)))
+        for member_id, instance_id, subscription in members:
+            fields += wire.string(member_id), wire.nullable_string(instance_id)
+            fields.append(wire.nullable_bytes(subscription))
+        reply = self._request("assign", self._handle, *fields)
+        result = {reply.nullable_string(): reply.nullable_bytes() for _ in range(reply.integer())}
+        return {member_id: got for member_id, _, _ in members if (got := result.get(member_id))}
+
+    def on_assignment(self, assignment: bytes, member_id: str, generation: int) -> None:
+        fields = wire.nullable_bytes(assignment), wire.integer(generation), wire.string(member_id)
+        self._request("onAssignment", self._handle, *fields)
+
+
+def _cluster(metadata: Metadata) -> bytes:
+    brokers, topics = metadata.snapshot.brokers, list(clusters.topic_states(metadata))
+    fields = [wire.integer(len(brokers))]
+    fields += (wire.integer(node) + wire.nullable_string(rack) for node, rack in brokers.items())
+    fields.append(wire.integer(len(topics)))
+    for name, internal, partitions in topics:
+        fields += wire.string(name), wire.integer(internal), wire.integer(len(partitions))
+        fields += map(_partition, partitions)
+    return b"".join(fields)
+
+
+@lru_cache(maxsize=1_024)
+def _partition(state: clusters.PartitionState) -> bytes:
+    numbers = state.leader, len(state.replicas), *state.replicas, len(state.in_sync), *state.in_sync
+    return struct.pack(f">{len(numbers)}i", *numbers)
+
+
+class BrokerAssignor:
+    def __init__(self, jvm: Jvm, handle: bytes, name: str) -> None:
+        self.name = name
+        self._request = jvm.request
+        self._handle = handle
+
+    def assign(self, group: GroupSpec) -> Mapping[str, frozenset[tuple[str, int]]]:
+        existing = group.metadata.snapshot.topics
+        homogeneous = len({frozenset(member.topics) for member in group.members.values()}) <= 1
+        fields = [_topics(group), wire.integer(homogeneous), wire.integer(len(group.members))]
+        for member_id, member in group.members.items():
+            target: dict[str, list[int]] = {}
+            for topic, number in sorted(member.target):
+                if topic in group.topic_ids:
+                    target.setdefault(topic, []).append(number)
+            fields += map(wire.nullable_string, (member_id, member.instance_id, member.rack))
+            fields.append(wire.strings(sorted(filter(existing.__contains__, member.topics))))
+            fields.append(wire.partitions(target.items()))
+        reply = self._request("assign", self._handle, *fields)
+        return {
+            member_id: frozenset(
+                (t, n) for t, numbers in reply.partitions().items() for n in numbers
+            )
+            for member_id in group.members
+        }
+
+
+def _topics(group: GroupSpec) -> bytes:
+    snapshot = group.metadata.snapshot
+    fields = [wire.integer(len(group.topic_ids))]
+    for name, topic_id in group.topic_ids.items():
+        topic = snapshot.topics.get(name)
+        count, placement = (topic.partitions, topic.placement) if topic else (-1, ())
+        fields += wire.string(name), topic_id.to_bytes(16), wire.integer(count)
+        fields.append(wire.integer(len(placement)))
+        for replicas in placement:
+            fields.append(wire.strings([*filter(None, map(snapshot.brokers.get, replicas))]))
+    return b"".join(fields)

@@ -1,0 +1,132 @@
+"""The child process in which Java assignors run. Host.java is the other end of its pipes."""
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import IO, cast
+
+from assignors.protocol import wire
+from simulator.errors import InputError
+from simulator.hosts.calls import ForeignError, Overdue, ProcessEnded, ending
+from simulator.hosts.java import build
+from simulator.hosts.java.build import ClassPath
+
+_ANNOUNCEMENT = b"\0groupsim\n"
+_OPTIONS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:auto")
+"""Calls are short and many, so a quick start matters more than the best machine code."""
+_ENDING_S = 5.0
+
+_running: dict[tuple[int, int, ClassPath], "Jvm"] = {}
+
+
+def jvm_for(classpath: ClassPath) -> "Jvm":
+    """This thread's JVM, which is started if need be. A forked process gets its own."""
+    key = os.getpid(), threading.get_ident(), classpath
+    if key not in _running or not _running[key].alive:
+        _running[key] = Jvm(classpath)
+    return _running[key]
+
+
+@atexit.register
+def _close_all() -> None:
+    for (pid, _, _), jvm in _running.items():
+        if pid == os.getpid():
+            jvm.close()
+
+
+class Jvm:
+    def __init__(self, classpath: ClassPath) -> None:
+        build.compile_part("client", classpath)
+        self.parts = len(build.compiled_parts())
+        self.alive = True
+        self._process = subprocess.Popen(
+            [build.tool("java"), *_OPTIONS, "groupsim.Host"],
+            env=build.environment(classpath),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for this process to answer.
+        )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._replies = cast(IO[bytes], self._process.stdout)
+        try:
+            self.request("start")
+        except ProcessEnded as error:
+            raise InputError(f"`java` {error} at once: does `java -version` work?") from None
+        except ForeignError as error:
+            self.close()
+            jar = "slf4j-api" if "slf4j" in str(error) else "kafka-clients"
+            if "ClassNotFound" in str(error) or "NoClassDefFound" in str(error):
+                raise build.missing_jar(jar) from None
+            raise InputError(f"cannot start the Java host: it {error}") from None
+
+    def reset(self) -> None:
+        """Forget every assignor object, and all static state. It goes with the next request."""
+        self._write(wire.string("reset"))
+
+    def request(self, name: str, *fields: bytes) -> wire.Reader:
+        """Raises `ForeignError` for whatever the call throws."""
+        if not self.alive:
+            raise ProcessEnded("lost its JVM, which a call in another group had ended")
+        try:
+            self._write(wire.string(name) + b"".join(fields))
+            with suppress(BrokenPipeError):  # The reply says why.
+                self._requests.flush()
+            reply = self._read()
+        except Overdue as overdue:
+            overdue.locate = self._interrupt
+            raise
+        except BaseException:
+            self.close()
+            raise
+        how = reply.string()
+        if how == "returned":
+            return reply
+        thrown, message, where = _failure(reply)
+        if how == "threw":
+            raise ForeignError(f"threw {thrown}" + f": {message}" * bool(message), where)
+        raise ProcessEnded(ending(self._wait()), where)
+
+    def close(self) -> None:
+        self.alive = False
+        self._process.kill()
+        with suppress(BrokenPipeError), self._process:
+            pass
+
+    def _write(self, request: bytes) -> None:
+        with suppress(BrokenPipeError):
+            self._requests.write(wire.nullable_bytes(request))
+
+    def _read(self) -> wire.Reader:
+        while line := self._replies.readline():
+            if stray := line.removesuffix(_ANNOUNCEMENT):
+                sys.stderr.write(stray.decode(errors="replace"))
+            if line.endswith(_ANNOUNCEMENT):
+                return wire.Reader(self._replies.read(int.from_bytes(self._replies.read(4))))
+        return wire.Reader(wire.strings(["ended", "", "", ""])[4:])
+
+    def _wait(self) -> int:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_ENDING_S)
+        self.close()
+        return self._process.returncode
+
+    def _interrupt(self) -> str | None:
+        """End a JVM that is stuck in a call, and return the line at which it was."""
+        self._process.terminate()
+        killer = threading.Timer(_ENDING_S, self._process.kill)
+        killer.start()
+        try:
+            reply = self._read()
+            return _failure(reply)[2] if reply.string() == "ended" else None
+        except wire.GarbledError:  # The call returned after all, and half its reply was read.
+            return None
+        finally:
+            killer.cancel()
+            self.close()
+
+
+def _failure(reply: wire.Reader) -> tuple[str, str | None, str | None]:
+    return reply.string(), reply.nullable_string(), reply.nullable_string() or None
