@@ -51,18 +51,22 @@ def classpath():
     return _built_once(pom, resolve).read_text()
 
 
+def compiled(source):
+    """The folder with the classes of one source file."""
+
+    def compile_into(folder):
+        options = ["-proc:none", "-encoding", "UTF-8", "-cp", classpath()]
+        _output_of(["javac", *options, "-d", folder, source])
+
+    return _built_once(source, compile_into)
+
+
 def java_command(main, *arguments, log_level="error"):
     """The command line for one of Kafka's main classes, or for `tests/java/<main>.java`."""
     path = classpath()
     source = SOURCES / f"{main}.java"
     if source.exists():
-
-        def compile_into(folder):
-            _output_of(
-                ["javac", "-proc:none", "-encoding", "UTF-8", "-cp", path, "-d", folder, source]
-            )
-
-        path += os.pathsep + str(_built_once(source, compile_into))
+        path += os.pathsep + str(compiled(source))
     logging = f"-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}"
     options = [*LIGHT_JVM, logging, "-Dfile.encoding=UTF-8", "-cp", path]
     return ["java", *options, main, *map(str, arguments)]
