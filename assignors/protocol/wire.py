@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 _INT32 = struct.Struct(">i")
 _ONE_PARTITION = struct.Struct(">ii")
@@ -51,9 +52,12 @@ class Reader:
         """An array of strings. A null array is an empty one."""
         count = self._array_length()
         data, at = self._data, self.position
-        found = []
+        # The length of a legal topic name starts with a zero byte, and the name has none.
+        pieces = data[at:].split(b"\0", max(count, 0))[:-1]
+        found = [*takewhile(bool, map(_legal_name, pieces[1:]))] if pieces[:1] == [b""] else []
+        at += sum(map(len, pieces[1 : len(found) + 1])) + len(found)
         try:
-            for _ in range(count):
+            for _ in range(count - len(found)):
                 start = at + 2
                 at = start + (data[at] << 8 | data[at + 1])
                 found.append(data[start:at].decode())
@@ -91,6 +95,13 @@ class Reader:
         if (count := self.integer()) < _NULL:
             raise GarbledError(f"an array of {count} is declared at byte {self.position - 4}")
         return count
+
+
+@lru_cache(maxsize=2**14)
+def _legal_name(piece: bytes) -> str:
+    """The name in a length byte and as many ASCII characters; empty if that is not what this is."""
+    name = piece[1:]
+    return name.decode() if name and piece[0] == len(name) and name.isascii() else ""
 
 
 def integer(value: int, size: int = 4) -> bytes:

@@ -117,6 +117,16 @@ class Network:
                 self._owners_arcs[member] ^= (only := self._one(pool))
                 self.tight[member] ^= only
 
+    def give_one_each(self, pool: int, members: list[int]) -> None:
+        """As `give`, and quicker, for members that have just what they came with of the pool."""
+        excess, plain_arcs, tight, only = self.excess, self._plain_arcs, self.tight, self._one(pool)
+        excess[pool] -= len(members)
+        self.gained[pool].update(dict.fromkeys(members, 1))
+        for member in members:
+            excess[member] += 1
+            plain_arcs[member] |= only
+            tight[member] |= only
+
     def held(self, pool: int, member: int) -> int:
         return self.owned[pool].get(member, 0) + self.gained[pool].get(member, 0)
 

@@ -111,6 +111,13 @@ def _share_out(
 ) -> list[int]:
     """Give a pool to the members with the lowest levels. Returns those that it has filled."""
     excess, left = network.excess, network.excess[pool]
+    if left <= len(choices):
+        choices.sort()
+        if choices[left - 1][0] < choices[0][0] + 1:  # So nobody would get a second.
+            network.give_one_each(pool, lowest := [member for _, member in choices[:left]])
+            for member in lowest:
+                has[member] += 1
+            return [member for member in lowest if not excess[member]]
     filled = []
     if left >= 2 * len(choices) > 0:
         # Most of it can be poured, like water, with one gift to each.
