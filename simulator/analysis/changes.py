@@ -15,6 +15,7 @@ from simulator.trace import (
     Event,
     GenerationFormed,
     Held,
+    Inherited,
     Partition,
     Partitions,
     Removed,
@@ -83,6 +84,8 @@ def changes(events: Sequence[Event]) -> Iterator[Change]:
     eager: dict[str, bool] = {}  # Such a member still counts as the owner while it rejoins.
     owned: dict[str, Partitions] = {}
     before: dict[str, Partitions] = {}
+    targeted: dict[str, tuple[str, Partitions]] = {}  # What a broker last computed, by member id.
+    replaced: tuple[str, Partitions] | None = None
     previous: TargetComputed | None = None
     rebalances = 0  # In the change that is under way.
     for event in events:
@@ -95,17 +98,19 @@ def changes(events: Sequence[Event]) -> Iterator[Change]:
                 rebalances = 0
         elif type(event) is Removed:
             owned.pop(event.member, None)
+            replaced = targeted.pop(event.member_id, None)
+        elif type(event) is Inherited and replaced:
+            targeted[event.member_id] = event.member, replaced[1]
         elif type(event) is GenerationFormed:
             for member in event.absent:  # It had no chance to say what it owns.
                 owned.pop(member, None)
                 rebalances = 0
         elif type(event) is TargetComputed:
-            if event.leader is None and previous:  # A broker starts from its previous target.
-                ids = {each.member_id for each in event.assignments}
-                before = {
-                    e.member: e.partitions for e in previous.assignments if e.member_id in ids
-                }
-                rebalances = 0
+            if event.leader is None:  # A broker starts from its previous target.
+                before, rebalances = dict(targeted.values()), 0
+                if event.changes is None:
+                    targeted.clear()
+                targeted.update((e.member_id, (e.member, e.partitions)) for e in event.new_parts)
             elif not (rebalances and previous and _same_problem(previous, event)):
                 before, rebalances = dict(owned), 0
             previous, rebalances = event, rebalances + 1

@@ -1,6 +1,6 @@
 """When a group has settled: every member holds its part of the latest target, and is content."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from simulator.trace import (
     AssignmentSent,
@@ -88,7 +88,7 @@ class _Progress:
         elif type(event) is Inherited:
             self._unsettle(event.predecessor)
             if target := self._targets.pop(self._replaced_id, None):
-                self._targets[event.member_id] = target
+                self._targets[event.member_id] = target._replace(member=event.member)
         elif type(event) is Spinning:  # It will never get anything better.
             if event.member_id in self._targets and event.epoch >= self._least_epoch:
                 self._ready.add(event.member)
@@ -100,6 +100,9 @@ class _Progress:
 
     def _aim_at(self, target: TargetComputed) -> None:
         self.name, self._outdated = target.group, False
+        if target.changes is not None:
+            self._apply(target.changes)
+            return
         self._targets = targets = {each.member_id: each for each in target.assignments}
         if target.leader is not None:  # Every member must sync, whatever it holds.
             self._least_epoch, self._ready = target.epoch, set()
@@ -111,6 +114,19 @@ class _Progress:
             if (each := targets.get(held.member_id))
             and (each.partitions is held.partitions or each.partitions == held.partitions)
         }
+
+    def _apply(self, changes: Mapping[str, MemberTarget | None]) -> None:
+        members = []
+        for member_id, part in changes.items():
+            if before := self._targets.pop(member_id, None):
+                members.append(before.member)
+            if part:
+                self._targets[member_id] = part
+                members.append(part.member)
+        for member in members:
+            self._ready.discard(member)
+            if held := self._content.get(member):
+                self._compare(held)
 
     def _compare(self, held: Held) -> None:
         target = self._targets.get(held.member_id)

@@ -1,5 +1,6 @@
 """The choices that Kafka leaves open."""
 
+from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from uuid import UUID
@@ -29,6 +30,10 @@ class Choices:
         """A fresh id. The member's name stands for its client id."""
         suffix = UUID(int=self.stream(group).getrandbits(128), version=4)
         return f"{instance_id or member}-{suffix}"
+
+    def random_member_id(self, group: str, member: str) -> str:
+        """A fresh id under the consumer protocol, where ids do not sort by client id."""
+        return urlsafe_b64encode(self.stream(group).randbytes(16)).decode().rstrip("=")
 
     def successor(self, group: str, generation: int, member_ids: Sequence[str]) -> str:
         """Who leads `generation`, when the last leader is gone or has missed the join."""

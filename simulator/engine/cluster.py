@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from random import Random
 
 from simulator import trace
 from simulator.engine.clock import Clock
@@ -18,6 +19,8 @@ class Cluster:
         self._clock = clock
         self._trace = written
         self._topics: dict[str, Topic] = {}
+        self._topic_ids: dict[str, int] = {}
+        self._draw = Random(scenario.seed).getrandbits
         self.brokers = Brokers(set(scenario.brokers), set(scenario.brokers), [])
         self._crashed_at_ms: dict[int, int] = {}
         fed = [producer.settings.topic for producer in scenario.producers.values()]
@@ -54,7 +57,7 @@ class Cluster:
         self.create(replace(self._topics[name], partitions=partitions))
 
     def delete(self, name: str) -> None:
-        del self._topics[name]
+        del self._topics[name], self._topic_ids[name]
         self._trace.events.append(trace.TopicChanged(self._clock.now, None, name, 0))
         for log in self.logs.get(name, ()):
             log.delete()
@@ -63,6 +66,8 @@ class Cluster:
     def _set(self, topic: Topic) -> None:
         first_new = self._topics[topic.name].partitions if topic.name in self._topics else 0
         self._topics[topic.name] = topic
+        if topic.name not in self._topic_ids:
+            self._topic_ids[topic.name] = self._draw(128)
         self._trace.events.append(
             trace.TopicChanged(self._clock.now, None, topic.name, topic.partitions, topic.placement)
         )
@@ -111,4 +116,5 @@ class Cluster:
             dict(self._topics),
             {broker: rack for broker, rack in racks.items() if broker in registered},
             {topic: [log.leader for log in logs] for topic, logs in self.logs.items()},
+            dict(self._topic_ids),
         )

@@ -30,6 +30,7 @@ class Divergence:
         self._rebalances = 0
         self._outcomes: set[Hashable] = set()
         self._reason = ""
+        self._removed_live_member = False
         self._slow_member: str | None = None
 
     def disturb(self) -> None:
@@ -47,6 +48,14 @@ class Divergence:
             link = self._links.get(event.member)
             if link is None or not link.up:
                 self.disturb()
+            else:
+                self._removed_live_member = True
+        elif type(event) is trace.TargetComputed and event.leader is None:
+            # A broker computes one for each change. Only removals can recur by themselves.
+            self._epoch = event.epoch
+            if self._removed_live_member:
+                self._count(frozenset(part.member for part in event.new_parts))
+            self._removed_live_member = False
         elif type(event) is trace.TargetComputed:
             self._epoch = event.epoch
             # The first rebalances after a disturbance are the usual case, and not worth comparing.

@@ -1,15 +1,19 @@
 """One consumer group: its offsets, its processes, and the network to its coordinator."""
 
+from collections.abc import Mapping, Sequence
+from functools import cache
+
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
 from simulator.engine.cluster import Cluster
 from simulator.engine.coordinator.service import GroupCoordinator
-from simulator.engine.divergence import Divergence
-from simulator.engine.interfaces import Host
+from simulator.engine.divergence import Divergence, Halted
+from simulator.engine.interfaces import CallFailed, GroupSpec, Host
+from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
 from simulator.engine.member.process import ConsumerProcess
-from simulator.engine.messages import MemberAssignment
+from simulator.engine.messages import JoinGroup, MemberAssignment
 from simulator.engine.network import Link, Network
 from simulator.engine.records.ledger import Ledger
 from simulator.errors import InputError, quote
@@ -34,8 +38,13 @@ class SimulatedGroup:
         """What the group has committed, under whichever protocol."""
         self._clock = clock
         self._emit = written.events.append
-        self._coordinator = GroupCoordinator(name, settings, choices, offsets)
+        self._broker_assignor = cache(host.broker_assignor)
+        self._coordinator = GroupCoordinator(
+            name, settings, choices, offsets, self._assign, cluster.publisher.snapshot
+        )
         self._network = Network(self._coordinator, clock, self._observe)
+        cluster.publisher.coordinators.append(self._network.on_metadata)
+        self._consumer_heartbeat_interval_ms = settings.consumer_heartbeat_interval_ms
         self.divergence = divergence = Divergence(name, clock, self._network.links)
         ledger = None
         if cluster.keeps_records:
@@ -50,6 +59,17 @@ class SimulatedGroup:
         if type(event) is not trace.AssignmentSent:
             self.divergence.observe(event)
 
+    def _assign(
+        self, name: str, epoch: int, spec: GroupSpec
+    ) -> tuple[str, Mapping[str, trace.Partitions]]:
+        try:
+            assignor = self._broker_assignor(name)
+            return assignor.name, assignor.assign(spec)
+        except CallFailed as failure:
+            what = failure.call, failure.problem, failure.where, failure.error
+            why = trace.AssignorFailed(self._clock.now, self.name, "the broker", epoch, *what)
+            raise Halted(why) from failure
+
     def running(self, name: str) -> ConsumerProcess | None:
         process = self._processes.get(name)
         return process if process and process.application.running else None
@@ -60,13 +80,19 @@ class SimulatedGroup:
             for process in processes:
                 process.application.poll()
             return
-        assignments = {}
-        for process in processes:
-            name, instance_id = process.spec.name, process.spec.instance_id
-            member_id = self._context.choices.member_id(self.name, name, instance_id)
-            process.client.member_id = member_id
-            assignments[member_id] = MemberAssignment.of(spec.assignment[name])
-        clients = [process.client for process in processes]
+        clients = [each.client for each in processes if not isinstance(each.client, ConsumerClient)]
+        for client in clients:
+            member = spec.members[client.link.address.client_id]
+            client.member_id = self._context.choices.member_id(
+                self.name, member.name, member.instance_id
+            )
+        assignments = {
+            each.client.member_id: MemberAssignment.of(spec.assignment[each.spec.name])
+            for each in processes
+        }
+        if len(clients) < len(processes):
+            self._start_reconciled(processes, assignments)
+            return
         joins = [(client.link.address, client.join_request()) for client in clients]
         if not set(joins[0][1].protocols).intersection(*(join.protocols for _, join in joins)):
             raise InputError(f"{quote(self.name)} cannot start settled: it shares no assignor")
@@ -77,12 +103,31 @@ class SimulatedGroup:
             leads = topics if client is clients[0] else None
             client.resume_in(protocol, assignments[client.member_id], leads)
 
+    def _start_reconciled(
+        self, processes: Sequence[ConsumerProcess], assignments: Mapping[str, MemberAssignment]
+    ) -> None:
+        clients = [process.client for process in processes]
+        joins = [client.join_request() for client in clients]
+        self._coordinator.start_reconciled(
+            [
+                (client.link.address, join, assignments[client.member_id].partitions)
+                for client, join in zip(clients, joins, strict=True)
+            ]
+        )
+        self._network.carry_out()
+        for client, join in zip(clients, joins, strict=True):
+            protocol = next(iter(join.protocols)) if isinstance(join, JoinGroup) else ""
+            client.resume_in(protocol, assignments[client.member_id], None)
+
     def join(self, spec: resolved.Member) -> None:
         self._launch(spec).application.poll()
 
     def _launch(self, spec: resolved.Member) -> ConsumerProcess:
         delay = self._context.choices.delays(self.name, spec.name, self._network_delay_ms)
-        link = Link(spec.name, self._network, delay, spec.settings.heartbeat_interval_ms)
+        interval_ms = spec.settings.heartbeat_interval_ms
+        if spec.settings.protocol == "consumer":  # The broker decides.
+            interval_ms = self._consumer_heartbeat_interval_ms
+        link = Link(spec.name, self._network, delay, interval_ms)
         self._processes[spec.name] = process = ConsumerProcess(spec, self._context, link)
         process.start()
         return process

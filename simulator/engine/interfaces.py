@@ -96,6 +96,9 @@ class Host(Protocol):
     ) -> Assignors:
         """For a consumer process that starts."""
 
+    def broker_assignor(self, name: str) -> BrokerAssignor:
+        """For a group whose members vote for the built-in one of this name."""
+
     def partitioner(self, producer: resolved.Producer) -> Partitioner: ...
 
     def guarded(self, call: str, function: Callable[..., T], *arguments: Any) -> T:

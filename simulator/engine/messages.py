@@ -9,6 +9,7 @@ from assignors.protocol.codec import Assignment, read_assignment, write_assignme
 from simulator.trace import Partition, Partitions, Removal, by_topic
 
 NO_MEMBER_ID = ""
+JOIN_EPOCH, LEAVE_EPOCH, STATIC_LEAVE_EPOCH = 0, -1, -2
 
 
 @dataclass(slots=True, eq=False)
@@ -35,6 +36,10 @@ class Error(Enum):
     ILLEGAL_GENERATION = auto()
     FENCED_INSTANCE_ID = auto()
     INCONSISTENT_GROUP_PROTOCOL = auto()
+    FENCED_MEMBER_EPOCH = auto()
+    STALE_MEMBER_EPOCH = auto()
+    UNRELEASED_INSTANCE_ID = auto()
+    GROUP_ID_NOT_FOUND = auto()
 
 
 @dataclass(slots=True)
@@ -155,3 +160,27 @@ class Heartbeat(MemberRequest):
 class LeaveGroup(Request):
     member_id: str
     reason: Removal
+
+
+# Under the consumer protocol
+
+
+@dataclass(slots=True)
+class ConsumerGroupHeartbeat(MemberRequest):
+    """With its own epoch a member stays, and with one of the three special ones joins or leaves."""
+
+    topics: tuple[str, ...]
+    owned: Partitions | None
+    """None if it has taken up no assignment since it last said."""
+    rack: str | None
+    remote_assignor: str | None
+    rebalance_timeout_ms: int
+    reason: Removal = "leave"
+    """For the trace alone: why it leaves."""
+
+
+@dataclass(slots=True)
+class ConsumerGroupHeartbeatReply:
+    epoch: int
+    assignment: Partitions | None
+    """None if it is unchanged."""

@@ -1,7 +1,7 @@
 """The cluster's metadata, and each client's own, possibly stale, view of it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from simulator.engine.clock import Clock
@@ -20,6 +20,8 @@ class Snapshot:
     """The rack of each broker that the controller holds to be alive."""
     leaders: Mapping[str, Sequence[int]]
     """For topics that hold records. Elsewhere the first live replica leads."""
+    topic_ids: Mapping[str, int] = field(default_factory=dict)
+    """A topic that is made anew has another."""
 
     def counts(self, topics: Iterable[str]) -> dict[str, int]:
         """The partition count of each of these topics: 0 if it does not exist."""
@@ -39,6 +41,8 @@ class Publisher:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.views: dict[View, None] = {}
+        self.coordinators: list[Callable[[Snapshot], None]] = []
+        """Being brokers, they learn of every change at once."""
 
     def publish(self, snapshot: Snapshot) -> None:
         # A client learns nothing while every broker is down.
@@ -46,6 +50,8 @@ class Publisher:
             self.snapshot = snapshot
             for view in self.views:
                 view.expect_change()
+            for coordinator in self.coordinators:
+                coordinator(snapshot)
 
 
 class View:

@@ -16,6 +16,7 @@ from simulator.engine.messages import (
     MemberRequest,
     Request,
 )
+from simulator.engine.metadata import Snapshot
 
 BRISK_INTERVAL_MS = 200
 
@@ -76,6 +77,10 @@ class Network:
                     link = self.links.get(address.client_id)
                     if link and link.address is address:
                         link.alert()
+
+    def on_metadata(self, snapshot: Snapshot) -> None:
+        self._coordinator.on_metadata(self.clock.now, snapshot)
+        self.carry_out()
 
     def lose_coordinator(self) -> None:
         self.has_coordinator = False

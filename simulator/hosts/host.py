@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from assignors.protocol.client import Client
-from simulator.engine.interfaces import Assignors, Load, Partitioner
+from simulator.engine.interfaces import Assignors, BrokerAssignor, Load, Partitioner
 from simulator.errors import InputError, quote, unknown
 from simulator.hosts import plugins, python
 from simulator.hosts.assignors import AssignorList, HostedAssignor
+from simulator.hosts.broker_assignors import BROKER_ASSIGNORS
 from simulator.hosts.calls import Calls
 from simulator.hosts.factory import Factory, factory_of
 from simulator.hosts.java.assignors import CLIENT_SIDE, JavaClass, java_class
@@ -73,6 +74,9 @@ class PluginHost:
         offered = {"rack": settings.rack, "slot": settings.slot, "weight": settings.weight}
         assignor = run("__init__", partial(factory.build, load=load, **offered))
         return python.hosted(assignor, client, self._calls)
+
+    def broker_assignor(self, name: str) -> BrokerAssignor:
+        return BROKER_ASSIGNORS[name]()
 
     def partitioner(self, producer: Producer) -> Partitioner:
         named = producer.settings.partitioner

@@ -55,6 +55,10 @@ class Settings(Section):
     )
     """In order of preference."""
     client: Annotated[Client, _OLD_CLIENT_NAME, ANY_CASE] = "kafka-python"
+    protocol: Annotated[Literal["classic", "consumer"], ANY_CASE] = "classic"
+    """`consumer` is KIP-848, in which the broker assigns. The client is then `java` by default."""
+    remote_assignor: Annotated[Literal["uniform", "range"], ANY_CASE] | None = None
+    """The broker-side assignor that it votes for. Without any vote, `uniform` applies."""
     static: Flag = False
     """Use the member's name as its instance id."""
     instance_id: Name | None = None
@@ -163,6 +167,23 @@ class Cluster(Section):
     """How far followers trail their leader."""
     broker_session_timeout_ms: Duration = 9_000
     """How long a crashed broker goes unnoticed, and keeps its partitions waiting."""
+    consumer_heartbeat_interval_ms: Interval = 5_000
+    """Under `protocol: consumer` the broker sets this and the session timeout, not the member."""
+    consumer_session_timeout_ms: Interval = 45_000
+    consumer_assignment_interval_ms: Duration = 1_000
+    """The least time between two target assignments of a group."""
+    migration_policy: Annotated[
+        Literal["bidirectional", "upgrade", "downgrade", "disabled"], ANY_CASE
+    ] = "bidirectional"
+    """Which way a group that has members may change its protocol."""
+
+    @model_validator(mode="after")
+    def _heartbeats_keep_a_session(self) -> Self:
+        if self.consumer_heartbeat_interval_ms >= self.consumer_session_timeout_ms:
+            raise InputError(
+                "consumer_heartbeat_interval must be less than consumer_session_timeout"
+            )
+        return self
 
 
 Hazard: TypeAlias = Literal["overlap", "unread", "refused", "order", "loss", "duplicate"]

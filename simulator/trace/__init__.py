@@ -18,8 +18,15 @@ Column: TypeAlias = "array[int]"
 Change: TypeAlias = Literal["assigned", "revoked", "lost", "stopped"]
 Pause: TypeAlias = Literal["rebalance", "stall", "slow poll", "cut"]
 Removal: TypeAlias = Literal[
-    "leave", "poll timeout", "session timeout", "join timeout", "sync timeout", "replaced"
+    "leave",
+    "poll timeout",
+    "session timeout",
+    "join timeout",
+    "sync timeout",
+    "rebalance timeout",
+    "replaced",
 ]
+MemberState: TypeAlias = Literal["STABLE", "UNREVOKED_PARTITIONS", "UNRELEASED_PARTITIONS"]
 Truncation: TypeAlias = Literal["election", "unclean election", "dead leader", "deletion"]
 
 NOTHING: Partitions = frozenset()
@@ -196,10 +203,62 @@ class TargetComputed(NamedTuple):
     """Partition counts as the assignor saw them. None for the scenario's starting assignment."""
     racks: Mapping[int, str | None] | None = None
     """The rack of each broker that the assignor saw."""
+    changes: Mapping[str, MemberTarget | None] | None = None
+    """If given, all that differs from the target before, by member id. None: it is gone."""
+
+    @property
+    def new_parts(self) -> Sequence[MemberTarget]:
+        """Those that need a look, for a reader that has seen the target before."""
+        return self.assignments if self.changes is None else [*filter(None, self.changes.values())]
 
     @property
     def title(self) -> str:
         return f"{'assignment epoch' if self.leader is None else 'generation'} {self.epoch}"
+
+
+class GroupEpochRaised(NamedTuple):
+    """Under the consumer protocol: the members, their subscriptions or their topics changed."""
+
+    at_ms: int
+    group: str
+    epoch: int
+
+
+class MemberReconciled(NamedTuple):
+    """Under the consumer protocol: what the coordinator stores of a member from now on.
+
+    In a large group, a change of nothing but the epoch may be left out.
+    """
+
+    at_ms: int
+    group: str
+    member: str
+    member_id: str
+    epoch: int
+    """-2 for a static member that has left, and whose partitions wait for it."""
+    state: MemberState
+    assigned: Partitions
+    revoking: Partitions
+
+
+class GroupConverted(NamedTuple):
+    """The group runs another protocol from now on, starting from this epoch or generation."""
+
+    at_ms: int
+    group: str
+    protocol: Literal["classic", "consumer"]
+    epoch: int
+    members: int
+    """How many it had. An empty group starts afresh."""
+
+
+class ConversionRefused(NamedTuple):
+    """A member of the consumer protocol could not join a classic group."""
+
+    at_ms: int
+    group: str
+    member: str
+    reason: str
 
 
 class AssignmentSent(NamedTuple):
@@ -310,6 +369,10 @@ Event: TypeAlias = (
     | RejoinRequested
     | Removed
     | GroupLoaded
+    | GroupEpochRaised
+    | MemberReconciled
+    | GroupConverted
+    | ConversionRefused
     | AssignmentSent
     | Inherited
     | RebalanceStarted

@@ -4,22 +4,37 @@ from random import Random
 
 ASSIGNORS = ["range", "roundrobin", "id-mod", "cooperative-sticky", "sticky"]
 DELIVERIES = ["at-most-once", "at-least-once", "effectively-once"]
+POLICIES = ["upgrade", "downgrade", "disabled"]
 GAPS_MS = [0, 1, 3, 8, 20, 100, 110, 700, 3_000, 9_000]
 SPANS_MS = [5, 150, 2_000, 7_000, 15_000]
 
 
-def scenario(seed, *, records=False, broker_faults=False, topic_changes=True):
+def scenario(
+    seed, *, records=False, broker_faults=False, topic_changes=True, protocols=("classic",)
+):
+    """With two `protocols`, each process speaks either, so the group changes back and forth."""
     random = Random(seed)
     names = ["x", "y", "z"]
     counts = {name: random.randint(1, 5) for name in names[:2]}
     running, stopped, events, down = [], [], [], set()
 
     def settings():
-        return {
+        classic = {
             "topics": random.sample(names, random.randint(1, 3)),
             "static": random.random() < 0.4,
             "client": random.choice(["kafka-python", "incremental", "group-consumer"]),
         }
+        if "consumer" not in protocols:
+            return classic
+        return classic | speaking()
+
+    def speaking():
+        protocol = random.choice(protocols)
+        clients = ["java", "librdkafka"] + ["kafka-python", "group-consumer"] * (
+            protocol == "classic"
+        )
+        vote = random.choice([None, None, "uniform", "range"])
+        return {"protocol": protocol, "client": random.choice(clients), "remote_assignor": vote}
 
     def span():
         return f"{random.choice(SPANS_MS)}ms"
@@ -46,6 +61,8 @@ def scenario(seed, *, records=False, broker_faults=False, topic_changes=True):
             event |= {"join": name} | (settings() if name == f"n{number}" else {})
             if random.random() < 0.2:
                 event["topics"] = settings()["topics"]
+            if len(protocols) > 1:
+                event |= speaking()
         elif verb in ("leave", "crash"):
             stopped.append(running.pop(random.randrange(len(running))))
             event[verb] = stopped[-1]
@@ -95,6 +112,13 @@ def scenario(seed, *, records=False, broker_faults=False, topic_changes=True):
         "groups": {"g": group},
         "events": events,
     }
+    if "consumer" in protocols:
+        written["cluster"] |= {
+            "consumer_heartbeat_interval": "1s",
+            "consumer_session_timeout": "6s",
+            "consumer_assignment_interval": random.choice(["0", "1s", "3s"]),
+            "migration_policy": random.choice(["bidirectional"] * 5 + POLICIES),
+        }
     if records:
         group |= {
             "delivery": random.choice(DELIVERIES),

@@ -4,7 +4,7 @@ A gap breaks the rule only if the leader's assignor could have filled it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from simulator.analysis.findings import Finding, name_partitions
@@ -12,8 +12,12 @@ from simulator.analysis.tally import Catalogue
 from simulator.common.wording import listing
 from simulator.trace import (
     NOTHING,
+    AssignorFailed,
+    Diverged,
     Event,
     GenerationFormed,
+    GroupConverted,
+    GroupEpochRaised,
     Held,
     Inherited,
     Partition,
@@ -40,6 +44,11 @@ _INHERITED = (
     "{members} came back as a static member in the middle of a change, and the classic protocol "
     "hands such a member its old assignment without a rebalance"
 )
+_ONLY_CLASSIC = (
+    "only classic members are left, the migration policy keeps the group on the consumer protocol, "
+    "and their heartbeats do not make the broker compute a new target"
+)
+_CONVERTED = "the group changed its protocol in the middle of a rebalance, which was then forgotten"
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
@@ -47,6 +56,7 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
     plan: TargetComputed | None = None
     stand_ins: set[str] = set()  # Members whose part in the latest plan another process took up.
     reported: set[Partition] = set()
+    converted: GroupConverted | None = None
     for index, event in enumerate(events):
         if type(event) is Held:
             readers.change(event.member, held=event.partitions)
@@ -58,7 +68,11 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             gaps = readers.gaps()
             reported &= gaps
             if fresh := gaps - reported:
-                for finding in _explain(event, fresh, plan, stand_ins, events[:index]):
+                if plan.leader is None:
+                    findings = _explain_broker(event, fresh, plan, converted)
+                else:
+                    findings = _explain(event, fresh, plan, stand_ins, events[:index])
+                for finding in findings:
                     reported.update(finding.partitions)
                     yield finding
         elif type(event) is Inherited:
@@ -69,6 +83,21 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             readers.change(event.member, topics=())
         elif type(event) is TopicChanged:
             readers.resize(event.topic, event.partitions)
+        elif type(event) is GroupConverted:
+            converted = event
+        elif type(event) is AssignorFailed or type(event) is Diverged:
+            return
+    # Under the consumer protocol, a group can also come to rest short of its target.
+    if plan and plan.leader is None and type(events[-1]) is not Settled:
+        downgraded = converted and converted.protocol == "classic"
+        if (downgraded or _outdated(events, plan)) and (gaps := readers.gaps() - reported):
+            cause = _CONVERTED if downgraded else _ONLY_CLASSIC
+            yield _finding(events[-1].at_ms, plan, cause, sorted(gaps))
+
+
+def _outdated(events: Sequence[Event], plan: TargetComputed) -> bool:
+    raised = (event.epoch for event in reversed(events) if type(event) is GroupEpochRaised)
+    return next(raised, 0) > plan.epoch
 
 
 class _Reader(NamedTuple):
@@ -135,13 +164,42 @@ def _explain(
             continue  # The leader has yet to refresh its metadata.
         causes.setdefault(cause, []).append(partition)
     for cause, partitions in causes.items():
-        why = cause.format(target=plan.title, members=listing(sorted(stand_ins)))
-        yield Finding(
-            "coverage" if cause is _ASSIGNOR else "unread",
-            settled.at_ms,
-            settled.group,
-            f"the group has settled and nobody reads {name_partitions(partitions)}: {why}",
-            plan.epoch,
-            tuple(partitions),
-            hazard=cause is not _ASSIGNOR,
-        )
+        yield _finding(settled.at_ms, plan, cause, partitions, stand_ins)
+
+
+def _explain_broker(
+    settled: Settled, gaps: Partitions, plan: TargetComputed, converted: GroupConverted | None
+) -> Iterator[Finding]:
+    causes: dict[str, list[Partition]] = {}
+    for partition in sorted(gaps):
+        topic, number = partition
+        if plan.known is None:
+            cause = _CONVERTED if converted else _START
+        elif number < plan.known.get(topic, 0):
+            cause = _ASSIGNOR
+        elif settled.final:
+            cause = _CONVERTED if converted and converted.protocol == "classic" else _ONLY_CLASSIC
+        else:
+            continue  # The next heartbeat brings a new target.
+        causes.setdefault(cause, []).append(partition)
+    for cause, partitions in causes.items():
+        yield _finding(settled.at_ms, plan, cause, partitions)
+
+
+def _finding(
+    at_ms: int,
+    plan: TargetComputed,
+    cause: str,
+    partitions: Sequence[Partition],
+    stand_ins: Collection[str] = (),
+) -> Finding:
+    why = cause.format(target=plan.title, members=listing(sorted(stand_ins)))
+    return Finding(
+        "coverage" if cause is _ASSIGNOR else "unread",
+        at_ms,
+        plan.group,
+        f"the group has settled and nobody reads {name_partitions(partitions)}: {why}",
+        plan.epoch,
+        tuple(partitions),
+        hazard=cause is not _ASSIGNOR,
+    )

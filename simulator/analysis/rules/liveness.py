@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from simulator.analysis.findings import Finding
 from simulator.trace import (
     AssignorFailed,
+    ConversionRefused,
     Diverged,
     Event,
     GenerationFormed,
@@ -16,6 +17,10 @@ from simulator.trace import (
 _FATAL = {
     "FENCED_INSTANCE_ID": "another process has joined with its instance id",
     "INCONSISTENT_GROUP_PROTOCOL": "none of its assignors is listed by every member of the group",
+    "UNRELEASED_INSTANCE_ID": (
+        "the last process with its instance id has not left, and under the consumer protocol the "
+        "id stays taken until that session expires"
+    ),
 }
 
 
@@ -28,6 +33,10 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             heirs.add(event.member_id)
         elif type(event) is Stopped and event.cause in _FATAL:
             message = f"{event.member} dies of {event.cause}: {_FATAL[event.cause]}"
+            members = (event.member,)
+            yield Finding("refused", event.at_ms, event.group, message, None, (), members, 0, True)
+        elif type(event) is ConversionRefused:
+            message = f"{event.member} dies of GROUP_ID_NOT_FOUND: {event.reason}"
             members = (event.member,)
             yield Finding("refused", event.at_ms, event.group, message, None, (), members, 0, True)
         elif type(event) is Spinning:

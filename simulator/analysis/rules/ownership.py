@@ -15,11 +15,15 @@ from simulator.trace import (
     AssignmentSent,
     Event,
     GenerationFormed,
+    GroupConverted,
     Held,
+    MemberReconciled,
     Partition,
     Removed,
     TargetComputed,
 )
+
+_UNACCOUNTED = "in mid-rebalance when the group changed its protocol"
 
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
@@ -28,14 +32,17 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         if type(event) is Held:
             owners.on_held(event)
         elif type(event) is AssignmentSent:
-            if owners.reconciling:
-                owners.on_sent(event)
+            owners.on_sent(event)
         elif type(event) is TargetComputed:
             owners.on_target(event)
         elif type(event) is Removed:
             owners.on_removed(event)
         elif type(event) is GenerationFormed:
             owners.on_generation(event)
+        elif type(event) is MemberReconciled:
+            owners.on_reconciled(event)
+        elif type(event) is GroupConverted:
+            owners.on_converted(event)
     yield from owners.findings
     for (stale, why), (first, shared, successors) in owners.overlaps.items():
         message = (
@@ -51,7 +58,7 @@ class _Owners:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.overlaps: dict[tuple[Held, str], tuple[Held, set[Partition], set[str]]] = {}
-        self.reconciling = False
+        self._reconciling = False
         """The coordinator leads members to the target in steps, so each step is judged."""
         self._rightful = Tally()
         self._latest: dict[str, Held] = {}
@@ -59,6 +66,9 @@ class _Owners:
         self._removed_ids: dict[str, str] = {}
         self._missed: dict[str, int] = {}  # The latest generation that each was absent from.
         self._reported: set[Partition] = set()
+        self._sent: dict[str, AssignmentSent] = {}
+        self._unaccounted: dict[str, AssignmentSent | None] = {}  # By id, with what it was sent.
+        self._targeted = Tally()  # By member id. Kept for a broker's targets, which change little.
 
     def on_removed(self, event: Removed) -> None:
         why = "replaced" if event.cause == "replaced" else f"removed from the group ({event.cause})"
@@ -73,6 +83,32 @@ class _Owners:
             if member in self._latest:
                 self._exclude(self._latest[member], "absent from the join")
 
+    def on_reconciled(self, event: MemberReconciled) -> None:
+        """A member of the consumer protocol keeps its id when it is removed and joins again."""
+        held = self._latest.get(event.member)
+        if event.epoch < 0:
+            self._removed_ids[event.member_id] = why = "away from the group"
+            if held and held.member_id == event.member_id:
+                self._exclude(held, why)
+        else:
+            self._removed_ids.pop(event.member_id, None)
+
+    def on_converted(self, event: GroupConverted) -> None:
+        self._missed.clear()
+        if event.protocol == "classic":
+            self._note_unaccounted()
+
+    def _note_unaccounted(self) -> None:
+        """A conversion takes each member to have its part of the target. It may have more."""
+        for member, held in self._latest.items():
+            sent = self._sent.get(member)
+            member_id = sent.member_id if sent else held.member_id
+            has = held.partitions | sent.partitions if sent else held.partitions
+            if not has <= self._targeted.by_member.get(member_id, NOTHING):
+                self._unaccounted[member_id] = sent
+                if member not in self._excluded:
+                    self._exclude(held, _UNACCOUNTED)
+
     def _exclude(self, held: Held, why: str) -> None:
         self._rightful.put(held.member, NOTHING)
         if held.partitions:
@@ -85,6 +121,8 @@ class _Owners:
             self._excluded.pop(member, None)
         if held.member_id in self._removed_ids:
             self._exclude(held, self._removed_ids[held.member_id])
+        elif self._unaccounted and self._is_unaccounted(held):
+            self._exclude(held, _UNACCOUNTED)
         elif held.epoch < self._missed.get(member, held.epoch):
             self._exclude(held, "absent from the join")
         elif (clash := self._rightful.put(member, held.partitions)) and clash - self._reported:
@@ -98,10 +136,17 @@ class _Owners:
                     overlap[1].update(shared)
                     overlap[2].add(other)
 
+    def _is_unaccounted(self, held: Held) -> bool:
+        """Until it holds what it was sent after the conversion."""
+        latest = self._sent.get(held.member)
+        if held.cause == "assigned" and self._unaccounted.get(held.member_id, latest) is not latest:
+            del self._unaccounted[held.member_id]
+        return held.member_id in self._unaccounted
+
     def on_target(self, plan: TargetComputed) -> None:
         self._reported = set()
-        given = [share.partitions for share in plan.assignments]
-        if len(NOTHING.union(*given)) < sum(map(len, given)):
+        if self._gives_twice(plan):
+            given = [share.partitions for share in plan.assignments]
             counts = Counter(partition for partitions in given for partition in partitions)
             twice = frozenset(partition for partition, count in counts.items() if count > 1)
             members = sorted(share.member for share in plan.assignments if share.partitions & twice)
@@ -110,11 +155,28 @@ class _Owners:
                 f"member: {listing(members)}"
             )
             self._report("single-owner", plan, message, twice, members)
-        self.reconciling = plan.leader is None
-        if self._rightful.taken and not self.reconciling:
+        self._reconciling = plan.leader is None
+        if self._reconciling and plan.known is None:
+            self._note_unaccounted()
+        if self._rightful.taken and not self._reconciling:
             self._check_handover(plan)
 
+    def _gives_twice(self, plan: TargetComputed) -> bool:
+        """Whether it gives a partition to two members, and the target before did not."""
+        if plan.leader is not None:
+            given = [share.partitions for share in plan.assignments]
+            return len(NOTHING.union(*given)) < sum(map(len, given))
+        if plan.changes is None:
+            self._targeted = Tally()
+        for member_id in plan.changes or ():
+            self._targeted.put(member_id, NOTHING)
+        clashes = [self._targeted.put(part.member_id, part.partitions) for part in plan.new_parts]
+        return any(clashes)
+
     def on_sent(self, sent: AssignmentSent) -> None:
+        self._sent[sent.member] = sent
+        if not self._reconciling:
+            return
         rightful = self._rightful
         gained = sent.partitions - rightful.by_member.get(sent.member, NOTHING)
         if gained and (partitions := (gained & rightful.taken) - self._reported):

@@ -19,14 +19,14 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         if type(event) is TopicChanged:
             counts[event.topic] = event.partitions
             largest[event.topic] = max(largest.get(event.topic, 0), event.partitions)
-        elif type(event) is TargetComputed:
+        elif type(event) is TargetComputed and event.known is not None:
             # A leader cannot tell a deleted topic from one that it has not looked up, and may be
             # behind on one that it knows.
-            seen = {topic: max(n, counts[topic]) for topic, n in (event.known or {}).items()}
+            seen = {topic: max(n, counts[topic]) for topic, n in event.known.items()}
             existing = catalogue.partitions(largest | seen)
             if culprits := [
                 share
-                for share in event.assignments
+                for share in event.new_parts
                 if not share.partitions <= existing
                 or set(map(_topic, share.partitions)).difference(share.topics)
             ]:

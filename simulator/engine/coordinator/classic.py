@@ -59,7 +59,7 @@ class ClassicGroup:
         self.state = State.STABLE if stored.members else State.EMPTY
         self.generation = stored.generation
         self.members = ClassicMembers()
-        self._protocol = stored.protocol
+        self.protocol = stored.protocol
         self._leader = stored.leader
         self._pending_ids: set[str] = set()
         self._awaiting_join: dict[ClassicMember, None] = {}
@@ -75,7 +75,7 @@ class ClassicGroup:
             member_id: (member.address, member.request, member.assignment)
             for member_id, member in self.members.by_id.items()
         }
-        self._stored = _Stored(members, self.generation, self._protocol, self._leader)
+        self._stored = _Stored(members, self.generation, self.protocol, self._leader)
 
     def _store_succession(self, old: ClassicMember, new: ClassicMember) -> None:
         """As `_store`, when nothing else has changed: a rolling restart would be quadratic."""
@@ -94,9 +94,33 @@ class ClassicGroup:
     ) -> str:
         stored: _StoredMembers = {join.member_id: (at, join, None) for at, join in members}
         self._restore(_Stored(stored, 1, "", members[0][1].member_id))
-        self._protocol = self._vote()
+        self.protocol = self._vote()
         self._accept(assignments)
-        return self._protocol
+        return self.protocol
+
+    # Migration
+
+    def hand_over(self) -> list[ClassicMember]:
+        """Let the members go to the consumer protocol, and be an empty group that never was."""
+        members = [*self.members.by_id.values()]
+        for member in (*self._awaiting_join, *self._awaiting_sync):
+            self._step.reply(member.address, _REBALANCE_IN_PROGRESS)
+        self._stored = _Stored({})
+        self._restore(self._stored)
+        return members
+
+    def take_over(
+        self, members: Sequence[ClassicMember], generation: int, reason: str | None
+    ) -> None:
+        """Go on from the consumer protocol. With a reason, start with a rebalance."""
+        stored = {each.member_id: (each.address, each.request, each.assignment) for each in members}
+        self._restore(_Stored(stored, generation, "", members[0].member_id))
+        self.protocol = self._vote()
+        self._store()
+        if reason is None:
+            self._step.alert([member.address for member in members])
+        else:
+            self._prepare(reason)
 
     # Joining
 
@@ -172,14 +196,14 @@ class ClassicGroup:
         self._add(new)
         if leads := self._leader == old.member_id:
             self._leader = new.member_id
-        if self.state is not State.STABLE or self._vote() != self._protocol:
+        if self.state is not State.STABLE or self._vote() != self.protocol:
             self._awaiting_join[new] = None
             self._rebalance(f"{new.name} returns")
             return None
         self._store_succession(old, new)
         step = self._step
         step.emit(trace.Inherited(step.now, self._name, new.name, new.member_id, old.name))
-        joined = Joined(new.member_id, self.generation, self._protocol, self._leader)
+        joined = Joined(new.member_id, self.generation, self.protocol, self._leader)
         if leads:
             joined.members = [(key, each.request) for key, each in self.members.by_id.items()]
             joined.skip_assignment = True
@@ -193,6 +217,9 @@ class ClassicGroup:
     def _prepare(self, reason: str) -> None:
         step = self._step
         self._in_initial_delay = self.state is State.EMPTY
+        if self.state is _COMPLETING:
+            for member in self.members.by_id.values():
+                member.assignment = None
         self._move(Cause.TRIGGER)
         step.emit(trace.RebalanceStarted(step.now, self._name, reason))
         self._pending_sync.clear()
@@ -250,7 +277,7 @@ class ClassicGroup:
         step, members = self._step, self.members.by_id
         self.generation += 1
         self._move(Cause.JOIN_ENDED)
-        self._protocol = self._vote()
+        self.protocol = self._vote()
         if members.get(self._leader) not in self._awaiting_join:
             present = [key for key, member in members.items() if member in self._awaiting_join]
             self._leader = self._choices.successor(self._name, self.generation, present)
@@ -265,7 +292,7 @@ class ClassicGroup:
         leader, missed = members[self._leader].name, tuple(member.name for member in absent)
         step.emit(
             trace.GenerationFormed(
-                step.now, self._name, self.generation, self._protocol, leader, missed
+                step.now, self._name, self.generation, self.protocol, leader, missed
             )
         )
 
@@ -276,7 +303,7 @@ class ClassicGroup:
         return self._choices.break_tie(self._name, self.generation, winners)
 
     def _joined(self, member: ClassicMember) -> Joined:
-        joined = Joined(member.member_id, self.generation, self._protocol, self._leader)
+        joined = Joined(member.member_id, self.generation, self.protocol, self._leader)
         if member.member_id == self._leader:
             members = self.members.by_id
             order = self._choices.order(self._name, self.generation, list(members))
@@ -325,7 +352,7 @@ class ClassicGroup:
         now, leader = self._step.now, self.members.by_id[self._leader].name
         self._step.emit(
             trace.TargetComputed(
-                now, self._name, self.generation, self._protocol, leader, targets, known, racks
+                now, self._name, self.generation, self.protocol, leader, targets, known, racks
             )
         )
 

@@ -3,12 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from assignors.protocol.codec import read_assignment
+from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.coordinator.classic import ClassicGroup
+from simulator.engine.coordinator.classic_members import ClassicMember
+from simulator.engine.coordinator.consumer import ConsumerGroup, member_of
+from simulator.engine.coordinator.consumer_classic import (
+    ClassicMembersOfConsumerGroup,
+    classic_member,
+)
+from simulator.engine.coordinator.consumer_target import Assign, Target
 from simulator.engine.coordinator.effects import Effect, Step, Timer
 from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import (
+    JOIN_EPOCH,
     Address,
+    ConsumerGroupHeartbeat,
     Error,
     Heartbeat,
     HeartbeatsStarted,
@@ -21,37 +32,59 @@ from simulator.engine.messages import (
     Request,
     SyncGroup,
 )
+from simulator.engine.metadata import Snapshot
 from simulator.scenario.settings import Cluster
-from simulator.trace import Partition
+from simulator.trace import NOTHING, Partition, Partitions, by_topic
 
 
 class GroupCoordinator:
     """Each public method is one step. What it leads to is collected with `take_effects`."""
 
     def __init__(
-        self, group: str, settings: Cluster, choices: Choices, offsets: dict[Partition, int]
+        self,
+        group: str,
+        settings: Cluster,
+        choices: Choices,
+        offsets: dict[Partition, int],
+        assign: Assign,
+        snapshot: Snapshot,
     ) -> None:
+        self._name = group
+        self._settings = settings
+        self._choices = choices
+        self._assign = assign
+        self._snapshot = snapshot
         self._step = step = Step()
         self._offsets = offsets
         self._sessions = sessions = Sessions(step)
-        self._group = ClassicGroup(
+        self._classic = ClassicGroup(
             group, step, sessions, choices, settings.initial_rebalance_delay_ms
         )
+        self._consumer: ConsumerGroup | None = None
+        self._heartbeating_since: dict[str, int] = {}  # Of consumer-protocol members, by id.
         self._handlers: dict[type[Request], Callable[[Address, Any], object]] = {
-            JoinGroup: self._group.join,
-            SyncGroup: self._group.sync,
-            Heartbeat: self._group.heartbeat,
-            LeaveGroup: self._group.leave,
+            JoinGroup: self._join,
+            ConsumerGroupHeartbeat: self._consumer_group_heartbeat,
             HeartbeatsStarted: self._heartbeats_started,
             HeartbeatsStopped: self._heartbeats_stopped,
             OffsetCommit: self._commit,
             OffsetFetch: self._fetch_offsets,
         }
+        self._answer_classic_members(self._classic)
+
+    def _answer_classic_members(self, by: ClassicGroup | ClassicMembersOfConsumerGroup) -> None:
+        self._classic_side = by
+        self._handlers |= {SyncGroup: by.sync, Heartbeat: by.heartbeat, LeaveGroup: by.leave}
 
     def receive(self, now: int, sender: Address, request: Request) -> Any:
         """Returns the answer, or None if there is none yet."""
         self._step.now = now
         return self._handlers[type(request)](sender, request)
+
+    def on_metadata(self, now: int, snapshot: Snapshot) -> None:
+        self._step.now, self._snapshot = now, snapshot
+        if self._consumer:
+            self._consumer.on_metadata(snapshot)
 
     def expire(self, timer: Timer) -> None:
         self._step.now = timer.at_ms
@@ -69,29 +102,127 @@ class GroupCoordinator:
         assignments: Mapping[str, MemberAssignment],
     ) -> str:
         """Begin in generation 1, with the first member as leader. Returns the protocol."""
-        return self._group.start_stable(members, assignments)
+        return self._classic.start_stable(members, assignments)
+
+    def start_reconciled(
+        self, members: Sequence[tuple[Address, JoinGroup | ConsumerGroupHeartbeat, Partitions]]
+    ) -> None:
+        """Begin under the consumer protocol, in epoch 1, with these partitions assigned."""
+        started = []
+        for address, request, assigned in members:
+            if isinstance(request, JoinGroup):
+                started.append(classic_member(request.member_id, address, request))
+            else:
+                started.append(member_of(address, request))
+            started[-1].assigned = assigned
+        self._become_consumer_group().take_over(started, 1)
 
     def unload(self, now: int) -> None:
         """Stop serving the group, and forget all that was not stored."""
         self._step.now = now
         self._sessions.close_all()
-        self._group.unload()
+        (self._consumer or self._classic).unload()
 
     def load(self, now: int) -> None:
         """Take the group over as it was last stored, with every session fresh."""
         self._step.now = now
-        self._group.load()
+        (self._consumer or self._classic).load()
+
+    # Migration
+
+    def _join(self, sender: Address, request: JoinGroup) -> object:
+        if self._consumer and not self._consumer.members.by_id:
+            self._downgrade(None)
+        return self._classic_side.join(sender, request)
+
+    def _consumer_group_heartbeat(self, sender: Address, request: ConsumerGroupHeartbeat) -> object:
+        if self._consumer:
+            return self._consumer.heartbeat(sender, request)
+        if (reason := self._why_not_upgrade(request)) is None:
+            return self._upgrade().heartbeat(sender, request)
+        if request.epoch >= JOIN_EPOCH:
+            step = self._step
+            step.emit(trace.ConversionRefused(step.now, self._name, sender.client_id, reason))
+        return Error.GROUP_ID_NOT_FOUND
+
+    def _why_not_upgrade(self, request: ConsumerGroupHeartbeat) -> str | None:
+        if request.epoch != JOIN_EPOCH:
+            return "the group removed it, and has since turned classic"
+        members, policy = self._classic.members.by_id.values(), self._settings.migration_policy
+        if members and policy not in ("bidirectional", "upgrade"):
+            return f"the group is classic, and the migration policy is {policy}"
+        for member in members:
+            if member.assignment and read_assignment(member.assignment.encoded).user_data:
+                return (
+                    f"{self._classic.protocol} puts user data in the assignment of {member.name}, "
+                    "so the broker will not convert the group"
+                )
+        return None
+
+    def _upgrade(self) -> ConsumerGroup:
+        step, classic = self._step, self._classic
+        generation, assignor = classic.generation, classic.protocol
+        members = []
+        for each in classic.hand_over():
+            members.append(classic_member(each.member_id, each.address, each.request))
+            members[-1].assigned = each.assignment.partitions if each.assignment else NOTHING
+        epoch = max(generation, 1) if members else 1
+        if generation or members:
+            step.emit(trace.GroupConverted(step.now, self._name, "consumer", epoch, len(members)))
+        group = self._become_consumer_group()
+        if members:
+            group.take_over(members, epoch, assignor)
+            step.alert([member.address for member in members])
+        return group
+
+    def _become_consumer_group(self) -> ConsumerGroup:
+        name, step, settings, choices = self._name, self._step, self._settings, self._choices
+        interval_ms = settings.consumer_assignment_interval_ms
+        target = Target(name, step, choices, self._assign, self._snapshot, interval_ms)
+        group = ConsumerGroup(
+            name, step, self._sessions, self._heartbeating_since, settings, target, self._downgrade
+        )
+        welcome = settings.migration_policy != "disabled"
+        self._answer_classic_members(
+            ClassicMembersOfConsumerGroup(group, step, choices, welcome=welcome)
+        )
+        self._consumer = group
+        return group
+
+    def _downgrade(self, reason: str | None) -> None:
+        """Every member gets its part of the target, whether or not it had reached it."""
+        group, step = self._consumer, self._step
+        assert group is not None
+        group.unload()
+        self._consumer = None
+        self._answer_classic_members(self._classic)
+        members = [
+            ClassicMember(key, each.address, each.join, MemberAssignment.of(by_topic(each.target)))
+            for key, each in group.members.by_id.items()
+            if each.join
+        ]
+        generation = group.target.group_epoch if members else 0
+        step.emit(trace.GroupConverted(step.now, self._name, "classic", generation, len(members)))
+        if members:
+            self._classic.take_over(members, generation, reason)
+
+    # Under either protocol
 
     def _heartbeats_started(self, sender: Address, notice: HeartbeatsStarted) -> None:
-        self._sessions.heartbeats_started(notice.heartbeat.member_id)
-        if self._group.has_news(notice.heartbeat):
+        heartbeat = notice.heartbeat
+        self._sessions.heartbeats_started(heartbeat.member_id)
+        if type(heartbeat) is ConsumerGroupHeartbeat:
+            self._heartbeating_since[heartbeat.member_id] = self._step.now
+        elif self._classic_side.has_news(heartbeat):
             self._step.alert([sender])
 
     def _heartbeats_stopped(self, sender: Address, notice: HeartbeatsStopped) -> None:
         self._sessions.heartbeats_stopped(notice.member_id, notice.last_at_ms)
+        if self._heartbeating_since.pop(notice.member_id, None) is not None and self._consumer:
+            self._consumer.expect_heartbeat(other_than=notice.member_id)
 
     def _commit(self, sender: Address, request: OffsetCommit) -> Error:
-        error = self._group.check_commit(request)
+        error = (self._consumer or self._classic).check_commit(request)
         if error is Error.NONE:
             self._offsets.update(request.offsets)
         return error

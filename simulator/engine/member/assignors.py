@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from assignors.protocol.client import Observer, OwnedPartitions
+from assignors.protocol.codec import read_assignment, read_subscription, write_assignment
 from simulator import trace
 from simulator.engine.divergence import Halted
 from simulator.engine.interfaces import CallFailed
@@ -67,6 +68,15 @@ class MemberAssignors:
     ) -> dict[str, MemberAssignment]:
         joined = [(key, join.instance_id, join.protocols[protocol]) for key, join in members]
         encoded = self._guarded(self._hosted.assign, protocol, joined, metadata)
+        if self._as_java and protocol == "cooperative-sticky":
+            # Ours stands in for the client's own. Their user data decides whether a broker converts
+            # the group: Java's leader sends none, and librdkafka's returns what each member sent.
+            echo = self._application.settings.client == "librdkafka"
+            for key, _, sent in joined:
+                user_data = read_subscription(sent).user_data if echo else b""
+                given = read_assignment(encoded[key])
+                if (given.user_data or b"") != user_data:
+                    encoded[key] = write_assignment(given._replace(user_data=user_data))
         decode, choices = self._context.decode_assignment, self._context.choices
         decoded = {member_id: decode(data) for member_id, data in encoded.items()}
         computed = {member_id: each.partitions for member_id, each in decoded.items()}

@@ -3,6 +3,7 @@
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.classic import ClassicClient
+from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
 from simulator.engine.member.faults import Faults
 from simulator.engine.network import Link
@@ -13,7 +14,10 @@ class ConsumerProcess:
     def __init__(self, spec: resolved.Member, context: Context, link: Link) -> None:
         self.spec = spec
         self.application = Application(spec, context)
-        self.client = ClassicClient(spec, context, self.application, link)
+        kind: type[ClassicClient | ConsumerClient] = ClassicClient
+        if spec.settings.protocol == "consumer":
+            kind = ConsumerClient
+        self.client = kind(spec, context, self.application, link)
         self.faults = Faults(self.application, self.client, context)
         self._context = context
 

@@ -1,0 +1,311 @@
+"""A group under the consumer protocol (KIP-848): one request, ConsumerGroupHeartbeat, does it all.
+
+The broker computes a target, and each member moves towards its part in its own heartbeats.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from simulator import trace
+from simulator.engine.coordinator.consumer_members import ConsumerMember, ConsumerMembers
+from simulator.engine.coordinator.consumer_target import Target
+from simulator.engine.coordinator.effects import Step
+from simulator.engine.coordinator.sessions import Sessions
+from simulator.engine.messages import (
+    JOIN_EPOCH,
+    STATIC_LEAVE_EPOCH,
+    Address,
+    ConsumerGroupHeartbeat,
+    ConsumerGroupHeartbeatReply,
+    Error,
+    OffsetCommit,
+)
+from simulator.engine.metadata import Snapshot
+from simulator.scenario.durations import format_duration
+from simulator.scenario.settings import Cluster
+from simulator.trace import Partitions
+
+SMALL_GROUP = 50
+"""In a larger group, a heartbeat that would only raise a member's epoch is not simulated.
+
+The member catches up in its next one that matters. Otherwise a rolling restart would be quadratic.
+"""
+
+
+class ConsumerGroup:
+    def __init__(
+        self,
+        name: str,
+        step: Step,
+        sessions: Sessions,
+        heartbeating_since: Mapping[str, int],
+        settings: Cluster,
+        target: Target,
+        downgrade: Callable[[str | None], None],
+    ) -> None:
+        """`downgrade` turns the group classic, and rebalances it if it is given a reason."""
+        self.name = name
+        self.members = ConsumerMembers(name, step)
+        self.target = target
+        self.downgrade = downgrade
+        self._step = step
+        self._sessions = sessions
+        self._settings = settings
+        self._heartbeating_since = heartbeating_since
+        self._expected_id: str | None = None  # Whose heartbeat will bring the target up to date.
+        self._reminder_ms = -1
+
+    def take_over(self, members: Sequence[ConsumerMember], epoch: int, assignor: str = "") -> None:
+        """Begin with members that have reached their target already."""
+        for member in members:
+            member.epoch = member.previous_epoch = epoch
+            member.target = member.assigned
+            self._add(member)
+        self.target.take_over(epoch, assignor or self.target.assignor)
+        for member in members:
+            self.members.note(member)
+
+    # Heartbeats
+
+    def heartbeat(
+        self, sender: Address, request: ConsumerGroupHeartbeat
+    ) -> ConsumerGroupHeartbeatReply | Error:
+        member = self.members.find(request.member_id, request.instance_id)
+        if request.epoch == JOIN_EPOCH:
+            return self._join(sender, request)
+        if isinstance(member, Error):
+            return member
+        if request.epoch < JOIN_EPOCH:
+            self._leave(member, request)
+            return ConsumerGroupHeartbeatReply(request.epoch, None)
+        if request.epoch != member.epoch and not _missed_a_reply(member, request):
+            return Error.FENCED_MEMBER_EPOCH
+        reason = None
+        if request.topics != member.topics:
+            self.resubscribe(member, request.topics)
+            reason = f"{member.name} changes its subscription"
+        before = member.assigned
+        self._advance(member, reason, request.owned)
+        return self._reply(member, with_assignment=member.assigned != before)
+
+    def _join(
+        self, sender: Address, request: ConsumerGroupHeartbeat
+    ) -> ConsumerGroupHeartbeatReply | Error:
+        old = self.members.by_instance.get(request.instance_id or "")
+        if old and not old.join and old.epoch != STATIC_LEAVE_EPOCH:
+            return Error.UNRELEASED_INSTANCE_ID
+        reason = None
+        if old or not (member := self.members.by_id.get(request.member_id)):
+            member = member_of(sender, request)
+            assignor = self.target.assignor
+            reason = self.admit(member)
+            if reason is None and self.target.assignor != assignor:
+                reason = f"{member.name} changes the group's assignor"
+        elif request.topics != member.topics:
+            self.resubscribe(member, request.topics)
+            reason = f"{member.name} changes its subscription"
+        self._advance(member, reason, request.owned)
+        return self._reply(member, with_assignment=True)
+
+    def _advance(
+        self, member: ConsumerMember, reason: str | None, owned: Partitions | None
+    ) -> None:
+        self._sessions.touch(member.member_id)
+        self.update_epoch(reason)
+        self.update_target(member)
+        if self.reconcile(member, owned, resubscribed=reason is not None):
+            member.deadlines.clear()
+            if member.state == "UNREVOKED_PARTITIONS":
+                self.set_deadline(member, "rebalance timeout")
+        self.expect_heartbeat(other_than=member.member_id)
+
+    def _reply(
+        self, member: ConsumerMember, *, with_assignment: bool
+    ) -> ConsumerGroupHeartbeatReply:
+        if with_assignment:
+            self.note_sent(member)
+        return ConsumerGroupHeartbeatReply(
+            member.epoch, member.assigned if with_assignment else None
+        )
+
+    def check_commit(self, request: OffsetCommit) -> Error:
+        """The current epoch may commit anything; an older one, what it has had ever since."""
+        member = self.members.by_id.get(request.member_id)
+        if member is None:
+            return Error.UNKNOWN_MEMBER_ID
+        if request.epoch == member.epoch or (
+            request.epoch < member.epoch
+            and all(self.members.had_since(member, p, request.epoch) for p in request.offsets)
+        ):
+            return Error.NONE
+        return Error.ILLEGAL_GENERATION if member.join else Error.STALE_MEMBER_EPOCH
+
+    # The steps of a heartbeat, which a classic member's JoinGroup takes too
+
+    def admit(self, member: ConsumerMember) -> str | None:
+        """Add a member, or replace a static one. Returns why the group epoch must rise, if so."""
+        old = self.members.by_instance.get(member.instance_id or "")
+        if old is None:
+            self._add(member)
+            return f"{member.name} joins"
+        member.state, member.target = old.state, old.target
+        member.assigned, member.revoking = old.assigned, old.revoking
+        member.remote_assignor = member.remote_assignor or old.remote_assignor
+        self._forget(old, "replaced")
+        self._add(member)
+        step = self._step
+        step.emit(trace.Inherited(step.now, self.name, member.name, member.member_id, old.name))
+        self.members.note(member)
+        return f"{member.name} returns with other topics" if member.topics != old.topics else None
+
+    def _add(self, member: ConsumerMember) -> None:
+        self.members.add(member)
+        self.target.add(member)
+        self.open_session(member)
+
+    def open_session(self, member: ConsumerMember) -> None:
+        self._sessions.open(member.member_id, self._session_ms(member), self._expire_session)
+
+    def _session_ms(self, member: ConsumerMember) -> int:
+        join = member.join
+        return join.session_timeout_ms if join else self._settings.consumer_session_timeout_ms
+
+    def resubscribe(self, member: ConsumerMember, topics: tuple[str, ...]) -> None:
+        self.target.remove(member)
+        member.topics = topics
+        self.target.add(member)
+
+    def update_epoch(self, reason: str | None) -> None:
+        if reason is None and (topic := self.target.changed_topic):
+            reason = f"{topic} has changed"
+        if reason is not None:
+            self.target.raise_epoch(reason)
+
+    def update_target(self, sender: ConsumerMember) -> None:
+        if not self.target.outdated or self._step.now < self.target.due_ms:
+            return
+        members, changed = self.members, self.target.compute()
+        concerned: Iterable[ConsumerMember] = members.by_id.values()
+        if len(members.by_id) > SMALL_GROUP:
+            concerned = [*changed, *members.short_of_target, *members.classic]
+        self._step.alert([member.address for member in concerned if member is not sender])
+
+    def reconcile(
+        self, member: ConsumerMember, owned: Partitions | None, *, resubscribed: bool
+    ) -> bool:
+        epoch, existing = self.target.assignment_epoch, self.target.snapshot.topics
+        return self.members.reconcile(member, epoch, existing, owned, resubscribed=resubscribed)
+
+    def note_sent(self, member: ConsumerMember) -> None:
+        who = self.name, member.name, member.member_id
+        self._step.emit(trace.AssignmentSent(self._step.now, *who, member.epoch, member.assigned))
+
+    # No timer computes a target: the next heartbeat does, so that one must really be sent.
+
+    def on_metadata(self, snapshot: Snapshot) -> None:
+        self.target.on_metadata(snapshot)
+        self.expect_heartbeat()
+
+    def expect_heartbeat(self, other_than: str | None = None) -> None:
+        """`other_than` is a member whose awaited heartbeat has come, or never will."""
+        step, target, since = self._step, self.target, self._heartbeating_since
+        if other_than == self._expected_id or not (target.outdated or target.changed_topic):
+            self._expected_id = None
+        if self._expected_id or not (target.outdated or target.changed_topic):
+            return
+        if not target.changed_topic and step.now < (reminder_ms := target.due_ms - 1):
+            if self._reminder_ms != reminder_ms:
+                self._reminder_ms = reminder_ms
+                step.after(reminder_ms - step.now, self.expect_heartbeat)
+            return
+        by_id = self.members.by_id
+        if len(by_id) <= SMALL_GROUP:
+            step.alert([member.address for member in by_id.values() if not member.join])
+            return
+        start_ms, interval_ms = step.now + 1, self._settings.consumer_heartbeat_interval_ms
+        waits = [
+            ((at_ms - start_ms) % interval_ms, key) for key, at_ms in since.items() if key in by_id
+        ]
+        if waits:
+            self._expected_id = min(waits)[1]
+            step.alert([by_id[self._expected_id].address])
+
+    # Leaving
+
+    def _leave(self, member: ConsumerMember, request: ConsumerGroupHeartbeat) -> None:
+        if request.epoch == STATIC_LEAVE_EPOCH:
+            member.deadlines.clear()
+            self.members.set_aside(member)
+        else:
+            self.remove(member, request.reason)
+
+    def set_deadline(self, member: ConsumerMember, cause: trace.Removal) -> None:
+        """Remove the member after its rebalance timeout, unless its `deadlines` change by then."""
+        member.deadlines[cause] = token = object()
+        self._step.after(member.rebalance_timeout_ms, self._miss_deadline, member, cause, token)
+
+    def _miss_deadline(self, member: ConsumerMember, cause: trace.Removal, token: object) -> None:
+        if member.deadlines.get(cause) is token:
+            self.remove(member, cause)
+
+    def _expire_session(self, member_id: str) -> None:
+        self.remove(self.members.by_id[member_id], "session timeout")
+
+    def remove(self, member: ConsumerMember, cause: trace.Removal) -> None:
+        self._forget(member, cause)
+        if cause == "session timeout":
+            what = f"was silent for {format_duration(self._session_ms(member))}"
+        else:
+            what = "left" if cause == "leave" else f"hit its {cause}"
+        if self.may_downgrade:
+            self.downgrade(f"{member.name} {what}")
+        else:
+            self.target.raise_epoch(f"{member.name} {what}")
+            self.expect_heartbeat(other_than=member.member_id)
+
+    @property
+    def may_downgrade(self) -> bool:
+        allowed = self._settings.migration_policy in ("bidirectional", "downgrade")
+        return allowed and 0 < len(self.members.classic) == len(self.members.by_id)
+
+    def _forget(self, member: ConsumerMember, cause: trace.Removal) -> None:
+        step = self._step
+        member.deadlines.clear()
+        self.members.remove(member)
+        self.target.remove(member)
+        self._sessions.close(member.member_id)
+        if member.member_id == self._expected_id:
+            self._expected_id = None
+        step.alert([member.address])
+        step.emit(trace.Removed(step.now, self.name, member.name, member.member_id, cause))
+
+    # Failover: all but the timers is stored.
+
+    def unload(self) -> None:
+        for member in self.members.by_id.values():
+            member.deadlines.clear()
+
+    def load(self) -> None:
+        timeout_ms = self._settings.consumer_session_timeout_ms
+        for member in self.members.by_id.values():
+            # A classic member gets its own session timeout back with its next request.
+            self._sessions.open(member.member_id, timeout_ms, self._expire_session)
+            if member.state == "UNREVOKED_PARTITIONS":
+                self.set_deadline(member, "rebalance timeout")
+
+
+def member_of(sender: Address, request: ConsumerGroupHeartbeat) -> ConsumerMember:
+    return ConsumerMember(
+        request.member_id,
+        sender,
+        request.instance_id,
+        request.topics,
+        request.rack,
+        request.remote_assignor,
+        request.rebalance_timeout_ms,
+    )
+
+
+def _missed_a_reply(member: ConsumerMember, request: ConsumerGroupHeartbeat) -> bool:
+    """The previous epoch is forgiven if the member shows that it has nothing that it should not."""
+    owned = request.owned
+    return request.epoch == member.previous_epoch and owned is not None and owned <= member.assigned

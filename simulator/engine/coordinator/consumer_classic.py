@@ -1,0 +1,173 @@
+"""Classic members in a consumer-protocol group. Nobody leads, and their assignors do not assign.
+
+A JoinGroup works as a heartbeat and is answered at once. Its generation is the member epoch.
+"""
+
+from collections import Counter
+
+from assignors.protocol.codec import Subscription, read_subscription
+from simulator import trace
+from simulator.engine.choices import Choices
+from simulator.engine.coordinator.consumer import ConsumerGroup
+from simulator.engine.coordinator.consumer_members import ConsumerMember
+from simulator.engine.coordinator.effects import Step
+from simulator.engine.messages import (
+    NO_MEMBER_ID,
+    Address,
+    Error,
+    Heartbeat,
+    Joined,
+    JoinGroup,
+    LeaveGroup,
+    MemberAssignment,
+    MemberIdRequired,
+    MemberRequest,
+    SyncGroup,
+)
+
+_FUTILE_JOINS = 4
+
+
+class ClassicMembersOfConsumerGroup:
+    def __init__(
+        self, group: ConsumerGroup, step: Step, choices: Choices, *, welcome: bool
+    ) -> None:
+        self._group = group
+        self._members = group.members
+        self._step = step
+        self._choices = choices
+        self._welcome = welcome
+        self._futile_joins: Counter[ConsumerMember] = Counter()
+
+    def join(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | Error:
+        group = self._group
+        member = self._members.find(request.member_id, request.instance_id)
+        if not self._welcome or (isinstance(member, Error) and not self._shares_assignor(request)):
+            return Error.INCONSISTENT_GROUP_PROTOCOL
+        reason = None
+        if isinstance(member, ConsumerMember):
+            member.join = request
+            if request.topics != member.topics:
+                group.resubscribe(member, request.topics)
+                reason = f"{member.name} changes its subscription"
+        elif request.member_id != NO_MEMBER_ID and request.instance_id is not None:
+            return member
+        else:
+            member_id = request.member_id or self._choices.random_member_id(
+                group.name, sender.client_id
+            )
+            if request.member_id == NO_MEMBER_ID and request.instance_id is None:
+                return MemberIdRequired(member_id)
+            replaces = request.instance_id in self._members.by_instance
+            reason = group.admit(member := classic_member(member_id, sender, request))
+            if replaces and group.may_downgrade:
+                return self._downgrade(member, request, reason)
+
+        group.update_epoch(reason)
+        group.update_target(member)
+        changed = group.reconcile(member, _owned(request), resubscribed=reason is not None)
+        self._count_join(member, futile=not changed and member.state == "UNREVOKED_PARTITIONS")
+        if changed and member.state != "UNREVOKED_PARTITIONS":
+            member.deadlines.pop("rebalance timeout", None)
+        member.deadlines.pop("join timeout", None)
+        group.set_deadline(member, "sync timeout")
+        group.open_session(member)
+        group.expect_heartbeat()
+        return _joined(member, request)
+
+    def _shares_assignor(self, request: JoinGroup) -> bool:
+        others = [member.join.protocols for member in self._members.classic if member.join]
+        return any(all(name in theirs for theirs in others) for name in request.protocols)
+
+    def _downgrade(self, member: ConsumerMember, request: JoinGroup, reason: str | None) -> Joined:
+        """The last member of the new protocol has returned as a static classic one."""
+        group = self._group
+        group.update_epoch(reason)
+        if group.target.outdated:
+            group.downgrade(f"{member.name} returns")
+        else:
+            group.reconcile(member, _owned(request), resubscribed=False)
+            group.downgrade(None)
+        return _joined(member, request)
+
+    def _count_join(self, member: ConsumerMember, *, futile: bool) -> None:
+        """One whose assignor goes on reporting what it has revoked would rejoin for ever."""
+        if not futile:
+            self._futile_joins.pop(member, None)
+            return
+        self._futile_joins[member] += 1
+        if self._futile_joins[member] == _FUTILE_JOINS:
+            who = self._group.name, member.name, member.member_id
+            reason = "it reports that it still owns partitions that it was told to revoke"
+            self._step.emit(trace.Spinning(self._step.now, *who, member.epoch, reason))
+
+    def _find(self, request: MemberRequest) -> ConsumerMember | Error:
+        member = self._members.find(request.member_id, request.instance_id)
+        if isinstance(member, ConsumerMember) and request.epoch != member.epoch:
+            return Error.ILLEGAL_GENERATION
+        return member
+
+    def sync(self, sender: Address, request: SyncGroup) -> MemberAssignment | Error:
+        group, member = self._group, self._find(request)
+        if isinstance(member, Error):
+            return member
+        if member.epoch < group.target.assignment_epoch and member.state != "UNREVOKED_PARTITIONS":
+            return self._ask_to_rejoin(member)
+        member.deadlines.pop("sync timeout", None)
+        group.open_session(member)
+        group.note_sent(member)
+        return MemberAssignment.of(trace.by_topic(member.assigned))
+
+    def heartbeat(self, sender: Address, request: Heartbeat) -> Error:
+        member = self._find(request)
+        if isinstance(member, Error):
+            return member
+        self._group.open_session(member)
+        return self._ask_to_rejoin(member) if self._must_rejoin(member) else Error.NONE
+
+    def has_news(self, heartbeat: MemberRequest) -> bool:
+        """Whether this heartbeat would get anything but the usual answer."""
+        member = self._find(heartbeat)
+        return isinstance(member, Error) or self._must_rejoin(member)
+
+    def _must_rejoin(self, member: ConsumerMember) -> bool:
+        if member.state == "UNREVOKED_PARTITIONS":
+            return self._futile_joins[member] < _FUTILE_JOINS
+        if member.epoch < self._group.target.assignment_epoch:
+            return True
+        return member.state == "UNRELEASED_PARTITIONS" and not self._members.awaits_release(member)
+
+    def _ask_to_rejoin(self, member: ConsumerMember) -> Error:
+        if "join timeout" not in member.deadlines:
+            self._group.set_deadline(member, "join timeout")
+        return Error.REBALANCE_IN_PROGRESS
+
+    def leave(self, sender: Address, request: LeaveGroup) -> None:
+        if member := self._members.by_id.get(request.member_id):
+            self._group.remove(member, request.reason)
+
+
+def classic_member(member_id: str, sender: Address, request: JoinGroup) -> ConsumerMember:
+    return ConsumerMember(
+        member_id,
+        sender,
+        request.instance_id,
+        request.topics,
+        _subscription(request).rack_id or None,
+        rebalance_timeout_ms=request.rebalance_timeout_ms,
+        join=request,
+    )
+
+
+def _subscription(request: JoinGroup) -> Subscription:
+    """The broker reads that of the member's first assignor."""
+    return read_subscription(next(iter(request.protocols.values())))
+
+
+def _owned(request: JoinGroup) -> trace.Partitions:
+    owned = _subscription(request).owned_partitions
+    return frozenset((topic, number) for topic in owned for number in owned[topic])
+
+
+def _joined(member: ConsumerMember, request: JoinGroup) -> Joined:
+    return Joined(member.member_id, member.epoch, next(iter(request.protocols)), NO_MEMBER_ID)

@@ -1,0 +1,168 @@
+"""The client's side of the consumer protocol (KIP-848), as Java and librdkafka play it.
+
+Heartbeats run in the background and bring assignments. The member takes one up only inside
+`poll()`, and then acknowledges it at once. It reads on throughout.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from assignors.protocol.client import NO_GENERATION
+from simulator import trace
+from simulator.engine.member.application import Application
+from simulator.engine.member.client import ProtocolClient
+from simulator.engine.member.context import Context
+from simulator.engine.messages import (
+    JOIN_EPOCH,
+    LEAVE_EPOCH,
+    STATIC_LEAVE_EPOCH,
+    ConsumerGroupHeartbeat,
+    Error,
+    MemberAssignment,
+    OffsetCommit,
+)
+from simulator.engine.network import Link
+from simulator.scenario import resolved
+from simulator.trace import NOTHING, Partition, Partitions
+
+_FENCING = (Error.UNKNOWN_MEMBER_ID, Error.FENCED_MEMBER_EPOCH)
+
+
+class ConsumerClient(ProtocolClient):
+    cooperative = True
+
+    def __init__(
+        self, spec: resolved.Member, context: Context, application: Application, link: Link
+    ) -> None:
+        super().__init__(spec, context, application, link)
+        self._librdkafka = spec.settings.client == "librdkafka"
+        self._received: Partitions | None = None  # To be taken up at the next poll.
+        self._postponed: Partitions | None = None  # librdkafka acknowledges the one before first.
+        self._owes_acknowledgement = False
+        self._out_of_turn = False  # The next heartbeat restarts the interval.
+
+    def start(self) -> None:
+        """The client makes up its member id, and keeps it for life."""
+        context = self._context
+        self.member_id = context.choices.random_member_id(context.group, self._spec.name)
+
+    def resume_in(self, protocol: str, held: MemberAssignment, leads: None) -> None:
+        """Be a member in epoch 1 already."""
+        self.epoch = 1
+        self.link.start_heartbeats(self._request(self.epoch))
+        self._application.hold(held.partitions, "assigned")
+        self._application.poll()
+
+    def join_request(self) -> ConsumerGroupHeartbeat:
+        return self._request(JOIN_EPOCH, NOTHING)
+
+    def _request(self, epoch: int, owned: Partitions | None = None) -> ConsumerGroupHeartbeat:
+        spec, settings = self._spec, self._spec.settings
+        return ConsumerGroupHeartbeat(
+            self.member_id,
+            spec.instance_id,
+            epoch,
+            self.topics,
+            owned,
+            settings.rack,
+            settings.remote_assignor,
+            settings.max_poll_interval_ms,
+        )
+
+    def poll(self) -> None:
+        application = self._application
+        if self.epoch == NO_GENERATION:
+            if application.held:
+                application.hold(NOTHING, "lost")
+            self.epoch = JOIN_EPOCH
+            self._heartbeat_now()
+        elif self._received is not None and self.link.reaches_coordinator:
+            self._take_up(self._received)
+        if application.worker:
+            application.worker.commit_if_due()
+
+    def _take_up(self, assignment: Partitions) -> None:
+        application = self._application
+        if application.worker and not (self._librdkafka and application.held <= assignment):
+            application.worker.commit()
+        self._received, self._owes_acknowledgement = None, True
+        application.hold(assignment, "assigned")
+        self._heartbeat_now()
+
+    def _heartbeat_now(self) -> None:
+        self._out_of_turn = True
+        self.link.heartbeat_at(self._clock.now)
+
+    def on_heartbeat_due(self) -> None:
+        link = self.link
+        if not link.network.has_coordinator:
+            return
+        if self.epoch != NO_GENERATION:
+            reports = self._owes_acknowledgement or self.epoch == JOIN_EPOCH
+            request = self._request(self.epoch, self._application.held if reports else None)
+            if self._out_of_turn or link.heartbeat is None:
+                link.start_heartbeats(request)
+            self._out_of_turn = self._owes_acknowledgement = False
+            reply = link.exchange(request)
+            if isinstance(reply, Error):
+                self._heed(reply)
+            else:
+                self.epoch = reply.epoch
+                self._receive(reply.assignment)
+        self._application.poll()
+
+    def _receive(self, assignment: Partitions | None) -> None:
+        if assignment is not None:
+            self._postponed = assignment
+        if self._postponed is not None and not (self._librdkafka and self._received is not None):
+            self._received, self._postponed = self._postponed, None
+
+    def on_reply(self, reply: Any) -> None:
+        raise RuntimeError("every request of the consumer protocol is answered at once")
+
+    def _heed(self, error: Error) -> None:
+        self._note_refusal(error.name)
+        if error in _FENCING:
+            self._lose_epoch()
+        else:
+            self._application.stop(error.name)
+
+    def _lose_epoch(self) -> None:
+        """It gives up its partitions at its next poll, and joins again."""
+        self.link.stop_heartbeats()
+        self.epoch, self._received, self._postponed = NO_GENERATION, None, None
+        self._owes_acknowledgement = False
+
+    def commit(self, offsets: Mapping[Partition, int]) -> bool:
+        if self.epoch <= JOIN_EPOCH or not self.link.reaches_coordinator:
+            return False
+        request = OffsetCommit(self.member_id, self._spec.instance_id, self.epoch, offsets)
+        return self.link.exchange(request) is Error.NONE
+
+    def subscribe(self, topics: tuple[str, ...]) -> None:
+        self.topics = topics
+        if self._librdkafka:
+            self._heartbeat_now()
+        else:
+            self.link.alert()
+
+    def on_poll_timeout(self) -> None:
+        if self.epoch != NO_GENERATION:
+            self._send_leave("poll timeout")
+            self._lose_epoch()
+            self._note_poll_timeout()
+
+    def leave(self) -> None:
+        if self.epoch != NO_GENERATION:
+            if self._application.held and self.link.reaches_coordinator:
+                self._application.hold(NOTHING, "stopped")
+            self._send_leave("leave")
+
+    def _send_leave(self, reason: trace.Removal) -> None:
+        """It waits for the answer, so a successor cannot overtake the request."""
+        self.link.stop_heartbeats()
+        if self.link.reaches_coordinator:
+            static = self._spec.instance_id is not None
+            request = self._request(STATIC_LEAVE_EPOCH if static else LEAVE_EPOCH)
+            request.reason = reason
+            self.link.exchange(request)
