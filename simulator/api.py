@@ -70,6 +70,11 @@ def run(
     trace = play(choices or Choices(seed))
     twin = None
     if "order-independent" in scenario.expect.require:
+        if {member.settings.protocol for member in scenario.everyone()} == {"consumer"}:
+            raise InputError(
+                "`order-independent` is about the order in which a leader is given the members, "
+                "and under `protocol: consumer` no member leads"
+            )
         reordered = InOrderOfId(seed)
         twin = Twin(play(reordered), reordered.drawn)
     label = ", ".join(factory.label for factory in given.assignors) or None

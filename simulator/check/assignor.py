@@ -32,6 +32,7 @@ _SPACES: dict[Interface, Space] = {
     "kafka-python": Space(),
     "aiokafka": Space(clients=["kafka-python"]),  # The default, so that a finding names no client.
     "java": Space(clients=["java"]),
+    "broker": Space(clients=["java", "java", "librdkafka"], protocols=["consumer", "classic"]),
 }
 
 
@@ -72,6 +73,11 @@ class AssignorSubject:
             return
         first = {name: values[0] for name, values in self.vary.items()}
         factory = load_plugin(self.source, "assignor", self.classpath, first).given(first)
+        if factory.interface == "broker" and self.vary:
+            raise InputError(
+                f"{self.label} runs in the broker, which has one set of properties for all "
+                f"members: give them in brackets, as in {self.label}(name=value)"
+            )
         for name, values in self.vary.items():
             for value in values:  # One that is refused would leave its histories unjudged.
                 label = f"{self.label} with {name}={value!r}"
@@ -132,7 +138,8 @@ class AssignorSubject:
             return self.play(build_scenario(history), calls, time_limit)
 
         yield from grades.of_changes(play, self._plain_space, seed)
-        yield grades.member_order(play, self._plain_space, seed)
+        if self._plain_space.protocols[0] == "classic":
+            yield grades.member_order(play, self._plain_space, seed)
         if self._factory and isinstance(self._factory.target, JavaClass):
             calls.stopwatch = perf_counter  # The work is done in another process.
         else:

@@ -43,6 +43,8 @@ def of_changes(play: Play, space: Space, seed: int) -> Iterator[Grade]:
     sticky = not any(map(qualities.unsticky, changes))
     yield Grade("moves", sticky, text, {"moves": moves, "fewest": fewest})
 
+    if space.protocols[0] == "consumer":
+        return  # The broker computes one target for a change, whatever its assignor does.
     most = max(change.rebalances for change in changes)
     yield Grade("rounds", most <= 2, f"at most {most} to settle", {"most": most})
 

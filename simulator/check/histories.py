@@ -75,6 +75,8 @@ class Space:
     clients: Sequence[str] = (*["kafka-python"] * 4, "incremental", "group-consumer")
     calm: bool = False
     """One graceful change at a time and no racks, as for measuring balance and moves."""
+    protocols: Sequence[str] = ("classic",)
+    """The group's is the first. With a second, in some histories members draw from both."""
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """Constructor arguments, or Java properties. Each process draws a value for each."""
 
@@ -99,6 +101,8 @@ class Draft:
         self._static = (False,) if calm else pick(((False,), (False, True), (True,)))
         self._racks = not calm and pick((False, False, True))
         self._varied = [name for name in space.arguments if not calm and pick((False, True))]
+
+        self._migrates = len(space.protocols) > 1 and not calm and pick((False, False, False, True))
 
         self._topics = pick(_TOPIC_NAMES)[: pick((1, 2, 3, 2, 4))]
         sizes = pick((_SIZES, (pick(_SIZES),)))
@@ -129,6 +133,8 @@ class Draft:
         pick, history = self._pick, self.history
         if (client := pick(self._space.clients)) != "kafka-python":
             group["client"] = client
+        if (protocol := self._space.protocols[0]) != "classic":
+            group["protocol"] = protocol
         if self._racks:
             history["brokers"] = dict(enumerate(_RACKS[:3], 1))
         elif "crash_broker" in self._verbs:
@@ -164,6 +170,7 @@ class Draft:
             "rack": pick(_RACKS) if self._racks else None,
             "slot": pick((0, 1, 2, 5, None)) if "slot" in self._varied else None,
             "weight": pick((1, 2, 0.5, 10, None)) if "weight" in self._varied else None,
+            "protocol": pick(self._space.protocols) if self._migrates else None,
             "assignor": deepcopy(pick(assignors)) if assignors else None,
             "arguments": {name: pick(values) for name, values in self._space.vary.items()} or None,
         }

@@ -14,7 +14,7 @@ _WHY_IT_MATTERS = {
     "subscribed": "A consumer refuses a topic that it did not ask for and rejoins, and can read "
     "nothing from a partition that does not exist.",
     "convergence": "The group spends its time rebalancing. The same group must get the same plan.",
-    "assignor-error": "When the leader's assignor fails, no member gets an assignment.",
+    "assignor-error": "When the assignor fails, no member gets an assignment.",
     "balanced": "You required counts as even as the subscriptions allow.",
     "sticky": "You required no more moves than the best balance needs.",
     "copartitioned": "You required equal partition numbers of like topics to share an owner.",

@@ -133,7 +133,7 @@ def _fewer_details(history: History) -> Iterator[History]:
     for key in sorted({key for path in sections for key in _at(history, path)} - essential):
         edited = history
         for path in sections:
-            edited = _put(edited, (*path, key), _GONE)
+            edited = _without(edited, path, key)
         yield edited
     for key in sorted(history.keys() - essential - {"topics"}):
         yield _put(history, (key,), _GONE)
@@ -143,7 +143,7 @@ def _fewer_details(history: History) -> Iterator[History]:
     for path in sections:
         settings = _at(history, path)
         for key in sorted(settings.keys() - essential):
-            yield _put(history, (*path, key), _GONE)
+            yield _without(history, path, key)
         if "topics" in settings:
             for name in _topics(history):
                 kept = [topic for topic in settings["topics"] if topic != name] or [name]
@@ -155,6 +155,13 @@ def _fewer_details(history: History) -> Iterator[History]:
             for path in paths:
                 edited = _put(edited, path, fewer)
             yield edited
+
+
+def _without(history: History, section: KeyPath, key: str) -> History:
+    """A run would do without the group's `protocol`, but its readers would not."""
+    return (
+        history if (section, key) == (_GROUP, "protocol") else _put(history, (*section, key), _GONE)
+    )
 
 
 def _tidier(history: History) -> Iterator[History]:

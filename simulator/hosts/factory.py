@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from simulator.errors import InputError, unknown
+from simulator.hosts.broker_assignors import BROKER_ASSIGNORS
 from simulator.hosts.calls import ForeignError
 from simulator.hosts.importing import FILE_MODULE, cause_of
 from simulator.hosts.java.assignors import JavaClass, unloadable
@@ -110,6 +111,8 @@ def kind_of(built: object) -> Kind | None:
 def _interface(plugin: Any) -> Interface:
     if isinstance(plugin, JavaClass):
         return "broker" if plugin.broker_side else "java"
+    if class_of(plugin) in BROKER_ASSIGNORS.values():
+        return "broker"
     return "aiokafka" if is_for_aiokafka(class_of(plugin)) else "kafka-python"
 
 

@@ -1,24 +1,25 @@
 """Builds the plug-ins of one run: those that were given, or else those that the scenario names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from assignors.protocol.client import Client
-from simulator.engine.interfaces import Assignors, BrokerAssignor, Load, Partitioner
+from simulator.engine.interfaces import Assignors, BrokerAssignor, GroupSpec, Load, Partitioner
 from simulator.errors import InputError, quote, unknown
 from simulator.hosts import plugins, python
 from simulator.hosts.assignors import AssignorList, HostedAssignor
 from simulator.hosts.broker_assignors import BROKER_ASSIGNORS
 from simulator.hosts.calls import Calls
 from simulator.hosts.factory import Factory, factory_of
-from simulator.hosts.java.assignors import CLIENT_SIDE, JavaClass, java_class
-from simulator.hosts.java.build import ClassPath
+from simulator.hosts.java.assignors import BROKER_SIDE, CLIENT_SIDE, JavaClass, java_class
+from simulator.hosts.java.build import ClassPath, has_broker_jars
 from simulator.hosts.java.jvm import jvm_for
 from simulator.hosts.partitioners import HostedPartitioner
 from simulator.scenario.changes import with_settings
 from simulator.scenario.resolved import Member, Producer, Scenario
+from simulator.scenario.settings import Settings
 
 T = TypeVar("T")
 
@@ -29,21 +30,48 @@ class Given(NamedTuple):
     assignors: Sequence[Factory] = ()
     partitioner: Factory | None = None
     classpath: ClassPath = ()
-    """With Kafka's jars on it, Java members run Kafka's own assignors and not our likenesses."""
+    """With Kafka's jars on it, Java members and brokers run Kafka's own assignors, not ours."""
+
+    @property
+    def client_side(self) -> list[Factory]:
+        return [factory for factory in self.assignors if factory.interface != "broker"]
+
+    @property
+    def broker_side(self) -> list[Factory]:
+        return [factory for factory in self.assignors if factory.interface == "broker"]
 
     def fitted(self, scenario: Scenario) -> Scenario:
-        """The scenario with the client in which these assignors run."""
+        """The scenario with the client and the protocol in which these assignors are called."""
+        if len(self.broker_side) > 1:
+            raise InputError("give one broker-side assignor: a group uses one at a time")
+        if not self.assignors:
+            return scenario
+        wanted = {"consumer" if f.interface == "broker" else "classic" for f in self.assignors}
+        spoken = {member.settings.protocol for member in scenario.everyone()}
+        protocol = None if wanted & spoken else wanted.pop()
         # aiokafka is like Java's client in all that an eager assignor can notice.
-        if any(factory.interface in ("java", "aiokafka") for factory in self.assignors):
-            update = {"client": "java"}
-            return with_settings(scenario, lambda s: {} if s.client == "java" else update)
-        return scenario
+        in_java = any(factory.interface in ("java", "aiokafka") for factory in self.assignors)
+        if not (protocol or in_java):
+            return scenario
+
+        def changes(settings: Settings) -> dict[str, str]:
+            update = {"protocol": protocol} if protocol else {}
+            needs_java = in_java or (protocol == "consumer" and settings.client != "librdkafka")
+            return (
+                update | {"client": "java"} if needs_java and settings.client != "java" else update
+            )
+
+        return with_settings(scenario, changes)
 
 
 class PluginHost:
     def __init__(self, given: Given, calls: Calls) -> None:
         self._given = given
+        self._client_side = given.client_side
         self._calls = calls
+        self._has_broker_jars = has_broker_jars(given.classpath)
+        if self._has_broker_jars:  # Loading the first may start the JVM anew, so not in mid-run.
+            java_class("uniform", given.classpath)
         classes = [f.target for f in given.assignors if isinstance(f.target, JavaClass)]
         for classpath in filter(None, {given.classpath, *(each.classpath for each in classes)}):
             jvm_for(classpath).reset()
@@ -54,8 +82,8 @@ class PluginHost:
 
     def _factories(self, member: Member) -> Iterator[Factory]:
         settings, classpath = member.settings, self._given.classpath
-        yield from self._given.assignors
-        for entry in () if self._given.assignors else settings.assignor:
+        yield from self._client_side
+        for entry in () if self._client_side else settings.assignor:
             if classpath and settings.client == "java" and entry.name in CLIENT_SIDE:
                 yield factory_of(java_class(entry.name, classpath), entry.name)
             else:
@@ -76,7 +104,12 @@ class PluginHost:
         return python.hosted(assignor, client, self._calls)
 
     def broker_assignor(self, name: str) -> BrokerAssignor:
-        return BROKER_ASSIGNORS[name]()
+        build: Callable[[], BrokerAssignor] = BROKER_ASSIGNORS[name]
+        if given := self._given.broker_side:
+            build = given[0].build
+        elif self._has_broker_jars:
+            build = factory_of(java_class(BROKER_SIDE[name], self._given.classpath)).build
+        return _GuardedBrokerAssignor(self._calls.run("__init__", build), self._calls)
 
     def partitioner(self, producer: Producer) -> Partitioner:
         named = producer.settings.partitioner
@@ -86,6 +119,16 @@ class PluginHost:
 
     def guarded(self, call: str, function: Callable[..., T], *arguments: Any) -> T:
         return self._calls.run(call, function, *arguments)
+
+
+class _GuardedBrokerAssignor:
+    def __init__(self, assignor: BrokerAssignor, calls: Calls) -> None:
+        self.name = assignor.name
+        self._assignor = assignor
+        self._calls = calls
+
+    def assign(self, group: GroupSpec) -> Mapping[str, frozenset[tuple[str, int]]]:
+        return self._calls.run("assign", self._assignor.assign, group)
 
 
 def _with_own_arguments(factory: Factory, member: Member) -> Factory:

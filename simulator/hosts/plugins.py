@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from simulator.engine.interfaces import CallFailed
 from simulator.errors import InputError, quote
+from simulator.hosts.broker_assignors import BROKER_ASSIGNORS
 from simulator.hosts.calls import Calls
 from simulator.hosts.factory import Factory, factory_of, tried_out
 from simulator.hosts.importing import imported
@@ -30,6 +31,8 @@ PluginLike: TypeAlias = str | Callable[..., Any] | object
 JAVA = "java:"
 LOADING_S = 30.0
 
+_BROKER_SIDE = {f"broker:{name}": each for name, each in BROKER_ASSIGNORS.items()}
+_BROKER_SIDE["uniform"] = BROKER_ASSIGNORS["uniform"]
 _WORD = re.compile(
     r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?P<key>[\w.-]++)(?=\s*=)|(?P<bare>[\w.-]++)"""
 )
@@ -71,7 +74,10 @@ def _resolved(spec: str, kind: Kind | None, classpath: ClassPath) -> Factory:
     start = spec.find("(", max(spec.find(".py:"), 0))
     name, call = (spec, "()") if start < 0 else (spec[:start].rstrip(), spec[start:])
     positional, arguments = parse_arguments(call)
-    if not name.startswith(JAVA):
+    target: Any
+    if kind != "partitioner" and name in _BROKER_SIDE:
+        target = _BROKER_SIDE[name]
+    elif not name.startswith(JAVA):
         target = imported(name if names_code(name) else address_of(name, kind))
     elif kind == "partitioner":
         raise InputError(f"{name}: only assignors can be written in Java")

@@ -1,6 +1,5 @@
 """A `ConsumerPartitionAssignor` or a `ConsumerGroupPartitionAssignor`, called from Python."""
 
-import re
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 from assignors.protocol import codec, wire
 from simulator.engine.interfaces import GroupSpec, JoinedMember
 from simulator.engine.metadata import Metadata
-from simulator.errors import InputError, quote, unknown
+from simulator.errors import InputError, unknown
 from simulator.hosts import clusters
 from simulator.hosts.calls import ForeignError
 from simulator.hosts.java import build
@@ -27,16 +26,10 @@ CLIENT_SIDE = {
 }
 BROKER_SIDE = {"uniform": f"{_BROKERS}.UniformAssignor", "range": f"{_BROKERS}.RangeAssignor"}
 _SHORT_NAMES = {
-    "broker-range": BROKER_SIDE["range"],
+    "broker:range": BROKER_SIDE["range"],
     **BROKER_SIDE,
     **CLIENT_SIDE,
     **{name.rpartition(".")[2]: name for name in (*BROKER_SIDE.values(), *CLIENT_SIDE.values())},
-}
-_MISSING = re.compile(r"(?:ClassNotFoundException|NoClassDefFoundError): (\S+)")
-_JARS = {
-    "org.apache.kafka.coordinator.group.api": "kafka-group-coordinator-api",
-    "org.apache.kafka.coordinator": "kafka-group-coordinator",
-    "org.apache.kafka.server": "kafka-server-common",
 }
 
 
@@ -72,6 +65,11 @@ def java_class(name: str, classpath: ClassPath) -> JavaClass:
         side = jvm.request("side", wire.string(full_name)).string()
     except ForeignError as error:
         raise unloadable(full_name, str(error)) from None
+    except InputError:
+        if "." in full_name:
+            raise
+        known = unknown("Java assignor", name, _SHORT_NAMES)
+        raise InputError(f"{known}. Name your own in full, as in java:com.acme.Mine") from None
     if side == "neither":
         raise InputError(
             f"{full_name} is no assignor: it implements neither ConsumerPartitionAssignor nor "
@@ -85,21 +83,9 @@ def java_class(name: str, classpath: ClassPath) -> JavaClass:
 
 
 def unloadable(name: str, problem: str) -> InputError:
-    if not (found := _MISSING.search(problem)):
-        if "NoSuchMethodException" in problem or "IllegalAccessException" in problem:
-            problem = "must be public, with a public constructor that takes no arguments"
-        elif "UnsupportedClassVersionError" in problem:
-            problem += ". Set JAVA_HOME to a newer JDK"
-        return InputError(f"cannot build {name}: it {problem}")
-    missing = found[1].replace("/", ".")
-    if jars := [jar for package, jar in _JARS.items() if missing.startswith(package)]:
-        return build.missing_jar(f"{jars[0]}, which {name} needs")
-    if missing != name:
-        return build.missing_jar(f"{missing}, which {name} needs")
-    if "." not in name:
-        known = unknown("Java assignor", name, _SHORT_NAMES)
-        return InputError(f"{known}. Name your own with its package, as in java:com.acme.Mine")
-    return build.missing_jar(f"the class {quote(name)} (a nested class is written Outer$Inner)")
+    if "NoSuchMethodException" in problem or "IllegalAccessException" in problem:
+        problem = "must be public, with a public constructor that takes no arguments"
+    return InputError(f"cannot build {name}: it {problem}")
 
 
 def as_property(value: object) -> str:

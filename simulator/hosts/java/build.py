@@ -7,11 +7,11 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
-from simulator.errors import InputError
+from simulator.errors import InputError, quote
 
 ClassPathLike: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 ClassPath: TypeAlias = tuple[str, ...]
@@ -26,6 +26,13 @@ _SOURCES = Path(__file__).parent
 _PARTS = {
     "client": ("Host", "Pipe", "UserClasses", "ClientSide"),
     "broker": ("BrokerSide",),
+}
+_PACKAGES = {
+    "org.apache.kafka.clients.consumer.ConsumerPartitionAssignor": "kafka-clients",
+    "org.apache.kafka.coordinator.group.api.": "kafka-group-coordinator-api",
+    "org.apache.kafka.coordinator.group.": "kafka-group-coordinator",
+    "org.apache.kafka.server.": "kafka-server-common",
+    "org.slf4j.": "slf4j-api",
 }
 _JARS = {"client": "kafka-clients", "broker": "kafka-group-coordinator-api"}
 
@@ -61,6 +68,17 @@ def tool(name: str) -> str:
 
 def missing_jar(jar: str) -> InputError:
     return InputError(f"the class path lacks {jar}. {HOW_TO_GET_JARS}")
+
+
+def missing_class(name: str) -> InputError:
+    name = name.replace("/", ".")
+    jars = (jar for package, jar in _PACKAGES.items() if name.startswith(package))
+    return missing_jar(next(jars, f"the class {quote(name)}"))
+
+
+@lru_cache(maxsize=16)
+def has_broker_jars(classpath: ClassPath) -> bool:
+    return any(Path(entry).match("kafka-group-coordinator-[0-9]*.jar") for entry in classpath)
 
 
 def compiled_parts() -> list[str]:

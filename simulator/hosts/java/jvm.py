@@ -53,14 +53,12 @@ class Jvm:
         self._replies = cast(IO[bytes], self._process.stdout)
         try:
             self.request("start")
-        except ProcessEnded as error:
-            raise InputError(f"`java` {error} at once: does `java -version` work?") from None
         except ForeignError as error:
             self.close()
-            jar = "slf4j-api" if "slf4j" in str(error) else "kafka-clients"
-            if "ClassNotFound" in str(error) or "NoClassDefFound" in str(error):
-                raise build.missing_jar(jar) from None
-            raise InputError(f"cannot start the Java host: it {error}") from None
+            raise InputError(f"`java` {error} at its start: does `java -version` work?") from None
+        except InputError:
+            self.close()
+            raise
 
     def reset(self) -> None:
         """Forget every assignor object, and all static state. It goes with the next request."""
@@ -86,6 +84,7 @@ class Jvm:
             return reply
         thrown, message, where = _failure(reply)
         if how == "threw":
+            _refuse_wrong_class_path(thrown.removeprefix("java.lang."), message or "")
             raise ForeignError(f"threw {thrown}" + f": {message}" * bool(message), where)
         raise ProcessEnded(ending(self._wait()), where)
 
@@ -126,6 +125,19 @@ class Jvm:
         finally:
             killer.cancel()
             self.close()
+
+
+def _refuse_wrong_class_path(thrown: str, message: str) -> None:
+    """Java finds these out late, in whichever call, but they say nothing about the assignor."""
+    if thrown in ("ClassNotFoundException", "NoClassDefFoundError") and " " not in message:
+        raise build.missing_class(message)
+    if thrown == "UnsupportedClassVersionError":
+        raise InputError(f"{message}: set JAVA_HOME to a newer JDK")
+    if thrown in ("NoSuchMethodError", "NoSuchFieldError", "AbstractMethodError"):
+        raise InputError(
+            f"{thrown}: {message}. Put on the class path the release of Kafka, and of each "
+            "library, that the assignor was compiled against"
+        )
 
 
 def _failure(reply: wire.Reader) -> tuple[str, str | None, str | None]:
