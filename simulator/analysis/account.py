@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from simulator.analysis.counted import CountedAccount
 from simulator.trace import (
-    BACKLOG,
     NO_KEY,
     Column,
     Event,
     Handled,
     Partition,
-    Source,
+    Sender,
     Started,
     Subscribed,
     Trace,
@@ -33,7 +33,7 @@ class Missing(NamedTuple):
 
 
 class Account:
-    """Rows are those of the group's `Handled`."""
+    """Of listed records, but for `counted`. Rows are those of the group's `Handled`."""
 
     def __init__(self, trace: Trace, group: str, events: Sequence[Event]) -> None:
         self.sent = trace.sent
@@ -47,16 +47,17 @@ class Account:
         self.missing: list[Missing] = []
         self.unread = array("i")
         """Records that still wait in a topic to which the group has subscribed."""
-        self.sources: list[Source] = []
+        self.sources: list[Sender] = []
         """Those that write to such a topic."""
-        if self.first_rows:
-            subscriptions = {e.topics for e in events if isinstance(e, Started | Subscribed)}
-            topics = set[str]().union(*subscriptions)
+        topics = set[str]()
+        if self.first_rows or self.sent.flows:
+            topics.update(*{e.topics for e in events if isinstance(e, Started | Subscribed)})
             self.sources = [source for source in self.sent.sources if source.topic in topics]
+        self.counted = CountedAccount(self.sent, self.handled, events, topics)
+        if self.first_rows:
             self._find_first_rows(self.handled)
             for source in self.sources:
-                if source.name != BACKLOG:  # It has no keys.
-                    self._find_overtakers(source)
+                self._find_overtakers(source)
             self._find_missing(trace, events, topics)
 
     def _find_first_rows(self, handled: Handled) -> None:
@@ -71,7 +72,7 @@ class Account:
             else:
                 self.repeated_rows.append(row)
 
-    def _find_overtakers(self, source: Source) -> None:
+    def _find_overtakers(self, source: Sender) -> None:
         handled, first_rows, keys = self.handled, self.first_rows, self.sent.key
         at_ms, member = handled.at_ms, handled.member
         # For each key: of the records sent so far, the row that was handled last.
@@ -96,25 +97,22 @@ class Account:
             done[record] = True
         for topic in sorted(topics):
             for number, log in enumerate(trace.logs.get(topic, ())):
-                self._read_log((topic, number), log, done)
+                self._read_log((topic, number), log, trace.first_listed[topic][number], done)
         for event in reversed(events):
             if isinstance(event, Truncated):
                 gone = _claim(event.records, event.offset, done)
                 self._note_missing(event.partition, gone, event)
 
-    def _read_log(self, partition: Partition, log: Column, done: bytearray) -> None:
-        start = self.handled.first_offsets.get(partition, 0)
-        committed = max(self.handled.committed.get(partition, 0), start)
-        for record in log[:start]:
-            done[record] = True
+    def _read_log(self, partition: Partition, log: Column, start: int, done: bytearray) -> None:
+        passed = max(self.handled.committed.get(partition, 0) - start, 0)
         if not all(map(done.__getitem__, log)):
-            self.unread.extend(record for _, record in _claim(log[committed:], committed, done))
-            self._note_missing(partition, _claim(log[start:committed], start, done), None)
+            self.unread.extend(record for _, record in _claim(log[passed:], 0, done))
+            self._note_missing(partition, _claim(log[:passed], start, done), None)
 
     def _note_missing(
         self, partition: Partition, found: Iterator[tuple[int, int]], cause: Truncated | None
     ) -> None:
-        missing = Missing(partition, array("i"), array("i"), cause)
+        missing = Missing(partition, array("q"), array("i"), cause)
         for offset, record in found:
             missing.offsets.append(offset)
             missing.records.append(record)

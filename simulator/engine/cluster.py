@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
+from typing import Protocol
 
 from simulator import trace
 from simulator.engine.clock import Clock
@@ -11,6 +12,10 @@ from simulator.engine.records.log import Brokers, Log
 from simulator.scenario.resolved import Scenario, Topic
 
 LOAD_WINDOW_MS = 60_000
+
+
+class Reader(Protocol):
+    def interrupt(self) -> None: ...
 
 
 class Cluster:
@@ -27,6 +32,11 @@ class Cluster:
         fed += [topic for group in scenario.groups.values() for topic in group.lag]
         self.logs: dict[str, list[Log]] = {topic: [] for topic in fed}
         self.keeps_records = bool(fed)
+        self.counts_records = any(group.lag for group in scenario.groups.values()) or any(
+            producer.partition_rates for producer in scenario.producers.values()
+        )
+        self.fast_forwarding: dict[Reader, None] = {}
+        """Those that count on the logs staying as they are."""
         self.sending_until_ms = max((p.stop_ms for p in scenario.producers.values()), default=0)
         self.fetch_delay_ms = scenario.cluster.network_delay_ms
         for topic in scenario.topics.values():
@@ -49,6 +59,10 @@ class Cluster:
             return 0.0
         return log.count_since(self._clock.now - window_ms) * 1_000 / window_ms
 
+    def _interrupt_readers(self) -> None:
+        for reader in list(self.fast_forwarding):
+            reader.interrupt()
+
     def create(self, topic: Topic) -> None:
         self._set(topic)
         self._publish()
@@ -57,6 +71,7 @@ class Cluster:
         self.create(replace(self._topics[name], partitions=partitions))
 
     def delete(self, name: str) -> None:
+        self._interrupt_readers()
         del self._topics[name], self._topic_ids[name]
         self._trace.events.append(trace.TopicChanged(self._clock.now, None, name, 0))
         for log in self.logs.get(name, ()):
@@ -82,6 +97,7 @@ class Cluster:
             logs[number].create(topic)
 
     def crash_broker(self, broker: int) -> None:
+        self._interrupt_readers()
         for log in self.all_logs():
             log.before_crash(broker)
         self.brokers.running.remove(broker)
@@ -93,6 +109,7 @@ class Cluster:
         """The controller notices that the broker is gone."""
         if self._crashed_at_ms.get(broker) == crashed_at_ms:
             del self._crashed_at_ms[broker]
+            self._interrupt_readers()
             self.brokers.registered.remove(broker)
             for log in self.all_logs():
                 log.fence(broker)
@@ -101,6 +118,7 @@ class Cluster:
     def start_broker(self, broker: int) -> None:
         if broker in self._crashed_at_ms:
             self._fence(broker, self._crashed_at_ms[broker])
+        self._interrupt_readers()
         self.brokers.running.add(broker)
         self.brokers.registered.add(broker)
         for log in self.all_logs():

@@ -61,6 +61,18 @@ class OffsetCommit(MemberRequest):
 
 
 @dataclass(slots=True)
+class CommitsMade(Request):
+    """Stands for a series of commits that would have succeeded, so that a backlog costs nothing.
+
+    It is sent, with the last of them, as soon as the member is alerted or loses its coordinator.
+    """
+
+    member_id: str
+    offsets: Mapping[Partition, int]
+    last_at_ms: int
+
+
+@dataclass(slots=True)
 class OffsetFetch(Request):
     """The reply maps those of the partitions that have a commit to their offsets."""
 

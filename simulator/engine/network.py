@@ -25,6 +25,9 @@ class Listener(Protocol):
     def on_reply(self, reply: Any) -> None:
         """The answer to a request that was given to `send`."""
 
+    def on_disturbance(self) -> None:
+        """Commits that would have succeeded so far may fail from now on."""
+
     def on_heartbeat_due(self) -> None:
         """The next heartbeat must really be sent, and now is its time."""
 
@@ -76,6 +79,7 @@ class Network:
                 for address in effect.to:
                     link = self.links.get(address.client_id)
                     if link and link.address is address:
+                        link.listener.on_disturbance()
                         link.alert()
 
     def on_metadata(self, snapshot: Snapshot) -> None:
@@ -83,6 +87,8 @@ class Network:
         self.carry_out()
 
     def lose_coordinator(self) -> None:
+        for link in self.links.values():
+            link.listener.on_disturbance()
         self.has_coordinator = False
         self._coordinator.unload(self.clock.now)
         self.carry_out()
@@ -159,6 +165,7 @@ class Link:
             self._held.append((self._receive, reply))
 
     def go_down(self) -> None:
+        self.listener.on_disturbance()
         self.up = False
         self.stop_heartbeats()
 
@@ -207,6 +214,11 @@ class Link:
             return self._last_heartbeat_ms
         now, (since_ms, interval_ms) = self._clock.now, self._rhythm()
         return now - (now - since_ms) % interval_ms
+
+    @property
+    def alerted(self) -> bool:
+        """A real heartbeat is due, and may bring news."""
+        return self._heartbeat_due_ms is not None
 
     def alert(self) -> None:
         if self.heartbeat is not None and self._heartbeat_due_ms is None:

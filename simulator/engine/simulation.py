@@ -9,7 +9,7 @@ from simulator.engine.cluster import Cluster
 from simulator.engine.divergence import Halted
 from simulator.engine.group import SimulatedGroup
 from simulator.engine.interfaces import Host
-from simulator.engine.records.backlog import write_backlogs
+from simulator.engine.records.flows import start_flows
 from simulator.engine.records.producer import Producer
 from simulator.scenario import resolved as planned
 from simulator.scenario.durations import format_duration
@@ -24,7 +24,7 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
         name: SimulatedGroup(name, scenario.cluster, cluster, clock, choices, host, written)
         for name in scenario.groups
     }
-    write_backlogs(scenario, cluster, written)
+    start_flows(scenario, cluster, written)
     for name, group in groups.items():
         group.offsets.update(written.handled[name].first_offsets)
         clock.at(0, group.start, scenario.groups[name])
@@ -34,6 +34,7 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
     producers = [
         Producer(spec, host.partitioner(spec), cluster, clock, choices, written)
         for spec in scenario.producers.values()
+        if not spec.partition_rates
     ]
 
     while True:
@@ -46,10 +47,16 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
     # Timers that were cancelled have moved the clock on, but nothing happened then.
     times = [written.sent.at_ms, *(handled.at_ms for handled in written.handled.values())]
     last_event_ms = written.events[-1].at_ms if written.events else 0
-    written.end_ms = max(scenario.until_ms, last_event_ms, *(max(t, default=0) for t in times))
+    spans = (s for group in written.handled.values() for each in group.spans.values() for s in each)
+    last_span_ms = int(max((span.end_ms for span in spans), default=0))
+    written.end_ms = max(
+        scenario.until_ms, last_event_ms, last_span_ms, *(max(t, default=0) for t in times)
+    )
     for producer in producers:
         producer.close()
-    written.logs = {topic: [log.records for log in logs] for topic, logs in cluster.logs.items()}
+    for topic, logs in cluster.logs.items():
+        written.logs[topic] = [log.records for log in logs]
+        written.first_listed[topic] = [log.first_listed for log in logs]
     return written
 
 

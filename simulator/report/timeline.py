@@ -52,7 +52,7 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
                 yield Entry(at_ms, event.group, f"{event.member} is told {event.error}")
             case trace.Truncated():
                 text = f"{name_partitions([event.partition])} loses "
-                text += f"{plural(len(event.records), 'record')}: {event.cause}"
+                text += f"{plural(len(event.records) + event.counted, 'record')}: {event.cause}"
                 yield Entry(at_ms, None, text)
 
 

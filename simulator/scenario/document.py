@@ -14,23 +14,12 @@ from simulator.scenario.values import (
     Duration,
     Name,
     Natural,
+    Numbers,
     Section,
     TopicName,
     one_or_many,
     short_for,
 )
-
-
-def _comma_separated(written: object) -> object:
-    if isinstance(written, list | tuple):
-        return ",".join("-" if item is None else str(item) for item in written)
-    return written
-
-
-Numbers: TypeAlias = Annotated[
-    str, BeforeValidator(_comma_separated, json_schema_input_type=int | str | list[int | str])
-]
-"""Kept as text until the topic's size is known, so that too long a list costs nothing."""
 
 
 class MemberSection(Settings):

@@ -175,12 +175,38 @@ class _Resolver:
             raise InputError(f"{quote(text)} is not a lag: write like 12 or [12, 0, 21]") from None
         if min(lags) < 0:
             raise InputError("a lag cannot be negative: write 0")
-        self.spend_records(sum(lags))
+        self.spend(limits.COUNTED_RECORDS, sum(lags))
         return lags
 
-    def spend_records(self, records: int) -> None:
-        self.totals[limits.RECORDS] += records
-        limits.RECORDS.check(self.totals[limits.RECORDS])
+    def spend(self, limit: limits.Limit, amount: float) -> None:
+        self.totals[limit] += int(amount)
+        limit.check(self.totals[limit])
+
+    def partition_rates(self, name: str, settings: ProducerSettings, text: str) -> list[float]:
+        topic, written = settings.topic, settings.model_fields_set
+        if extra := sorted(written - {"topic", "partition_rates", "start_ms", "until_ms"}):
+            key = extra[0].removesuffix("_ms")
+            raise InputError(f"`partition_rates` go straight into the log: drop `{key}`")
+        if topic not in self.document.topics:
+            raise InputError(
+                f"`partition_rates` are for a topic under `topics`, not {quote(topic)}"
+            )
+        for other, producer in self.document.producers.items():
+            if other != name and producer.topic == topic:
+                raise InputError(
+                    f"{quote(other)} writes to {quote(topic)} too: with `partition_rates`, "
+                    "a topic has one producer"
+                )
+        size, given = self.document.topics[topic].partitions, text.count(",") + 1
+        if given not in (1, size):
+            raise InputError(f"give one rate for all of {quote(topic)} or {size}, not {given}")
+        try:
+            rates = [float(number) for number in text.split(",")]
+        except ValueError:
+            raise InputError(f"{quote(text)} is not a rate: write like 5 or [5, 0, 1.5]") from None
+        if not all(rate == 0 or 1e-6 <= rate <= 1e12 for rate in rates):
+            raise InputError("a rate is 0, or between 0.000001 and a million million")
+        return rates * (size // given)
 
     def producer(self, name: str, settings: ProducerSettings, last_ms: int) -> Producer:
         with self.at("producers", name, "topic"):
@@ -188,7 +214,10 @@ class _Resolver:
         self.check_plugin(settings.partitioner, "partitioner", "producers", name, "partitioner")
         if settings.idempotence and not settings.idempotent:
             raise InputError("idempotence needs `acks: all`, retries and max_in_flight up to 5")
-        records = None
+        records, rates = None, []
+        if settings.partition_rates is not None:
+            with self.at("producers", name, "partition_rates"):
+                rates = self.partition_rates(name, settings, settings.partition_rates)
         if settings.records is not None:
             records = _timed(settings.records, settings)
             stop_ms = records[-1][0] if records else settings.start_ms
@@ -198,9 +227,15 @@ class _Resolver:
             stop_ms = next((end for end in ends if end is not None), default)
             if stop_ms < settings.start_ms:
                 raise InputError("this producer would stop before it starts: set a later `until`")
-            self.spend_records(int(settings.rate * (stop_ms - settings.start_ms) / 1000))
+            seconds = (stop_ms - settings.start_ms) / 1000
+            if rates:
+                self.spend(limits.COUNTED_RECORDS, sum(rates) * seconds)
+            else:
+                self.spend(limits.RECORDS, settings.rate * seconds)
         limits.DAYS.check(stop_ms / DAY_MS)
-        return Producer(name, settings, stop_ms, records, self.source.place("producers", name))
+        return Producer(
+            name, settings, stop_ms, records, self.source.place("producers", name), rates
+        )
 
 
 def _timed(records: tuple[Record, ...], settings: ProducerSettings) -> list[tuple[int, Record]]:

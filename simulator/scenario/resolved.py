@@ -56,6 +56,8 @@ class Producer:
     records: Sequence[tuple[int, Record]] | None
     """Listed records with their times, in order; None if records are generated."""
     place: Place
+    partition_rates: Sequence[float] = ()
+    """Records a second for each partition, if it sends steady traffic with no keys."""
 
 
 @dataclass(frozen=True, slots=True)

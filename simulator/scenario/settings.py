@@ -15,6 +15,7 @@ from simulator.scenario.values import (
     Name,
     Names,
     Natural,
+    Numbers,
     Positive,
     Section,
     one_or_many,
@@ -73,7 +74,9 @@ class Settings(Section):
     metadata_max_age_ms: Interval = 300_000
     delivery: Annotated[Delivery, ANY_CASE] = "at-least-once"
     rate: Positive = 1_000
-    """Records handled a second."""
+    """Records handled a second, by one handler."""
+    concurrency: Count = 1
+    """Handlers at once, each on another partition."""
     batch_size: Count = 500
     commit_interval_ms: Duration = 5_000
     """Zero commits after every batch."""
@@ -138,6 +141,8 @@ class ProducerSettings(Section):
     """If false, generated records carry their id only in the value."""
     records: tuple[Record, ...] | None = None
     """Sent in place of generated ones."""
+    partition_rates: Numbers | None = None
+    """In place of keys: records a second, as one number for every partition or one for each."""
     start_ms: Duration = 0
     until_ms: Duration | None = None
     acks: Annotated[
@@ -186,7 +191,9 @@ class Cluster(Section):
         return self
 
 
-Hazard: TypeAlias = Literal["overlap", "unread", "refused", "order", "loss", "duplicate"]
+Hazard: TypeAlias = Literal[
+    "overlap", "unread", "refused", "order", "loss", "duplicate", "overload"
+]
 Quality: TypeAlias = Literal["balanced", "sticky", "copartitioned", "order-independent"]
 
 

@@ -84,3 +84,15 @@ TopicName: TypeAlias = Annotated[
         TOPIC_NAME.fullmatch, "{} is no topic name: use up to 249 letters, digits, '.', '_', '-'"
     ),
 ]
+
+
+def _comma_separated(written: object) -> object:
+    if isinstance(written, list | tuple):
+        return ",".join("-" if item is None else str(item) for item in written)
+    return written
+
+
+Numbers: TypeAlias = Annotated[
+    str, BeforeValidator(_comma_separated, json_schema_input_type=float | str | list[float | str])
+]
+"""Kept as text until the topic's size is known, so that too long a list costs nothing."""

@@ -11,7 +11,8 @@ import json, pathlib, sys, simulator
 
 def outcome(path):
     result = simulator.run(path, optimum=False).to_json()
-    rules = [sorted({f["rule"] for f in result[kind]}) for kind in ("violations", "hazards")]
+    found = ({f["rule"] for f in result[kind]} for kind in ("violations", "hazards"))
+    rules = [sorted(each - {"overload"}) for each in found]  # The release had no such hazard.
     return result["ok"], rules, {name: group["final"] for name, group in result["groups"].items()}
 
 print(json.dumps({path.stem: outcome(path) for path in pathlib.Path(sys.argv[1]).glob("*.yaml")}))

@@ -19,7 +19,11 @@ from tests.engine.support import Dealer, broken, hazards, written
 VERDICTS = {
     "crash-delivery": ((), ("loss", "duplicate")),
     "faults": ((), ("overlap",)),
-    "grown-topic": (("order",), ()),
+    "grown-topic": (("order",), ("overload",)),
+    "grown-topic-cured": ((), ("overload",)),
+    "hot-key": ((), ("overload",)),
+    "hot-partitions": ((), ("overload",)),
+    "idle-members": ((), ("overload",)),
     "hasty-migration": (("refused",), ("refused",)),
     "leader-lost": ((), ("loss",)),
     "stalled-member": ((), ("overlap", "duplicate")),

@@ -42,3 +42,13 @@ def test_lag_delay_and_load():
     assert (records.peak_lag, records.lag[0], records.lag[-1]) == (100, (0, 100), (11_000, 0))
     assert records.delay_ms == {"p50": 6_000, "p99": 10_900, "max": 11_000}
     assert (records.by_member, records.by_partition) == ({"a": 100}, {"t": {0: 75, 1: 25}})
+
+
+def test_peak_lag_does_not_depend_on_the_length_of_the_run():
+    traffic = {"producers": {"p": {"topic": "t", "until": "2m"}}}
+    crash, late = {"at": "10s", "crash": "a"}, {"at": "12h", "join": "c"}
+    short, long = (play("ab", events, top=traffic) for events in ([crash], [crash, late]))
+    sent, handled = long.trace.sent.at_ms, long.trace.handled["g"]
+    first = {r: at for at, r in sorted(zip(handled.at_ms, handled.record, strict=True))[::-1]}
+    by_hand = sum(at <= 56_000 for at in sent) - sum(at <= 56_000 for at in first.values())
+    assert long.groups["g"].records.peak_lag == short.groups["g"].records.peak_lag == by_hand > 2_000

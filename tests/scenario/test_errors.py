@@ -156,7 +156,11 @@ EXCESSES = {
     "EVENTS": [
         "groups: {g: {members: 9000}}\nevents:\n" + "- {at: 0, rolling_restart: all}\n" * 1_000
     ],
-    "RECORDS": [PRODUCER + "    rate: 1e9", START + "    lag: {orders: 1000000000}"],
+    "RECORDS": [PRODUCER + "    rate: 1e9"],
+    "COUNTED_RECORDS": [
+        PRODUCER + "    partition_rates: 1e11",
+        START + "    lag: {orders: 1000000000001}",
+    ],
     "DAYS": [START + "until: 367d", EVENTS + "- {at: 300d, restart: bob, down: 300d}"],
 }
 

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 from simulator.analysis.account import Account
 from simulator.analysis.findings import Finding
-from simulator.analysis.rules import coverage, delivery, liveness, order, ownership, subscribed
+from simulator.analysis.rules import (
+    coverage,
+    delivery,
+    liveness,
+    order,
+    overload,
+    ownership,
+    subscribed,
+)
 from simulator.trace import Event
 
 
@@ -17,4 +25,5 @@ def judge(group: str, events: Sequence[Event], account: Account) -> list[Finding
         *liveness.check(events),
         *order.check(group, events, account),
         *delivery.check(group, events, account),
+        *overload.check(group, events, account),
     ]

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from simulator.analysis.account import Account, Missing
+from simulator.analysis.counted import Gap, Repeat
 from simulator.analysis.findings import Finding, name_numbers, name_partitions
 from simulator.analysis.rules.history import History, after, name_key
 from simulator.common.wording import plural
-from simulator.trace import Event, Incident, Partition, Sent, Source, Truncated
+from simulator.trace import Event, Incident, Partition, Sender, Sent, Truncated
 
 _OFFSETS_KEPT = 10_000
 
@@ -26,7 +28,8 @@ class _Case:
     """The records that one cause harmed. The first one's partition serves as the example."""
 
     at_ms: int
-    record: int
+    record: int | None
+    """None for a counted one."""
     partition: Partition
     count: int = 0
     offsets: set[int] = field(default_factory=set)
@@ -36,21 +39,30 @@ class _Case:
 
 class _Cases(dict[_Cause, _Case]):
     def add(
-        self, cause: _Cause, at_ms: int, record: int, partition: Partition, offset: int
+        self,
+        cause: _Cause,
+        at_ms: int,
+        record: int | None,
+        partition: Partition,
+        offsets: Sequence[int],
     ) -> _Case:
         case = self.get(cause) or self.setdefault(cause, _Case(at_ms, record, partition))
-        case.count += 1
+        case.count += len(offsets)
         case.partitions.add(partition)
         if partition == case.partition and len(case.offsets) < _OFFSETS_KEPT:
-            case.offsets.add(offset)
+            case.offsets.update(offsets[:_OFFSETS_KEPT])
         return case
 
 
 def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Finding]:
-    if not account.repeated_rows and not account.missing:
+    counted = account.counted
+    if not (account.repeated_rows or account.missing or counted.repeats or counted.gaps):
         return
     history, cases = History(events), _Cases()
+    _find_repeats(counted.repeats, history, cases)
     _find_duplicates(account, history, cases)
+    for gap in counted.gaps:
+        _find_gap(gap, history, cases, events[-1].at_ms)
     for missing in account.missing:
         _find_losses(account.sent, missing, history, cases, events[-1].at_ms)
     for cause, case in cases.items():
@@ -72,6 +84,15 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
         )
 
 
+def _find_repeats(repeats: Sequence[Repeat], history: History, cases: _Cases) -> None:
+    for repeat in sorted(repeats, key=lambda each: each.again.finished_ms(each.offsets.start)):
+        partition, offsets, first, again = repeat
+        members = first.member, again.member
+        first_ms, at_ms = (int(span.finished_ms(offsets.start)) for span in (first, again))
+        cause = _reread(history, members, (history.era(first_ms), history.era(at_ms)))
+        cases.add(cause, at_ms, None, partition, offsets).members.update(members)
+
+
 def _find_duplicates(account: Account, history: History, cases: _Cases) -> None:
     sent, handled = account.sent, account.handled
     member, at_ms, offset = handled.member, handled.at_ms, handled.offset
@@ -86,7 +107,7 @@ def _find_duplicates(account: Account, history: History, cases: _Cases) -> None:
         else:
             source = sent.sources[sent.source[record]]
             cause = rewritten(source.name, source.idempotent, era(at_ms[row]))
-        case = cases.add(cause, at_ms[row], record, sent.partition_of(record), offset[row])
+        case = cases.add(cause, at_ms[row], record, sent.partition_of(record), (offset[row],))
         case.members.update(members)
 
 
@@ -110,40 +131,66 @@ def _reread(history: History, members: tuple[str, str], times_ms: tuple[int, int
     return _Cause("duplicate", why, latest, permitted)
 
 
+def _find_gap(gap: Gap, history: History, cases: _Cases, end_ms: int) -> None:
+    partition, offsets, deletion = gap
+    if deletion:
+        cases.add(_deleted(deletion, history), deletion.at_ms, None, partition, offsets)
+        return
+    edges = {e for skip in history.skips[partition] for e in (skip.offsets[0], skip.offsets.stop)}
+    for start, stop in pairwise(sorted({offsets[0], offsets.stop, *filter(offsets.count, edges)})):
+        _add_passed_over(partition, range(start, stop), None, history, cases, end_ms)
+
+
 def _find_losses(
     sent: Sent, missing: Missing, history: History, cases: _Cases, end_ms: int
 ) -> None:
     partition, truncation = missing.partition, missing.truncation
-    rewound = [cut for cut in history.truncations[partition] if cut.cause == "unclean election"]
     for offset, record in zip(missing.offsets, missing.records, strict=True):
-        skip = None if truncation else history.skip_of(partition, offset)
         if truncation:
-            at_ms = truncation.at_ms
             cause = _vanished(truncation, sent.sources[sent.source[record]], history)
-        elif skip and skip.cause == "offset reset":
-            at_ms = skip.at_ms
-            cause = _Cause("loss", "offset_reset is latest, and there was no commit", None, True)
-        elif skip:
-            at_ms = skip.at_ms
-            mode = history.delivery(skip.member, at_ms - 1)
-            why = f"{skip.member} had committed them before handling them, under {mode}"
-            cause = _Cause("loss", why, history.befell(skip.member, at_ms), mode == "at-most-once")
-        elif cut := next((cut for cut in rewound if cut.offset <= offset), None):
-            at_ms = cut.at_ms
-            why = "an unclean election reused offsets that the database had marked as processed"
-            cause = _Cause("loss", why, history.last("crash_broker", at_ms), True)
+            cases.add(cause, truncation.at_ms, record, partition, (offset,))
         else:
-            at_ms = end_ms
-            cause = _Cause("loss", "the group's commit went past them", None, False)
-        case = cases.add(cause, at_ms, record, partition, offset)
-        if skip:
-            case.members.add(skip.member)
+            _add_passed_over(partition, (offset,), record, history, cases, end_ms)
 
 
-def _vanished(truncation: Truncated, source: Source, history: History) -> _Cause:
+def _add_passed_over(
+    partition: Partition,
+    offsets: Sequence[int],
+    record: int | None,
+    history: History,
+    cases: _Cases,
+    end_ms: int,
+) -> None:
+    """Records that are in the log, behind the group's commit, all for the same reason."""
+    skip = history.skip_of(partition, offsets[0])
+    rewound = (cut for cut in history.truncations[partition] if cut.cause == "unclean election")
+    if skip and skip.cause == "offset reset":
+        at_ms = skip.at_ms
+        cause = _Cause("loss", "offset_reset is latest, and there was no commit", None, True)
+    elif skip:
+        at_ms = skip.at_ms
+        mode = history.delivery(skip.member, at_ms - 1)
+        why = f"{skip.member} had committed them before handling them, under {mode}"
+        cause = _Cause("loss", why, history.befell(skip.member, at_ms), mode == "at-most-once")
+    elif cut := next((cut for cut in rewound if cut.offset <= offsets[0]), None):
+        at_ms = cut.at_ms
+        why = "an unclean election reused offsets that the database had marked as processed"
+        cause = _Cause("loss", why, history.last("crash_broker", at_ms), True)
+    else:
+        at_ms = end_ms
+        cause = _Cause("loss", "the group's commit went past them", None, False)
+    case = cases.add(cause, at_ms, record, partition, offsets)
+    if skip:
+        case.members.add(skip.member)
+
+
+def _deleted(deletion: Truncated, history: History) -> _Cause:
+    return _Cause("loss", "they were still unread", history.last("delete", deletion.at_ms), True)
+
+
+def _vanished(truncation: Truncated, source: Sender, history: History) -> _Cause:
     if truncation.cause == "deletion":
-        incident = history.last("delete", truncation.at_ms)
-        return _Cause("loss", "they were still unread", incident, True)
+        return _deleted(truncation, history)
     incident = history.last("crash_broker", truncation.at_ms)
     if truncation.cause == "unclean election":
         return _Cause("loss", "an unclean election chose a replica without them", incident, True)

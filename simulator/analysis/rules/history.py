@@ -108,6 +108,8 @@ def after(incident: Incident | None) -> str:
     return f", after {incident.text} at {clock_time(incident.at_ms)}" if incident else ""
 
 
-def name_key(sent: Sent, record: int) -> str:
+def name_key(sent: Sent, record: int | None) -> str:
+    if record is None:
+        return "no key"
     key, texts = sent.key[record], sent.sources[sent.source[record]].keys
     return "no key" if key == NO_KEY else f"key {texts[key] if texts else key}"

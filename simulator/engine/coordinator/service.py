@@ -19,6 +19,7 @@ from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import (
     JOIN_EPOCH,
     Address,
+    CommitsMade,
     ConsumerGroupHeartbeat,
     Error,
     Heartbeat,
@@ -68,6 +69,7 @@ class GroupCoordinator:
             HeartbeatsStarted: self._heartbeats_started,
             HeartbeatsStopped: self._heartbeats_stopped,
             OffsetCommit: self._commit,
+            CommitsMade: self._commits_made,
             OffsetFetch: self._fetch_offsets,
         }
         self._answer_classic_members(self._classic)
@@ -226,6 +228,10 @@ class GroupCoordinator:
         if error is Error.NONE:
             self._offsets.update(request.offsets)
         return error
+
+    def _commits_made(self, sender: Address, notice: CommitsMade) -> None:
+        self._offsets.update(notice.offsets)
+        self._sessions.heard_at(notice.member_id, notice.last_at_ms)
 
     def _fetch_offsets(self, sender: Address, request: OffsetFetch) -> dict[Partition, int]:
         return {each: self._offsets[each] for each in request.partitions if each in self._offsets}

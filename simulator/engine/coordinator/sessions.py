@@ -44,6 +44,10 @@ class Sessions:
 
     def heartbeats_stopped(self, member_id: str, last_at_ms: int) -> None:
         self._heartbeating.discard(member_id)
+        self.heard_at(member_id, last_at_ms)
+
+    def heard_at(self, member_id: str, last_at_ms: int) -> None:
+        """A sign of life that was not simulated when it came."""
         if session := self._open.get(member_id):
             if last_at_ms > session.heard_at_ms:
                 session.heard_at_ms = last_at_ms

@@ -1,17 +1,16 @@
 """The program around a consumer: it polls, owns partitions, and handles their records."""
 
-from collections.abc import Collection, Mapping
 from typing import Literal, Protocol
 
 from simulator import trace
 from simulator.engine.member.context import Context
 from simulator.engine.member.models import MODELS
-from simulator.engine.records.worker import Worker
+from simulator.engine.records.worker import Committer, Worker
 from simulator.scenario import resolved
-from simulator.trace import NOTHING, Partition
+from simulator.trace import NOTHING
 
 
-class Membership(Protocol):
+class Membership(Committer, Protocol):
     """The protocol client, as its application sees it."""
 
     member_id: str
@@ -19,10 +18,6 @@ class Membership(Protocol):
     blocks_reading: bool
 
     def poll(self) -> None: ...
-
-    def commit(self, offsets: Mapping[Partition, int]) -> bool: ...
-
-    def committed(self, partitions: Collection[Partition]) -> Mapping[Partition, int]: ...
 
     def on_poll_timeout(self) -> None: ...
 

@@ -83,6 +83,7 @@ class ClassicClient(ProtocolClient):
     # Joining and syncing
 
     def poll(self) -> None:
+        self.needs_next_poll = False
         if reply := self._unread_reply:
             self._unread_reply = None
             self.on_reply(reply)
@@ -106,7 +107,7 @@ class ClassicClient(ProtocolClient):
         if worker:
             worker.commit()
             if self._returns_records_first() and worker.has_records:
-                self._committed_for_join = True
+                self._committed_for_join = self.needs_next_poll = True
                 return
         if application.running:
             self._committed_for_join = False

@@ -8,7 +8,7 @@ from assignors.protocol.client import NO_GENERATION
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.context import Context
-from simulator.engine.messages import NO_MEMBER_ID, OffsetFetch
+from simulator.engine.messages import NO_MEMBER_ID, CommitsMade, OffsetFetch
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import Partition
@@ -30,6 +30,8 @@ class ProtocolClient(ABC):
         """The application is inside `poll()` until the rebalance ends, if it has no records."""
         self.after_rebalance: Callable[[], None] | None = None
         """To be called once, when `joining` ends with an assignment."""
+        self.needs_next_poll = False
+        """It has put something off until then, and no timer will remind it."""
         self.link = link
         self._spec = spec
         self._context = context
@@ -45,6 +47,19 @@ class ProtocolClient(ABC):
     @abstractmethod
     def commit(self, offsets: Mapping[Partition, int]) -> bool:
         """Commit in no time at all, and say whether that worked."""
+
+    def commits_will_succeed(self) -> bool:
+        """Whether they do until the next `poll()` or `on_disturbance()`."""
+        if self.joining or self.epoch == NO_GENERATION or not self.link.reaches_coordinator:
+            return False
+        return not self.link.alerted or self.commit({})
+
+    def note_commits(self, offsets: Mapping[Partition, int], last_at_ms: int) -> None:
+        self.link.exchange(CommitsMade(self.member_id, offsets, last_at_ms))
+
+    def on_disturbance(self) -> None:
+        if self._application.worker:
+            self._application.worker.interrupt()
 
     def committed(self, partitions: Collection[Partition]) -> Mapping[Partition, int]:
         offsets: Mapping[Partition, int] = self.link.exchange(OffsetFetch(partitions))

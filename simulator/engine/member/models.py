@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from simulator.scenario.settings import Client
+from simulator.scenario.settings import Client, Settings
 
 
 class ClientModel(NamedTuple):
@@ -24,6 +24,10 @@ class ClientModel(NamedTuple):
     """Having started a partition at `latest`, it commits before it handles a record."""
     brisk_after_round_ms: int = 0
     """For this long after a round, heartbeats are at most `BRISK_INTERVAL_MS` apart."""
+
+    def pace(self, settings: Settings) -> tuple[int, int]:
+        """The most records in a batch, and the milliseconds from one commit to the next."""
+        return settings.batch_size, settings.commit_interval_ms
 
 
 _LIBRDKAFKA = ClientModel(

@@ -35,6 +35,8 @@ class ConsumerProcess:
                 spec.settings.rack,
                 self.client.cooperative,
                 spec.settings.delivery,
+                spec.settings.rate,
+                spec.settings.concurrency,
             )
         )
 

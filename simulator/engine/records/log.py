@@ -3,12 +3,15 @@
 from array import array
 from bisect import bisect_left
 from collections import deque
+from math import inf
 from typing import NamedTuple, Protocol
 
 from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.metadata import NO_LEADER
 from simulator.scenario.resolved import Topic
+
+_NO_FLOW = trace.Flow(0)
 
 
 class Offsets(Protocol):
@@ -52,7 +55,11 @@ class Log:
         written: trace.Trace,
     ) -> None:
         self.partition = partition
+        self.flow = _NO_FLOW
+        self.first_listed = 0
+        """The counted records that have been taken in lie before this offset."""
         self.records: trace.Column = array("i")
+        """The listed records."""
         self.high_watermark = 0
         self.deletions = 0
         self.leader = NO_LEADER
@@ -77,6 +84,12 @@ class Log:
 
     def delete(self) -> None:
         self.deletions += 1
+        self.take_in_flow()
+        if self.flowing:
+            topic, number = self.partition
+            stop_ms = min(max(self._clock.now, self.flow.start_ms), self.flow.stop_ms)
+            self._trace.sent.flows[topic][number] = self.flow._replace(stop_ms=stop_ms)
+        self.flow = _NO_FLOW
         self._truncate(0, "deletion", None)
         self.leader, self._ends, self._in_sync = NO_LEADER, {}, set()
         self._fail_writers()
@@ -91,17 +104,40 @@ class Log:
 
     def count_since(self, since_ms: int) -> int:
         sent_at = self._trace.sent.at_ms.__getitem__
-        return len(self.records) - bisect_left(self.records, since_ms, key=sent_at)
+        listed = len(self.records) - bisect_left(self.records, since_ms, key=sent_at)
+        before = self.flow.written_by(since_ms) if since_ms else 0
+        return listed + self.flow.written_by(self._clock.now) - before
 
-    def preload(self, records: range) -> None:
-        self.records.extend(records)
-        self.high_watermark = len(self.records)
-        self._ends = dict.fromkeys(self._ends, self.high_watermark)
+    # Counted records are on every replica from the start, and arrive without an event.
+
+    def preload(self, flow: trace.Flow) -> None:
+        self.flow = flow
+        self.high_watermark = self.first_listed = flow.backlog
+        self._ends = dict.fromkeys(self._ends, flow.backlog)
+
+    @property
+    def flowing(self) -> bool:
+        return self.flow.per_ms > 0
+
+    def take_in_flow(self) -> None:
+        if self.flow.per_ms:
+            self.high_watermark = self.first_listed = self.flow.written_by(self._clock.now)
+
+    def flow_rate(self, at_ms: float) -> tuple[float, float]:
+        """The records a millisecond that arrive then, and when that next changes."""
+        flow = self.flow
+        if not flow.per_ms or at_ms >= flow.stop_ms:
+            return 0.0, inf
+        return (0.0, flow.start_ms) if at_ms < flow.start_ms else (flow.per_ms, flow.stop_ms)
+
+    def next_arrival_ms(self) -> float:
+        written = self.flow.written_by(self._clock.now)
+        return self.flow.sent_ms(written) if self.online and written < self.flow.total else inf
 
     def append(self, records: trace.Column) -> int:
         """Write to the leader. Returns the log's new length."""
         self.records.extend(records)
-        self._ends[self.leader] = end = len(self.records)
+        self._ends[self.leader] = end = self.first_listed + len(self.records)
         if len(self._ends) > 1:
             self._copying.append((self._clock.now, end))
             self._clock.after(self._delay_ms, self._replicate)
@@ -159,7 +195,7 @@ class Log:
     def _catch_up(self) -> None:
         if self.online:
             for broker in self._brokers.running.intersection(self._ends):
-                self._ends[broker] = len(self.records)
+                self._ends[broker] = self.first_listed + len(self.records)
                 self._in_sync.add(broker)
             self._resume()
 
@@ -173,7 +209,8 @@ class Log:
         self.leader = (clean or live)[0]
         if not clean:
             old, self._in_sync = min(self._in_sync), {self.leader}
-        self._truncate(self._ends[self.leader], "election" if clean else "unclean election", old)
+        length = max(self._ends[self.leader], self.first_listed)
+        self._truncate(length, "election" if clean else "unclean election", old)
         self._clock.after(self._delay_ms, self._catch_up)
         self._resume()
 
@@ -190,11 +227,14 @@ class Log:
 
     def _truncate(self, length: int, cause: trace.Truncation, broker: int | None) -> None:
         self._copying.clear()
-        if gone := self.records[length:]:
-            del self.records[length:]
+        counted = max(self.first_listed - length, 0)
+        kept = max(length - self.first_listed, 0)
+        if (gone := self.records[kept:]) or counted:
+            del self.records[kept:]
             self._ends = {replica: min(end, length) for replica, end in self._ends.items()}
             self.high_watermark = min(self.high_watermark, length)
-            self.report_vanished(gone, cause, broker)
+            self.report_vanished(gone, cause, broker, counted)
+            self.first_listed -= counted
             for writer in self.writers:
                 writer.on_truncation(length)
             for reader in self.readers:
@@ -203,9 +243,9 @@ class Log:
                 ledger.on_truncation(self.partition, length, deleted=cause == "deletion")
 
     def report_vanished(
-        self, records: trace.Column, cause: trace.Truncation, broker: int | None
+        self, records: trace.Column, cause: trace.Truncation, broker: int | None, counted: int = 0
     ) -> None:
-        now, offset = self._clock.now, len(self.records)
+        now, offset = self._clock.now, self.first_listed + len(self.records)
         self._trace.events.append(
-            trace.Truncated(now, None, self.partition, offset, records, cause, broker)
+            trace.Truncated(now, None, self.partition, offset, records, cause, broker, counted)
         )

@@ -39,8 +39,9 @@ class Producer:
         )
         self._refresh()
 
-        keys = None
+        keys, sending_ms = None, range(0)
         if spec.records is None:
+            sending_ms = range(settings.start_ms, spec.stop_ms)
             random = choices.stream(f"producer/{spec.name}")
             self._bursts: Iterator[feeds.Burst] = feeds.generated(settings, spec.stop_ms, random)
         else:
@@ -49,8 +50,14 @@ class Producer:
         self._source = array("i", [len(self._sent.sources)])
         self._records = array("i")
         self._sent.sources.append(
-            trace.Source(
-                spec.name, self._topic, self._records, settings.acks, settings.idempotent, keys
+            trace.Sender(
+                spec.name,
+                self._topic,
+                self._records,
+                settings.acks,
+                settings.idempotent,
+                keys,
+                sending_ms,
             )
         )
         self._schedule()

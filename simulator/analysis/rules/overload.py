@@ -1,0 +1,116 @@
+"""The `overload` hazard: lag that grows for as long as the producers send.
+
+A member is overloaded if its partitions get more records than its handlers can take, both when
+the producers stop and at the end of the run. So a backlog or a passing fault is no overload.
+"""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from math import sqrt
+from typing import NamedTuple
+
+from simulator.analysis.account import Account
+from simulator.analysis.findings import Finding, name_partitions
+from simulator.common.wording import listing
+from simulator.trace import Event, Held, Partition, Partitions, Settled, Started, Stopped
+
+_SIGMAS = 3
+"""Random keys must overload a member by this many standard deviations."""
+_ROUNDING = 1 + 1e-9
+
+
+class _Traffic(NamedTuple):
+    rates: Mapping[Partition, float]
+    """Records a second, towards the end of the sending."""
+    variances: Mapping[Partition, float]
+    sending_ms: range
+
+
+class _Overload(NamedTuple):
+    excess: float
+    member: str
+    partitions: Partitions
+    gets: float
+    can_handle: float
+
+
+def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Finding]:
+    if (traffic := _traffic(account)) is None:
+        return
+    members: dict[str, Started] = {}
+    held: dict[str, Partitions] = {}
+    while_sending = None
+    for event in events:
+        if type(event) is Held:
+            held[event.member] = event.partitions
+        elif type(event) is Started:
+            members[event.member] = event
+        elif type(event) is Stopped:
+            held.pop(event.member, None)
+        elif type(event) is Settled and not event.final and event.at_ms < traffic.sending_ms.stop:
+            while_sending = event.at_ms, dict(members), dict(held)
+    if not while_sending or not _overloads(traffic, *while_sending[1:]):
+        return
+    if found := sorted(_overloads(traffic, members, held), reverse=True):
+        worst, names = found[0], [each.member for each in found]
+        message = (
+            f"lag grows by {_figure(sum(each.excess for each in found))} records a second for as "
+            f"long as the producers send: {worst.member} gets {_figure(worst.gets)} a second on "
+            f"{name_partitions(worst.partitions)}, and can handle {_figure(worst.can_handle)}"
+        )
+        message += f"; likewise {listing(names[1:])}" if names[1:] else ""
+        at_ms = max(while_sending[0], traffic.sending_ms.start)
+        partitions = tuple(sorted(p for each in found for p in each.partitions))
+        yield Finding("overload", at_ms, group, message, None, partitions, (*names,), hazard=True)
+
+
+def _figure(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
+def _traffic(account: Account) -> _Traffic | None:
+    """That of the producers which send until the end."""
+    sent, sources = account.sent, [source for source in account.sources if source.sending_ms]
+    if not sources:
+        return None
+    stop_ms = max(source.sending_ms.stop for source in sources)
+    sources = [source for source in sources if source.sending_ms.stop == stop_ms]
+    rates: defaultdict[Partition, float] = defaultdict(float)
+    variances: defaultdict[Partition, float] = defaultdict(float)
+    for source in sources:
+        if source.steady:
+            for number, flow in enumerate(sent.flows[source.topic]):
+                rates[source.topic, number] += flow.per_ms * 1_000 * (flow.stop_ms == stop_ms)
+            continue
+        seconds = len(source.sending_ms) / 2_000
+        first = bisect_left(source.records, stop_ms - seconds * 1_000, key=sent.at_ms.__getitem__)
+        counts = Counter(map(sent.partition.__getitem__, source.records[first:]))
+        for number, count in counts.items():
+            rates[source.topic, number] += count / seconds
+            variances[source.topic, number] += (
+                1 + count * (1 - count / counts.total())
+            ) / seconds**2
+    start_ms = max(source.sending_ms.start for source in sources)
+    return _Traffic(rates, variances, range(start_ms, stop_ms))
+
+
+def _overloads(
+    traffic: _Traffic, members: Mapping[str, Started], held: Mapping[str, Partitions]
+) -> list[_Overload]:
+    found = []
+    for name, partitions in held.items():
+        member = members[name]
+        fed = frozenset(p for p in partitions if traffic.rates.get(p))
+        # One partition is handled in order, however many handlers there are.
+        hot = frozenset(p for p in fed if traffic.rates[p] > member.rate)
+        candidates = []
+        for part in (fed, hot):
+            gets = sum(traffic.rates[p] for p in sorted(part))
+            noise = _SIGMAS * sqrt(sum(traffic.variances.get(p, 0) for p in sorted(part)))
+            capacity = member.rate * min(member.concurrency, len(part))
+            if gets - noise > capacity * _ROUNDING:
+                candidates.append(_Overload(gets - capacity, name, part, gets, capacity))
+        if candidates:
+            found.append(max(candidates, key=lambda each: each.excess))
+    return found

@@ -1,0 +1,39 @@
+"""A member's place in a partition that it holds, and the records that it has taken from there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from simulator import trace
+from simulator.engine.records.log import Log
+
+
+@dataclass(slots=True, eq=False)
+class Cursor:
+    wake: Callable[["Cursor"], None]
+    log: Log
+    position: int
+    """The offset of the next record to fetch."""
+    committed: int
+
+    def on_readable(self) -> None:
+        if self.position < self.log.high_watermark or self.log.flowing:
+            self.wake(self)
+
+    def on_truncation(self, length: int) -> None:
+        self.position, self.committed = min(self.position, length), min(self.committed, length)
+
+
+class Run(NamedTuple):
+    """Consecutive records of one partition."""
+
+    cursor: Cursor
+    offset: int
+    size: int
+    records: "trace.Column | None"
+    """Their numbers. None for counted records."""
+    deletions: int
+
+    def part(self, start: int, stop: int) -> "Run":
+        records = self.records and self.records[start:stop]
+        return Run(self.cursor, self.offset + start, stop - start, records, self.deletions)
