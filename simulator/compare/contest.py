@@ -96,8 +96,6 @@ class Contest:
                 )
         if not any(self._scenario.everyone()):
             raise InputError("no group has a member: add some, as with the what-if scale=3")
-        if (lot := effort.lot_size(self._scenario)) > 1:
-            self._shortcuts.append(f"The backlog was played in lots of {lot} records.")
         if seeds is None and effort.steps(self._scenario) > effort.QUICK_STEPS:
             seeds = 1
             self._shortcuts.append(

@@ -1,5 +1,7 @@
 """Metrics against figures worked out by hand."""
 
+from itertools import accumulate
+
 import simulator
 from simulator.analysis.metrics import Balance, Optimality, optimality
 from tests.engine.support import play, written
@@ -50,5 +52,7 @@ def test_peak_lag_does_not_depend_on_the_length_of_the_run():
     short, long = (play("ab", events, top=traffic) for events in ([crash], [crash, late]))
     sent, handled = long.trace.sent.at_ms, long.trace.handled["g"]
     first = {r: at for at, r in sorted(zip(handled.at_ms, handled.record, strict=True))[::-1]}
-    by_hand = sum(at <= 56_000 for at in sent) - sum(at <= 56_000 for at in first.values())
-    assert long.groups["g"].records.peak_lag == short.groups["g"].records.peak_lag == by_hand > 2_000
+    changes = sorted([(at, -1) for at in first.values()] + [(at, 1) for at in sent])
+    by_hand = max(accumulate(change for _, change in changes))
+    peaks = [result.groups["g"].records.peak_lag for result in (short, long)]
+    assert peaks == [by_hand, by_hand] > [2_000]

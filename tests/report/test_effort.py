@@ -12,34 +12,12 @@ def settled(members, partitions, **group):
     return {"topics": {"t": partitions}, "groups": {"g": group}}
 
 
-def test_a_backlog_in_lots_costs_what_it_does_record_by_record(monkeypatch):
-    scenario = settled(3, 6, lag={"t": 20_000}, rate=500)
+def test_a_backlog_of_billions_is_compared_in_true_figures():
+    scenario = settled(3, 6, lag={"t": 10**9}, rate=500)
     scenario["events"] = [{"at": "12s", "crash": "member-0"}]
-    monkeypatch.setattr(effort, "_MOST_LOTS", 1_300)
     comparison = simulator.compare(scenario, only=True, seeds=1)
-    assert comparison.notes == ["The backlog was played in lots of 100 records."]
-
-    coarse, exact = comparison.replay(comparison.current), simulator.run(scenario)
-    assert len(coarse.trace.sent.key) == 1_200
-    (repeats,) = coarse.hazards
-    assert repeats.message.startswith("counted in lots of 100, ")
-    assert repeats.records == coarse.groups["g"].records.duplicated
-    coarse, exact = coarse.groups["g"], exact.groups["g"]
-    assert coarse.paused_partition_ms == exact.paused_partition_ms
-    assert coarse.records.by_partition == exact.records.by_partition
-    assert comparison.current.figures.peak_lag == exact.records.peak_lag == 120_000
-    assert (
-        0 <= exact.records.duplicated - coarse.records.duplicated < 100 < exact.records.duplicated
-    )
-
-
-@pytest.mark.parametrize(
-    "more", [{"producers": {"p": {"topic": "t", "rate": 1}}}, {"expect": {"forbid": ["loss"]}}]
-)
-def test_lots_are_not_used_where_one_record_can_change_the_verdict(monkeypatch, more):
-    monkeypatch.setattr(effort, "_MOST_LOTS", 10)
-    scenario = settled(1, 1, lag={"t": 1_000}) | more
-    assert simulator.compare(scenario, only=True, seeds=1).notes == []
+    assert (comparison.notes, comparison.current.figures.peak_lag) == ([], 6 * 10**9)
+    assert comparison.replay(comparison.current).groups["g"].records.processed == 6 * 10**9
 
 
 @pytest.mark.parametrize(

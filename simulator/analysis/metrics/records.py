@@ -125,7 +125,7 @@ class _Lag:
         peak, samples = self._at_start, {}
         lags = zip(self.times, accumulate(self.changes), self._curve.at(self.times), strict=True)
         for at_ms, listed, counted in lags:
-            lag = max(listed + self._at_start + ceil(counted - 0.25), 0)
+            lag = max(listed + self._at_start + ceil(counted - 0.005), 0)
             if lag > peak:
                 peak = lag
             if at_ms in self._samples:
