@@ -43,7 +43,14 @@ def restart_rows() -> Iterator[list[object]]:
         yield ["commit a338325", f"classic, {assignor}", 100, targets, duration(seconds), ""]
     for members, assignor in (100, "uniform"), (1_000, "uniform"), (100, "range"):
         seconds, targets = restart(ROOT, members, protocol="consumer", remote_assignor=assignor)
-        yield ["now", f"consumer, {assignor}", members, targets, duration(seconds), ratio(seconds / least)]
+        yield [
+            "now",
+            f"consumer, {assignor}",
+            members,
+            targets,
+            duration(seconds),
+            ratio(seconds / least),
+        ]
 
 
 def nearness_rows() -> Iterator[list[object]]:
@@ -71,6 +78,13 @@ if __name__ == "__main__":
     )
     print_table(
         "Our `uniform` beside Kafka's",
-        ["Subscriptions", "Groups", "Same balance", "Same moves", "All squares, ours / Kafka's", "All moves, ours / Kafka's"],
+        [
+            "Subscriptions",
+            "Groups",
+            "Same balance",
+            "Same moves",
+            "All squares, ours / Kafka's",
+            "All moves, ours / Kafka's",
+        ],
         nearness_rows(),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kafka.cluster import ClusterMetadata
-from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
+from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor, RebalanceProtocol
 from kafka.protocol.consumer import JoinGroupResponse
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
@@ -72,7 +72,7 @@ def assign_group(
 ) -> dict[str, bytes]:
     """Every member's assignment, from anybody's assignor. One that is left out gets an empty one.
 
-    Raises `InvalidAssignmentError` if two members would get one partition, and whatever the
+    Raises `InvalidAssignmentError` if a partition would have two owners, and whatever the
     assignor raises. Logs a warning if a partition would stay unread.
     """
     assign: Any = assignor.assign
@@ -86,6 +86,8 @@ def assign_group(
         except GarbledError as error:
             problem = f"assignor {assignor.name!r} returned an unreadable assignment: {error}"
             raise InvalidAssignmentError(problem) from error
+        if RebalanceProtocol.COOPERATIVE in assignor.supported_protocols():
+            _check_hand_over(str(assignor.name), assignments, group)
     _check(str(assignor.name), assignments, cluster, group)
     return encoded
 
@@ -151,6 +153,29 @@ def _refuse_two_owners(name: str, topic: str, assignments: Mapping[str, Assignme
             raise InvalidAssignmentError(
                 f"assignor {name!r} gave {topic}-{number} to both {first!r} and {second!r}"
             )
+
+
+def _check_hand_over(name: str, assignments: Mapping[str, Assignment], group: JoinedGroup) -> None:
+    """A partition may go to another member only once its owner has revoked it.
+
+    An owner from an earlier generation was removed from the group, or will find out by itself.
+    """
+    newest = max((member.subscription.generation_id for member in group.members), default=0)
+    owners = defaultdict(list)
+    for member_id, _, subscription in group.members:
+        if subscription.generation_id == newest:
+            for topic, numbers in subscription.owned_partitions.items():
+                for number in numbers:
+                    owners[topic, number].append(member_id)
+    for member_id, assignment in assignments.items():
+        for topic, numbers in assignment.assigned_partitions.items():
+            for number in numbers:
+                if (others := owners.get((topic, number))) and member_id not in others:
+                    raise InvalidAssignmentError(
+                        f"assignor {name!r} gave {topic}-{number} to {member_id!r} while "
+                        f"{others[0]!r} still owns it: a cooperative assignor must give a moving "
+                        "partition to nobody for one rebalance"
+                    )
 
 
 def _is_handing_over(unread: Mapping[str, set[int]], group: JoinedGroup) -> bool:

@@ -21,6 +21,7 @@ class Entry(NamedTuple):
 
 def entries(written: trace.Trace) -> Iterator[Entry]:
     plans: dict[str, dict[str, trace.Partitions]] = {group: {} for group in written.handled}
+    converted: set[str] = set()
     starting: dict[str, list[str]] = {}
     for event in written.events:
         if type(event) is not trace.Started or event.at_ms:
@@ -38,10 +39,16 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
                 yield Entry(at_ms, event.group, event.text, "strong")
             case trace.RebalanceStarted():
                 yield Entry(at_ms, event.group, f"rebalance: {event.reason}", "faint")
+            case trace.GroupConverted():
+                converted.add(event.group)
+                yield Entry(at_ms, event.group, f"the group turns to the {event.protocol} protocol")
+            case trace.MemberReconciled() if event.epoch < 0:
+                yield Entry(at_ms, event.group, f"the partitions of {event.member} wait for it")
             case trace.TargetComputed():
-                yield _plan(event, plans[event.group])
+                if event.known is not None or event.group not in converted:
+                    yield _plan(event, plans[event.group])
                 plans[event.group] = {share.member: share.partitions for share in event.assignments}
-            case trace.Removed(cause="join timeout" | "sync timeout"):
+            case trace.Removed(cause="join timeout" | "sync timeout" | "rebalance timeout"):
                 yield Entry(
                     at_ms, event.group, f"{event.member} is removed from the group: {event.cause}"
                 )
@@ -57,7 +64,8 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
 
 
 def _plan(plan: trace.TargetComputed, before: Mapping[str, trace.Partitions]) -> Entry:
-    title = f"{plan.title}: {plan.assignor}, led by {plan.leader or 'the broker'}"
+    where = f"led by {plan.leader}" if plan.leader else "on the broker"
+    title = f"{plan.title}: {plan.assignor}, {where}"
     if plan.known is None:
         title = f"{plan.title}: the starting assignment"
     changed = sorted(

@@ -247,7 +247,7 @@ class GroupConverted(NamedTuple):
 
 
 class ConversionRefused(NamedTuple):
-    """A member of the consumer protocol could not join a classic group."""
+    """A member could not join a group that runs the other protocol."""
 
     at_ms: int
     group: str

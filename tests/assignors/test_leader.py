@@ -1,6 +1,9 @@
 """A leader's turn, from bytes to bytes."""
 
+from contextlib import nullcontext
+
 import pytest
+from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
@@ -88,3 +91,15 @@ def test_an_unread_partition_is_named_unless_it_is_being_handed_over(caplog):
     assert not caplog.records
     assign_group(giving(a=[0, 1]), CLUSTER, group_of(a=Subscription(["t"])))
     assert "gives nobody t-2, t-3" in caplog.text
+
+
+@pytest.mark.parametrize(("generation", "refused"), [(4, True), (3, False)])
+def test_a_cooperative_assignor_must_wait_for_an_owner_to_revoke(generation, refused):
+    hasty = giving(a=[0, 1], b=[2, 3])
+    hasty.supported_protocols = lambda: [RebalanceProtocol.COOPERATIVE]
+    group = group_of(
+        a=Subscription(["t"], None, {"t": [0, 1, 2]}, generation),
+        b=Subscription(["t"], None, {"t": [3]}, 4),
+    )
+    with pytest.raises(InvalidAssignmentError, match="t-2 to 'b'") if refused else nullcontext():
+        assign_group(hasty, CLUSTER, group)

@@ -25,6 +25,8 @@ VERDICTS = {
     "hot-partitions": ((), ("overload",)),
     "idle-members": ((), ("overload",)),
     "hasty-migration": (("refused",), ("refused",)),
+    "kip-848-refused": (("refused",), ("refused",)),
+    "kip-848-static-crash": (("refused",), ("refused",)),
     "leader-lost": ((), ("loss",)),
     "stalled-member": ((), ("overlap", "duplicate")),
     "stalled-member-cured": ((), ("overlap",)),

@@ -3,12 +3,12 @@
 A gap breaks the rule only if the leader's assignor could have filled it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from simulator.analysis.findings import Finding, name_partitions
-from simulator.analysis.tally import Catalogue
+from simulator.analysis.tally import Catalogue, Tally
 from simulator.common.wording import listing
 from simulator.trace import (
     NOTHING,
@@ -106,29 +106,45 @@ class _Reader(NamedTuple):
 
 
 class _Readers:
-    """What members want and hold. One that restarts and is as it was costs no new count."""
+    """What members want and hold. A new count costs only as much as has changed since the last."""
 
     def __init__(self) -> None:
         self._catalogue = Catalogue()
         self._counts: dict[str, int] = {}
         self._now: dict[str, _Reader] = defaultdict(_Reader)
         self._when_counted: dict[str, _Reader] = {}  # Only those touched since.
-        self._gaps: Partitions | None = None
+        self._subscriptions: Counter[tuple[str, ...]] = Counter()
+        self._held = Tally()
+        self._wanted: Partitions | None = None
+        self._gaps = NOTHING
 
     def change(self, member: str, **fields: Any) -> None:
         self._when_counted.setdefault(member, self._now[member])
         self._now[member] = self._now[member]._replace(**fields)
 
     def resize(self, topic: str, partitions: int) -> None:
-        self._counts[topic], self._gaps = partitions, None
+        self._counts[topic], self._wanted = partitions, None
 
     def gaps(self) -> Partitions:
-        if self._gaps is None or not self._when_counted.items() <= self._now.items():
-            readers = self._now.values()
-            topics = {topic for each in {reader.topics for reader in readers} for topic in each}
-            wanted = self._catalogue.partitions({t: self._counts.get(t, 0) for t in topics})
-            self._gaps = wanted.difference(*(reader.held for reader in readers))
+        subscriptions, released = self._subscriptions, set(self._gaps)
+        for member, before in self._when_counted.items():
+            now = self._now[member]
+            if now.held != before.held:
+                released |= before.held
+                self._held.put(member, now.held)
+            if now.topics != before.topics:
+                subscriptions[before.topics] -= 1
+                subscriptions[now.topics] += 1
+                gone = before.topics and not subscriptions[before.topics]
+                if gone or (now.topics and subscriptions[now.topics] == 1):
+                    self._wanted = None
         self._when_counted.clear()
+        if self._wanted is None:
+            topics = {t for each, members in subscriptions.items() if members > 0 for t in each}
+            self._wanted = self._catalogue.partitions({t: self._counts.get(t, 0) for t in topics})
+            self._gaps = self._wanted - self._held.taken
+        else:
+            self._gaps = self._wanted & (released - self._held.taken)
         return self._gaps
 
 

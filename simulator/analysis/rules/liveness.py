@@ -26,19 +26,22 @@ _FATAL = {
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
     heirs: set[str] = set()
+    reasons: dict[str, str] = {}
     for event in events:
         if type(event) is GenerationFormed:
             heirs.clear()
         elif type(event) is Inherited:
             heirs.add(event.member_id)
-        elif type(event) is Stopped and event.cause in _FATAL:
-            message = f"{event.member} dies of {event.cause}: {_FATAL[event.cause]}"
-            members = (event.member,)
-            yield Finding("refused", event.at_ms, event.group, message, None, (), members, 0, True)
         elif type(event) is ConversionRefused:
-            message = f"{event.member} dies of GROUP_ID_NOT_FOUND: {event.reason}"
-            members = (event.member,)
-            yield Finding("refused", event.at_ms, event.group, message, None, (), members, 0, True)
+            reasons[event.member] = event.reason
+        elif type(event) is Stopped:
+            reason = reasons.pop(event.member, None) or _FATAL.get(event.cause)
+            if reason and event.cause not in ("leave", "crash"):
+                message = f"{event.member} dies of {event.cause}: {reason}"
+                members = (event.member,)
+                yield Finding(
+                    "refused", event.at_ms, event.group, message, members=members, hazard=True
+                )
         elif type(event) is Spinning:
             yield _spinning(event, inherited=event.member_id in heirs)
         elif type(event) is Diverged:

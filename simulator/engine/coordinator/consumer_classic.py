@@ -42,7 +42,13 @@ class ClassicMembersOfConsumerGroup:
     def join(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | Error:
         group = self._group
         member = self._members.find(request.member_id, request.instance_id)
-        if not self._welcome or (isinstance(member, Error) and not self._shares_assignor(request)):
+        if not self._welcome:
+            why = "the group runs the consumer protocol, and the migration policy is disabled"
+            self._step.emit(
+                trace.ConversionRefused(self._step.now, group.name, sender.client_id, why)
+            )
+            return Error.INCONSISTENT_GROUP_PROTOCOL
+        if isinstance(member, Error) and not self._shares_assignor(request):
             return Error.INCONSISTENT_GROUP_PROTOCOL
         reason = None
         if isinstance(member, ConsumerMember):

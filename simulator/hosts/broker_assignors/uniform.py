@@ -20,6 +20,7 @@ class UniformAssignor:
     def __init__(self) -> None:
         self._counts: Mapping[str, int] = {}
         self._everything = NOTHING
+        self._latest: set[Partitions] = set()  # The parts of the last result, which cover it all.
 
     def assign(self, group: GroupSpec) -> dict[str, Partitions]:
         member_ids = sorted(group.members)
@@ -31,19 +32,25 @@ class UniformAssignor:
         if counts != self._counts:
             self._counts = counts
             self._everything = frozenset((t, n) for t in counts for n in range(counts[t]))
+            self._latest = {self._everything}
         targets = [*map(frozenset, map(_target, specs))]
-        return dict(zip(member_ids, _assign_equal(targets, self._everything), strict=True))
+        if (present := set(targets)) - self._latest <= {NOTHING}:
+            free = NOTHING.union(*(self._latest - present))  # Far quicker in a large group.
+        else:
+            targets = [target & self._everything for target in targets]
+            free = self._everything.difference(*targets)
+        _assign_equal(targets, sorted(free), len(self._everything))
+        self._latest = set(targets) if targets else self._latest
+        return dict(zip(member_ids, targets, strict=True))
 
 
-def _assign_equal(targets: list[Partitions], everything: Partitions) -> list[Partitions]:
+def _assign_equal(targets: list[Partitions], unassigned: list[Partition], total: int) -> None:
     """Each member keeps up to its quota. Then those that are short of theirs are filled in turn."""
-    free = everything.difference(*targets)
-    if len(free) + sum(map(len, targets)) > len(everything):
-        targets = [target & everything for target in targets]
-    unassigned: list[Partition] = sorted(free)
-    quota, extras = divmod(len(everything), len(targets) or 1)
+    quota, extras = divmod(total, len(targets) or 1)
     short = []
     for index, size in enumerate(map(len, targets)):
+        if size == quota and len(targets) - index > extras:
+            continue
         own_quota = quota
         # One more goes to a member that has it already, or when no later member could take it.
         if extras and (size > quota or len(targets) - index <= extras):
@@ -58,4 +65,3 @@ def _assign_equal(targets: list[Partitions], everything: Partitions) -> list[Par
     for index, lacking in short:
         targets[index] = targets[index].union(unassigned[start : start + lacking])
         start += lacking
-    return targets
