@@ -1,6 +1,6 @@
 description: >-
   librdkafka's cooperative-sticky puts user data in its assignments, so the broker will not convert
-  the group, and the first new member dies. Move the group to range first.
+  the group, and the first new member dies. Stop the whole group to change its protocol.
 topics: {orders: 6}
 groups:
   billing:

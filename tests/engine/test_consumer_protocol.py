@@ -1,4 +1,4 @@
-"""The consumer protocol (KIP-848), and migration. tests/conformance plays these on a real broker."""
+"""The consumer protocol (KIP-848), and migration. tests/conformance compares it with a broker."""
 
 import pytest
 

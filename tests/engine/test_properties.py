@@ -9,14 +9,19 @@ import simulator
 from simulator.analysis.settling import marked
 from simulator.trace import Settled
 from tests.engine import generated
-from tests.engine.support import Dealer, HastyDealer, broken
+from tests.engine.support import Dealer, HastyDealer, broken, hazards
 
 HISTORIES = int(os.environ.get("HISTORIES", "200"))
 pytestmark = pytest.mark.timeout(max(HISTORIES, 300))
 
 
+either_protocol = pytest.mark.parametrize(
+    "protocols", [("classic",), ("consumer",), ("classic", "consumer")], ids="-and-".join
+)
+
+
 def runs(assignor=None, **kind):
-    for seed in range(HISTORIES):
+    for seed in range(HISTORIES // (2 if "consumer" in kind.get("protocols", ()) else 1)):
         scenario = generated.scenario(seed, **kind)
         yield scenario, simulator.run(scenario, assignor, optimum=False)
 
@@ -32,15 +37,30 @@ def test_a_correct_assignor_is_never_blamed_and_its_group_settles(assignor):
         assert times == sorted(times)
 
 
+@pytest.mark.parametrize("protocols", [("consumer",), ("classic", "consumer")], ids="-and-".join)
+def test_the_consumer_protocol_and_a_migration_break_no_rule(protocols):
+    for scenario, result in runs(protocols=protocols):
+        assert result.ok, (scenario, result.violations)
+        # Kafka lets a group stop short if it may not turn classic, or does so in mid-rebalance.
+        may_stop = scenario["cluster"]["migration_policy"] == "upgrade" or "unread" in hazards(
+            result
+        )
+        if result.groups["g"].final and not (may_stop and "classic" in protocols):
+            end_ms = result.trace.end_ms
+            assert marked(result.trace.events, end_ms)[-1] == Settled(end_ms, "g", True), scenario
+
+
 def test_the_same_histories_do_catch_a_broken_one():
     caught = sum("handover" in broken(result) for _, result in runs(HastyDealer))
     assert caught > HISTORIES / 4
 
 
+@either_protocol
 @pytest.mark.parametrize("broker_faults", [False, True])
-def test_records_are_conserved_and_each_mode_keeps_its_promise(broker_faults):
+def test_records_are_conserved_and_each_mode_keeps_its_promise(broker_faults, protocols):
     harmed = Counter()
-    for scenario, result in runs(records=True, broker_faults=broker_faults, topic_changes=False):
+    kind = {"broker_faults": broker_faults, "topic_changes": False, "protocols": protocols}
+    for scenario, result in runs(records=True, **kind):
         assert result.ok, (scenario, result.violations)
         sent, handled = result.trace.sent, result.trace.handled["g"]
         records, mode = result.groups["g"].records, scenario["groups"]["g"]["delivery"]
@@ -72,6 +92,7 @@ def test_records_are_conserved_and_each_mode_keeps_its_promise(broker_faults):
     assert harmed["duplicated"]
 
 
-def test_topics_that_come_grow_and_go_break_at_most_the_order():
-    for scenario, result in runs(records=True, broker_faults=True):
+@either_protocol
+def test_topics_that_come_grow_and_go_break_at_most_the_order(protocols):
+    for scenario, result in runs(records=True, broker_faults=True, protocols=protocols):
         assert broken(result) <= {"order"}, (scenario, result.violations)
