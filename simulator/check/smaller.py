@@ -172,6 +172,8 @@ def _tidier(history: History) -> Iterator[History]:
     times = [parse_duration(event["at"]) for event in events]
     for first in range(len(events)):
         shift = CALM_MS * (first + 1) - times[first]
+        if first and times[first] + shift < times[first - 1]:
+            continue  # The events must stay in order.
         moved = [
             event | {"at": format_duration(at + shift)}
             for event, at in zip(events[first:], times[first:], strict=True)

@@ -23,6 +23,7 @@ COMMANDS = {
     "demo": ("demo", "Replay a rolling restart, then catch a broken assignor."),
     "run": ("run", "Replay a scenario and judge it."),
     "compare": ("compare", "Play one scenario under several strategies."),
+    "size": ("size", "Find the fewest members that keep up."),
     "check": ("check", "Search for a scenario that breaks an assignor."),
     "import": ("import_", "Write a real consumer group as a scenario."),
     "audit": ("audit", "Judge a real consumer group as it stands."),

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from simulator.api import TIME_LIMIT_S
-from simulator.cli.options import classpath_option, time_limit_option
+from simulator.cli.options import classpath_option, pace_option, time_limit_option
 from simulator.cli.page import html_option, page_of, save_page
 from simulator.common.files import check_destination
 from simulator.compare import SEEDS, Comparison, Contest
@@ -33,9 +33,10 @@ from simulator.report.terminal import print_json, print_lines, progress
     "--what-if",
     multiple=True,
     metavar="EVENT",
-    help="rolling-restart[=N], scale=N or lose-rack=R, after the scenario's own events. "
-    "Repeat it for one after another.",
+    help="rolling-restart[=N], scale=N, lose-rack=R or protocol=consumer, after the scenario's "
+    "own events; or traffic=N. Repeat it for one after another.",
 )
+@pace_option
 @click.option(
     "--seeds",
     type=click.IntRange(min=1),
@@ -57,6 +58,7 @@ def command(
     classpath: tuple[str, ...],
     only: bool,
     what_if: tuple[str, ...],
+    pace: dict[str, str],
     seeds: int | None,
     seed: int | None,
     jobs: int | None,
@@ -75,6 +77,7 @@ def command(
         scenario,
         assignors,
         what_if=what_if,
+        pace=pace,
         only=only,
         seed=seed,
         seeds=seeds,

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from simulator.errors import InputError
+from simulator.hosts.plugins import parse_arguments
 from simulator.scenario.durations import parse_duration
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -40,4 +41,25 @@ classpath_option = click.option(
     multiple=True,
     metavar="JARS",
     help="Jars and folders for a java:CLASS, Kafka's own among them. May be repeated.",
+)
+
+
+def _pace(ctx: click.Context, option: click.Parameter, text: str | None) -> dict[str, str]:
+    try:
+        positional, keys = parse_arguments(f"({text or ''})")
+    except InputError:
+        positional, keys = (text,), {}
+    if positional or not keys.keys() <= {"down", "every"}:
+        raise click.BadParameter("write like down=2s,every=10s")
+    for duration in keys.values():
+        parse_duration(duration)
+    return keys
+
+
+pace_option = click.option(
+    "--pace",
+    callback=_pace,
+    metavar="down=T,every=T",
+    help="Of a rolling restart: how long each member is down (5s), and from one stop to the next "
+    "(25s more).",
 )

@@ -15,3 +15,7 @@ def listing(names: Iterable[object], most: int = _LISTED) -> str:
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def per_second(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"

@@ -1,34 +1,77 @@
 """What to know before changing to the best strategy."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from simulator.common.wording import listing
 from simulator.compare.candidates import Candidate
+from simulator.compare.configuration import configuration
+from simulator.compare.result import Row
 from simulator.scenario import Scenario
 
 _ALIGNING = {"range", "id-mod", "copartitioned"}
+_CHANGING_PROTOCOL = {
+    "consumer": "The consumer protocol needs brokers of Kafka 4.0, and Java's client 4.0 or "
+    "librdkafka 2.12, or later. One rolling deploy moves the group. In it, also remove "
+    "partition.assignment.strategy, session.timeout.ms and heartbeat.interval.ms, which the client "
+    "then refuses.",
+    "classic": "One rolling deploy moves the group back to the classic protocol. In it, also "
+    "remove group.remote.assignor.",
+}
 
 
 def on_the_model(scenario: Scenario, *, has_jars: bool) -> Iterator[str]:
     clients = {member.settings.client for member in scenario.everyone()}
     if "java" in clients and not has_jars:
         yield (
-            "Our sticky strategies stood in for Java's, which may move other partitions. To play "
-            "Kafka's own classes, give --classpath with kafka-clients and slf4j-api."
+            "The group was played as Java consumers. Our strategies stood in for Kafka's, whose "
+            "sticky ones may move other partitions. To play Kafka's own, give --classpath."
         )
     if "librdkafka" in clients:
-        yield "Our cooperative-sticky stood in for librdkafka's, which may move other partitions."
+        yield "Our cooperative-sticky stands in for librdkafka's, which may move other partitions."
+
+
+def on_overload(ranked: Sequence[Row]) -> Iterator[str]:
+    """The peak lag of an overloaded group says only for how long it was played."""
+    if overloaded := [row for row in ranked if row.overload]:
+        under = (
+            "every strategy"
+            if len(overloaded) == len(ranked)
+            else listing(r.label for r in overloaded)
+        )
+        yield (
+            f"The group is overloaded under {under}. Under {overloaded[0].label}, "
+            f"{overloaded[0].overload}. `groupsim size` says how many members it needs."
+        )
+
+
+def on_moving_anyway(scenario: Scenario, ranked: Sequence[Row]) -> Iterator[str]:
+    """The user asked about a change of protocol, and staying has come out best."""
+    movers = (row.candidate for row in ranked if not row.failure and not row.candidate.current)
+    if (best := next(movers, None)) and (properties := configuration(scenario, best)):
+        settings = listing(line for line in properties.split("\n") if not line.startswith("#"))
+        yield f"To move all the same, {best.label} does best: set {settings}."
+        yield _CHANGING_PROTOCOL[str(best.protocol)]
 
 
 def on_changing(scenario: Scenario, best: Candidate, current: Candidate) -> Iterator[str]:
     if best is current:
         return
-    clients = {member.settings.client for member in scenario.everyone()}
+    members = [member.settings for member in scenario.everyone()]
+    clients = {settings.client for settings in members}
     name = _strategy(best.listed[0].label)
-    before = {_strategy(e.name) for member in scenario.everyone() for e in member.settings.assignor}
-    if "librdkafka" in clients and ("cooperative-sticky" in before) != (
-        name == "cooperative-sticky"
-    ):
+    before = {_strategy(entry.name) for settings in members for entry in settings.assignor}
+    if current.protocol == "consumer":
+        before = {current.listed[0].label}
+    cooperative = "cooperative-sticky"
+    if best.protocol != current.protocol and current.protocol:
+        yield _CHANGING_PROTOCOL[str(best.protocol)]
+        if "protocol" in best.settings:
+            what_if = f"--what-if protocol={best.protocol}"
+            yield f"Its figures are those of a group that has moved. {what_if} plays the move."
+    elif best.protocol == "consumer":
+        yield "Deploy the setting once. The broker changes over when most members ask for it."
+    elif "librdkafka" in clients and (cooperative in before) != (name == cooperative):
         yield (
             "librdkafka cannot list an eager and a cooperative strategy together. To switch, stop "
             "every member, and then start them with the new one."
@@ -58,7 +101,12 @@ def on_changing(scenario: Scenario, best: Candidate, current: Candidate) -> Iter
 
 
 def _strategy(label: str) -> str:
-    return label.partition("(")[0].removeprefix("kafka-python:").removeprefix("java:")
+    return (
+        label.partition("(")[0]
+        .removeprefix("kafka-python:")
+        .removeprefix("java:")
+        .removeprefix("broker:")
+    )
 
 
 def _may_join_topics(scenario: Scenario) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from simulator.compare.candidates import OFFERED, Candidate
 from simulator.hosts.factory import Description
-from simulator.hosts.java.assignors import CLIENT_SIDE, as_property
+from simulator.hosts.java.assignors import BROKER_SIDE, CLIENT_SIDE, as_property
 from simulator.scenario import Scenario
 from simulator.scenario.resolved import Member
 
@@ -18,15 +18,32 @@ def configuration(scenario: Scenario, candidate: Candidate) -> str | None:
     client = candidate.settings.get("client", member.settings.client)
     if not candidate.listed:
         return None
+    if candidate.protocol == "consumer":
+        return _consumer_protocol(candidate.listed[0])
+    back = "group.protocol=classic\n" if member.settings.protocol == "consumer" else ""
     if client == "java":
-        return _java(candidate.listed)
+        return (properties := _java(candidate.listed)) and back + properties
     if client == "librdkafka":
         labels = [each.label for each in candidate.listed]
         known = set(labels) <= set(OFFERED[client])
-        return f"partition.assignment.strategy={','.join(labels)}" if known else None
+        return f"{back}partition.assignment.strategy={','.join(labels)}" if known else None
     if not all(each.module for each in candidate.listed):
         return None
     return _python(scenario, group, member, client, candidate.listed)
+
+
+def _consumer_protocol(assignor: Description) -> str:
+    name = assignor.label.removeprefix("broker:")
+    if name in BROKER_SIDE:
+        return f"group.protocol=consumer\ngroup.remote.assignor={name}"
+    own = [f"{key}={as_property(value)}" for key, value in assignor.arguments.items()]
+    brokers = [
+        "# On every broker:",
+        f"group.consumer.assignors=uniform,range,{assignor.name}",
+        *own,
+    ]
+    consumers = ["group.protocol=consumer", "group.remote.assignor=WHAT_ITS_NAME_METHOD_RETURNS"]
+    return "\n".join([*brokers, "# On every consumer:", *consumers])
 
 
 def _java(listed: Sequence[Description]) -> str | None:

@@ -1,6 +1,7 @@
 """`simulator.compare`: a scenario in, every strategy's figures and the best out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from simulator import limits
@@ -10,7 +11,13 @@ from simulator.compare.candidates import candidates, describe_given
 from simulator.compare.configuration import configuration
 from simulator.compare.result import Comparison, Row, Switch, Trial
 from simulator.compare.stage import Stage
-from simulator.compare.what_if import ROLLING_RESTART, affordable, suppose
+from simulator.compare.what_if import (
+    ROLLING_RESTART,
+    affordable,
+    new_protocol,
+    only_adds_traffic,
+    suppose,
+)
 from simulator.errors import InputError
 from simulator.hosts.calls import Calls
 from simulator.hosts.java.build import ClassPathLike, class_path
@@ -25,6 +32,7 @@ def compare(
     assignors: PluginLike | Sequence[PluginLike] = (),
     *,
     what_if: str | Iterable[str] = (),
+    pace: Mapping[str, str] | None = None,
     only: bool = False,
     seed: int | None = None,
     seeds: int | None = None,
@@ -37,8 +45,10 @@ def compare(
     Args:
         scenario: As for `run`.
         assignors: To compare beside the built-in ones, each as for `run`.
-        what_if: `rolling-restart`, `scale=N` or `lose-rack=R`, played in turn after the scenario's
-            events. A scenario in which no assignor would be called gets a rolling restart.
+        what_if: `rolling-restart`, `scale=N`, `lose-rack=R` or `protocol=consumer`, played in turn
+            after the scenario's events, and `traffic=N`. A scenario in which no assignor would be
+            called gets a rolling restart.
+        pace: Of the rolling restarts among those, as in `{"down": "2s", "every": "10s"}`.
         only: Leave out the built-in strategies, except the scenario's own.
         seed: The first seed, in place of the scenario's.
         seeds: How many to play. By default three, or one if a run is long.
@@ -51,6 +61,7 @@ def compare(
         scenario,
         assignors,
         what_if=what_if,
+        pace=pace,
         only=only,
         seed=seed,
         seeds=seeds,
@@ -73,6 +84,7 @@ class Contest:
         seed: int | None,
         seeds: int | None,
         jobs: int | None,
+        pace: Mapping[str, str] | None = None,
         classpath: ClassPathLike = None,
     ) -> None:
         """With 0 `jobs`, plug-ins run in this process."""
@@ -83,12 +95,12 @@ class Contest:
         try_arguments(self._scenario)
         self._what_if = [what_if] if isinstance(what_if, str) else list(what_if)
         settled = all(group.assignment is not None for group in self._scenario.groups.values())
-        if settled and not self._scenario.events and not self._what_if:
-            self._what_if = [ROLLING_RESTART]
+        if settled and not self._scenario.events and only_adds_traffic(self._what_if):
+            self._what_if.append(ROLLING_RESTART)
         self._shortcuts = []
         for place, asked in enumerate(self._what_if):
             self._what_if[place] = supposed = affordable(self._scenario, asked)
-            self._scenario = suppose(self._scenario, supposed)
+            self._scenario = suppose(self._scenario, supposed, pace or {})
             if supposed != asked:
                 self._shortcuts.append(
                     f"To save time, only part of the rolling restart was played ({supposed}), and "
@@ -102,12 +114,17 @@ class Contest:
                 f"To save time, one seed was played. To allow for chance: --seeds {SEEDS}"
             )
         seeds = seeds or SEEDS
+        if moving_to := new_protocol(self._what_if):
+            # A move in which members die has failed, however good its figures are.
+            expect = self._scenario.expect
+            expect = expect.model_copy(update={"forbid": (*expect.forbid, "refused")})
+            self._scenario = replace(self._scenario, expect=expect)
         self._given = list(assignors) if isinstance(assignors, list | tuple) else [assignors]
         self._classpath = class_path(classpath)
         loading = partial(describe_given, self._given, self._scenario, self._classpath)
         described = sandboxed(loading) if self._given and jobs != 0 else loading(Calls())
         given = zip(self._given, described, strict=True)
-        self._candidates = candidates(self._scenario, given, only=only)
+        self._candidates = candidates(self._scenario, given, only=only, moving_to=moving_to)
         first = self._scenario.seed if seed is None else seed
         self._seeds = range(first, first + seeds)
         self.runs = len(self._candidates) * seeds
@@ -125,8 +142,11 @@ class Contest:
             *self._shortcuts,
             *advice.on_the_model(stage.scenario, has_jars=bool(stage.classpath)),
         ]
+        notes += advice.on_overload(rows)
         if best:
             notes += advice.on_changing(stage.scenario, best, self._candidates[0])
+        if best is self._candidates[0] and new_protocol(self._what_if):
+            notes += advice.on_moving_anyway(stage.scenario, rows)
         return Comparison(
             stage=stage,
             what_if=self._what_if,

@@ -37,6 +37,7 @@ class Criterion(NamedTuple):
 # Lag comes before balance: where records flow, it shows what an even count of partitions hides.
 CRITERIA = (
     Criterion("lost", "fewer", "lost records", 0.25, noisy=True),
+    Criterion("overloaded", "fewer", "overloaded groups"),
     Criterion("peak_lag", "a lower", "peak lag", 0.25, 100, noisy=True),
     Criterion("spread", "a more even", "load", floor=0.5),
     Criterion("paused_partition_ms", "less", "paused time", 0.25, 1_000, noisy=True),
@@ -88,7 +89,8 @@ def reason(ranked: Sequence[Row]) -> str:
     else:
         sentences.append("It keeps every rule.")
     if fallen:
-        decider, rival = next((fall for fall in fallen if fall[1] is current), fallen[-1])
+        closest = next(fall for fall in fallen if fall[0] is fallen[-1][0])
+        decider, rival = next((fall for fall in fallen if fall[1] is current), closest)
         sentences.append(contrast(best, rival, decider))
     if others := [row.label for row in tied(ranked)]:
         sentences.append(f"It ties with {listing(others)}.")

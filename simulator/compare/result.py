@@ -29,6 +29,8 @@ class Figures(NamedTuple):
     peak_lag: float
     duplicated: float
     lost: float
+    overloaded: float = 0
+    """Groups whose lag grows for as long as the producers send."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Trial:
     """An assignor failed or a group diverged, so that the figures cover only part of the run."""
     fatal: Mapping[int, FatalCall] = field(default_factory=dict, repr=False)
     """The calls that ended their process, which a replay must not make."""
+    overload: str | None = None
+    """The message of that hazard."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,10 @@ class Row:
     @property
     def halted(self) -> bool:
         return any(trial.halted for trial in self.trials)
+
+    @property
+    def overload(self) -> str | None:
+        return next((trial.overload for trial in self.trials if trial.overload), None)
 
     @cached_property
     def figures(self) -> Figures:

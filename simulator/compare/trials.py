@@ -18,7 +18,8 @@ def play(shared: tuple[Stage, Sequence[Candidate]], calls: Calls, job: tuple[int
     firsts = {finding.rule: finding for finding in reversed(result.violations)}
     halted = any(type(event) in (AssignorFailed, Diverged) for event in result.trace.events)
     violations = sorted(firsts.values(), key=lambda finding: finding.at_ms)
-    return Trial(seed, _figures(result), violations, halted, calls.fatal)
+    overload = next((each.message for each in result.hazards if each.rule == "overload"), None)
+    return Trial(seed, _figures(result), violations, halted, calls.fatal, overload)
 
 
 def _figures(result: Result) -> Figures:
@@ -36,6 +37,7 @@ def _figures(result: Result) -> Figures:
         spread=spreads[worst],
         peak_lag=max(group.records.peak_lag for group in groups),
         duplicated=sum(group.records.duplicated for group in groups),
+        overloaded=sum(hazard.rule == "overload" for hazard in result.hazards),
         lost=sum(group.records.lost for group in groups),
     )
 

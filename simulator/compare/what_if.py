@@ -1,6 +1,7 @@
-"""Events for a scenario that has none of its own, such as an imported group."""
+"""Changes to try on a scenario that has no events of its own, such as an imported group."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,14 @@ from simulator.scenario import Scenario, build_scenario, format_duration
 from simulator.scenario.resolved import Crash, Join, Leave
 
 ROLLING_RESTART = "rolling-restart"
-_FORMS = {ROLLING_RESTART: ROLLING_RESTART, "scale": "scale=N", "lose-rack": "lose-rack=R"}
+_FORMS = {
+    ROLLING_RESTART: ROLLING_RESTART,
+    "scale": "scale=N",
+    "lose-rack": "lose-rack=R",
+    "protocol": "protocol=consumer",
+    "traffic": "traffic=N",
+}
+_MOST_TRAFFIC = 1e6
 _LEAD_IN_MS = 15_000
 _SETTLING_MS = 15_000
 
@@ -26,12 +34,32 @@ def affordable(scenario: Scenario, what_if: str) -> str:
     return f"{ROLLING_RESTART}={members}"
 
 
-def suppose(scenario: Scenario, what_if: str) -> Scenario:
-    """The scenario with this befalling every group, once its own events are over."""
+def only_adds_traffic(what_ifs: Iterable[str]) -> bool:
+    return all(_parts(what_if)[0] == "traffic" for what_if in what_ifs)
+
+
+def new_protocol(what_ifs: Iterable[str]) -> str | None:
+    """The protocol that the groups end up moving to, if they move."""
+    moves = [value.lower() for name, _, value in map(_parts, what_ifs) if name == "protocol"]
+    return moves[-1] if moves else None
+
+
+def suppose(scenario: Scenario, what_if: str, pace: Mapping[str, str]) -> Scenario:
+    """The scenario with this befalling every group, once its own events are over.
+
+    `pace` has those keys of a rolling restart that say how fast it goes.
+    """
+    name, _, value = _parts(what_if)
     try:
-        events = _events(scenario, what_if)
+        if name == "traffic":
+            return _with_traffic(scenario, _factor(value))
+        events = [e | {**pace} if "rolling_restart" in e else e for e in _events(scenario, what_if)]
         timed = [{"at": format_duration(_start_ms(scenario)), **event} for event in events]
         written = {**scenario.written, "events": [*scenario.written.get("events", ()), *timed]}
+        if name == "protocol":
+            # A scenario that names no client means Java under the consumer protocol.
+            groups = written["groups"].items()
+            written["groups"] = {group: {"client": "java", **(of or {})} for group, of in groups}
         changed = build_scenario(written)
         if scenario.producers:
             # Records must flow until the group has dealt with it, or it would cause no lag.
@@ -53,11 +81,48 @@ def _events(scenario: Scenario, what_if: str) -> list[dict[str, Any]]:
         return [{"rolling_restart": names or "all", "group": g} for g, names in first.items()]
     if name == "scale" and re.fullmatch("[0-9]{1,9}", value):
         return [{"scale": int(value), "group": group} for group in scenario.groups]
+    if name == "protocol" and (protocol := value.lower()) in ("consumer", "classic"):
+        if all(member.settings.protocol == protocol for member in scenario.everyone()):
+            raise InputError(f"every member has `protocol: {protocol}` already")
+        restart = {"rolling_restart": "all", "protocol": protocol}
+        return [restart | {"group": group} for group in scenario.groups]
     if name == "lose-rack" and value:
         return [{"lose_rack": value}]
     raise InputError(
         f"write it as {_FORMS[name]}" + ", or with =N or =all" * (name == ROLLING_RESTART)
     )
+
+
+def _factor(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+x?", text):
+        raise InputError("write it as traffic=2, for twice the records a second")
+    return float(text.removesuffix("x"))
+
+
+def check_traffic(scenario: Scenario, factor: float) -> None:
+    """Refuse a scenario whose traffic cannot be multiplied by this."""
+    if not 1 / _MOST_TRAFFIC <= factor <= _MOST_TRAFFIC:
+        raise InputError(
+            f"traffic is a factor above 0 and up to {_MOST_TRAFFIC:,.0f}, not {factor:g}"
+        )
+    if not scenario.producers:
+        raise InputError(
+            f"{quote(scenario.name)} has no traffic: add `producers:`, or measure a live group's "
+            "with `groupsim import --bootstrap-server S --group G`"
+        )
+    for name, producer in scenario.producers.items():
+        if producer.records is not None:
+            raise InputError(f"{quote(name)} lists its records: give it a `rate` in their place")
+
+
+def _with_traffic(scenario: Scenario, factor: float) -> Scenario:
+    check_traffic(scenario, factor)
+    producers = dict(scenario.written["producers"])
+    for name, producer in scenario.producers.items():
+        rates = [rate * factor for rate in producer.partition_rates]
+        faster = {"partition_rates": rates} if rates else {"rate": producer.settings.rate * factor}
+        producers[name] = {**producers[name], **faster}
+    return replace(build_scenario({**scenario.written, "producers": producers}), name=scenario.name)
 
 
 def _parts(what_if: str) -> tuple[str, str, str]:

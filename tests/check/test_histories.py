@@ -10,7 +10,7 @@ from simulator import InputError
 from simulator.check.histories import history as draw_history
 from simulator.check.smaller import size, smaller
 from simulator.check.subject import examples
-from simulator.scenario import build_scenario, dump_scenario, parse_scenario
+from simulator.scenario import build_scenario, dump_scenario, parse_duration, parse_scenario
 from simulator.scenario.events import VERBS
 from simulator.testing import Space, check_assignor, group_machine, histories
 from tests.check import naive, zoo
@@ -58,3 +58,11 @@ def test_a_constructor_may_refuse_what_it_is_offered():
 def test_a_factory_that_builds_no_assignor_is_refused():
     with pytest.raises(InputError, match="is no assignor"):
         check_assignor(dict)
+
+
+def test_edits_keep_events_in_order():
+    events = [{"at": at, "join": name} for at, name in [("5m", "b"), ("6m", "c"), ("7m", "d")]]
+    history = {"topics": {"t": 1}, "groups": {"group": {"members": {"a": {}}}}, "events": events}
+    for edited in smaller(history):
+        times = [parse_duration(event["at"]) for event in edited["events"]]
+        assert times == sorted(times)

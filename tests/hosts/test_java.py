@@ -120,7 +120,7 @@ def test_a_java_group_is_compared_under_kafkas_own_classes():
     mine = zoo("Tiered(acme.premium=true)")
     comparison = simulator.compare(data, [mine], classpath=jars.clients(), seeds=1, jobs=1)
     assert comparison.ok and not any("stood in" in note for note in comparison.notes)
-    assert len(comparison.rows) == 5 and not comparison.other_clients
+    assert len(comparison.rows) == 7 and not comparison.other_clients
     [row] = [row for row in comparison.rows if row.label == "cooperative-sticky"]
     theirs = simulator.run(data, "java:CooperativeStickyAssignor", classpath=jars.clients())
     ours = simulator.run(data, "cooperative-sticky")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from simulator.analysis.account import Account
 from simulator.analysis.findings import Finding, name_partitions
-from simulator.common.wording import listing
+from simulator.common.wording import listing, per_second
 from simulator.trace import Event, Held, Partition, Partitions, Settled, Started, Stopped
 
 _SIGMAS = 3
@@ -55,18 +55,15 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
     if found := sorted(_overloads(traffic, members, held), reverse=True):
         worst, names = found[0], [each.member for each in found]
         message = (
-            f"lag grows by {_figure(sum(each.excess for each in found))} records a second for as "
-            f"long as the producers send: {worst.member} gets {_figure(worst.gets)} a second on "
-            f"{name_partitions(worst.partitions)}, and can handle {_figure(worst.can_handle)}"
+            f"lag grows by {per_second(sum(each.excess for each in found))} records a second "
+            f"for as long as the producers send: {worst.member} gets {per_second(worst.gets)} a "
+            f"second on {name_partitions(worst.partitions)}, "
+            f"and can handle {per_second(worst.can_handle)}"
         )
         message += f"; likewise {listing(names[1:])}" if names[1:] else ""
         at_ms = max(while_sending[0], traffic.sending_ms.start)
         partitions = tuple(sorted(p for each in found for p in each.partitions))
         yield Finding("overload", at_ms, group, message, None, partitions, (*names,), hazard=True)
-
-
-def _figure(rate: float) -> str:
-    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
 
 
 def _traffic(account: Account) -> _Traffic | None:

@@ -25,7 +25,7 @@ class Burst(NamedTuple):
 
 def generated(settings: ProducerSettings, stop_ms: int, random: Random) -> Iterator[Burst]:
     """Records `{"id": n}` at a steady rate, keyed by n."""
-    ids, weights = range(settings.keys.count), _cumulative_weights(settings.keys)
+    ids, weights = range(settings.keys.count), cumulative_weights(settings.keys)
     step_ms = 1_000 / settings.rate
     total = ceil((stop_ms - settings.start_ms) * settings.rate / 1_000)
     sent, elapsed_ms = 0, 0
@@ -33,18 +33,19 @@ def generated(settings: ProducerSettings, stop_ms: int, random: Random) -> Itera
         due = min(total, max(sent + 1, int(elapsed_ms / step_ms) + 1))
         count = min(due - sent, _MOST_AT_ONCE)
         drawn = random.choices(ids, cum_weights=weights, k=count)
-        messages: list[Message]
-        if settings.keyed:
-            messages = [(str(n), b"%d" % n, {"id": n}, b'{"id": %d}' % n) for n in drawn]
-        else:
-            messages = [(None, None, {"id": n}, b'{"id": %d}' % n) for n in drawn]
-        yield Burst(settings.start_ms + elapsed_ms, drawn, messages)
+        yield Burst(settings.start_ms + elapsed_ms, drawn, messages(drawn, keyed=settings.keyed))
         sent += count
         if sent == due:
             elapsed_ms = max(elapsed_ms + LINGER_MS, ceil(sent * step_ms))
 
 
-def _cumulative_weights(keys: Keys) -> list[float] | None:
+def messages(ids: list[int], *, keyed: bool) -> list[Message]:
+    if keyed:
+        return [(str(n), b"%d" % n, {"id": n}, b'{"id": %d}' % n) for n in ids]
+    return [(None, None, {"id": n}, b'{"id": %d}' % n) for n in ids]
+
+
+def cumulative_weights(keys: Keys) -> list[float] | None:
     if keys.distribution == "uniform" or keys.count == 1:
         return None
     if keys.distribution == "zipf":

@@ -1,0 +1,209 @@
+"""The fewest members that keep up. More members can do worse, so counts are tried in turn."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from math import ceil
+
+from simulator import limits
+from simulator.analysis.findings import name_partitions
+from simulator.api import TIME_LIMIT_S, ScenarioLike, scenario_of
+from simulator.common.wording import per_second, plural
+from simulator.compare.what_if import check_traffic
+from simulator.errors import InputError, quote
+from simulator.hosts.java.build import ClassPathLike, class_path
+from simulator.hosts.plugins import PluginLike, try_arguments
+from simulator.hosts.sandbox import Sandbox, cores
+from simulator.size import trials
+from simulator.size.result import GroupSize, Sizing
+from simulator.size.traffic import partition_rates
+from simulator.size.trials import Job, Ordeal, Outcome, Setup
+
+_IN_TURN = 2_000
+"""Counts are tried one by one until they add up to this. Then the steps double, and are halved."""
+_LEAST_IN_TURN = 4
+_ROUNDING = 1e-9
+
+
+def size(
+    scenario: ScenarioLike,
+    assignor: PluginLike | None = None,
+    *,
+    traffic: float = 1,
+    concurrency: int | None = None,
+    pace: Mapping[str, str] | None = None,
+    classpath: ClassPathLike = None,
+    time_limit: float | None = TIME_LIMIT_S,
+    jobs: int | None = None,
+) -> Sizing:
+    """For each group as the scenario starts it. Bad input raises `InputError`."""
+    scenario = scenario_of(scenario)
+    try_arguments(scenario)
+    check_traffic(scenario, traffic)
+    with Sandbox(scenario) as sandbox:
+        rates = sandbox.call(partition_rates, None)
+    rates = {topic: [rate * traffic for rate in each] for topic, each in rates.items()}
+    settings = {"concurrency": concurrency} if concurrency else {}
+    setup = Setup(
+        scenario, rates, assignor, settings, pace or {}, class_path(classpath), time_limit
+    )
+    processes = jobs or cores()
+    with Sandbox(setup, processes) as runs:
+        groups = {name: _Search(setup, name, runs, processes).answer() for name in scenario.groups}
+    return Sizing(scenario.name, traffic, groups, scenario.caveats())
+
+
+class _BrokenRule(Exception):
+    pass
+
+
+class _Search:
+    def __init__(self, setup: Setup, group: str, sandbox: Sandbox[Setup], processes: int) -> None:
+        self._setup = setup
+        self._group = group
+        self._sandbox = sandbox
+        self._processes = processes
+        self._members = list(setup.scenario.groups[group].members.values())
+        if not self._members:
+            raise InputError(f"{quote(group)} starts with no member: add one for size to copy")
+        self._rates = setup.rates_of(group)
+        self._total = sum(map(sum, self._rates.values()))
+        topics = set[str]().union(*{member.topics for member in self._members})
+        known = setup.scenario.topics
+        self._partitions = sum(known[topic].partitions for topic in topics if topic in known)
+        self._most = min(self._partitions, limits.MEMBERS.most // 2)
+        self._outcomes: dict[Job, Outcome] = {}
+        self._skipped = False
+
+    def answer(self) -> GroupSize:
+        blank = GroupSize(len(self._members), round(self._total, 6))
+        if not self._total:
+            return replace(blank, reason="no producer writes to its topics")
+        if reason := self._too_hot():
+            return replace(blank, reason=reason)
+        try:
+            found = self._counts(blank)
+        except _BrokenRule as broken:
+            return replace(blank, reason=str(broken), broken=True)
+        return replace(found, notes=list(self._assumptions()))
+
+    def _counts(self, blank: GroupSize) -> GroupSize:
+        handlers = self._setup.settings.get("concurrency")
+        fastest = max(m.settings.rate * (handlers or m.settings.concurrency) for m in self._members)
+        least = max(ceil(self._total / fastest - _ROUNDING), 1)
+        members = self._fewest("steady", min(least, self._most), self._most)
+        if members is None:
+            return replace(blank, reason=self._why_none())
+        # Members beyond the partitions stand by, which may be just what a loss needs.
+        return replace(
+            blank,
+            members=members,
+            busiest=round(self._outcome(members, "steady").busy, 3),
+            through_deploy=self._fewest("deploy", members, self._most + 1),
+            with_one_lost=self._fewest("one lost", members + 1, self._most + 1),
+        )
+
+    def _too_hot(self) -> str | None:
+        rate = max(member.settings.rate for member in self._members)
+        rates = {(t, n): r for t, each in self._rates.items() for n, r in enumerate(each)}
+        if not (hot := [p for p in rates if rates[p] > rate * (1 + _ROUNDING)]):
+            return None
+        hottest = max(hot, key=rates.__getitem__)
+        topic = self._rates[hottest[0]]
+        needed = ceil(sum(topic) / rate - _ROUNDING)
+        cure = "spread its keys more evenly"
+        if needed > len(topic):
+            cure = (
+                f"grow {hottest[0]} from {plural(len(topic), 'partition')} to at least {needed:,}"
+            )
+        verb = (
+            f"are hot partitions: {name_partitions([hottest])} gets"
+            if hot[1:]
+            else "is a hot partition: it gets"
+        )
+        return (
+            f"{name_partitions(hot)} {verb} {per_second(rates[hottest])} records a second, and "
+            f"the one handler that reads a partition can take {per_second(rate)}. Neither more "
+            f"members nor more concurrency helps. Make the handler faster, or {cure}"
+        )
+
+    def _why_none(self) -> str:
+        count = max(job.members for job in self._outcomes)
+        outcome = self._outcome(count, "steady")
+        limit = f"the group has {plural(self._partitions, 'partition')}"
+        if outcome.idle:
+            limit = f"the assignor leaves {outcome.idle:,} of them idle"
+        return (
+            f"with {plural(count, 'member')}, {outcome.problem}. More are useless, as {limit}. "
+            "`groupsim compare` shows whether another assignor spreads the load better"
+        )
+
+    def _assumptions(self) -> Iterator[str]:
+        scenario = self._setup.scenario
+        if self._skipped:
+            yield "Not every count was tried, so a lower one may happen to keep up."
+        if len({(m.topics, m.settings.rate, m.settings.concurrency) for m in self._members}) > 1:
+            last = self._members[-1].name
+            yield f"Its members differ. The last ones leave first, and new ones are like {last}."
+        if scenario.events or any(map(any, scenario.groups[self._group].lag.values())):
+            yield "The scenario's own events and its starting lag were left out."
+
+    # Choosing counts
+
+    def _fewest(self, ordeal: Ordeal, least: int, most: int) -> int | None:
+        failed = least - 1
+        counts = _rising(least, most)
+        while batch := list(islice(counts, self._processes)):
+            self._play(batch, ordeal)
+            for count in batch:
+                outcome = self._outcome(count, ordeal)
+                if not outcome.problem:
+                    return self._halving(failed, count, partial(self._keeps_up, ordeal))
+                if outcome.idle and count >= len(self._members):
+                    return None
+                if count > failed + 1:
+                    self._skipped = True
+                failed = count
+        return None
+
+    def _halving(self, failed: int, passed: int, keeps_up: Callable[[int], bool]) -> int:
+        while passed - failed > 1:
+            self._skipped = True
+            middle = (failed + passed) // 2
+            failed, passed = (failed, middle) if keeps_up(middle) else (middle, passed)
+        return passed
+
+    def _keeps_up(self, ordeal: Ordeal, count: int) -> bool:
+        return not self._outcome(count, ordeal).problem
+
+    def _outcome(self, count: int, ordeal: Ordeal) -> Outcome:
+        [job] = self._play([count], ordeal)
+        if (outcome := self._outcomes[job]).broken:
+            raise _BrokenRule(f"with {plural(count, 'member')}, it breaks {outcome.problem}")
+        return outcome
+
+    def _play(self, counts: list[int], ordeal: Ordeal) -> list[Job]:
+        jobs = [Job(self._group, count, "steady") for count in counts]
+        self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))
+        if ordeal != "steady":
+            # A count that is overloaded as it stands needs no ordeal.
+            steady = [self._outcomes[job] for job in jobs]
+            jobs = [
+                job if outcome.problem else job._replace(ordeal=ordeal, lost=outcome.busiest)
+                for job, outcome in zip(jobs, steady, strict=True)
+            ]
+            self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))
+        return jobs
+
+
+def _rising(least: int, most: int) -> Iterator[int]:
+    count, step, spent = least, 1, 0
+    while count < most:
+        yield count
+        spent += count
+        if spent > _IN_TURN and count - least >= _LEAST_IN_TURN - 1:
+            step *= 2
+        count += step
+    if least <= most:
+        yield most

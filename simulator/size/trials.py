@@ -1,0 +1,144 @@
+"""One group scaled to one count, and played under steady traffic."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from simulator.analysis.findings import name_partitions
+from simulator.api import run
+from simulator.hosts.calls import Calls
+from simulator.hosts.java.build import ClassPath
+from simulator.hosts.plugins import PluginLike
+from simulator.result import Result
+from simulator.scenario import Scenario, build_scenario, format_duration
+from simulator.scenario.changes import with_settings
+from simulator.scenario.resolved import Leave
+
+Ordeal: TypeAlias = Literal["steady", "one lost", "deploy"]
+
+RESTARTS = 3
+"""A deploy is judged on this many members' restarts."""
+_SETTLING_MS = 30_000
+_SLACK_S = 0.25
+"""A group has caught up if its lag is no more than the traffic of this time above the usual."""
+
+
+class Setup(NamedTuple):
+    """What all the runs for one scenario share."""
+
+    scenario: Scenario
+    rates: Mapping[str, Sequence[float]]
+    assignor: PluginLike | None
+    settings: Mapping[str, Any]
+    pace: Mapping[str, str]
+    classpath: ClassPath
+    time_limit: float | None
+
+    def rates_of(self, group: str) -> dict[str, Sequence[float]]:
+        """For the topics that the group reads."""
+        members = self.scenario.groups[group].members.values()
+        topics = set[str]().union(*{member.topics for member in members})
+        return {
+            topic: rates for topic, rates in self.rates.items() if topic in topics and any(rates)
+        }
+
+
+class Job(NamedTuple):
+    group: str
+    members: int
+    ordeal: Ordeal
+    lost: str | None = None
+
+
+class Outcome(NamedTuple):
+    problem: str | None
+    """Why it does not keep up."""
+    broken: bool
+    idle: int
+    busiest: str | None
+    busy: float
+    """The busiest member's traffic as a share of what it can handle."""
+
+
+def play(setup: Setup, calls: Calls, job: Job) -> Outcome:
+    """A task for the sandbox."""
+    scenario, start_ms = _scenario(setup, job)
+    result = run(
+        with_settings(scenario, lambda _: setup.settings),
+        setup.assignor,
+        classpath=setup.classpath,
+        optimum=False,
+        time_limit=setup.time_limit,
+        calls=calls,
+    )
+    rates, final = setup.rates_of(job.group), result.groups[job.group].final
+    loads = _loads(result, job.group, rates)
+    busiest = max(loads, key=loads.__getitem__, default=None)
+    fed = {(topic, n) for topic in rates for n, rate in enumerate(rates[topic]) if rate}
+    unread = fed.difference((t, n) for held in final.values() for t in held for n in held[t])
+    problems = [f"{each.rule}: {each.message}" for each in result.violations]
+    problems += [each.message for each in result.hazards if each.rule == "overload"]
+    problems += [f"nobody reads {name_partitions(unread)}"] if unread else []
+    if job.ordeal == "deploy" and not _caught_up(result, job.group, start_ms, rates):
+        problems.append("the lag of one restart is not cleared before the next")
+    idle = sum(not any(held.values()) for held in final.values())
+    busy = loads[busiest] if busiest else 0
+    return Outcome(next(iter(problems), None), not result.ok, idle, busiest, busy)
+
+
+def _scenario(setup: Setup, job: Job) -> tuple[Scenario, int]:
+    """The group as it starts, scaled, and only then given traffic. Also when its ordeal begins."""
+    original, group = setup.scenario, job.group
+    members = [member.settings for member in original.groups[group].members.values()]
+    timeout_ms = max(settings.session_timeout_ms for settings in members)
+    calm_ms = max(timeout_ms, original.cluster.consumer_session_timeout_ms) + _SETTLING_MS
+    traffic_ms = _SETTLING_MS + calm_ms
+    # Midway between two heartbeats, as a what-if is, and late enough for `weighted` to have acted.
+    start_ms = traffic_ms + calm_ms + members[0].heartbeat_interval_ms // 2
+    events: list[dict[str, Any]] = [{"at": format_duration(_SETTLING_MS), "scale": job.members}]
+    until_ms = start_ms
+    if job.ordeal == "one lost":
+        events.append({"at": format_duration(start_ms), "crash": job.lost})
+        until_ms += calm_ms
+    elif job.ordeal == "deploy":
+        first = list(original.groups[group].members)[: min(RESTARTS, job.members)]
+        # The one after them is planned only to learn when it would stop.
+        names = list(islice(cycle(first), RESTARTS + 1))
+        events.append({"at": format_duration(start_ms), "rolling_restart": names, **setup.pace})
+    section = {
+        key: value for key, value in original.written["groups"][group].items() if key != "lag"
+    }
+    kept = ("seed", "cluster", "brokers", "topics")
+    written = {key: original.written[key] for key in kept if key in original.written}
+    written |= {"groups": {group: section}, "events": events}
+    if job.ordeal == "deploy":
+        stops = [e.at_ms for e in build_scenario(written).events if type(e) is Leave]
+        until_ms = stops[-1]
+        events[-1]["rolling_restart"] = names[:-1]
+    sending = {"start": format_duration(traffic_ms), "until": format_duration(until_ms)}
+    written["producers"] = {
+        topic: {"topic": topic, "partition_rates": list(rates), **sending}
+        for topic, rates in setup.rates_of(group).items()
+    }
+    return build_scenario(written), start_ms
+
+
+def _loads(result: Result, group: str, rates: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    settings = {member.name: member.settings for member in result.scenario.everyone()}
+    loads = {}
+    for name, held in result.groups[group].final.items():
+        fed = [rate for t in held if t in rates for n in held[t] if (rate := rates[t][n])]
+        handlers = min(settings[name].concurrency, len(fed)) or 1
+        loads[name] = max(sum(fed) / handlers, *fed, 0) / settings[name].rate
+    return loads
+
+
+def _caught_up(
+    result: Result, group: str, start_ms: int, rates: Mapping[str, Sequence[float]]
+) -> bool:
+    lag, until_ms = result.groups[group].records.lag, result.scenario.until_ms
+    usual = max(
+        (n for at_ms, n in lag if start_ms - _SETTLING_MS / 3 < at_ms < start_ms), default=0
+    )
+    at_end = next((n for at_ms, n in reversed(lag) if at_ms <= until_ms), 0)
+    return at_end <= usual + 1 + _SLACK_S * sum(map(sum, rates.values()))
