@@ -1,29 +1,42 @@
 """Judging real consumer groups as they stand."""
 
-from simulator.audit import checks
+from simulator.analysis.findings import Finding
+from simulator.audit import causes, checks, offsets
 from simulator.audit.balance import best_balance
-from simulator.audit.result import Audit, Finding, GroupAudit, MemberLoad
+from simulator.audit.result import Audit, GroupAudit, MemberLoad
 from simulator.importers.snapshot import Snapshot
 from simulator.importers.standing import Standing
 
 __all__ = ["Audit", "Finding", "GroupAudit", "audit"]
 
 
-def audit(snapshot: Snapshot) -> Audit:
-    """Judge every group in a snapshot. One that is rebalancing is described, but not judged."""
-    groups = {name: _judge(Standing(group, snapshot)) for name, group in snapshot.groups.items()}
-    return Audit(groups, snapshot.notes)
+def audit(snapshot: Snapshot, *, max_lag: int = offsets.MAX_LAG) -> Audit:
+    """Judge every group in a snapshot. A partition with `max_lag` records waiting is far behind.
+
+    While a group rebalances, its owners and its lag are not judged.
+    """
+    groups = snapshot.groups.items()
+    return Audit({n: _judge(Standing(g, snapshot), max_lag) for n, g in groups}, snapshot.notes)
 
 
-def _judge(standing: Standing) -> GroupAudit:
+def _judge(standing: Standing, max_lag: int) -> GroupAudit:
     group = standing.group
     settled = group.state == "stable" and group.members
-    balance, best = best_balance(standing) if settled else (None, {})
+    balance, best = best_balance(standing) if settled and not group.unknown_owners else (None, {})
+    findings = list(checks.availability(standing))
+    if group.state != "rebalancing":
+        findings += checks.ownership(standing)
+        findings += offsets.hazards(standing, max_lag)
+        findings += checks.evenness(standing, balance)
     lags = standing.lag_by_member()
     return GroupAudit(
         name=group.name,
         state=group.state,
         strategy=group.strategy,
+        fixed_layout=bool(balance and balance.moves and causes.fixed_layout(standing)),
+        protocol=group.protocol,
+        epoch=group.epoch,
+        assignment_epoch=group.assignment_epoch,
         subscriptions_inferred=group.subscriptions_inferred,
         topics=standing.sizes,
         members={
@@ -31,8 +44,8 @@ def _judge(standing: Standing) -> GroupAudit:
         },
         lag=group.lag,
         balance=balance,
-        violations=[] if group.state == "rebalancing" else list(checks.violations(standing)),
-        hazards=list(checks.hazards(standing, balance)) if balance else [],
+        violations=[finding for finding in findings if not finding.hazard],
+        hazards=[finding for finding in findings if finding.hazard],
     )
 
 
@@ -47,4 +60,8 @@ def _load(standing: Standing, name: str, lag: int | None, best: int | None) -> M
         partitions=standing.counts[name],
         lag=lag,
         best=best,
+        client=member.client,
+        revoking=member.revoking,
+        epoch=member.epoch,
+        target=member.target,
     )

@@ -15,15 +15,24 @@ def best_balance(standing: Standing) -> tuple[Balance, dict[str, int]]:
     best = {name: sum(map(len, plan[name].values())) for name in standing.counts}
     moves = [
         Move(topic, partition, source, target)
-        for target, share in plan.items()
-        for topic, partitions in share.items()
+        for target, assigned in plan.items()
+        for topic, partitions in assigned.items()
         for partition in partitions
         if (source := standing.owner[topic].get(partition, target)) != target
+    ]
+    unread = [
+        Move(topic, partition, None, target)
+        for target, assigned in plan.items()
+        for topic, partitions in assigned.items()
+        if len(standing.owner[topic]) < standing.sizes[topic]
+        for partition in partitions
+        if partition not in standing.owner[topic]
     ]
     now = standing.counts.values()
     bottlenecks = list(_bottlenecks(standing, plan, best))
     fewest, most = min(best.values()), max(best.values())
-    return Balance(min(now), max(now), fewest, most, sorted(moves), bottlenecks), best
+    balance = Balance(min(now), max(now), fewest, most, sorted(moves), bottlenecks, sorted(unread))
+    return balance, best
 
 
 def _best_plan(standing: Standing) -> Plan:
@@ -46,12 +55,14 @@ def _bottlenecks(standing: Standing, plan: Plan, best: Mapping[str, int]) -> Ite
     import networkx  # Slow to load, and most groups can be balanced.
 
     ways: networkx.DiGraph[tuple[str, str]] = networkx.DiGraph()
-    for number, (topics, names) in enumerate(standing.audiences.items()):
-        audience = ("audience", str(number))
-        ways.add_edges_from((("topic", topic), audience) for topic in topics)
-        ways.add_edges_from((audience, ("member", name)) for name in names)
-    for name, share in plan.items():
-        ways.add_edges_from((("member", name), ("topic", t)) for t, held in share.items() if held)
+    for number, (topics, names) in enumerate(standing.subscribers.items()):
+        subscription = ("subscription", str(number))
+        ways.add_edges_from((("topic", topic), subscription) for topic in topics)
+        ways.add_edges_from((subscription, ("member", name)) for name in names)
+    for name, assigned in plan.items():
+        ways.add_edges_from(
+            (("member", name), ("topic", t)) for t, held in assigned.items() if held
+        )
 
     even = sum(best.values()) / len(best)
     extremes: list[tuple[Literal["overloaded", "starved"], int]] = [

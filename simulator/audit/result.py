@@ -1,29 +1,21 @@
 """What an audit finds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from simulator.analysis.findings import Finding
 from simulator.common.plain import plain
-from simulator.importers.snapshot import State
+from simulator.importers.snapshot import Protocol, State
 
 Status: TypeAlias = Literal["healthy", "warning", "rebalancing", "broken"]
 BEST_FIRST: tuple[Status, ...] = ("healthy", "warning", "rebalancing", "broken")
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    rule: str
-    group: str
-    message: str
-    partitions: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    members: Sequence[str] = ()
-
-
 class Move(NamedTuple):
     topic: str
     partition: int
-    source: str
+    source: str | None
     target: str
 
 
@@ -50,6 +42,12 @@ class MemberLoad:
     """None if none of its partitions has a known lag."""
     best: int | None
     """Its count in the best balance; None unless the group is stable."""
+    client: str | None
+    revoking: Mapping[str, Sequence[int]]
+    """What it has been told to give up, and has yet to confirm."""
+    epoch: int | None
+    target: Mapping[str, Sequence[int]] | None
+    """Like `epoch`, None unless the group is on the consumer protocol."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +61,8 @@ class Balance:
     moves: Sequence[Move]
     """The fewest moves that reach the best balance."""
     bottlenecks: Sequence[Bottleneck]
+    unread: Sequence[Move]
+    """An owner for each partition that has none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +70,11 @@ class GroupAudit:
     name: str
     state: State
     strategy: str | None
+    fixed_layout: bool
+    """Its strategy would give this layout again, so only another one can make the moves."""
+    protocol: Protocol
+    epoch: int | None
+    assignment_epoch: int | None
     subscriptions_inferred: bool
     topics: Mapping[str, int]
     """Topic -> partition count."""
@@ -79,15 +84,17 @@ class GroupAudit:
     balance: Balance | None
     """None unless the group is stable."""
     violations: Sequence[Finding]
-    """The group is broken: `single-owner`, `coverage` or `subscribed`."""
+    """The group is broken."""
     hazards: Sequence[Finding]
-    """Warnings: `idle`, `imbalance`, `bottleneck`, `lumped`, `lag-skew` or `abandoned`."""
+    """Warnings."""
 
     @property
     def status(self) -> Status:
+        if self.violations:
+            return "broken"
         if self.state == "rebalancing":
             return "rebalancing"
-        return "broken" if self.violations else "warning" if self.hazards else "healthy"
+        return "warning" if self.hazards else "healthy"
 
     @property
     def total_lag(self) -> int | None:
@@ -96,12 +103,16 @@ class GroupAudit:
     def to_json(self) -> dict[str, Any]:
         balance = self.balance and plain(self.balance) | {
             "moves": [move._asdict() for move in self.balance.moves],
+            "unread": [move._asdict() for move in self.balance.unread],
             "bottlenecks": [plain(bottleneck) for bottleneck in self.balance.bottlenecks],
         }
         return {
             "status": self.status,
             "state": self.state,
             "strategy": self.strategy,
+            "protocol": self.protocol,
+            "epoch": self.epoch,
+            "assignment_epoch": self.assignment_epoch,
             "subscriptions_inferred": self.subscriptions_inferred,
             "topics": self.topics,
             "lag": self.total_lag,
@@ -117,9 +128,12 @@ class Audit:
     """What was inferred, and what could not be known."""
 
     @property
+    def worst(self) -> GroupAudit:
+        return max(self.groups.values(), key=lambda group: BEST_FIRST.index(group.status))
+
+    @property
     def status(self) -> Status:
-        """That of the worst group."""
-        return max((group.status for group in self.groups.values()), key=BEST_FIRST.index)
+        return self.worst.status
 
     @property
     def ok(self) -> bool:
@@ -137,8 +151,8 @@ class Audit:
         return {
             "ok": self.ok,
             "status": self.status,
-            "violations": [{"at_ms": 0, **plain(finding)} for finding in self.violations],
-            "hazards": [{"at_ms": 0, **plain(finding)} for finding in self.hazards],
+            "violations": [finding.to_json() for finding in self.violations],
+            "hazards": [finding.to_json() for finding in self.hazards],
             "groups": {name: group.to_json() for name, group in self.groups.items()},
             "notes": list(self.notes),
         }

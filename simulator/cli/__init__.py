@@ -27,6 +27,7 @@ COMMANDS = {
     "check": ("check", "Search for a scenario that breaks an assignor."),
     "import": ("import_", "Write a real consumer group as a scenario."),
     "audit": ("audit", "Judge a real consumer group as it stands."),
+    "watch": ("watch", "Follow a live group, and say why it rebalances or falls behind."),
     "keys": ("keys", "Show the skew of real keys, and what growing would move."),
 }
 

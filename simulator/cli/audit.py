@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from simulator.audit import Audit, audit
+from simulator.audit.offsets import MAX_LAG
 from simulator.cli.page import html_option, write_page
 from simulator.cli.real_groups import read_snapshot, real_group_inputs
 from simulator.common.files import check_destination
@@ -19,10 +20,24 @@ REBALANCING = 3
 @real_group_inputs
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings, and 3 in mid-rebalance.")
+@click.option(
+    "--max-lag",
+    type=click.IntRange(min=1),
+    default=MAX_LAG,
+    show_default=True,
+    metavar="N",
+    help="A partition with this many records waiting is far behind.",
+)
 @html_option
 @click.pass_context
 def command(
-    ctx: click.Context, /, as_json: bool, strict: bool, html: Path | None, **inputs: Any
+    ctx: click.Context,
+    /,
+    as_json: bool,
+    strict: bool,
+    max_lag: int,
+    html: Path | None,
+    **inputs: Any,
 ) -> None:
     """Judge a real consumer group as it stands. Takes the same inputs as `import`.
 
@@ -31,7 +46,7 @@ def command(
     check_destination(html, *inputs["files"], inputs["command_config"])
     snapshot = read_snapshot(**inputs)
     with progress("Judging"):
-        result = audit(snapshot)
+        result = audit(snapshot, max_lag=max_lag)
     for line in result.notes:
         note(f"note: {line}")
     write_page(html, result)

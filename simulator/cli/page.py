@@ -1,4 +1,4 @@
-"""The `--html` option of `run`, `compare` and `audit`."""
+"""The `--html` option of `run`, `compare`, `audit` and `watch`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

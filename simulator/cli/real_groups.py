@@ -1,4 +1,4 @@
-"""The inputs that `import` and `audit` share."""
+"""The inputs that `import`, `audit` and `watch` share."""
 
 import sys
 
@@ -25,25 +25,37 @@ def _is_broker_id(text: str) -> bool:
     return text.isdecimal() and len(text) < 10
 
 
-def _seconds(ctx: click.Context, option: click.Parameter, given: str) -> float:
+def duration(ctx: click.Context, option: click.Parameter, given: str | None) -> float | None:
+    """An option's value in seconds."""
     try:
-        return parse_duration(given) / 1000
+        return None if given is None else parse_duration(given) / 1000
     except InputError as error:
         raise click.BadParameter(error.message) from None
 
 
+command_config_option = click.option(
+    "--command-config", metavar="FILE", help="Client properties, for TLS and SASL."
+)
+timeout_option = click.option(
+    "--timeout",
+    default="15s",
+    show_default=True,
+    metavar="DURATION",
+    callback=duration,
+    help="How long a live cluster may take to answer.",
+)
 _INPUTS = [
     click.argument("files", nargs=-1, metavar="[FILE]..."),
     click.option("--bootstrap-server", metavar="HOST:PORT", help="Read a live cluster."),
     click.option("--group", "groups", metavar="GROUP", multiple=True, help="May be repeated."),
-    click.option("--command-config", metavar="FILE", help="Client properties, for TLS and SASL."),
+    command_config_option,
+    timeout_option,
     click.option(
-        "--timeout",
-        default="15s",
-        show_default=True,
+        "--sample",
         metavar="DURATION",
-        callback=_seconds,
-        help="Time limit for reading a live cluster.",
+        callback=duration,
+        help="Live: how long to sample the offsets. For files that hold them twice: the time "
+        "between.",
     ),
     click.option(
         "--subscriptions",
@@ -78,6 +90,7 @@ def read_snapshot(
     groups: tuple[str, ...],
     command_config: str | None,
     timeout: float,
+    sample: float | None,
     subscriptions: Subscriptions,
     broker_rack: dict[str, str],
     member_rack: dict[str, str],
@@ -96,12 +109,13 @@ def read_snapshot(
                 groups,
                 command_config=command_config,
                 timeout=timeout,
+                sample=sample,
                 advance=advance,
             )
         else:
             paths = files or [STANDARD_INPUT]
             snapshot = read_files(
-                paths, groups=groups, subscriptions=subscriptions, advance=advance
+                paths, groups=groups, subscriptions=subscriptions, sample=sample, advance=advance
             )
     add_racks(snapshot, {int(broker): rack for broker, rack in broker_rack.items()}, member_rack)
     return snapshot

@@ -9,6 +9,14 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def seconds(ms: int) -> str:
+    """A rough length of time: `0.5s`, `42s` or `5m 03s`."""
+    if ms < 9_950:
+        return f"{ms / 1_000:.1f}s"
+    minutes, rest = divmod(round(ms / 1_000), 60)
+    return f"{minutes:,}m {rest:02}s" if minutes >= 2 else f"{60 * minutes + rest}s"
+
+
 def listing(names: Iterable[object], most: int = _LISTED) -> str:
     """`a, b and c`, or the first few and how many more."""
     words = [str(name) for name in names]

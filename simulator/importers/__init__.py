@@ -3,6 +3,7 @@
 `paste` and `infer`, or `live`, make a `snapshot`. `convert` turns that into a scenario.
 """
 
+import time
 from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 
@@ -27,14 +28,18 @@ def read_pastes(
     *,
     groups: str | Collection[str] = (),
     subscriptions: Subscriptions = "alike",
+    sample: float | None = None,
     advance: Advance = _quietly,
 ) -> Snapshot:
-    """Read the tools' output: one text, or several by name. `groups` picks some of the groups."""
+    """Read the tools' output: one text, or several by name. `groups` picks some of the groups.
+
+    If the offsets are there more than once, `sample` is the seconds from one time to the next.
+    """
     texts = {"<text>": pastes} if isinstance(pastes, str) else pastes
     gathered = Pastes()
     for name, text in texts.items():
         gathered.read(text, name, lambda done: advance(done / len(texts)))
-    return snapshot_of(gathered, _names(groups), subscriptions)
+    return snapshot_of(gathered, _names(groups), subscriptions, sample)
 
 
 def read_files(
@@ -42,13 +47,16 @@ def read_files(
     *,
     groups: str | Collection[str] = (),
     subscriptions: Subscriptions = "alike",
+    sample: float | None = None,
     advance: Advance = _quietly,
 ) -> Snapshot:
     """As `read_pastes`, from files; `-` is standard input."""
     texts = {
         display_name(path): read_text(path, limits.PASTE_BYTES) for path in dict.fromkeys(paths)
     }
-    return read_pastes(texts, groups=groups, subscriptions=subscriptions, advance=advance)
+    return read_pastes(
+        texts, groups=groups, subscriptions=subscriptions, sample=sample, advance=advance
+    )
 
 
 def read_live(
@@ -57,22 +65,26 @@ def read_live(
     *,
     command_config: str | PathLike[str] | None = None,
     timeout: float = 15.0,
+    sample: float | None = None,
     advance: Advance = _quietly,
 ) -> Snapshot:
-    """Read groups from a cluster within `timeout` seconds, changing nothing there."""
-    from simulator.importers.connection import with_admin
-    from simulator.importers.live import read_cluster
-    from simulator.importers.properties import client_settings
+    """Read groups from a cluster, changing nothing there, within `timeout` plus `sample` seconds.
+
+    `sample` is how long to measure rates. Without it, only a group that one look leaves in doubt
+    is sampled, for a few seconds of the `timeout`.
+    """
+    from simulator.importers.connection import connect
+    from simulator.importers.live import SECOND_LOOK_S, read_cluster
 
     if not (names := _names(groups)):
         raise InputError("say which group to read, with --group")
-    settings = client_settings(command_config) if command_config else {}
-    return with_admin(
-        bootstrap_servers,
-        settings,
-        timeout,
-        lambda admin: read_cluster(admin, names, timeout, advance),
-    )
+    deadline = time.monotonic() + timeout + (sample or 0)
+    seconds = min(SECOND_LOOK_S, timeout / 2) if sample is None else sample
+    with connect(bootstrap_servers, command_config, timeout) as connection:
+        return connection.call(
+            lambda: read_cluster(connection.cluster, names, seconds, sample is None, advance),
+            max(0, deadline - time.monotonic()),
+        )
 
 
 def _names(groups: str | Collection[str]) -> list[str]:

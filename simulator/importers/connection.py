@@ -1,4 +1,4 @@
-"""An admin client under one time limit, whose failures are told by their cause.
+"""An admin client under time limits, whose failures are told by their cause.
 
 kafka-python retries every failure to connect until it times out, a wrong password too, and
 gives the cause only to its log. So the work runs on a thread, while this one reads that log.
@@ -10,11 +10,16 @@ import re
 import secrets
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, ExitStack
+from os import PathLike
+from typing import Any, Self, TypeAlias, TypeVar
 
 from kafka import KafkaAdminClient, errors
+from kafka.net import KafkaNetClient
 
 from simulator.errors import InputError, quote
+from simulator.importers.cluster import Cluster
+from simulator.importers.properties import client_settings
 
 T = TypeVar("T")
 
@@ -25,58 +30,94 @@ _HOPELESS = (*_REFUSED_LOGIN, AssertionError)
 _CLOSING_SECONDS = 1
 
 
-def with_admin(
-    servers: str, settings: Mapping[str, Any], seconds: float, work: Callable[[Any], T]
-) -> T:
-    """Connect, and return `work(admin)`, or raise `InputError` within `seconds`."""
-    addresses = _addresses(servers)
-    client_id = f"groupsim-{secrets.token_hex(4)}"
-    outcomes: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
-    listener = _Listener(client_id, lambda error: outcomes.put((None, error)))
-    clients: list[Any] = []
+_Outcomes: TypeAlias = "queue.SimpleQueue[tuple[Any, BaseException | None]]"
 
-    def remembered_client(**config: Any) -> Any:
-        # An admin client that fails to start cannot be closed, but its network client can.
-        clients.append(KafkaAdminClient.DEFAULT_CONFIG["kafka_client"](**config))  # type: ignore[operator]
-        return clients[0]
 
-    def connect_and_work() -> None:
-        try:
-            admin = KafkaAdminClient(
-                **settings,
-                bootstrap_servers=addresses,
-                client_id=client_id,
-                bootstrap_timeout_ms=int(seconds * 1000) + 1000,
-                request_timeout_ms=int(seconds * 1000) + 1000,
-                kafka_client=remembered_client,
-            )
-            listener.connected = True
-            outcomes.put((work(admin), None))
-        except BaseException as error:
-            outcomes.put((None, error))
+class UnreachableError(InputError):
+    """The cluster did not answer, but may yet."""
 
-    names = [name for name in logging.root.manager.loggerDict if name.startswith("kafka.")]
-    for name in names:
-        logging.getLogger(name).addFilter(listener)
-    threading.Thread(target=connect_and_work, name=client_id, daemon=True).start()
-    try:
-        result, error = outcomes.get(timeout=seconds)
-    except queue.Empty:
-        raise InputError(_no_answer(servers, settings, seconds, listener)) from None
-    finally:
-        for client in clients:
+
+class Connection(AbstractContextManager["Connection"]):
+    """Connects on entry. That, and each `call`, ends within its time or raises `InputError`."""
+
+    def __init__(self, servers: str, settings: Mapping[str, Any], seconds: float) -> None:
+        self._servers, self._settings, self._seconds = servers, settings, seconds
+        self._addresses = _addresses(servers)
+        self._client_id = f"groupsim-{secrets.token_hex(4)}"
+        self._outcomes: _Outcomes = queue.SimpleQueue()
+        self._listener = _Listener(self._client_id, lambda error: self._outcomes.put((None, error)))
+        self._loggers = [n for n in logging.root.manager.loggerDict if n.startswith("kafka.")]
+        self._clients: list[Any] = []
+        self._worker: threading.Thread | None = None
+
+    def __enter__(self) -> Self:
+        for name in self._loggers:
+            logging.getLogger(name).addFilter(self._listener)
+        with ExitStack() as on_failure:
+            on_failure.push(self)
+            self.cluster = Cluster(self.call(self._connect))
+            on_failure.pop_all()
+        self._listener.connected = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for client in self._clients:
             # Closing waits for the I/O thread, which may be stuck looking up a name.
             closing = threading.Thread(target=client.close, daemon=True)
             closing.start()
             closing.join(_CLOSING_SECONDS)
-        for name in names:
-            logging.getLogger(name).removeFilter(listener)
-    if isinstance(error, errors.KafkaError):
-        raise InputError(_failure(servers, settings, error)) from None
-    if error:
-        raise error
-    answer: T = result
-    return answer
+        for name in self._loggers:
+            logging.getLogger(name).removeFilter(self._listener)
+
+    def call(self, work: Callable[[], T], seconds: float | None = None) -> T:
+        seconds = self._seconds if seconds is None else seconds
+        outcomes: _Outcomes = queue.SimpleQueue()
+        self._outcomes, overdue = outcomes, self._worker
+
+        def run() -> None:
+            try:
+                outcomes.put((work(), None))
+            except BaseException as error:
+                outcomes.put((None, error))
+
+        try:
+            if overdue:
+                overdue.join(seconds)
+                if overdue.is_alive():
+                    raise queue.Empty
+            self._worker = threading.Thread(target=run, name=self._client_id, daemon=True)
+            self._worker.start()
+            result, error = outcomes.get(timeout=seconds)
+        except queue.Empty:
+            problem = _no_answer(self._servers, self._settings, self._seconds, self._listener)
+            raise UnreachableError(problem) from None
+        if isinstance(error, errors.KafkaError):
+            kind = UnreachableError if error.retriable else InputError
+            raise kind(_failure(self._servers, self._settings, error)) from None
+        if error:
+            raise error
+        answer: T = result
+        return answer
+
+    def _connect(self) -> Any:
+        def remembered_client(**config: Any) -> Any:
+            # An admin client that fails to start cannot be closed, but its network client can.
+            self._clients.append(KafkaNetClient(**config))
+            return self._clients[0]
+
+        return KafkaAdminClient(
+            **self._settings,
+            bootstrap_servers=self._addresses,
+            client_id=self._client_id,
+            bootstrap_timeout_ms=int(self._seconds * 1000) + 1000,
+            request_timeout_ms=int(self._seconds * 1000) + 1000,
+            reconnect_backoff_max_ms=1_000,
+            kafka_client=remembered_client,
+        )
+
+
+def connect(servers: str, command_config: str | PathLike[str] | None, seconds: float) -> Connection:
+    return Connection(servers, client_settings(command_config) if command_config else {}, seconds)
 
 
 class _Listener(logging.Filter):
@@ -150,8 +191,11 @@ def _no_answer(servers: str, settings: Mapping[str, Any], seconds: float, seen: 
 def _failure(servers: str, settings: Mapping[str, Any], failure: Exception) -> str:
     error = failure.args[0] if failure.args and isinstance(failure.args[0], Exception) else failure
     if isinstance(error, _REFUSED_LOGIN):
+        secret = (
+            "token" if settings["sasl_mechanism"] == "OAUTHBEARER" else "user name and password"
+        )
         return (
-            f"{servers} refused the login: check the user name and password, "
+            f"{servers} refused the login: check the {secret}, "
             f"and that it offers {settings['sasl_mechanism']}"
         )
     if _is_about_certificate(error):

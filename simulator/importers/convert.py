@@ -1,15 +1,15 @@
 """A snapshot as a scenario that starts where the real groups stand."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError
-from simulator.importers.snapshot import UNNAMED, SeenGroup, SeenMember, SeenTopic, Snapshot
+from simulator.importers.settings import GroupSettings, rounded
+from simulator.importers.snapshot import Client, SeenGroup, SeenMember, SeenTopic, Snapshot
 from simulator.importers.standing import Standing
-from simulator.scenario.plugins import ASSIGNORS
 from simulator.scenario.ranges import format_ranges
 from simulator.scenario.starting import NO_OWNER
 
@@ -17,16 +17,18 @@ _SHORT_LIST = 32
 _MOST_PLACED = 50_000
 _MOST_OWNS = 20_000
 """Pairs of member and topic, past which the terser `owners` is written."""
-_INCREMENTAL_CLIENTS = ("consumer-", "rdkafka-")
-_NEVER_SENT = {"weighted": "load= or tolerance=", "copartitioned": "together="}
-_UNKNOWN_WITHOUT_USER_DATA = _NEVER_SENT | {
-    "id-mod": "slot= or slots=",
-    "weighted": "weight=, load= or tolerance=",
-}
 
 
-def scenario_data(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
-    """The scenario as plain data, and notes on where it departs from the snapshot."""
+def scenario_data(
+    snapshot: Snapshot, *, rate: float | None = None, client: Client | None = None
+) -> tuple[dict[str, Any], list[str]]:
+    """The scenario as plain data, and notes on where it departs from the snapshot.
+
+    `rate` and `client` hold for every member, whatever was measured or recognised.
+    """
+    for group in snapshot.groups.values():
+        if group.unknown_owners:
+            raise InputError(group.unknown_owners)
     notes: list[str] = []
     read = {name: _topics_read(group) for name, group in snapshot.groups.items()}
     topics = {name: snapshot.topics[name] for name in sorted(set().union(*read.values()))}
@@ -36,35 +38,27 @@ def scenario_data(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
             f"found no topic that {listing(list(read))} reads"
             + ": it is rebalancing, so try again when it is stable" * moving
         )
-    total_lag = sum(
-        sum(group.lag.get(topic, {}).values())
-        for name, group in snapshot.groups.items()
-        for topic in read[name]
-    )
-    # Leave room under the limit for what producers will add.
-    shrink = max(1, -(-total_lag // (limits.RECORDS.most // 2)))
-    if shrink > 1:
-        notes.append(f"divided a lag of {total_lag:,} by {shrink:,}, to fit the limit on records")
-    caveats = " ".join(_caveats(snapshot.groups.values()))
-    data: dict[str, Any] = {"description": caveats} if caveats else {}
-    data |= _cluster(snapshot, topics, notes)
-    data["groups"] = {}
+    data: dict[str, Any] = _cluster(snapshot, topics, notes) | {"groups": {}}
+    caveats = []
     for name, group in snapshot.groups.items():
-        said: list[str] = []
-        data["groups"][name] = _group(Standing(group, snapshot), read[name], topics, shrink, said)
-        notes += (f"{name}: {note}" if len(read) > 1 else note for note in said)
-    return data, notes
+        settings = GroupSettings(group, rate, client)
+        data["groups"][name] = _group(Standing(group, snapshot), settings, read[name], topics)
+        notes += (f"{name}: {note}" if len(read) > 1 else note for note in settings.notes)
+        caveats += settings.caveats
+    if producers := _producers(snapshot, topics):
+        data["producers"] = producers
+    return ({"description": " ".join(caveats)} if caveats else {}) | data, notes
 
 
-def _caveats(groups: Collection[SeenGroup]) -> Iterator[str]:
-    """What the reader of a run or a comparison must know, as standard error does not travel."""
-    if names := [group.name for group in groups if group.new_protocol]:
-        yield (
-            f"In {listing(names)} the broker assigns (KIP-848), so no strategy here applies "
-            "unless the consumers go back to group.protocol=classic."
-        )
-    if names := [group.name for group in groups if group.strategy not in ASSIGNORS]:
-        yield f"In {listing(names)}, range stands in for a strategy that is unknown here."
+def _producers(snapshot: Snapshot, topics: dict[str, SeenTopic]) -> dict[str, Any]:
+    measured = (group.rates.traffic for group in snapshot.groups.values() if group.rates)
+    traffic = {topic: rates for each in measured for topic, rates in each.items()}
+    written = {
+        name: _each([rounded(traffic[name].get(p, 0)) for p in range(topic.partitions)])
+        for name, topic in topics.items()
+        if name in traffic
+    }
+    return {name: {"topic": name, "partition_rates": r} for name, r in written.items() if r}
 
 
 def _topics_read(group: SeenGroup) -> list[str]:
@@ -95,10 +89,9 @@ def _cluster(snapshot: Snapshot, topics: dict[str, SeenTopic], notes: list[str])
 
 
 def _group(
-    standing: Standing, read: list[str], topics: dict[str, SeenTopic], shrink: int, notes: list[str]
+    standing: Standing, settings: GroupSettings, read: list[str], topics: dict[str, SeenTopic]
 ) -> dict[str, Any]:
-    group = standing.group
-    section = _strategy(group, notes)
+    group, section, notes = standing.group, dict(settings.shared), settings.notes
     if len(read) < len(group.topics):
         left = sorted(set(group.topics).difference(read))
         notes.append(f"left out {listing(left)}: there are commits, but nobody subscribes")
@@ -109,63 +102,38 @@ def _group(
     if group.state != "stable":
         now = "has no members" if group.state == "empty" else "is rebalancing"
         notes.append(f"the group {now}, so the scenario has no starting assignment")
-    holdings = _holdings(standing, notes) if group.state == "stable" else {}
-    terse = sum(map(len, holdings.values())) > _MOST_OWNS
-    slots = _slots(group)
+    owned = _owned(standing, notes) if group.state == "stable" else {}
+    terse = sum(map(len, owned.values())) > _MOST_OWNS
     section["members"] = {
-        name: _member(member, usual, slots, None if terse else holdings.get(name))
+        name: member_section(member, settings, usual, None if terse else owned.get(name))
         for name, member in group.members.items()
     }
     if terse:
         section["owners"] = _owners(standing, read)
-    lags = {topic: _lag(group.lag.get(topic, {}), topics[topic], shrink) for topic in read}
+    waiting = group.rates.backlog if group.rates else group.lag
+    lags = {
+        topic: _each([waiting.get(topic, {}).get(p, 0) for p in range(topics[topic].partitions)])
+        for topic in read
+    }
     if lag := {topic: written for topic, written in lags.items() if written}:
         section["lag"] = lag
     return section
 
 
-def _strategy(group: SeenGroup, notes: list[str]) -> dict[str, Any]:
-    section: dict[str, Any] = {"assignor": "range"}
-    if group.strategy in ASSIGNORS:
-        section["assignor"] = _assignor(group, notes)
-    elif group.strategy:
-        notes.append(f"the strategy {group.strategy} is not built in: wrote range; see --assignor")
-    else:
-        notes.append("the strategy is unknown (`--describe --state` shows it): wrote range")
-    ids = [member.id for member in group.members.values() if not member.id.startswith(UNNAMED)]
-    if ids and all(each.startswith(_INCREMENTAL_CLIENTS) for each in ids):
-        section["client"] = "incremental"
-        notes.append("inferred `client: incremental`, as the ids are Java's or librdkafka's")
-    return section
-
-
-def _assignor(group: SeenGroup, notes: list[str]) -> Any:
-    unknown = _UNKNOWN_WITHOUT_USER_DATA if group.subscriptions_inferred else _NEVER_SENT
-    if untold := unknown.get(group.strategy or ""):
-        notes.append(f"cannot tell whether {group.strategy} is given {untold}: add what you set")
-    slots = _slots(group)
-    return {"name": group.strategy, "slots": slots} if slots else group.strategy
-
-
-def _slots(group: SeenGroup) -> int | None:
-    """Where members disagree, the largest holds."""
-    return max((member.slots or 0 for member in group.members.values()), default=0) or None
-
-
-def _holdings(standing: Standing, notes: list[str]) -> dict[str, dict[str, list[int]]]:
+def _owned(standing: Standing, notes: list[str]) -> dict[str, dict[str, list[int]]]:
     """What each member owns, less what a scenario cannot start with."""
     if dropped := sum(standing.counts.values()) - sum(map(len, standing.owner.values())):
         notes.append(
-            f"dropped {plural(dropped, 'claim')} to partitions that have another owner, do not "
+            f"dropped {plural(dropped, 'owned partition')} with another owner, or that do not "
             "exist or are not subscribed to; `groupsim audit` lists them"
         )
     return standing.undisputed()
 
 
-def _owns(holding: dict[str, list[int]]) -> dict[str, int | str]:
+def _owns(owned: dict[str, list[int]]) -> dict[str, int | str]:
     return {
         topic: held[0] if len(held) == 1 else format_ranges(held)
-        for topic, held in sorted(holding.items())
+        for topic, held in sorted(owned.items())
     }
 
 
@@ -179,15 +147,13 @@ def _owners(standing: Standing, topics: list[str]) -> dict[str, str]:
     }
 
 
-def _member(
-    member: SeenMember, usual: frozenset[str], slots: int | None, held: dict[str, list[int]] | None
+def member_section(
+    member: SeenMember,
+    settings: GroupSettings,
+    usual: frozenset[str],
+    held: dict[str, list[int]] | None = None,
 ) -> dict[str, Any]:
-    out_of_range = slots and (member.slot or 0) >= slots
-    section = {
-        "instance_id": member.instance_id,
-        "rack": member.rack,
-        "slot": None if out_of_range else member.slot,
-        "weight": member.weight,
+    section = settings.own(member) | {
         "topics": None
         if member.topics is usual or member.topics == usual
         else sorted(member.topics),
@@ -196,8 +162,8 @@ def _member(
     return {key: value for key, value in section.items() if value is not None}
 
 
-def _lag(lag: dict[int, int], topic: SeenTopic, shrink: int) -> int | str | list[int]:
-    each = [lag.get(partition, 0) // shrink for partition in range(topic.partitions)]
-    if min(each) == max(each):
-        return each[0]
-    return each if len(each) <= _SHORT_LIST else ",".join(map(str, each))
+def _each(numbers: Sequence[float]) -> float | str | Sequence[float]:
+    """A number for each partition, as briefly as a scenario can say it."""
+    if min(numbers) == max(numbers):
+        return numbers[0]
+    return numbers if len(numbers) <= _SHORT_LIST else ",".join(map(str, numbers))

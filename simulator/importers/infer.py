@@ -1,14 +1,20 @@
 """From what pastes state to a snapshot: checking one table against another, and filling gaps."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError, quote, unknown
 from simulator.importers.paste import MemberRow, PastedGroup, PastedTopic, Pastes
+from simulator.importers.rates import Meter
 from simulator.importers.snapshot import (
+    CLASSIC_ID,
+    CONSUMER_PROTOCOL_ID,
     UNNAMED,
+    Partitions,
+    Sample,
     SeenGroup,
     SeenMember,
     SeenTopic,
@@ -22,9 +28,13 @@ _Owners: TypeAlias = dict[str, dict[int, tuple[str, ...]]]
 
 _TAKE_AGAIN = "they were taken at different moments, so take them again while the group is stable"
 _OTHERS_IDLE = "took the others for idle: `--describe --members --verbose` names them"
+_COOPERATIVE = (None, "cooperative-sticky", "id-mod", "weighted", "copartitioned")
 
 
-def snapshot_of(pastes: Pastes, wanted: Collection[str], subscriptions: Subscriptions) -> Snapshot:
+def snapshot_of(
+    pastes: Pastes, wanted: Collection[str], subscriptions: Subscriptions, interval_s: float | None
+) -> Snapshot:
+    """`interval_s` is the time from each sample of the offsets to the next, if it is known."""
     notes: list[str] = []
     pasted = _choose(pastes, wanted, notes)
     groups, highest = {}, dict[str, int]()
@@ -32,10 +42,15 @@ def snapshot_of(pastes: Pastes, wanted: Collection[str], subscriptions: Subscrip
         said: list[str] = []
         groups[name] = _group(name, group, pastes, highest, said)
         _infer_subscriptions(groups[name], subscriptions, said)
+        _add_samples(groups[name], group, interval_s, said)
+        _notice_hand_over(groups[name], said)
         notes += (f"{name}: {note}" if len(pasted) > 1 else note for note in said)
     topics = {
         name: _topic(name, top, pastes.topics.get(name)) for name, top in sorted(highest.items())
     }
+    for name, topic in topics.items():
+        seen = (group.leaderless.get(name, ()) for group in pasted.values())
+        topic.leaderless = sorted(pastes.topics.get(name, PastedTopic()).leaderless.union(*seen))
     limits.PARTITIONS.check(sum(topic.partitions for topic in topics.values()))
     guessed = [name for name in topics if not pastes.topics.get(name, PastedTopic()).count]
     if guessed:
@@ -83,7 +98,11 @@ def _group(
     moving = "rebalancing" in pasted.states
     owners = _merged_owners(pasted, moving)
     members = _owning_members(pasted, owners)
-    if pasted.members:
+    unknown_owners = None if pasted.offsets or moving else _unknown_owners(pasted, pastes)
+    if unknown_owners:
+        notes.append(f"judged only the members' counts, as {unknown_owners}")
+        members = {k: replace(row.member, count=row.declared) for k, row in pasted.members.items()}
+    elif pasted.members:
         members = _listed_members(pasted, members, pastes, moving, notes)
     state: State = "rebalancing" if moving else "stable" if members else "empty"
     if state == "empty" and "empty" not in pasted.states and not pasted.offsets:
@@ -99,7 +118,7 @@ def _group(
     for topic, partition in seen:
         highest[topic] = max(highest.get(topic, 0), partition)
     topics = sorted({topic for topic, _ in seen})
-    return SeenGroup(
+    group = SeenGroup(
         name,
         state,
         by_short_name(members.values()),
@@ -107,12 +126,95 @@ def _group(
         pasted.lag,
         pasted.strategy,
         subscriptions_inferred=True,
-        new_protocol=_has_new_protocol(pasted),
+        epoch=pasted.epoch,
+        assignment_epoch=pasted.assignment_epoch,
+        unknown_owners=unknown_owners,
+        starts=pasted.starts,
     )
+    _infer_protocol(group, pasted, notes)
+    group.discount_absences()
+    if group.state == "stable" and any(m.target not in (None, m.owns) for m in members.values()):
+        group.state = "rebalancing"
+    return group
 
 
-def _has_new_protocol(pasted: PastedGroup) -> bool:
-    return pasted.new_protocol or pasted.strategy == "uniform"  # Only brokers have that one.
+def _infer_protocol(group: SeenGroup, pasted: PastedGroup, notes: list[str]) -> None:
+    ids = [member.id for member in group.members.values() if not member.id.startswith(UNNAMED)]
+    if pasted.protocol or pasted.strategy == "uniform":  # Only brokers have that one.
+        group.protocol = pasted.protocol or "consumer"
+    elif any(map(CONSUMER_PROTOCOL_ID.fullmatch, ids)):
+        group.protocol, group.protocol_assumed = "consumer", True
+    elif pasted.strategy in (None, "range"):
+        group.protocol_assumed = not (ids and all(map(CLASSIC_ID.fullmatch, ids)))
+    if group.protocol_assumed and ids:
+        why = " (KIP-848), from the form of the member ids" * (group.protocol == "consumer")
+        notes.append(
+            f"assumed the {group.protocol} protocol{why}; "
+            "Kafka 4's `--describe --state --verbose` shows it"
+        )
+
+
+def _add_samples(
+    group: SeenGroup, pasted: PastedGroup, interval_s: float | None, notes: list[str]
+) -> None:
+    """A table that has a partition again starts a new sample."""
+    samples: list[Sample] = []
+    for table in pasted.offsets:
+        again = samples and any(
+            not samples[-1].ends.get(topic, {}).keys().isdisjoint(ends)
+            for topic, ends in table.sample.ends.items()
+        )
+        if again or not samples:
+            samples.append(Sample({}, {}, len(samples) * interval_s if interval_s else None))
+        for whole, part in zip(samples[-1][:2], table.sample[:2], strict=True):
+            for topic, offsets in part.items():
+                whole[topic] = whole[topic] | offsets if topic in whole else offsets
+    if not samples:
+        return
+    group.latest = samples[-1]
+    # Without an interval, the same table twice may be one sample pasted twice.
+    group.earlier = samples[0] if samples[0] != samples[-1] else None
+    if interval_s and len(samples) == 1:
+        notes.append("--sample needs the offsets twice, but they are here once: measured no rates")
+    elif interval_s:
+        meter = Meter(sparse=True)
+        for sample in samples:
+            meter.add(sample, group.members.values())
+        group.rates = meter.rates()
+    elif group.earlier:
+        notes.append("the offsets are here more than once: --sample 30s says how far apart")
+
+
+def _notice_hand_over(group: SeenGroup, notes: list[str]) -> None:
+    """Between the two rebalances of a cooperative hand-over, the broker says `Stable`."""
+    if group.state != "stable" or group.latest is None or group.strategy not in _COOPERATIVE:
+        return
+    members = group.members.values()
+    waiting = frozenset[str]().union(*{member.topics for member in members if not member.owns})
+    committed = {(t, p) for t in waiting for p in group.latest.committed.get(t, ())}
+    if committed.difference((t, p) for m in members for t, held in m.owns.items() for p in held):
+        group.state = "rebalancing"
+        notes.append(
+            "took partitions with no owner, beside a member with none, for a cooperative "
+            "hand-over under way"
+        )
+
+
+def _unknown_owners(pasted: PastedGroup, pastes: Pastes) -> str | None:
+    """Why the members table alone does not say who owns what, if it does not."""
+    rows = pasted.members.values()
+    if any(row.assignment is None and row.declared for row in rows):
+        return (
+            "the table does not say which partitions members own: "
+            "add --verbose, or add the plain `--describe` output"
+        )
+    nameless = [row.assignment for row in rows if row.assignment and "" in dict(row.assignment)]
+    if nameless and (len(pastes.topics) != 1 or max(map(len, nameless)) > 1):
+        return (
+            "Kafka 3.8 and 3.9 leave topic names out of the members table: "
+            "add the plain `--describe` output, which has them"
+        )
+    return None
 
 
 def _unnamed_members(pasted: PastedGroup, seen: int) -> dict[str, SeenMember]:
@@ -125,7 +227,7 @@ def _unnamed_members(pasted: PastedGroup, seen: int) -> dict[str, SeenMember]:
 
 
 def _owning_members(pasted: PastedGroup, owners: _Owners) -> dict[str, SeenMember]:
-    held: dict[str, tuple[list[str], list[int]]] = {key: ([], []) for key in pasted.hosts}
+    held: dict[str, tuple[list[str], list[int]]] = {key: ([], []) for key in pasted.owners}
     for topic in sorted(owners):
         for partition, holders in sorted(owners[topic].items()):
             for holder in holders:
@@ -133,7 +235,7 @@ def _owning_members(pasted: PastedGroup, owners: _Owners) -> dict[str, SeenMembe
                 topics.append(topic)
                 partitions.append(partition)
     # Every later pass goes member by member, and is faster if their lists lie together in memory.
-    members = {key: SeenMember(key, host) for key, host in pasted.hosts.items()}
+    members = {key: replace(member, owns={}) for key, member in pasted.owners.items()}
     for key, member in members.items():
         for topic, partition in zip(*held[key], strict=True):
             member.owns.setdefault(topic, []).append(partition)
@@ -173,12 +275,14 @@ def _listed_members(
     miscounted = []
     for key, row in pasted.members.items():
         by_offsets = from_offsets[key].owns if key in from_offsets else {}
-        listed = _holding(row, None if pasted.offsets or moving else pastes)
+        listed = _owned(row, None if pasted.offsets or moving else pastes)
         if checked and not _agree(row, listed, by_offsets):
             raise InputError(
                 f"the offsets table gives {quote(key)} other partitions: {_TAKE_AGAIN}", row.place
             )
         row.member.owns = by_offsets if listed is None else listed
+        if row.target is not None:
+            row.member.set_target(_by_topic(row.target))
         if row.declared != sum(map(len, row.member.owns.values())) and not moving:
             miscounted.append(key)
     if miscounted:
@@ -186,29 +290,21 @@ def _listed_members(
     return {key: row.member for key, row in pasted.members.items()}
 
 
-def _holding(row: MemberRow, only_help: Pastes | None) -> dict[str, list[int]] | None:
+def _owned(row: MemberRow, only_help: Pastes | None) -> Partitions | None:
     """What a row says that its member owns; None if it names no topics and need not."""
     cells = row.assignment
     if cells is None or any(not topic for topic, _ in cells):
         if only_help is None:
             return None
-        if cells is None and row.declared:
-            raise InputError(
-                "this table does not say which partitions members own: "
-                "add --verbose, or add the plain `--describe` output",
-                row.place,
-            )
-        if cells and (len(cells) > 1 or len(only_help.topics) != 1):
-            raise InputError(
-                "Kafka 3.8 and 3.9 leave topic names out of this table: "
-                "add the plain `--describe` output, which has them",
-                row.place,
-            )
         cells = [(next(iter(only_help.topics)), cells[0][1])] if cells else []
-    holding: dict[str, set[int]] = {}
+    return _by_topic(cells)
+
+
+def _by_topic(cells: list[tuple[str, list[int]]]) -> Partitions:
+    owned: dict[str, set[int]] = {}
     for topic, partitions in cells:
-        holding.setdefault(topic, set()).update(partitions)
-    return {topic: sorted(held) for topic, held in sorted(holding.items()) if held}
+        owned.setdefault(topic, set()).update(partitions)
+    return {topic: sorted(held) for topic, held in sorted(owned.items()) if held}
 
 
 def _agree(
@@ -235,10 +331,6 @@ def _note_gaps(pasted: PastedGroup, seen: int, notes: list[str]) -> None:
         )
     if not pasted.offsets:
         notes.append("lag is not in this output; add the plain `--describe` output for it")
-    if _has_new_protocol(pasted):
-        notes.append(
-            "the group uses the new consumer protocol; the simulator models the classic one"
-        )
 
 
 def _infer_subscriptions(group: SeenGroup, how: Subscriptions, notes: list[str]) -> None:
@@ -269,7 +361,7 @@ def _infer_subscriptions(group: SeenGroup, how: Subscriptions, notes: list[str])
             "inferred that members subscribe to the topics that they read, idle ones to all"
         )
     else:
-        notes.append(f"inferred subscriptions from how {group.strategy} deals partitions")
+        notes.append(f"inferred subscriptions from how {group.strategy} spreads partitions")
 
 
 def _topic(name: str, highest: int, pasted: PastedTopic | None) -> SeenTopic:

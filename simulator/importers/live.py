@@ -1,175 +1,184 @@
-"""A snapshot of a running cluster. Only requests that describe and list are sent."""
+"""Snapshots of groups on a running cluster."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
 
-from kafka import TopicPartition, errors
-from kafka.admin import OffsetSpec
+from simulator.common.wording import listing
+from simulator.importers.cluster import Cluster
+from simulator.importers.described import classic_group, consumer_group
+from simulator.importers.rates import Meter
+from simulator.importers.snapshot import Advance, Offsets, Sample, SeenGroup, SeenTopic, Snapshot
 
-from simulator.common.wording import listing, plural
-from simulator.errors import InputError, quote, unknown
-from simulator.importers.arguments import read_arguments
-from simulator.importers.snapshot import (
-    Advance,
-    SeenGroup,
-    SeenMember,
-    SeenTopic,
-    Snapshot,
-    by_short_name,
-    state_named,
-)
-
-T = TypeVar("T")
-
-# Between the two rounds of a cooperative hand-over a group is briefly stable, with gaps.
-_SECOND_LOOK_SECONDS = 2.0
-_RETRIES = 20
-_MOVING_COORDINATOR = ("CoordinatorLoadInProgress", "CoordinatorNotAvailable", "NotCoordinator")
+SECOND_LOOK_S = 6.0
+"""Longer than the 5 seconds between a client's automatic commits."""
+_SAMPLE_EVERY_S = 0.2
+_METADATA_AGE_S = 30.0
+_LAG_WORTH_A_SECOND_LOOK = 1_000
 
 
-def read_cluster(admin: Any, names: Sequence[str], seconds: float, advance: Advance) -> Snapshot:
-    snapshot = Snapshot({}, {})
-    described = {name: _describe(admin, name) for name in names}
-    commits = {name: _retried(admin.list_group_offsets, name)[name] for name in names}
-    advance(0.25)
-    for name in names:
-        snapshot.groups[name] = _group(name, described[name], commits[name], snapshot.notes)
-    led = _read_topics(admin, snapshot)
-    advance(0.25)
-    committed = {at for offsets in commits.values() for at in offsets}
-    latest = dict.fromkeys(committed & led, OffsetSpec.LATEST)
-    ends = _retried(admin.list_partition_offsets, latest) if latest else {}
-    if leaderless := [at for at in committed - led if at.topic in snapshot.topics]:
-        snapshot.notes.append(f"no lag for {plural(len(leaderless), 'partition')} with no leader")
+class Reader:
+    """Looks at some groups again and again, and decodes only what has changed."""
+
+    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+        self._cluster = cluster
+        self._names = names
+        self._described: dict[str, Any] = {}
+        self._decoded: dict[str, SeenGroup] = {}
+        self._notes: dict[str, list[str]] = {}
+        self._committed_topics: dict[str, set[str]] = {name: set() for name in names}
+        self._wanted: set[str] = set()
+        self._looked_up_at = -_METADATA_AGE_S
+        self.topics: dict[str, SeenTopic] = {}
+        self.groups: dict[str, SeenGroup] = {}
+        """A group is the same object for as long as the broker describes it the same."""
+
+    def describe(self) -> None:
+        changed = False
+        for name in self._names:
+            converted, described = self._cluster.describe(name)
+            if described != self._described.get(name):
+                changed, self._described[name] = True, described
+                notes: list[str] = []
+                decoded = (
+                    consumer_group(described) if converted else classic_group(described, notes)
+                )
+                self._decoded[name], self._notes[name] = decoded, notes
+        self._refresh(changed)
+
+    def sample(self) -> dict[str, Sample]:
+        # In this order, a commit lies past the end only if it really does.
+        commits = {name: self._cluster.commits(name) for name in self._names}
+        at_s = time.monotonic()
+        topics = {name: set(offsets) for name, offsets in commits.items()}
+        changed, self._committed_topics = topics != self._committed_topics, topics
+        self._refresh(changed)
+        ends = self._cluster.ends()
+        return {
+            name: Sample(_only(commits[name], group.topics), _only(ends, group.topics), at_s)
+            for name, group in self.groups.items()
+        }
+
+    def snapshot(self, samples: dict[str, Sample]) -> Snapshot:
+        starts, groups = self._cluster.starts(), {}
+        notes = [note for each in self._notes.values() for note in each]
+        if missing := sorted(self._wanted - self.topics.keys()):
+            notes.append(f"left out topics that do not exist: {listing(missing)}")
+        for name, group in self.groups.items():
+            latest = samples[name]
+            group = groups[name] = replace(group, lag=latest.lag(), latest=latest)
+            group.starts = _only(starts, group.topics)
+            if group.state == "rebalancing" and group.subscriptions_inferred:
+                notes.append(
+                    f"{name} hides its subscriptions while it rebalances: took them from commits"
+                )
+        return Snapshot(groups, self.topics, self._cluster.racks(), notes)
+
+    def _refresh(self, changed: bool) -> None:
+        named = {name: {*group.topics} for name, group in self._decoded.items()} if changed else {}
+        wanted = set[str]().union(*named.values(), *self._committed_topics.values())
+        stale = time.monotonic() - self._looked_up_at > _METADATA_AGE_S
+        if stale or not wanted <= self._wanted or (changed and self._outgrown()):
+            self._wanted = wanted if changed else self._wanted
+            topics = self._cluster.topics(self._wanted)
+            self._looked_up_at = time.monotonic()
+            changed |= topics != self.topics
+            self.topics = topics
+        if changed:
+            self.groups = {name: self._completed(group) for name, group in self._decoded.items()}
+
+    def _outgrown(self) -> bool:
+        """Whether a member owns a partition that is newer than our metadata."""
+        return any(
+            topic not in self.topics or held[-1] >= self.topics[topic].partitions
+            for group in self._decoded.values()
+            for member in group.members.values()
+            for topic, held in member.owns.items()
+        )
+
+    def _completed(self, decoded: SeenGroup) -> SeenGroup:
+        """With the topics that have commits, and without those that do not exist."""
+        topics = self._committed_topics[decoded.name].union(decoded.topics) & self.topics.keys()
+        members = {name: copy(member) for name, member in decoded.members.items()}
+        group = replace(decoded, topics=sorted(topics), members=members)
+        hidden = group.state == "rebalancing" and group.protocol == "classic"
+        subscriptions = {member.topics for member in members.values()}
+        existing = {each: frozenset(topics if hidden else topics & each) for each in subscriptions}
+        for member in members.values():
+            member.topics = existing[member.topics]
+        if group.state == "stable" and self._handing_over(group):
+            group.state = "rebalancing"
+        return group
+
+    def _handing_over(self, group: SeenGroup) -> bool:
+        """Between the two rebalances of a cooperative hand-over, the broker says `Stable`."""
+        revoked = [
+            (topic, number)
+            for member in group.members.values()
+            for topic, numbers in member.revoking.items()
+            for number in numbers
+        ]
+        return bool(revoked) and not self.unowned(group).isdisjoint(revoked)
+
+    def unowned(self, group: SeenGroup) -> set[tuple[str, int]]:
+        members = group.members.values()
+        subscribed = frozenset[str]().union(*{member.topics for member in members})
+        wanted = {(t, n) for t in subscribed for n in range(self.topics[t].partitions)}
+        return wanted.difference(
+            (t, n) for m in members for t, held in m.owns.items() for n in held
+        )
+
+
+def _only(offsets: Offsets, topics: list[str]) -> Offsets:
+    return {topic: offsets[topic] for topic in topics if topic in offsets}
+
+
+def read_cluster(
+    cluster: Cluster, names: Sequence[str], seconds: float, only_in_doubt: bool, advance: Advance
+) -> Snapshot:
+    """Sample the groups for `seconds`; or, `only_in_doubt`, just where one look is not enough."""
+    reader = Reader(cluster, names)
+    reader.describe()
+    first = latest = reader.sample()
+    at_first = {name: group.members for name, group in reader.groups.items()}
+    if only_in_doubt and not any(_in_doubt(reader, name, first[name]) for name in names):
+        seconds = 0
+    meters = {name: Meter() for name in names}
+    started = looked_at = time.monotonic()
+    while True:
+        for name, group in reader.groups.items():
+            if group.state != "stable":
+                meters[name].interrupt()
+            meters[name].add(latest[name], group.members.values())
+        if looked_at >= started + seconds:
+            break
+        # A large group takes the cluster longer to answer, and is asked less often.
+        pause = max(_SAMPLE_EVERY_S, time.monotonic() - looked_at)
+        time.sleep(max(0, min(pause, started + seconds - time.monotonic())))
+        advance(min(1, (time.monotonic() - looked_at) / seconds))
+        looked_at = time.monotonic()
+        reader.describe()
+        latest = reader.sample()
+    snapshot = reader.snapshot(latest)
     for name, group in snapshot.groups.items():
-        for at, commit in commits[name].items():
-            if at in ends and commit.offset >= 0:
-                lag = max(0, ends[at].offset - commit.offset)
-                group.lag.setdefault(at.topic, {})[at.partition] = lag
-    advance(0.25)
-    if any(_has_gaps(group, snapshot) for group in snapshot.groups.values()):
-        time.sleep(min(_SECOND_LOOK_SECONDS, seconds / 4))
-        for name, group in snapshot.groups.items():
-            if _has_gaps(group, snapshot) and _describe(admin, name) != described[name]:
-                group.state = "rebalancing"
-    advance(0.25)
+        if latest is not first:
+            group.earlier, group.rates = first[name], meters[name].rates()
+        if group.members != at_first[name] and reader.unowned(group):
+            group.state = "rebalancing"
     return snapshot
 
 
-def _retried(request: Callable[..., T], *arguments: Any) -> T:
-    for _ in range(_RETRIES):
-        try:
-            return request(*arguments)
-        except errors.KafkaError as error:
-            if not error.retriable:
-                raise
-            time.sleep(0.25)
-    return request(*arguments)
-
-
-def _describe(admin: Any, name: str) -> dict[str, Any]:
-    def once() -> dict[str, Any]:
-        described: dict[str, Any] = admin.describe_groups([name])[name]
-        if any(sign in (described["error"] or "") for sign in _MOVING_COORDINATOR):
-            raise errors.CoordinatorNotAvailableError(described["error"])
-        return described
-
-    described = _retried(once)
-    error = described["error"] or ""
-    if "Authorization" in error:
-        raise errors.GroupAuthorizationFailedError(name)
-    if described["group_state"] == "Dead" or "GroupIdNotFound" in error:
-        raise InputError(_not_found(admin, name))
-    if error:
-        raise InputError(f"cannot describe group {quote(name)}: {error}")
-    if described["protocol_type"] not in ("consumer", ""):
-        kind = quote(described["protocol_type"])
-        raise InputError(f"{quote(name)} is a {kind} group, not a group of consumers")
-    return described
-
-
-def _not_found(admin: Any, name: str) -> str:
-    known = []
-    with suppress(errors.KafkaError):
-        known = sorted(group["group_id"] for group in admin.list_groups())
-    if name in known:
-        return (
-            f"group {quote(name)} does not use the classic protocol, so kafka-python cannot "
-            "describe it: pipe in the output of `kafka-consumer-groups.sh --describe` instead"
-        )
-    return unknown("group", name, known)
-
-
-def _group(
-    name: str, described: dict[str, Any], commits: Iterable[Any], notes: list[str]
-) -> SeenGroup:
-    state = state_named(described["group_state"])
-    strategy = described["protocol_data"] or None
-    members, unreadable = [], []
-    shared: dict[frozenset[str], frozenset[str]] = {}
-    for entry in described["members"]:
-        member = SeenMember(
-            entry["member_id"], entry["client_host"], entry.get("group_instance_id")
-        )
-        subscription, assignment = entry["member_metadata"], entry["member_assignment"]
-        if isinstance(assignment, dict):
-            for held in assignment["assigned_partitions"]:
-                if partitions := {*held["partitions"], *member.owns.get(held["topic"], ())}:
-                    member.owns[held["topic"]] = sorted(partitions)
-        if isinstance(subscription, dict):
-            topics = frozenset(subscription["topics"])
-            member.rack = subscription.get("rack_id") or None
-            read_arguments(member, strategy, subscription["user_data"] or "")
-        else:
-            topics = frozenset(member.owns)
-            unreadable.append(member)
-        member.topics = shared.setdefault(topics, topics)
-        members.append(member)
-    everything = frozenset(at.topic for at in commits).union(*shared, *(m.owns for m in members))
-    if unreadable and state == "rebalancing":
-        notes.append(f"{name} hides its subscriptions while it rebalances: took them from commits")
-        for member in unreadable:
-            member.topics = everything
-    elif unreadable:
-        notes.append(f"cannot read the subscription of {listing([m.id for m in unreadable])}")
-    named = by_short_name(members)
-    return SeenGroup(name, state, named, sorted(everything), {}, strategy, bool(unreadable))
-
-
-def _read_topics(admin: Any, snapshot: Snapshot) -> set[TopicPartition]:
-    """Fill in topics and racks, drop topics that do not exist; return partitions with a leader."""
-    wanted = sorted({topic for group in snapshot.groups.values() for topic in group.topics})
-    led = set()
-    for topic in _retried(admin.describe_topics, wanted) if wanted else ():
-        if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
-            raise errors.TopicAuthorizationFailedError(topic["name"])
-        if rows := sorted(topic["partitions"], key=lambda row: row["partition_index"]):
-            placement = [tuple(row["replica_nodes"]) for row in rows]
-            replicas = max(1, len(placement[0]))
-            snapshot.topics[topic["name"]] = SeenTopic(len(rows), replicas, placement)
-            led |= {
-                TopicPartition(topic["name"], row["partition_index"])
-                for row in rows
-                if row["leader_id"] >= 0
-            }
-    snapshot.topics = dict(sorted(snapshot.topics.items()))
-    if missing := [topic for topic in wanted if topic not in snapshot.topics]:
-        snapshot.notes.append(f"left out topics that do not exist: {listing(missing)}")
-        for group in snapshot.groups.values():
-            group.topics = [topic for topic in group.topics if topic in snapshot.topics]
-            existing = {m.topics: m.topics.difference(missing) for m in group.members.values()}
-            for member in group.members.values():
-                member.topics = existing[member.topics]
-    brokers = _retried(admin.describe_cluster)["brokers"]
-    snapshot.broker_racks = {broker["broker_id"]: broker["rack"] for broker in brokers}
-    return led
-
-
-def _has_gaps(group: SeenGroup, snapshot: Snapshot) -> bool:
-    members = group.members.values()
-    subscribed = frozenset[str]().union(*{member.topics for member in members})
-    owned = sum(len(held) for member in members for held in member.owns.values())
-    wanted = sum(snapshot.topics[topic].partitions for topic in subscribed)
-    return group.state == "stable" and owned < wanted
+def _in_doubt(reader: Reader, name: str, sample: Sample) -> bool:
+    group = reader.groups[name]
+    if group.state != "stable":
+        return group.state == "empty" and bool(sample.committed)
+    lag = sum(
+        abs(end - sample.committed.get(topic, {}).get(number, 0))
+        if number in sample.committed.get(topic, ())
+        else _LAG_WORTH_A_SECOND_LOOK * bool(end)
+        for topic, ends in sample.ends.items()
+        for number, end in ends.items()
+    )
+    return lag >= _LAG_WORTH_A_SECOND_LOOK or bool(reader.unowned(group))

@@ -1,4 +1,4 @@
-"""Pasted output of Kafka's tools, line by line, into what each line states."""
+"""Pasted output of Kafka's tools and of rpk, line by line, into what each line states."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,8 +6,19 @@ from typing import NamedTuple
 
 from simulator import limits
 from simulator.errors import InputError, Place, quote
-from simulator.importers.snapshot import Advance, SeenMember, State, state_named
-from simulator.importers.tables import Header, Row, header_in, parse_assignment
+from simulator.importers.clients import client_named
+from simulator.importers.rpk import SUMMARY, rpk_header_in
+from simulator.importers.snapshot import (
+    CONSUMER_PROTOCOL_ID,
+    Advance,
+    Offsets,
+    Protocol,
+    Sample,
+    SeenMember,
+    State,
+    state_named,
+)
+from simulator.importers.tables import NUMBER, Header, Row, header_in, parse_assignment
 from simulator.scenario.values import TOPIC_NAME
 
 _QUOTING = " \t#>"
@@ -22,6 +33,7 @@ _NOTICE = re.compile(
 )
 _FAILURE = re.compile(r"Error(?:: Executing consumer group| while executing topic) command.*", re.I)
 _GROUP_OPTION = re.compile(r"--group[ =]['\"]?([^\s'\"$]+)")
+_RPK_COMMAND = re.compile(r"group describe (?:-c |--print-commits )?([\w.][^\s'\"$]*)")
 _TOPIC_LINE = re.compile(
     r"Topic: ?([\w.-]{1,249})\s+(?:TopicId: ?\S{1,40}\s+)?"
     r"(PartitionCount|Partition): ?([0-9]{1,10})",
@@ -29,6 +41,7 @@ _TOPIC_LINE = re.compile(
 )
 _REPLICATION = re.compile(r"ReplicationFactor: ?([0-9]{1,5})", re.I)
 _REPLICAS = re.compile(r"Replicas: ?([0-9]{1,9}(?:,[0-9]{1,9})*)", re.I)
+_NO_LEADER = re.compile(r"Leader: ?(none|-1)\b", re.I)
 _ELLIPSES = ("...", "\u2026", "[...]", "(...)")
 _PROGRESS_LINES = 20_000
 
@@ -39,6 +52,7 @@ class MemberRow(NamedTuple):
     """What its #PARTITIONS cell says."""
     assignment: list[tuple[str, list[int]]] | None
     place: Place
+    target: list[tuple[str, list[int]]] | None
 
 
 @dataclass
@@ -46,6 +60,7 @@ class OffsetsTable:
     place: Place
     owners: dict[str, dict[int, tuple[str, ...]]] = field(default_factory=dict)
     """Topic -> partition -> member ids."""
+    sample: Sample = field(default_factory=lambda: Sample({}, {}))
 
 
 @dataclass
@@ -53,16 +68,21 @@ class PastedGroup:
     """Everything that the pastes say of one group."""
 
     offsets: list[OffsetsTable] = field(default_factory=list)
-    hosts: dict[str, str] = field(default_factory=dict)
-    """Member id -> host, for everyone in an offsets table."""
+    owners: dict[str, SeenMember] = field(default_factory=dict)
+    """By member id, everyone in an offsets table."""
     sole: dict[str, tuple[str, ...]] = field(default_factory=lambda: {"-": ()})
     """A CONSUMER-ID cell -> the owners that it stands for, as one object for all its rows."""
-    lag: dict[str, dict[int, int]] = field(default_factory=dict)
+    lag: Offsets = field(default_factory=dict)
+    starts: Offsets = field(default_factory=dict)
+    leaderless: dict[str, set[int]] = field(default_factory=dict)
     members: dict[str, MemberRow] = field(default_factory=dict)
     states: set[State] = field(default_factory=set)
     strategy: str | None = None
     size: int | None = None
-    new_protocol: bool = False
+    protocol: Protocol | None = None
+    """If a table shows it beyond doubt."""
+    epoch: int | None = None
+    assignment_epoch: int | None = None
 
 
 @dataclass
@@ -70,6 +90,7 @@ class PastedTopic:
     count: int | None = None
     replicas: int = 1
     placement: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    leaderless: set[int] = field(default_factory=set)
 
 
 class Pastes:
@@ -86,6 +107,8 @@ class Pastes:
         self._last: Row | None = None
         self._tables: dict[str, OffsetsTable] = {}
         self._commanded = ""
+        self._summarised: str | None = None
+        """The group whose rpk summary is being read."""
         self._understood = 0
 
     def read(self, text: str, file: str, advance: Advance) -> None:
@@ -104,8 +127,8 @@ class Pastes:
         advance(len(lines) % _PROGRESS_LINES / len(lines))
         if self._understood == before:
             raise InputError(
-                "found no output of `kafka-consumer-groups.sh --describe` or "
-                "`kafka-topics.sh --describe`: paste it whole, with its header line",
+                "found no output of `kafka-consumer-groups.sh --describe`, `rpk group describe` "
+                "or `kafka-topics.sh --describe`: paste it whole, with its header line",
                 Place(file),
             )
 
@@ -120,10 +143,12 @@ class Pastes:
         elif self._header and (row := self._header.cut(line)):
             self._row(self._header, row, file, number)
             self._note_command(line)
-        elif header := header_in(line):
+        elif header := rpk_header_in(line) or header_in(line):
             self._understood += 1
             self._header, self._header_place = header, Place(file, number)
-            self._last, self._tables = None, {}
+            self._last, self._tables, self._summarised = None, {}, None
+        elif (fact := SUMMARY.fullmatch(line)) and self._summary(fact, Place(file, number)):
+            pass
         elif notice := _NOTICE.search(line):
             self._notice(notice[1], notice[2].lower(), Place(file, number))
         elif failure := _FAILURE.search(line):
@@ -140,7 +165,31 @@ class Pastes:
         else:
             self._note_command(line)
 
+    def _summary(self, fact: re.Match[str], place: Place) -> bool:
+        """A line of rpk's. One that starts with "group" may be only a title, until more follow."""
+        key, value = fact[1].upper(), fact[2] or ""
+        if key == "GROUP":
+            self._summarised = value or None
+        if key == "GROUP" or self._summarised is None:
+            return False
+        self._understood += 1
+        self._header, self._commanded = None, self._summarised
+        group = self._group(self._summarised)
+        if key == "STATE" and value.lower() == "dead":
+            self._notice(self._summarised, "does not exist", place)
+            del self.groups[self._summarised]
+            self._summarised = None
+        elif key == "STATE":
+            _state(group, value)
+        elif key == "BALANCER":
+            group.strategy = _given(value)
+        elif key == "MEMBERS" and value.isdecimal():
+            group.size = int(value[:9])
+        return True
+
     def _note_command(self, line: str) -> None:
+        if "rpk " in line and (command := _RPK_COMMAND.search(line)):
+            self._commanded = command[1]
         if "--group" in line:
             named = _GROUP_OPTION.findall(line)
             self._commanded = named[0] if len(named) == 1 else ""
@@ -170,7 +219,11 @@ class Pastes:
         elif header.kind == "members":
             _members_row(group, row, Place(file, number))
         else:
-            group.states.add(state_named(row["STATE"]))
+            _state(group, row["STATE"])
+            group.epoch = _epoch(row, "GROUP-EPOCH")
+            group.assignment_epoch = _epoch(row, "TARGET-ASSIGNMENT-EPOCH")
+            if "GROUP-EPOCH" in row:
+                group.protocol = "classic" if group.epoch is None else "consumer"
             group.strategy = _given(row["ASSIGNMENT-STRATEGY"])
             group.size = int(row["#MEMBERS"][:9])
 
@@ -184,6 +237,8 @@ class Pastes:
         if match[2].lower() == "partition":
             if replicas := _REPLICAS.search(line, match.end()):
                 topic.placement[number] = tuple(map(int, replicas[1].split(",")))
+            if _NO_LEADER.search(line, match.end()):
+                topic.leaderless.add(number)
             return
         if topic.count not in (None, number):
             raise InputError(
@@ -199,6 +254,19 @@ def _given(cell: str | None) -> str | None:
     return None if cell in ("", "-") else cell
 
 
+def _epoch(row: Row, column: str) -> int | None:
+    cell = _given(row.get(column))
+    if cell is not None and not NUMBER.fullmatch(cell):
+        raise InputError(f"{quote(cell)} is no {column}: was the row edited?")
+    return None if cell is None else int(cell)
+
+
+def _state(group: PastedGroup, state: str) -> None:
+    group.states.add(state_named(state))
+    if state.lower() in ("assigning", "reconciling"):
+        group.protocol = "consumer"
+
+
 def _check_topic(name: str) -> None:
     if not TOPIC_NAME.fullmatch(name):
         raise InputError(f"{quote(name)} is no topic name: was the row edited?")
@@ -209,8 +277,8 @@ def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
     if owner not in group.sole:
         group.sole[owner] = (owner,)
         limits.NAME_LENGTH.check(len(owner))
-        group.hosts[owner] = row.get("HOST", "")
-        limits.MEMBERS.check(len(group.hosts))
+        group.owners[owner] = _member(row)
+        limits.MEMBERS.check(len(group.owners))
     if row["PARTITION"] == "-":
         return  # Old tools show an idle member so.
     partition = int(row["PARTITION"])
@@ -223,20 +291,46 @@ def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
     stated = group.sole[owner]
     if (known := owners.setdefault(partition, stated)) is not stated and owner not in known:
         owners[partition] = known + stated
-    if row["LAG"] != "-":
+    committed, end = row["CURRENT-OFFSET"], row.get("LOG-END-OFFSET", "")
+    if committed[0] != "-":
+        table.sample.committed.setdefault(topic, {})[partition] = int(committed)
+    if end.startswith("-"):
+        # Some versions print no end for any partition without a commit.
+        if committed[0] != "-" or "LEADER" in row.get("ERROR", ""):
+            group.leaderless.setdefault(topic, set()).add(partition)
+        return
+    if end:
+        table.sample.ends.setdefault(topic, {})[partition] = int(end)
+    if (start := row.get("LOG-START-OFFSET", "-"))[0] != "-":
+        group.starts.setdefault(topic, {})[partition] = int(start)
+    if row["LAG"] != "-" and committed[0] != "-":
         # A commit can overtake the end offset that the tool read a moment before.
         group.lag.setdefault(topic, {})[partition] = max(0, int(row["LAG"]))
 
 
-def _members_row(group: PastedGroup, row: Row, place: Place) -> None:
+def _member(row: Row) -> SeenMember:
     instance_id = _given(row.get("GROUP-INSTANCE-ID"))
     member = SeenMember(row["CONSUMER-ID"], row.get("HOST", ""), instance_id)
+    # A shell prompt may stick to this cell, and a classic member's id starts with it anyway.
+    if CONSUMER_PROTOCOL_ID.fullmatch(member.id):
+        member.client_id = row.get("CLIENT-ID", "")
+    limits.NAME_LENGTH.check(max(len(member.id), len(instance_id or ""), len(member.client_id) + 9))
+    member.client = client_named(row.get("CLIENT-ID", "")) or client_named(member.id)
+    return member
+
+
+def _members_row(group: PastedGroup, row: Row, place: Place) -> None:
+    member = _member(row)
+    member.epoch, member.classic = _epoch(row, "CURRENT-EPOCH"), row.get("UPGRADED") == "false"
     cell = row.get("ASSIGNMENT", row.get("CURRENT-ASSIGNMENT"))
     assignment = None if cell is None else parse_assignment(cell)
-    for topic in filter(None, dict(assignment or ())):
+    target = None
+    if "CURRENT-EPOCH" in row:
+        group.protocol = "classic" if member.epoch is None else "consumer"
+        if member.epoch is not None:
+            target = parse_assignment(row.get("TARGET-ASSIGNMENT", ""))
+    for topic in filter(None, dict([*(assignment or ()), *(target or ())])):
         _check_topic(topic)
-    limits.NAME_LENGTH.check(max(len(member.id), len(instance_id or "")))
-    group.new_protocol |= bool(_given(row.get("CURRENT-EPOCH")))
     if earlier := group.members.get(member.id):
         if assignment is None:
             return
@@ -246,5 +340,5 @@ def _members_row(group: PastedGroup, row: Row, place: Place) -> None:
                 "keep the newer output only"
             )
     count = int(_given(row["#PARTITIONS"]) or 0)
-    group.members[member.id] = MemberRow(member, count, assignment, place)
+    group.members[member.id] = MemberRow(member, count, assignment, place, target)
     limits.MEMBERS.check(len(group.members))

@@ -1,19 +1,28 @@
-"""Real consumer groups at one moment, whichever way they were read."""
+"""Real consumer groups as they were read, from a cluster or from a paste."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 State: TypeAlias = Literal["stable", "rebalancing", "empty"]
+Protocol: TypeAlias = Literal["classic", "consumer"]
+Client: TypeAlias = Literal["java", "librdkafka", "kafka-python", "group-consumer"]
+Partitions: TypeAlias = dict[str, list[int]]
+"""Topic -> ascending partition numbers."""
+Offsets: TypeAlias = dict[str, dict[int, int]]
+"""Topic -> partition -> an offset or a count, where it is known."""
 Advance: TypeAlias = Callable[[float], None]
 """Told of progress, in parts of the whole job."""
 
 UNNAMED = "unnamed-"
 """How the id of a member begins that a group counts and no table lists."""
+STATIC_LEAVE_EPOCH = -2
 
-_UUID_SUFFIX = re.compile(r"(.+)-([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.DOTALL)
+CLASSIC_ID = re.compile(r"(.+)-([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.DOTALL)
+CONSUMER_PROTOCOL_ID = re.compile(r"[\w+/-]{21}[AQgw]", re.ASCII)
+"""Sixteen bytes in either kind of base64."""
 
 
 @dataclass(slots=True)
@@ -24,12 +33,31 @@ class SeenMember:
     rack: str | None = None
     topics: frozenset[str] = frozenset()
     """Its subscription, among the topics that exist. Inferred, if the source was a paste."""
-    owns: dict[str, list[int]] = field(default_factory=dict)
-    """Ascending. Nothing stops two members from owning the same partition."""
+    owns: Partitions = field(default_factory=dict)
+    """Nothing stops two members from owning the same partition."""
+    count: int | None = None
+    """How many partitions it owns, if a paste says that and not which."""
+    revoking: Partitions = field(default_factory=dict)
+    """What it has been told to give up, and has yet to confirm."""
+    client_id: str = ""
+    client: Client | None = None
     slot: int | None = None
     slots: int | None = None
     weight: float | None = None
     """Like `slot` and `slots`, an argument of its assignor. Only a live cluster tells them."""
+    epoch: int | None = None
+    target: Partitions | None = None
+    """Like `epoch`, only in a group on the consumer protocol."""
+    classic: bool = False
+    """It still speaks the classic protocol, in a group that has been converted."""
+
+    @property
+    def away(self) -> bool:
+        """A static member that has left for now, and keeps its partitions."""
+        return self.epoch == STATIC_LEAVE_EPOCH
+
+    def set_target(self, target: Partitions) -> None:
+        self.target, self.revoking = target, without(self.owns, target)
 
 
 @dataclass(slots=True)
@@ -38,6 +66,51 @@ class SeenTopic:
     replicas: int = 1
     placement: list[tuple[int, ...]] = field(default_factory=list)
     """Each partition's brokers; empty unless all are known."""
+    leaderless: list[int] = field(default_factory=list)
+
+
+class Sample(NamedTuple):
+    """A group's committed offsets and the ends of the logs, at one moment."""
+
+    committed: Offsets
+    ends: Offsets
+    at_s: float | None = None
+
+    def lag(self) -> Offsets:
+        lags = {
+            topic: {p: max(0, ends[p] - offset) for p, offset in offsets.items() if p in ends}
+            for topic, offsets in self.committed.items()
+            if (ends := self.ends.get(topic))
+        }
+        return {topic: each for topic, each in lags.items() if each}
+
+
+class Pace(NamedTuple):
+    """How a member got through records."""
+
+    handled: float
+    """Records a second over the whole time, busy or not."""
+    capacity: float | None
+    """Records a second while it had a backlog; None if it had none for long enough."""
+    commit_interval_s: float | None
+    """The usual time between the samples that showed a commit."""
+    largest_batch: int | None
+    """The fewest records that one of its commits covered while it had a backlog."""
+
+
+@dataclass(slots=True)
+class Rates:
+    seconds: float
+    traffic: dict[str, dict[int, float]]
+    """Topic -> partition -> records written a second."""
+    members: dict[str, Pace]
+    """By member id."""
+    backlog: Offsets
+    """The lag just after each partition's last commit, which leaves out what is handled and
+    not yet committed."""
+
+    def arriving(self, partitions: Partitions) -> float:
+        return sum(self.traffic.get(t, {}).get(n, 0) for t in partitions for n in partitions[t])
 
 
 @dataclass(slots=True)
@@ -45,15 +118,46 @@ class SeenGroup:
     name: str
     state: State
     members: dict[str, SeenMember]
-    """By a short name: the instance id, or the member id without its UUID."""
+    """By a short name: the instance id, the client id, or the start of the member id."""
     topics: list[str]
     """Those that it subscribes to or has commits for, in order."""
-    lag: dict[str, dict[int, int]]
-    """Topic -> partition -> lag, where an offset is committed."""
+    lag: Offsets
+    """Where an offset is committed."""
     strategy: str | None = None
     subscriptions_inferred: bool = False
-    new_protocol: bool = False
-    """The broker assigns (KIP-848)."""
+    protocol: Protocol = "classic"
+    protocol_assumed: bool = False
+    epoch: int | None = None
+    """The group epoch or, where the members of a classic group tell it, the generation."""
+    assignment_epoch: int | None = None
+    unknown_owners: str | None = None
+    """If a paste has only the members' counts: what to add to it."""
+    earlier: Sample | None = None
+    latest: Sample | None = None
+    starts: Offsets = field(default_factory=dict)
+    """The first offset that each log still holds."""
+    rates: Rates | None = None
+
+    @property
+    def client(self) -> Client | None:
+        """The one that most members run, as far as is known."""
+        known = Counter(member.client for member in self.members.values() if member.client)
+        return max(known, key=known.__getitem__, default=None)
+
+    @property
+    def slots(self) -> int | None:
+        """id-mod's. Where members disagree, the largest holds."""
+        return max((member.slots or 0 for member in self.members.values()), default=0) or None
+
+    def discount_absences(self) -> None:
+        """The broker says `Reconciling` while a static member is away, though nothing moves."""
+        members = self.members.values()
+        if (
+            any(member.away for member in members)
+            and self.epoch == self.assignment_epoch
+            and all(member.owns == member.target for member in members)
+        ):
+            self.state = "stable"
 
 
 @dataclass(slots=True)
@@ -65,6 +169,15 @@ class Snapshot:
     """What was inferred, and what could not be known."""
 
 
+def without(partitions: Partitions, others: Partitions) -> Partitions:
+    left = (
+        (topic, sorted({*numbers}.difference(others.get(topic, ()))))
+        for topic, numbers in partitions.items()
+        if numbers != others.get(topic)
+    )
+    return {topic: numbers for topic, numbers in left if numbers}
+
+
 def state_named(text: str) -> State:
     """Kafka's name for a group's state, in either protocol, as one of ours."""
     if text.lower() in ("empty", "dead"):
@@ -74,18 +187,22 @@ def state_named(text: str) -> State:
 
 def by_short_name(members: Iterable[SeenMember]) -> dict[str, SeenMember]:
     """Name each member as briefly as still tells it from the others."""
-    spellings = [(_spellings(member), member) for member in members]
-    uses = Counter(name for names, _ in spellings for name in set(names))
+    spelt = [(spellings(member), member) for member in members]
+    uses = Counter(name for names, _ in spelt for name in set(names))
     named = {
         next((name for name in names if uses[name] == 1), member.id): member
-        for names, member in spellings
+        for names, member in spelt
     }
     return {name: named[name] for name in sorted(named, key=_natural_order)}
 
 
-def _spellings(member: SeenMember) -> list[str]:
-    match = _UUID_SUFFIX.fullmatch(member.id)
-    short = [match[1], f"{match[1]}-{match[2]}"] if match else []
+def spellings(member: SeenMember) -> list[str]:
+    """Names for a member, the shortest first."""
+    short = []
+    if match := CLASSIC_ID.fullmatch(member.id):
+        short = [match[1], f"{match[1]}-{match[2]}"]
+    elif member.client_id and CONSUMER_PROTOCOL_ID.fullmatch(member.id):
+        short = [member.client_id, f"{member.client_id}-{member.id[:8]}"]
     names = [member.instance_id, *short, member.id]
     return [name for name in names if name]
 

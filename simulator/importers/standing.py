@@ -9,7 +9,8 @@ class Standing:
     def __init__(self, group: SeenGroup, snapshot: Snapshot) -> None:
         self.group = group
         self.sizes = {topic: snapshot.topics[topic].partitions for topic in group.topics}
-        self.audiences: dict[frozenset[str], list[str]] = {}
+        self.leaderless = {t: snapshot.topics[t].leaderless for t in group.topics}
+        self.subscribers: dict[frozenset[str], list[str]] = {}
         """Subscription -> the members that have it."""
         self.owner: dict[str, dict[int, str]] = {topic: {} for topic in self.sizes}
         """Topic -> partition -> its first owner among the subscribers."""
@@ -19,8 +20,8 @@ class Standing:
         """(member, topic) -> partitions that do not exist, or that it does not subscribe to."""
         self.counts: dict[str, int] = {}
         for name, member in group.members.items():
-            self.audiences.setdefault(member.topics, []).append(name)
-            self.counts[name] = sum(map(len, member.owns.values()))
+            self.subscribers.setdefault(member.topics, []).append(name)
+            self.counts[name] = member.count or sum(map(len, member.owns.values()))
             for topic, held in member.owns.items():
                 size = self.sizes[topic] if topic in member.topics else 0
                 for partition in held:
@@ -31,7 +32,7 @@ class Standing:
                         rivals.setdefault(partition, [first]).append(name)
         self.readers: Counter[str] = Counter()
         """Topic -> how many members subscribe to it."""
-        for topics, names in self.audiences.items():
+        for topics, names in self.subscribers.items():
             self.readers.update(dict.fromkeys(topics, len(names)))
 
     def undisputed(self) -> dict[str, dict[str, list[int]]]:

@@ -10,13 +10,15 @@ _WORD = re.compile(r"\S+")
 _FIRST_COLUMN = re.compile(r"(?<![\w-])(?:GROUP|TOPIC|CONSUMER-ID|COORDINATOR)\s", re.IGNORECASE)
 _OLD_ASSIGNMENT = re.compile(r"([^\s(),]*)\(([0-9,\s]*)\)[,\s]*")
 _NEW_ASSIGNMENT = re.compile(r"([^\s:;]+):([0-9,\s]*);?\s*")
-_NUMBER = re.compile(r"-|-?[0-9]{1,19}")
+NUMBER = re.compile(r"-|-?[0-9]{1,19}")
 _NUMERIC = ("PARTITION", "LEADER-EPOCH", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "#PARTITIONS")
 _NEEDED: dict[Literal["offsets", "members", "state"], tuple[str, ...]] = {
     "offsets": ("CURRENT-OFFSET", "TOPIC", "PARTITION", "LAG", "CONSUMER-ID"),
     "members": ("#PARTITIONS", "CONSUMER-ID"),
     "state": ("ASSIGNMENT-STRATEGY", "STATE", "#MEMBERS"),
 }
+# Kafka 1.1 to 2.1 put no space between a long member id and the host.
+_ID_AND_HOST = re.compile(r"(?<=-[0-9a-f]{12})(?=[\w.-]{0,253}/[0-9a-f:.]+(?:\s|$))")
 _ORDER = (
     *("GROUP", "TOPIC", *_NUMERIC[:-1], "CONSUMER-ID", "GROUP-INSTANCE-ID", "HOST", "CLIENT-ID"),
     *("#PARTITIONS", "ASSIGNMENT", "COORDINATOR", "ASSIGNMENT-STRATEGY", "STATE", "#MEMBERS"),
@@ -32,7 +34,7 @@ class Header:
     def __init__(self, kind: Literal["offsets", "members", "state"], line: str) -> None:
         self.kind = kind
         words = [word for word in _WORD.finditer(line) if word[0] != "(ID)"]
-        self.columns = [word[0] for word in words]
+        self.columns = [self._name(word[0]) for word in words]
         starts = [word.start() for word in words]
         self._spans = list(zip(starts, [*starts[1:], None], strict=True))
         self._numeric = [index for index, name in enumerate(self.columns) if name in _NUMERIC]
@@ -40,6 +42,12 @@ class Header:
             raise InputError(
                 f"this header has no {missing[0]} column: paste whole lines, without wrapping"
             )
+        self._check_order()
+
+    def _name(self, word: str) -> str:
+        return word
+
+    def _check_order(self) -> None:
         ranks = [_ORDER.index(name) for name in self.columns if name in _ORDER]
         if ranks != sorted(set(ranks)):
             raise InputError("these columns are not in the tool's order: paste its output unedited")
@@ -49,6 +57,7 @@ class Header:
         words = line.split()
         if self.kind == "offsets" and len(words) == len(self.columns) and self._fits(words):
             return dict(zip(self.columns, words, strict=True))
+        words = _ID_AND_HOST.sub(" ", line, count=1).split()
         # Only alignment can tell a blank cell, or a name with spaces, for sure.
         for cells in (self._aligned(line), self._unaligned(words)):
             if cells and len(cells) == len(self.columns) and self._fits(cells):
@@ -66,12 +75,12 @@ class Header:
         numbers = words[self._numeric[0] :][:2]
         if last and second and (second == last["TOPIC"] or "".join(numbers).isdigit()):
             return True
-        return len(numbers) == 2 and numbers[0].isdigit() and bool(_NUMBER.match(numbers[1]))
+        return len(numbers) == 2 and numbers[0].isdigit() and bool(NUMBER.match(numbers[1]))
 
     def _fits(self, cells: Sequence[str]) -> bool:
         if self.kind == "state":
             return cells[self.columns.index("#MEMBERS")].isdecimal()
-        return all(_NUMBER.fullmatch(cells[index]) for index in self._numeric) and bool(
+        return all(NUMBER.fullmatch(cells[index]) for index in self._numeric) and bool(
             cells[self.columns.index("CONSUMER-ID")]
         )
 

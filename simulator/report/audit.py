@@ -1,6 +1,6 @@
 """An audit, for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.console import Console
@@ -8,13 +8,17 @@ from rich.table import Table
 from rich.text import Text
 
 from simulator.audit import Audit, Finding, GroupAudit
-from simulator.audit.checks import span
+from simulator.audit.wording import name_partitions, span
 from simulator.common.wording import plural
 from simulator.report.terminal import safe
 from simulator.scenario.ranges import format_ranges
 
 _MEMBERS_SHOWN = 20
 _SHOWN_OF_A_KIND = 5
+REBALANCING = (
+    "Owners are changing, so they are not judged. If it says this every time, "
+    "`groupsim watch` finds out why."
+)
 _COLOURS = {"healthy": "green", "warning": "yellow", "rebalancing": "cyan", "broken": "red"}
 
 
@@ -24,10 +28,10 @@ def print_audit(audit: Audit, console: Console) -> None:
             console.print()
         console.print(_headline(group))
         if group.state == "rebalancing":
-            console.print("Owners are changing, so nothing is judged. Audit again in a minute;")
-            console.print("a group that is rebalancing every time is stuck.")
-            continue
-        if group.members:
+            for line in _first_few(list(awaited(group))):
+                console.print(safe(line), soft_wrap=True)
+            console.print(REBALANCING)
+        elif group.members:
             console.print()
             console.print(_members(group))
             console.print()
@@ -36,19 +40,37 @@ def print_audit(audit: Audit, console: Console) -> None:
         _print_balance(group, console)
 
 
+def awaited(group: GroupAudit) -> Iterator[str]:
+    for name, member in group.members.items():
+        if member.revoking:
+            yield f"{name} has yet to hand over {name_partitions(member.revoking)}"
+
+
+def protocol_facts(group: GroupAudit) -> list[str]:
+    if group.protocol == "classic":
+        return []
+    facts = ["consumer protocol"]
+    if group.epoch is not None:
+        facts.append(f"group epoch {group.epoch}")
+    if group.assignment_epoch not in (None, group.epoch):
+        facts.append(f"target epoch {group.assignment_epoch}")
+    return facts
+
+
 def _headline(group: GroupAudit) -> Text:
     facts = [
         plural(len(group.members), "member"),
-        plural(len(group.topics), "topic"),
-        plural(sum(group.topics.values()), "partition"),
+        group.topics and plural(len(group.topics), "topic"),
+        group.topics and plural(sum(group.topics.values()), "partition"),
         group.strategy,
+        *protocol_facts(group),
         group.total_lag is not None and f"lag {group.total_lag:,}",
     ]
     return Text.assemble(
         (safe(group.name), "bold"),
         ": ",
         (group.status, f"bold {_COLOURS[group.status]}"),
-        safe(f" ({', '.join(fact for fact in facts if fact)})"),
+        safe(f" ({', '.join(str(fact) for fact in facts if fact)})"),
     )
 
 
@@ -89,13 +111,17 @@ def _print_findings(findings: Sequence[Finding], colour: str, console: Console) 
 
 
 def _print_balance(group: GroupAudit, console: Console) -> None:
-    if not (balance := group.balance):
+    if not (balance := group.balance) or group.fixed_layout:
         return
-    if balance.moves:
-        moves = [f"{m.topic}-{m.partition} from {m.source} to {m.target}" for m in balance.moves]
-        console.print("These moves would even out the counts:")
+    if moves := listed_moves(group):
+        console.print("These moves would give the best balance:")
         for move in _first_few(moves):
             console.print(safe(f"  {move}"), soft_wrap=True)
     else:
         counts = span(balance.best_fewest, balance.best_most)
         console.print(f"No move would improve the balance. Partitions a member: {counts}.")
+
+
+def listed_moves(group: GroupAudit) -> list[str]:
+    moves = (*group.balance.unread, *group.balance.moves) if group.balance else ()
+    return [f"{m.topic}-{m.partition} from {m.source or 'no owner'} to {m.target}" for m in moves]

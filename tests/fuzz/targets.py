@@ -73,7 +73,7 @@ def messages(data):
 def paste(data):
     """A paste is refused, or else it can be audited, and what it is imported as loads."""
     try:
-        snapshot = read_pastes(data.decode(errors="replace"))
+        snapshot = read_pastes(data.decode(errors="replace"), sample=len(data) % 2 * 10)
         if sum(topic.partitions for topic in snapshot.topics.values()) > 5_000:
             return
         json.dumps(audit(snapshot).to_json())
@@ -126,6 +126,9 @@ def _paste_seeds():
     texts += [
         "Warning: Consumer group 'g' is rebalancing." + pastes.offsets(small, without=["GROUP"])
     ]
+    texts += [pastes.rpk(small | {"-": {"t": [3]}}, static) for static in (False, True)]
+    texts += [offsets + pastes.offsets(small, lag=lambda topic, p: 5_000).replace(" 40 ", " 90 ")]
+    texts += [pastes.members("4", small).replace(" -  ", " 4  ", 1) + pastes.state("Reconciling")]
     return [text.encode() for text in texts]
 
 

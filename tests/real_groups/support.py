@@ -72,6 +72,28 @@ def state(name="Stable", strategy="cooperative-sticky", size=4, group="billing")
     return table(header, [[group, "kafka-1:9092  (1)", strategy, name, size]])
 
 
+def rpk(owns=OWNS, static=False):
+    """`rpk group describe`, which leaves a missing owner blank."""
+    size = len(owns.keys() - {"-"})
+    summary = (
+        f"\nGROUP  billing\nCOORDINATOR-NODE  1\nSTATE  Stable\nBALANCER  range\nMEMBERS  {size}"
+    )
+    header = "TOPIC PARTITION CURRENT-OFFSET LOG-START-OFFSET LOG-END-OFFSET LAG MEMBER-ID "
+    rows = [
+        [topic, p, 40, 0, 40 + p, p]
+        + (
+            [""] * 4
+            if name == "-"
+            else [member_id(name), name * (name in STATIC), name, "192.0.2.1"]
+        )
+        for name, held in owns.items()
+        for topic, partitions in held.items()
+        for p in partitions
+    ]
+    columns = (header + "INSTANCE-ID CLIENT-ID HOST").split()
+    return summary + _without(() if static else ["INSTANCE-ID"], columns, rows)
+
+
 def topics(sizes=SIZES, summary="Topic: {}\tPartitionCount: {}\tReplicationFactor: 2\tConfigs: "):
     return "".join(
         summary.format(name, size)

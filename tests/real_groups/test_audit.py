@@ -10,6 +10,7 @@ from simulator.analysis.optimum import Problem, optimum, score
 from simulator.audit import audit
 from simulator.importers import read_pastes
 from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
+from simulator.trace import by_topic
 from tests.real_groups.support import everything, invoke, members, offsets, state, topics
 
 EVEN = {"a": {"t": [0, 1]}, "b": {"t": [2, 3]}}
@@ -23,7 +24,8 @@ def judged(text, **options):
 
 def found(group):
     return {
-        f.rule: (dict(f.partitions), list(f.members)) for f in (*group.violations, *group.hazards)
+        f.rule: (by_topic(f.partitions), list(f.members))
+        for f in (*group.violations, *group.hazards)
     }
 
 
@@ -74,7 +76,7 @@ def test_idle_members():
 
 def test_a_lumped_topic():
     group = judged(offsets({"a": {"hot": [0, 1, 2, 3]}, "b": {"cold": [0, 1, 2, 3]}}))
-    assert [(f.rule, f.members) for f in group.hazards] == [("lumped", ["b"]), ("lumped", ["a"])]
+    assert [(f.rule, *f.members) for f in group.hazards] == [("lumped", "b"), ("lumped", "a")]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_a_lumped_topic():
         ([10, 90_000, 10, 10], "hot key"),
         ([10, 10, 80_000, 90_000], "looks slow"),
         ([0, 900, 0, 0], None),
-        ([70_000, 90_000, 80_000, 60_000], None),
+        ([70_000, 90_000, 80_000, 60_000], "300,000 records wait"),
     ],
 )
 def test_lag_skew(lags, cause):
@@ -94,7 +96,7 @@ def test_lag_skew(lags, cause):
 def test_partitions_that_a_member_should_not_have():
     owns = {"a": {"t": [0, 9], "u": [0]}}
     result = audit(snapshot_of({"t": 1, "u": 1}, {"a": ["t"]}, owns))
-    assert [(f.rule, f.partitions) for f in result.violations] == [
+    assert [(f.rule, by_topic(f.partitions)) for f in result.violations] == [
         ("subscribed", {"t": [9]}),
         ("subscribed", {"u": [0]}),
     ]
@@ -168,3 +170,132 @@ def test_names_cannot_drive_the_terminal():
     done = invoke("audit", stdin=offsets({name: {"t": [0, 1]}, "b": {"t": [1]}}, group=name))
     assert "[red]x\\x1b]0;title\\x07\\u202e" in done.stdout
     assert not set("\x1b\x07\u202e") & set(done.output)
+
+
+def table_of(*rows):
+    """Rows of topic, partition, committed offset, end of the log and owner."""
+    lines = ["GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID"]
+    for topic, partition, committed, end, owner in rows:
+        lag = "-" if "-" in (committed, end) else end - committed
+        who = "- - -" if owner == "-" else f"{owner} /192.0.2.1 {owner}"
+        lines.append(f"billing {topic} {partition} {committed} {end} {lag} {who}")
+    return "\n".join(lines) + "\n"
+
+
+def only_message(group):
+    (finding,) = (*group.violations, *group.hazards)
+    return finding.message
+
+
+def test_most_partitions_far_behind():
+    lags = [0, 900_000, 880_000, 0, 250_000, 700_000]
+    owns = {name: {"t": [2 * n, 2 * n + 1]} for n, name in enumerate("abc")}
+    group = judged(offsets(owns, lag=lambda topic, p: lags[p]))
+    assert found(group) == {"lag": ({"t": [1, 2, 4, 5]}, ["a", "b", "c"])}
+    assert "starved" in only_message(group)
+
+
+def test_a_large_lag_spread_thinly():
+    paste = offsets({"a": {"t": range(4_000)}}, lag=lambda *_: 9_500)
+    assert "38,000,000 records wait" in only_message(judged(paste))
+    assert audit(read_pastes(paste), max_lag=10**8).status == "healthy"
+
+
+def test_two_samples_show_growth_and_a_commit_that_stands_still():
+    first = table_of(("t", 0, 1_000, 31_000, "a"), ("t", 1, 2_000, 33_000, "b"))
+    second = table_of(("t", 0, 1_000, 61_000, "a"), ("t", 1, 2_500, 64_000, "b"))
+    message = only_message(judged(first + second))
+    assert "lag grew from 61,000 to 121,500" in message
+    assert "the commit of t partition 0 did not move, so a may be stuck" in message
+
+
+def test_a_busy_group_that_commits_every_few_seconds_is_not_behind():
+    first, second = table_of(("t", 0, 0, 5_000, "a")), table_of(("t", 0, 300_000, 345_000, "a"))
+    assert judged(second).status == "warning"
+    assert judged(first + second).status == "healthy"
+
+
+def test_commits_that_advance_without_members():
+    paste = table_of(("t", 0, 400, 400, "-")) + table_of(("t", 0, 950, 950, "-"))
+    assert (judged(paste).status, "assign()" in only_message(judged(paste))) == ("warning", True)
+    standing = table_of(("t", 0, 400, 400, "-")) + table_of(("t", 0, 400, 950, "-"))
+    assert only_message(judged(standing)).endswith("so nothing reads t (lag 550)")
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        (table_of(("t", 0, "-", 1_200, "a")), "uncommitted"),
+        (table_of(("t", 0, "-", 0, "a")), None),
+        (table_of(("t", 0, 90_000, 7, "a")), "past-end"),
+        (table_of(("t", 0, 9, 7, "a")), None),
+        (table_of(("t", 0, 9, "-", "a")), "no-leader"),
+        (
+            table_of(("t", 0, 9, 9, "a")) + topics({"t": 1}).replace("Leader: 0", "Leader: none"),
+            "no-leader",
+        ),
+    ],
+)
+def test_offsets_that_cannot_be_right(text, rule):
+    assert list(found(judged(text))) == [rule] * bool(rule)
+
+
+@pytest.mark.parametrize("strategy", [state(strategy="range", size=2), state(strategy="", size=2)])
+def test_range_is_named_as_the_cause_in_place_of_moves(strategy):
+    paste = offsets({"a": {f"t{n}": [0] for n in range(4)}}) + strategy
+    printed = invoke("audit", stdin=paste).stdout
+    assert "range" in printed and "Use cooperative-sticky" in printed
+    assert " from a to " not in printed
+
+
+def test_too_few_slots_are_named_as_the_cause():
+    owns = {f"pod-{n}": {"t": [n, n + 3]} for n in range(3)}
+    snapshot = snapshot_of({"t": 6}, {f"pod-{n}": "t" for n in range(5)}, owns)
+    snapshot.groups["billing"].strategy = "id-mod"
+    snapshot.groups["billing"].members["pod-0"].slots = 3
+    group = audit(snapshot).groups["billing"]
+    assert "slots=3" in group.hazards[1].message and "Set slots=5" in group.hazards[1].message
+    assert group.fixed_layout
+
+
+def test_missing_rows_may_mean_a_partial_paste():
+    assert "these have no row" in only_message(judged(offsets({"a": {"t": [2, 3]}})))
+    assert "no row" not in only_message(judged(offsets({"a": {"t": [1]}, "-": {"t": [0]}})))
+
+
+@pytest.mark.parametrize("style", ["plain", "3.9"])
+def test_a_members_table_without_partitions_still_shows_who_is_idle(style):
+    assert found(judged(members(style))) == {"idle": ({}, ["spare"])}
+    refused = invoke("import", stdin=members(style))
+    assert (refused.exit_code, "add the plain `--describe` output" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "status"), [("cooperative-sticky", "rebalancing"), ("range", "broken")]
+)
+def test_the_middle_of_a_hand_over(strategy, status):
+    paste = offsets({"a": {"t": [0, 1]}, "-": {"t": [2, 3]}}) + state(strategy=strategy, size=2)
+    assert judged(paste + members("old", {"a": {"t": [0, 1]}, "b": {}})).status == status
+
+
+NEW_MEMBERS = (
+    "GROUP CONSUMER-ID GROUP-INSTANCE-ID HOST CLIENT-ID #PARTITIONS CURRENT-EPOCH "
+    "CURRENT-ASSIGNMENT TARGET-EPOCH TARGET-ASSIGNMENT\n"
+    "billing Seqsqk65Q2K9/vYSC3Dwdw pod-0 /192.0.2.1 w 2 {} t:0,1 4 {}\n"
+    "billing yakpJxbDQMS7cmk9qSEzYQ /192.0.2.2 rdkafka 2 4 t:2,3 4 {}\n"
+)
+
+
+def test_a_static_member_that_is_away():
+    paste = NEW_MEMBERS.format(-2, "t:0,1", "t:2,3") + state("Reconciling", "uniform", 2)
+    group = judged(paste)
+    assert (group.status, found(group)) == ("warning", {"away": ({"t": [0, 1]}, ["pod-0"])})
+    assert (group.protocol, list(group.members)) == ("consumer", ["pod-0", "rdkafka"])
+
+
+def test_a_member_that_has_not_reached_its_target():
+    paste = NEW_MEMBERS.format(3, "t:0", "t:1,2,3")
+    assert "pod-0 has yet to hand over t partition 1" in invoke("audit", stdin=paste).stdout
+    group = json.loads(invoke("audit", "--json", stdin=paste).stdout)["groups"]["billing"]
+    member = group["members"]["pod-0"]
+    assert (group["status"], member["epoch"], member["target"]) == ("rebalancing", 3, {"t": [0]})

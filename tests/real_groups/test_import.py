@@ -2,8 +2,18 @@
 
 import pytest
 
+import simulator
 from simulator.scenario import parse_scenario
-from tests.real_groups.support import OWNS, SIZES, everything, invoke, members, offsets, state
+from tests.real_groups.support import (
+    OWNS,
+    SIZES,
+    everything,
+    invoke,
+    members,
+    offsets,
+    state,
+    table,
+)
 
 
 def imported(text, *options):
@@ -57,14 +67,13 @@ def test_each_group_keeps_to_its_own_topics():
         (
             offsets({"a": {"t": [0]}, "b": {"t": [0]}}),
             {"a": {"t": [0]}, "b": {}},
-            "dropped 1 claim",
+            "dropped 1 owned partition",
         ),
         (offsets({"-": {"t": [0]}}), None, "has no members"),
         (offsets() + state("PreparingRebalance"), None, "is rebalancing"),
         (offsets() + members("old") + state(strategy="mine"), OWNS, "not built in"),
-        (offsets({"a": {"t": [0]}}, lag=lambda *_: 10**12), {"a": {"t": [0]}}, "divided a lag"),
     ],
-    ids=["double", "empty", "rebalancing", "strategy", "lag"],
+    ids=["double", "empty", "rebalancing", "strategy"],
 )
 def test_departures_from_the_real_group_are_told(text, assignment, note):
     scenario, notes = imported(text)
@@ -122,10 +131,60 @@ def test_members_that_only_the_state_counts_are_idle():
     assert (audited.exit_code, "5 members share 2 partitions" in audited.stdout) == (1, True)
 
 
-@pytest.mark.parametrize(
-    ("strategy", "caveat"), [("uniform", "KIP-848"), ("stream", "range stands in")]
-)
-def test_a_comparison_says_when_the_real_strategy_is_not_among_its_own(strategy, caveat):
-    scenario = invoke("import", "-o", "-", stdin=offsets() + state(strategy=strategy)).stdout
+def test_a_comparison_says_when_the_real_strategy_is_not_among_its_own():
+    scenario = invoke("import", "-o", "-", stdin=offsets() + state(strategy="stream")).stdout
     compared = invoke("compare", "-", "--only", "--seeds", 1, stdin=scenario)
-    assert caveat in " ".join(compared.stdout.split())
+    assert "range stands in for stream" in " ".join(compared.stdout.split())
+
+
+def test_a_backlog_of_billions_keeps_its_true_figures():
+    paste = offsets({"a": {"t": [0]}, "b": {"t": [1]}}, lag=lambda *_: 2_500_000_000)
+    scenario, _ = imported(paste)
+    assert scenario.groups["billing"].lag == {"t": [2_500_000_000] * 2}
+    records = simulator.run(scenario).groups["billing"].records
+    assert (records.peak_lag, records.processed) == (5 * 10**9, 5 * 10**9)
+
+
+def test_our_assignors_under_aiokafka_are_known():
+    scenario, notes = imported(offsets() + state(strategy="id-mod-eager"))
+    assert scenario.groups["billing"].members["web"].settings.assignor[0].name == "id-mod"
+    assert "not built in" not in notes
+
+
+def test_a_group_on_the_consumer_protocol():
+    written = imported(offsets() + state(strategy="uniform"))[0].written["groups"]["billing"]
+    assert (written["protocol"], written["remote_assignor"]) == ("consumer", "uniform")
+
+
+def two_samples(waiting):
+    """A minute apart. `a` handles 3.85 records a second, and 4 and 1 arrive."""
+    return "".join(
+        table(
+            ["TOPIC", "PARTITION", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "CONSUMER-ID"],
+            [
+                ["t", 0, 231 * n, waiting + 240 * n, waiting + 9 * n, "a"],
+                ["t", 1, 60 * n, 60 * n, 0, "b"],
+            ],
+        )
+        for n in (0, 1)
+    )
+
+
+def test_two_samples_and_their_interval_give_traffic_and_rates():
+    scenario, _ = imported(two_samples(500), "--sample", "1m", "--group", "g")
+    group = scenario.groups["g"]
+    assert scenario.written["producers"] == {"t": {"topic": "t", "partition_rates": [4, 1]}}
+    assert [member.settings.rate for member in group.members.values()] == [3.85, 3.85]
+    assert (group.lag, {"rate", "traffic"} & {*group.guessed}) == ({"t": [509, 0]}, set())
+
+
+def test_what_was_not_measured_is_a_guess_unless_it_is_given():
+    def guessed(text, *options):
+        return {*imported(text, "--group", "g", *options)[0].groups["g"].guessed}
+
+    assert guessed(two_samples(500)) >= {"rate", "traffic", "client", "assignor", "protocol"}
+    assert guessed(two_samples(0), "--sample", "1m") & {"rate", "traffic"} == {"rate"}
+    given = "--rate", "3.85", "--client", "librdkafka"
+    assert not guessed(two_samples(0), *given) & {"rate", "client"}
+    settings = imported(offsets(), *given)[0].groups["billing"].members["web"].settings
+    assert (settings.rate, settings.client) == (3.85, "librdkafka")

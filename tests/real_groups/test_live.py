@@ -1,13 +1,20 @@
 """Reading a real broker, beside what Kafka's own tools print for it."""
 
+import json
+import re
 import socket
 import threading
-from contextlib import ExitStack, contextmanager
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.net import KafkaNetClient
+from kafka.protocol.consumer import JoinGroupRequest, SyncGroupRequest
 from kafka.structs import OffsetAndMetadata
 
+import simulator
 from assignors import (
     CooperativeStickyAssignor,
     GroupConsumer,
@@ -15,13 +22,17 @@ from assignors import (
     RangeAssignor,
     WeightedAssignor,
 )
+from assignors.protocol import codec
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.importers import read_live, read_pastes
+from simulator.importers.cluster import Cluster
 from simulator.scenario import parse_scenario
+from tests.real_groups.stage import Stage, fill, traffic
 from tests.real_groups.support import invoke, owned
 from tests.support.broker import free_port, unique
 from tests.support.java import run_java
+from tests.support.members import Jvm
 from tests.support.waiting import wait_until
 
 PATIENT = 120
@@ -62,7 +73,7 @@ def settled(broker, name, configs, ready):
 
         def is_ready():
             try:
-                snapshot = read_live(broker.bootstrap, name, timeout=PATIENT)
+                snapshot = read_live(broker.bootstrap, name, timeout=PATIENT, sample=0)
             except InputError:
                 return False
             group = snapshot.groups[name]
@@ -103,10 +114,13 @@ def test_live_and_the_real_tools_agree(broker):
         views["topics"] = run_java(
             "org.apache.kafka.tools.TopicCommand", *address, "--describe", "--topic", both
         )
-        live = invoke("import", *address, "--group", name, "--timeout", "2m")
+        live = invoke("import", *address, "--group", name, "--timeout", "2m", "--sample=0s")
 
     pasted = invoke("import", stdin="".join(views.values()))
-    assert live.stdout == pasted.stdout
+    # The bytes that members send tell more of them than the tools print.
+    assert re.sub(r".*(client|guessed):.*\n", "", live.stdout) == re.sub(
+        r".*(client|guessed):.*\n", "", pasted.stdout
+    )
     scenario = parse_scenario(live.stdout)
     assert scenario.groups[name].assignment == expected
     assert scenario.groups[name].lag == {orders: [0, 5, 0]}
@@ -155,7 +169,7 @@ def test_the_arguments_that_members_send_are_imported(broker, assignors, argumen
         address = "--bootstrap-server", broker.bootstrap
 
         def imported():
-            done = invoke("import", *address, "--group", name, "--timeout", "2m")
+            done = invoke("import", *address, "--group", name, "--timeout", "2m", "--sample=0s")
             return "rebalanc" not in done.stderr and done.stdout
 
         members = list(parse_scenario(wait_until(imported, timeout=PATIENT)).everyone())
@@ -186,3 +200,159 @@ def test_a_server_that_never_answers():
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(InputError, match=r"cannot reach a broker .* in 0\.5s"):
             read_live(address, "g", timeout=0.5)
+
+
+def judged(broker, name, sample=0):
+    return audit(read_live(broker.bootstrap, name, timeout=PATIENT, sample=sample)).groups[name]
+
+
+def rules(group):
+    return [finding.rule for finding in (*group.violations, *group.hazards)]
+
+
+def commit(broker, name, topic, offset):
+    with closing(KafkaConsumer(bootstrap_servers=broker.bootstrap, group_id=name)) as consumer:
+        consumer.commit({TopicPartition(topic, 0): OffsetAndMetadata(offset, "", -1)})
+
+
+def test_a_group_that_commits_nothing(broker):
+    topic, name = broker.create_topic(2), unique("careless")
+    fill(broker, topic, [600, 600])
+    with settled(broker, name, [([topic], {})], lambda group: any(owned(group).values())):
+        (finding,) = judged(broker, name).hazards
+    assert finding.message.startswith("the group has committed nothing, with 1,200 records")
+
+
+def test_commits_past_the_end_and_commits_without_members(broker, monkeypatch):
+    topic, name = broker.create_topic(1), unique("manual")
+    commit(broker, name, topic, 90_000)
+    assert rules(judged(broker, name)) == ["coverage", "past-end"]
+
+    fill(broker, topic, [9])
+    commit(broker, name, topic, 1)
+    monkeypatch.setattr("simulator.importers.live.SECOND_LOOK_S", 0.1)
+    looks, ends = iter(range(2, 9)), Cluster.ends
+    monkeypatch.setattr(
+        Cluster, "ends", lambda it: commit(broker, name, topic, next(looks)) or ends(it)
+    )
+    assert rules(judged(broker, name, sample=None)) == ["self-assigned"]
+
+
+@contextmanager
+def joined_by_hand(broker, name, protocol_type, members):
+    """A stable group whose members send these subscriptions, and get these assignments."""
+    with ExitStack() as stack:
+        clients = [KafkaNetClient(bootstrap_servers=broker.bootstrap) for _ in members]
+        for client in clients:
+            stack.callback(client.close)
+            client.check_version()
+        (node,) = (each.node_id for each in clients[0].cluster.brokers())
+
+        def join(client, member_id, subscription):
+            request = JoinGroupRequest[3](
+                name, 120_000, 120_000, member_id, protocol_type, [("range", subscription)]
+            )
+            return client.send_and_receive(node, request, 120_000)
+
+        leader = join(clients[0], "", members[0][0])
+        with ThreadPoolExecutor() as pool:
+            pairs = zip(clients[1:], members[1:], strict=True)
+            others = [pool.submit(join, client, "", sent) for client, (sent, _) in pairs]
+            with broker.admin() as admin:
+                wait_until(
+                    lambda: len(admin.describe_groups([name])[name]["members"]) == len(members)
+                )
+            leader = join(clients[0], leader.member_id, members[0][0])
+            ids = [leader.member_id, *(other.result().member_id for other in others)]
+        assignments = [(key, given) for key, (_, given) in zip(ids, members, strict=True)]
+        sync = SyncGroupRequest[2](
+            name, leader.generation_id, leader.member_id, assignments=assignments
+        )
+        assert clients[0].send_and_receive(node, sync).error_code == 0
+        yield
+
+
+def test_a_connect_group_is_refused_with_the_cause(broker):
+    name = unique("connect")
+    with joined_by_hand(broker, name, "connect", [(b"\0\2\0\4\xff\xfeab", b"\xff" * 9)]):
+        done = invoke("audit", "--bootstrap-server", broker.bootstrap, "--group", name)
+    assert (done.exit_code, "'connect' group, not a group of" in done.stderr) == (2, True)
+
+
+def test_one_garbled_subscription_and_a_hand_over(broker):
+    topic = broker.create_topic(4)
+
+    def member(given, before=()):
+        sent = codec.Subscription([topic], None, {topic: before})
+        return codec.write_subscription(sent), codec.write_assignment(
+            codec.Assignment({topic: given})
+        )
+
+    garbled = b"\0\0\0\0\0\1\0\2\xff\xfe\0", member([3])[1]
+    with joined_by_hand(
+        broker, name := unique("garbled"), "consumer", [member([0, 1, 2]), garbled]
+    ):
+        result = audit(read_live(broker.bootstrap, name, timeout=PATIENT, sample=0))
+    assert rules(result.groups[name]) == ["imbalance"]
+    assert result.notes[0].startswith("cannot read the subscription of")
+
+    handing_over = [member([0, 1], before=[0, 1, 2, 3]), member([])]
+    with joined_by_hand(broker, name := unique("moving"), "consumer", handing_over):
+        assert (judged(broker, name).status, rules(judged(broker, name))) == ("rebalancing", [])
+    with joined_by_hand(broker, name := unique("gap"), "consumer", [member([0, 1]), member([])]):
+        assert judged(broker, name).status == "broken"
+
+
+def test_the_consumer_protocol_live_and_in_every_view(broker):
+    topic, new = broker.create_topic(6), {"group.protocol": "consumer"}
+    with Jvm() as jvm, Stage(broker, [topic], jvm) as stage:
+        stage.start("consumer-static", "java", **new, **{"group.instance.id": "pod-0"})
+        stage.start("rdkafka", "librdkafka", **new)
+        stage.start("consumer-old", "java")
+        stage.settle()
+        stage.stop("consumer-static")
+        address = "--bootstrap-server", broker.bootstrap, "--group", stage.name
+        tool = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", *address, "--describe"
+        options = "--offsets", "--members --verbose", "--state --verbose"
+        with ThreadPoolExecutor() as pool:
+            views = list(pool.map(lambda view: run_java(*tool, *view.split()), options))
+        live = invoke("audit", "--json", *address, "--timeout=2m").stdout
+        imported = invoke("import", *address, "--timeout=2m", "--sample=0s").stdout
+
+    pasted = invoke("audit", "--json", stdin="".join(views)).stdout
+    live, pasted = (json.loads(text) for text in (live, pasted))
+    assert [(f["rule"], f["members"]) for f in live["hazards"]] == [("away", ["pod-0"])]
+    assert live["hazards"] == pasted["hazards"]
+    group = live["groups"][stage.name]
+    assert group | {"subscriptions_inferred": True} == pasted["groups"][stage.name]
+    assert (group["protocol"], group["members"]["pod-0"]["epoch"]) == ("consumer", -2)
+    for view in views[:2]:
+        assert read_pastes(view).groups[stage.name].protocol == "consumer"
+    scenario = parse_scenario(imported)
+    members = scenario.written["groups"][stage.name]["members"]
+    assert members["consumer-old"]["protocol"] == "classic"
+    assert members["rdkafka"]["client"] == "librdkafka"
+    assert simulator.run(scenario).ok
+
+
+def test_a_live_import_measures_rates_and_recognises_clients(broker):
+    topic = broker.create_topic(3)
+    fill(broker, topic, [2_000] * 3)
+    clients = {"a": "java", "b": "librdkafka", "c": "kafka-python"}
+    with Jvm() as jvm, Stage(broker, [topic], jvm) as stage, traffic(broker, topic, [30, 10, 0]):
+        for name, client in clients.items():
+            stage.start(name, client, handler_ms=50, max_poll_records=5)
+            stage.settle()
+        began = time.time()
+        options = "--group", stage.name, "--timeout=2m", "--sample=6s"
+        scenario = parse_scenario(
+            invoke("import", "--bootstrap-server", broker.bootstrap, *options).stdout
+        )
+        ended = time.time()
+    assert scenario.written["producers"][topic]["partition_rates"] == pytest.approx(
+        [30, 10, 0], rel=0.25
+    )
+    for name, member in scenario.groups[stage.name].members.items():
+        handled = [e for e in stage.members[name].of_kind("handled") if began < e.at < ended]
+        assert member.settings.rate == pytest.approx(len(handled) / (ended - began), rel=0.3)
+        assert member.settings.client == clients[name]

@@ -5,16 +5,19 @@ import textwrap
 
 import pytest
 
+from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.importers import read_files, read_pastes
 from tests.real_groups.support import (
     OWNS,
     SIZES,
+    UUID,
     everything,
     member_id,
     members,
     offsets,
     owned,
+    rpk,
     state,
     table,
     topics,
@@ -206,8 +209,6 @@ REFUSED = {
     "elided": (offsets() + "...\n", "rows were left out"),
     "only topics": (topics(), "found no consumer group"),
     "only state": (state(), "only the state"),
-    "not verbose": (members("plain"), "add --verbose"),
-    "no topic names": (members("3.9"), "3.8 and 3.9"),
     "two moments": (offsets() + offsets(SWAPPED), "<text>:17: this table and an earlier one"),
     "two members tables": (members("old") + members("old", SWAPPED), "another assignment"),
     "tables disagree": (offsets() + members("4", SWAPPED), "different moments"),
@@ -251,3 +252,54 @@ def test_a_misspelt_group_gets_a_suggestion():
 @pytest.mark.parametrize("text", [everything(), members("old"), offsets()])
 def test_output_taken_from_a_log(prefix, text):
     assert read_pastes(textwrap.indent(text, prefix, lambda line: True)) == read_pastes(text)
+
+
+def test_a_long_member_id_that_touches_its_host():
+    for text in offsets(), members("old", without=["GROUP-INSTANCE-ID"]):
+        assert billing(re.sub(" +/192", "/192", text)) == billing(text)
+
+
+@pytest.mark.parametrize("oddity", [name for name in ODDITIES if "stuck" not in name][:-1])
+@pytest.mark.parametrize("static", [False, True])
+def test_rpk(oddity, static):
+    owns = BUSY | {"-": {"old": [0]}}
+    text = re.sub(r"(?m)^(?=TOPIC)", "\n", rpk(owns, static))
+    group = billing(ODDITIES[oddity](text))
+    assert (owned(group), group.strategy, group.state) == (BUSY, "range", "stable")
+    assert group.lag == billing(offsets(owns)).lag
+    assert group.members["pod-0"].instance_id == ("pod-0" if static else None)
+
+
+def test_what_only_rpk_shows():
+    header = "TOPIC PARTITION CURRENT-OFFSET LOG-START-OFFSET LOG-END-OFFSET LAG MEMBER-ID "
+    rows = [
+        "CLIENT-ID HOST ERROR",
+        "t 0 - 10 40 30 a c 192.0.2.1",
+        "t 1 5 20 40 35 a c 192.0.2.1",
+        "t 2 5 -1 -1 -1 a c 192.0.2.1 LEADER_NOT_AVAILABLE: There is no leader.",
+    ]
+    snapshot = read_pastes("$ rpk group describe -c billing\n" + header + "\n".join(rows))
+    findings = audit(snapshot).violations + audit(snapshot).hazards
+    assert [(f.group, f.rule, f.records) for f in findings] == [
+        ("billing", "no-leader", 0),
+        ("billing", "uncommitted", 30),
+        ("billing", "expired", 15),
+    ]
+    with pytest.raises(InputError, match="'g' does not exist"):
+        read_pastes("GROUP g\nCOORDINATOR 0\nSTATE Dead\nBALANCER\nMEMBERS 0\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "protocol", "assumed"),
+    [
+        (offsets(), "classic", False),
+        (offsets().replace(member_id("web"), "yakpJxbDQMS7cmk9+SEzYQ"), "consumer", True),
+        (offsets().replace(member_id("web"), "web"), "classic", True),
+        (offsets().replace(UUID, "1") + state(strategy="uniform"), "consumer", False),
+        (members("4").replace(UUID, "1"), "classic", False),
+    ],
+)
+def test_the_protocol_is_read_or_said_to_be_assumed(text, protocol, assumed):
+    snapshot = read_pastes(text)
+    assert snapshot.groups["billing"].protocol == protocol
+    assert any(f"assumed the {protocol} protocol" in note for note in snapshot.notes) == assumed

@@ -17,6 +17,7 @@ from kafka.structs import OffsetAndMetadata
 from assignors.clients.librdkafka_settings import connection_settings
 from simulator.errors import InputError
 from simulator.importers import read_live
+from simulator.importers.cluster import Cluster
 from simulator.importers.properties import client_settings
 from simulator.scenario import parse_scenario
 from tests.real_groups.support import invoke
@@ -129,7 +130,7 @@ def import_with(secured, listener, properties):
     file = secured.stores / "client.properties"
     file.write_bytes(properties.format(secured.stores).encode())
     address = secured.addresses[listener]
-    options = "--group", "g", "--command-config", file, "--timeout", "2m"
+    options = "--group", "g", "--command-config", file, "--timeout", "2m", "--sample", "0s"
     return invoke("import", "--bootstrap-server", address, *options)
 
 
@@ -170,8 +171,7 @@ def test_logins_succeed_or_say_why_and_create_no_topic(secured, caplog, monkeypa
         assert "refused the login" in done.stderr
 
     # A real consumer would itself create the topic that it subscribes to.
-    commits = {"g": {TopicPartition("absent", 0): OffsetAndMetadata(0, "", -1)}}
-    monkeypatch.setattr(KafkaAdminClient, "list_group_offsets", lambda *_: commits)
+    monkeypatch.setattr(Cluster, "commits", lambda *_: {"absent": {0: 0}})
     notes = read_live(secured.bootstrap, "g", timeout=120).notes
     assert notes == ["left out topics that do not exist: absent"]
     secured.create_topic(1)  # The controller handles creations in order.

@@ -30,6 +30,11 @@ class Sharing(EagerAssignor):
         return plan
 
 
+class Raising(RangeAssignor):
+    def plan(self, group):
+        raise KeyError("x")
+
+
 class Chatty(RangeAssignor):
     def plan(self, group):
         print("planning")

@@ -1,13 +1,14 @@
 """What the page is given to draw agrees with the trace."""
 
+import re
 from collections import Counter
+from importlib.resources import files
 from itertools import accumulate, combinations
 from math import dist
 
 import pytest
 
 import simulator
-from simulator.report.html.page import PALETTE
 from simulator.report.html.run_page import page_of_result
 from simulator.trace import Held, Paused, Resumed, TopicChanged
 from tests.report.support import RESTART, Sharing, scenario
@@ -27,7 +28,7 @@ def drawn(chart, at_ms):
     """Owners, shared partitions and missing partitions at one time, decoded afresh."""
     names = [(topic, number) for topic, size in chart.topics for number in range(size)]
     sets = [set()]
-    for base, gained, lost in chart.holdings:
+    for base, gained, lost in chart.row_sets:
         sets.append(sets[base] - set(accumulate(lost)) | set(accumulate(gained)))
 
     def now(items):
@@ -37,9 +38,9 @@ def drawn(chart, at_ms):
         {
             (chart.members[spell.member], names[row], spell.pause)
             for spell in now(chart.spells)
-            for row in sets[spell.holding]
+            for row in sets[spell.row_set]
         },
-        {names[row] for overlap in now(chart.overlaps) for row in sets[overlap.holding]},
+        {names[row] for overlap in now(chart.overlaps) for row in sets[overlap.row_set]},
         {name for gap in now(chart.absences) for name in names[gap.first : gap.last]},
     )
 
@@ -82,7 +83,10 @@ def seen(colour, sight):
 
 @pytest.mark.parametrize("sight", SIGHT)
 def test_owners_and_no_owner_look_different(sight):
-    pairs = combinations([*PALETTE, "#ffffff"], 2)
+    style = (files("simulator.report.html") / "static/page.css").read_text().partition("@media")[0]
+    palette = re.findall(r"--m\d: (#\w+)", style)
+    assert len(palette) == 8
+    pairs = combinations([*palette, "#ffffff"], 2)
     assert min(dist(seen(a, sight), seen(b, sight)) for a, b in pairs) > 30
 
 

@@ -6,13 +6,16 @@ import pytest
 from playwright.sync_api import expect
 
 import simulator
-from simulator.report.html.page import PALETTE
+from simulator.audit import audit
+from simulator.importers import read_pastes
 from simulator.report.html.trace_chart import padded
 from simulator.scenario import dump_scenario
 from tests.real_groups.support import invoke, offsets, state, topics
-from tests.report.support import OWNING, RESTART, Sharing, scenario
+from tests.report.support import OWNING, RESTART, Raising, Sharing, scenario
 from tests.support.browser import chromium, point, visit
 
+PALETTE = "#0072b2", "#e69f00", "#56b4e9"
+PHONE = {"width": 390, "height": 844}
 HOSTILE = "</script><b>"
 expect.set_options(timeout=60_000)
 
@@ -106,7 +109,7 @@ def test_users_text_stays_text(browser, file, tmp_path):
         assert invoke(*command, "--html", file, stdin=stdin).exit_code == 0
         with visit(browser, file) as page:
             expect(hover(page, 0.05, 0.1)).to_contain_text(HOSTILE)
-            shown = page.locator(".members button:visible").all_text_contents()
+            shown = page.locator("[data-member]:visible").all_text_contents()
             assert shown == (names if not stdin else [HOSTILE, "idle"])
             assert page.locator("script").count() == 2
             assert page.locator("img, b:not(.figures b)").count() == 0
@@ -133,7 +136,7 @@ def test_a_comparison_shows_the_current_the_best_and_the_given(show):
     data = scenario([RESTART], assignor="roundrobin")
     comparison = simulator.compare(data, ["sticky", Sharing], only=True, seeds=1)
     with show(comparison, viewport={"width": 400, "height": 800}) as page:
-        expect(page.locator("figure h2")).to_have_text(["roundrobin", "sticky", "Sharing"])
+        expect(page.locator("figure h2")).to_have_text(["Sharing", "roundrobin", "sticky"])
         expect(page.locator("#comparison tbody th")).to_have_text(
             ["sticky best", "roundrobin current", "Sharing breaks a rule"]
         )
@@ -148,8 +151,8 @@ def test_an_audit_opens_at_the_broken_group_and_shows_the_moves(browser, file):
     paste = uneven + shared + moving + topics({"t": 4})
     assert invoke("audit", "-", "--html", file, stdin=paste).exit_code == 1
     with visit(browser, file) as page:
-        expect(hover(page, 0.5, 0.3)).to_contain_text(re.compile("2 owners.*lag 1.*single-owner"))
-        expect(hover(page, 0.5, 0.9)).to_contain_text(re.compile("no owner.*coverage"))
+        expect(hover(page, 0.25, 0.3)).to_contain_text(re.compile("2 owners.*lag 1.*single-owner"))
+        expect(hover(page, 0.25, 0.9)).to_contain_text(re.compile("no owner.*coverage"))
         page.locator("#group").select_option("a-uneven")
         after = [hover(page, 0.75, (row + 0.5) / 4).text_content() for row in range(4)]
         assert all("after 1 move" in text for text in after)
@@ -163,3 +166,145 @@ def test_a_run_with_nothing_to_draw(show):
         hover(page, 0.5, 0.5)
         drag(page, (0.1, 0.1), (0.9, 0.9))
         expect(page.locator(".verdict")).to_contain_text("PASS")
+
+
+def figures(page):
+    return page.locator(".figures:visible").first.inner_text().split("\n")
+
+
+def test_a_group_both_broken_and_uneven_has_its_moves_drawn_and_listed(show):
+    paste = offsets({"a": {"t": [0, 1, 2, 3]}, "b": {"t": [4]}, "-": {"t": [5]}})
+    with show(audit(read_pastes(paste))) as page:
+        expect(page.locator(".findings")).to_contain_text("1 move would give the best balance")
+        expect(page.locator(".moves li")).to_have_text(
+            [re.compile(r"t\[[0-3]\] from a to b"), "t[5] from no owner to b"]
+        )
+        assert (colour(page, 0.1, 0.9), colour(page, 0.6, 0.9)) == ("#ffffff", PALETTE[1])
+        assert figures(page)[:3] == ["2 members", "1 topic", "6 partitions"]
+        assert "`" not in page.locator("body").inner_text()
+        expect(page.locator("code").first).to_contain_text("--describe")
+
+
+def test_what_was_not_simulated_is_not_drawn(show):
+    events = [{"at": "20s", "leave": "c"}, {"at": "5m", "join": "d"}]
+    result = simulator.run(scenario(events, members=OWNING), Raising)
+    with show(result) as page:
+        expect(hover(page, 0.5, 0.05)).to_contain_text("not simulated, as the assignor failed")
+        assert colour(page, 0.02, 0.05) == PALETTE[0] != colour(page, 0.5, 0.05)
+        assert all(figure.startswith("- ") for figure in figures(page))
+        assert "d joins" not in page.locator(".events").text_content()
+
+
+def test_a_comparison_puts_the_failure_first_and_labels_its_figures(show):
+    given = ["sticky", "range", "cooperative-sticky", "id-mod", Raising]
+    data = scenario([RESTART], assignor="roundrobin")
+    with show(simulator.compare(data, given, only=True, seeds=2)) as page:
+        expect(page.locator(".verdict.bad")).to_contain_text("Raising breaks assignor-error")
+        expect(page.locator("main > :first-child")).to_contain_text("raised KeyError")
+        expect(page.locator("figure h2").first).to_have_text("Raising")
+        expect(page.locator(".figures").nth(1)).to_contain_text("seed 0 alone")
+        expect(page.locator("#comparison h2")).to_contain_text("over 2 seeds")
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        page.get_by_role("button", name="Copy").first.click()
+        expect(page.locator(".copy").first).to_have_text("Copied")
+        copied = page.evaluate("navigator.clipboard.readText()")
+        assert copied == page.locator("pre").first.text_content() != ""
+
+
+def test_an_audit_of_several_groups_names_the_worst_and_opens_there(show):
+    even = offsets({"a": {"t": [0, 1]}, "b": {"t": [2, 3]}}, "a-even")
+    uneven = offsets({"a": {"t": [0, 1, 2]}, "b": {"t": [3]}}, "b-uneven")
+    with show(audit(read_pastes(even + uneven))) as page:
+        expect(page.locator(".verdict")).to_have_text("b-uneven has warnings: imbalance")
+        expect(page.locator("#group")).to_have_value("b-uneven")
+    unread = offsets({"a": {"t": [0, 1, 2]}, "-": {"t": [3]}}, "c-unread")
+    with show(audit(read_pastes(even + uneven + unread))) as page:
+        expect(page.locator(".verdict")).to_have_text("c-unread is broken: coverage")
+
+
+def test_any_partition_member_or_finding_can_be_found(show):
+    owns = {f"w{m}": {f"t{t}": list(range(m % 5 * 2, m % 5 * 2 + 2)) for t in range(m // 5, 60, 12)}
+            for m in range(60)}  # fmt: skip
+    paste = offsets(owns, lag=lambda topic, p: 5_000 * (p == 9))
+    with show(audit(read_pastes(paste, subscriptions="owned"))) as page:
+        search, findings = page.get_by_role("searchbox"), page.locator(".findings li")
+        expect(page.locator(".findings .count")).to_have_text("60")
+        page.locator(".findings .more").click()
+        expect(findings).to_have_count(60)
+        for spelling in "t59[9]", "T59-9", "t59 9":
+            search.fill(spelling)
+            expect(page.locator(".owners li:visible")).to_have_text(["t59[9]w59; lag 5,000"])
+            expect(findings).to_have_text([re.compile("t59 partition 9")])
+        assert "t59[9]" in {hover(page, 0.5, n / 12 + 0.04).inner_text()[:6] for n in range(12)}
+        search.fill("w59")
+        expect(page.get_by_role("button", name="w59")).to_have_attribute("aria-pressed", "true")
+        expect(page.locator(".owners li")).to_have_count(10)
+
+
+STALL = [{"at": "20s", "stall": "a", "for": "80s"}]
+
+
+def test_a_drifting_drag_zooms_one_axis_and_escape_goes_back(show):
+    with show(simulator.run(scenario(STALL, members=OWNING))) as page:
+
+        def corners():
+            tips = (hover(page, *at).inner_text() for at in [(0.001, 0.01), (0.999, 0.99)])
+            return list(zip(*(tip.split("\n")[0].split(" at ") for tip in tips), strict=True))
+
+        def drag_by(across, down):
+            x, y = point(page.locator("canvas.timeline"), 0.3, 0.2)
+            page.mouse.move(x, y)
+            page.mouse.down()
+            page.mouse.move(x + across, y + down)
+            page.mouse.up()
+
+        rows, times = corners()
+        drag_by(300, 8)
+        same_rows, fewer_times = corners()
+        assert (same_rows, fewer_times != times) == (rows, True)
+        drag_by(8, 70)
+        fewer_rows, same_times = corners()
+        assert (fewer_rows != rows, same_times) == (True, fewer_times)
+        page.keyboard.press("Escape")
+        assert corners() == [rows, fewer_times]
+        page.keyboard.press("Escape")
+        assert corners() == [rows, times]
+
+
+def test_an_overlap_has_a_start_and_an_end(show):
+    lasting = re.compile(r"from 1:0\d\.\d+ to 1:40\.\d+")
+    result = simulator.run(scenario(STALL, members=OWNING))
+    with show(result) as page:
+        tip = hover(page, 85_000 / padded(result.trace.end_ms), 0.05)
+        expect(tip.locator("div", has_text="owners at once")).to_contain_text(lasting)
+        expect(page.locator(".findings li", has_text="overlap").first).to_contain_text(lasting)
+
+
+def test_a_phone_shows_everything_by_touch(show):
+    data = scenario(STALL, members=OWNING) | {"producers": {"p": {"topic": "orders", "rate": 6}}}
+    comparison = simulator.compare(data, ["sticky"], only=True, seeds=1)
+    with show(comparison, viewport=PHONE, has_touch=True, is_mobile=True) as page:
+        assert page.locator(".findings .text").first.bounding_box()["width"] > 300
+        for figure in page.locator(".figures li, .bar span").all():
+            box = figure.bounding_box()
+            assert 0 <= box["x"] <= PHONE["width"] - box["width"]
+        page.touchscreen.tap(*point(page.locator("canvas.timeline").first, 0.05, 0.05))
+        expect(page.get_by_role("tooltip")).to_contain_text("a reads it")
+        page.get_by_role("heading", name="Events").tap()
+        expect(page.locator(".events li:visible").first).to_contain_text("0:20.000")
+        page.get_by_role("heading", name="Owners of each partition").tap()
+        expect(page.locator(".owners li:visible").first).to_contain_text("a from 0:00.000 to")
+
+
+def test_the_keyboard_reaches_the_detail_and_the_theme_can_be_dark(show):
+    result = simulator.run(scenario(STALL, members=OWNING))
+    with show(result, color_scheme="dark") as page:
+        while page.evaluate("document.activeElement.tagName") != "CANVAS":
+            page.keyboard.press("Tab")
+        for key in "ArrowDown", "ArrowRight", "+":
+            page.keyboard.press(key)
+        expect(page.get_by_role("tooltip")).to_contain_text(re.compile(r"orders\[1\].*b reads it"))
+        expect(page.get_by_role("button", name="Zoom out")).to_be_visible()
+        expect(page.locator(".card").first).to_have_css("background-color", "rgb(27, 33, 41)")
+        page.emulate_media(color_scheme="light")
+        expect(page.locator(".card").first).to_have_css("background-color", "rgb(255, 255, 255)")

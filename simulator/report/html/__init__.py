@@ -1,9 +1,9 @@
-"""A run, a comparison or an audit as one HTML page that needs no network.
+"""A run, a comparison, an audit or a watch as one HTML page that needs no network.
 
 `*_page` say what to show, `*_chart` what to draw; templates/ lay it out and static/ draws it.
 """
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from simulator.audit import Audit
 from simulator.compare import Comparison
@@ -12,7 +12,10 @@ from simulator.report.html.page import render
 from simulator.report.html.run_page import page_of_comparison, page_of_result
 from simulator.result import Result
 
-Outcome: TypeAlias = Result | Comparison | Audit
+if TYPE_CHECKING:
+    from simulator.watch import Watch
+
+Outcome: TypeAlias = "Result | Comparison | Audit | Watch"
 
 
 def to_html(outcome: Outcome) -> str:
@@ -21,4 +24,8 @@ def to_html(outcome: Outcome) -> str:
         return render(page_of_result(outcome))
     if isinstance(outcome, Comparison):
         return render(page_of_comparison(outcome))
-    return render(page_of_audit(outcome))
+    if isinstance(outcome, Audit):
+        return render(page_of_audit(outcome))
+    from simulator.report.html.watch_page import page_of_watch  # It loads the admin client.
+
+    return render(page_of_watch(outcome))

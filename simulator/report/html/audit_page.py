@@ -2,55 +2,61 @@
 
 import heapq
 from collections.abc import Iterator
+from itertools import islice
 
 from simulator.audit import Audit, GroupAudit
 from simulator.common.wording import listing
+from simulator.report.audit import REBALANCING, awaited, protocol_facts
 from simulator.report.html.audit_chart import chart_of_audit
-from simulator.report.html.page import Bars, Page, Panel, Remark, Section, Tone
+from simulator.report.html.page import Bars, Page, Panel, Section, Tone, counted
 
 _LAGGARDS = 10
+_AWAITED = 3
 _TONES: dict[str, Tone] = {
     "healthy": "good",
     "warning": "warning",
     "rebalancing": "plain",
     "broken": "bad",
 }
-_REBALANCING = "Owners are changing, so nothing is judged. Audit again in a minute."
 
 
 def page_of_audit(audit: Audit) -> Page:
-    rules = dict.fromkeys(finding.rule for finding in audit.violations or audit.hazards)
+    worst = audit.worst
+    rules = dict.fromkeys(finding.rule for finding in worst.violations or worst.hazards)
+    verdict = f"{worst.status}: {listing(rules)}".removesuffix(": ")
+    if len(audit.groups) == 1:
+        verdict = verdict.capitalize()
+    else:
+        verdict = "All healthy" if worst.status == "healthy" else f"{worst.name} is {verdict}"
     return Page(
         command="audit",
         title=listing(list(audit.groups)),
         subtitle="",
-        verdict=f"{audit.status.capitalize()}: {listing(list(rules))}".removesuffix(": "),
-        tone=_TONES[audit.status],
-        summary=_REBALANCING if audit.status == "rebalancing" else "",
+        verdict=verdict.replace(" is warning", " has warnings"),
+        tone=_TONES[worst.status],
+        summary=". ".join([*islice(awaited(worst), _AWAITED), REBALANCING])
+        * (worst.state == "rebalancing"),
         sections=[
-            Section(name, [_panel(group)], list(_bars(group)))
+            Section(name, [_panel(group)], list(_bars(group)), status=group.status)
             for name, group in audit.groups.items()
         ],
         notes=audit.notes,
+        opens_at=worst.name,
     )
 
 
 def _panel(group: GroupAudit) -> Panel:
-    figures = {
-        "members": len(group.members),
-        "topics": len(group.topics),
-        "partitions": sum(group.topics.values()),
-        "lag": group.total_lag,
-    }
-    remarks = [Remark("violation", f.rule, "", f.message) for f in group.violations]
-    remarks += [Remark("hazard", f.rule, "", f.message) for f in group.hazards]
-    return Panel(
-        title=group.strategy or group.name,
-        chart=chart_of_audit(group),
-        figures=[(f"{value:,}", name) for name, value in figures.items() if value is not None],
-        tags=[(group.status, _TONES[group.status])],
-        remarks=remarks,
-    )
+    figures = [counted(len(group.members), "member")]
+    if group.topics:
+        figures += (
+            counted(len(group.topics), "topic"),
+            counted(sum(group.topics.values()), "partition"),
+        )
+    if group.total_lag is not None:
+        figures.append((f"{group.total_lag:,}", "lag"))
+    tags: list[tuple[str, Tone]] = [(group.status, _TONES[group.status])]
+    tags += [(fact, "plain") for fact in protocol_facts(group)]
+    return Panel(group.strategy or group.name, chart_of_audit(group), figures, tags)
 
 
 def _bars(group: GroupAudit) -> Iterator[Bars]:

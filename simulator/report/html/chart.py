@@ -15,7 +15,7 @@ Rows: TypeAlias = frozenset[int]
 Severity: TypeAlias = Literal["violation", "hazard"]
 
 
-class Holding(NamedTuple):
+class RowSet(NamedTuple):
     """A set of rows, as a change to an earlier one. Rows are written as `gaps`."""
 
     base: int
@@ -29,8 +29,8 @@ class Spell(NamedTuple):
     member: int
     start: int
     end: int
-    holding: int
-    generation: int | None = None
+    row_set: int
+    epoch: int | None = None
     pause: str | None = None
 
 
@@ -39,7 +39,7 @@ class Overlap(NamedTuple):
 
     start: int
     end: int
-    holding: int
+    row_set: int
 
 
 class Absence(NamedTuple):
@@ -57,6 +57,14 @@ class Rebalance(NamedTuple):
     text: str
 
 
+class Unknown(NamedTuple):
+    """A time that was not simulated, or not seen."""
+
+    start: int
+    end: int
+    text: str
+
+
 class Mark(NamedTuple):
     """An event of the scenario, or a finding with the rows that it concerns."""
 
@@ -64,7 +72,7 @@ class Mark(NamedTuple):
     kind: Severity | Literal["event"]
     title: str
     text: str = ""
-    holding: int = 0
+    row_set: int = 0
 
 
 @dataclass
@@ -75,22 +83,31 @@ class Chart:
     end: int
     phases: list[str] = field(default_factory=list)
     """Names for the steps 0, 1 and so on, if the axis is not time."""
-    holdings: list[Holding] = field(default_factory=list)
-    """Holding 0 is empty, and is not listed."""
+    row_sets: list[RowSet] = field(default_factory=list)
+    """RowSet 0 is empty, and is not listed."""
     spells: list[Spell] = field(default_factory=list)
     overlaps: list[Overlap] = field(default_factory=list)
     absences: list[Absence] = field(default_factory=list)
     rebalances: list[Rebalance] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
+    unknown: list[Unknown] = field(default_factory=list)
+    epoch: str = "generation"
+    """What a spell's epoch is called."""
+    pauses_known: bool = True
+    moves: list[str] = field(default_factory=list)
     lags: dict[int, int] = field(default_factory=dict)
-    """By row, for a real group."""
+    """By row. Like `moves`, for an audit."""
+
+    @property
+    def findings(self) -> list[Mark]:
+        return [mark for mark in self.marks if mark.kind != "event"]
 
 
 class Layout:
-    """Gives partitions their rows, and sets of rows their place among a chart's holdings."""
+    """Gives partitions their rows, and sets of rows their place among a chart's row_sets."""
 
     def __init__(self, chart: Chart) -> None:
-        self._holdings = chart.holdings
+        self._row_sets = chart.row_sets
         sizes = dict(chart.topics)
         edges = pairwise(accumulate(sizes.values(), initial=0))
         self.spans = {topic: range(*edge) for topic, edge in zip(sizes, edges, strict=True)}
@@ -109,7 +126,7 @@ class Layout:
     def rows_by_topic(self, topics: Mapping[str, Iterable[int]]) -> Rows:
         return self.rows((topic, n) for topic, numbers in topics.items() for n in numbers)
 
-    def holding(self, rows: Rows, holder: object = None) -> int:
+    def row_set(self, rows: Rows, holder: object = None) -> int:
         """Store rows, as a change to the holder's last if that is shorter."""
         if not rows:
             return 0
@@ -118,9 +135,9 @@ class Layout:
             return base
         if 2 * len(rows & before) <= len(before):
             base, before = 0, frozenset()
-        self._holdings.append(Holding(base, gaps(rows - before), gaps(before - rows)))
-        self._latest[holder] = len(self._holdings), rows
-        return len(self._holdings)
+        self._row_sets.append(RowSet(base, gaps(rows - before), gaps(before - rows)))
+        self._latest[holder] = len(self._row_sets), rows
+        return len(self._row_sets)
 
 
 def gaps(rows: Rows) -> list[int]:

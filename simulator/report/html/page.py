@@ -1,6 +1,7 @@
 """What a page shows, whatever it is about, and how it becomes one file."""
 
 import json
+import re
 import zlib
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
@@ -10,25 +11,22 @@ from importlib.resources import files
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
-from simulator.report.html.chart import Chart, Severity
+from simulator.common.wording import plural
+from simulator.report.html.chart import Chart
 
 Tone: TypeAlias = Literal["good", "warning", "bad", "plain"]
 BarRow: TypeAlias = tuple[str, int | None, Sequence[int | None]]
 """A name, the number of the member whose colour it takes, and the values."""
 
-# Okabe and Ito's colours, and an indigo: apart under each kind of colour blindness.
-PALETTE = ("#0072b2", "#e69f00", "#56b4e9", "#009e73", "#f0e442", "#d55e00", "#332288", "#cc79a7")
-_SCRIPTS = ("model.js", "axes.js", "timeline.js", "lag.js", "hover.js", "main.js")
+_SCRIPTS = ("theme", "model", "axes", "timeline", "lag", "lists", "hover", "main")
 
 
-class Remark(NamedTuple):
-    """A finding, in words."""
-
-    severity: Severity
-    rule: str
-    when: str
-    message: str
+def counted(count: int, noun: str) -> tuple[str, str]:
+    """A figure and its name."""
+    number, _, name = plural(count, noun).partition(" ")
+    return number, name
 
 
 class Bars(NamedTuple):
@@ -64,8 +62,9 @@ class Panel:
     chart: Chart
     figures: Sequence[tuple[str, str]]
     tags: Sequence[tuple[str, Tone]] = ()
-    remarks: Sequence[Remark] = ()
     lag: Sequence[tuple[int, int]] = ()
+    scope: str = ""
+    """What the figures are of, where the page has others for the same strategy."""
 
 
 @dataclass
@@ -75,10 +74,12 @@ class Section:
     group: str
     panels: Sequence[Panel]
     bars: Sequence[Bars]
+    lag_means: str = "records sent and not yet handled"
+    status: str = ""
 
-    @property
-    def broken(self) -> bool:
-        return any(r.severity == "violation" for panel in self.panels for r in panel.remarks)
+    def __post_init__(self) -> None:
+        kinds = {mark.kind for panel in self.panels for mark in panel.chart.marks}
+        self.status = self.status or "breaks a rule" * ("violation" in kinds)
 
 
 @dataclass
@@ -91,6 +92,9 @@ class Page:
     sections: Sequence[Section]
     summary: str = ""
     notes: Sequence[str] = ()
+    guesses: Sequence[str] = ()
+    opens_at: str | None = None
+    """The group to show first. By default, the first that breaks a rule."""
     template: str = "page.html"
     extras: Mapping[str, Any] = field(default_factory=dict)
     """More for the template."""
@@ -105,17 +109,23 @@ def render(page: Page) -> str:
         lstrip_blocks=True,
     )
     environment.filters["grouped"] = "{:,}".format
+    environment.filters["prose"] = _prose
     static = files(__package__) / "static"
-    script = "\n".join((static / name).read_text("utf-8") for name in _SCRIPTS)
+    script = "\n".join((static / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     return environment.get_template(page.template).render(
         page=page,
-        palette=PALETTE,
+        opens_at=page.opens_at or next((s.group for s in page.sections if s.status), None),
         style=(static / "page.css").read_text("utf-8"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         data=_packed(page.sections),
         **page.extras,
     )
+
+
+def _prose(text: str) -> Markup:
+    """Text in which `backticks` mark code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _packed(sections: Sequence[Section]) -> str:

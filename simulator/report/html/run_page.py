@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from simulator.analysis.findings import Finding, clock_time
+from simulator.analysis.findings import Finding
 from simulator.analysis.metrics import GroupMetrics
+from simulator.common.wording import listing
 from simulator.compare import Comparison, Row
 from simulator.report import comparison as table
 from simulator.report.html.chart import Severity
-from simulator.report.html.page import Bars, Page, Panel, Remark, Section, Tone
-from simulator.report.html.trace_chart import chart_of_trace, padded
+from simulator.report.html.page import Bars, Page, Panel, Section, Tone, counted
+from simulator.report.html.trace_chart import chart_of_trace, halt, padded
 from simulator.report.text import verdict
 from simulator.result import Result
 from simulator.trace import Event, TargetComputed
@@ -22,6 +23,7 @@ class _Shown(NamedTuple):
     events: Mapping[str, Sequence[Event]]
     title: str | None
     tags: Sequence[tuple[str, Tone]] = ()
+    scope: str = ""
 
 
 def page_of_result(result: Result) -> Page:
@@ -33,28 +35,43 @@ def page_of_result(result: Result) -> Page:
         verdict=verdict(result).text,
         tone="good" if result.ok else "bad",
         summary=scenario.description,
+        guesses=scenario.caveats(),
         sections=_sections([_Shown(result, result.trace.by_group(), result.assignor)]),
     )
 
 
 def page_of_comparison(comparison: Comparison) -> Page:
-    given = [row for row in comparison.rows if row.candidate.given]
-    wanted = {row.label: row for row in (comparison.current, comparison.rows[0], *given)}
+    given = [row for row in comparison.all_rows if row.candidate.given]
+    failed = [row for row in given if row.failure]
+    # The current strategy and the best have their places, however many fail.
+    first = failed[: _MOST_TIMELINES - 2]
+    order = (*first, comparison.current, comparison.rows[0], *failed, *given)
+    wanted = {row.label: row for row in order}
     if len(wanted) == 1:
-        wanted |= {row.label: row for row in comparison.rows[1:2]}
+        wanted |= {row.label: row for row in comparison.all_rows[1:2]}
     shown = []
     for row in list(wanted.values())[:_MOST_TIMELINES]:
         result = comparison.replay(row)
-        tags = [*_tags(comparison, row), (f"seed {result.seed}", "plain")]
-        shown.append(_Shown(result, result.trace.by_group(), row.label, tags))
+        scope = f"seed {result.seed} alone:" * (len(row.trials) > 1)
+        tags = list(_tags(comparison, row))
+        shown.append(_Shown(result, result.trace.by_group(), row.label, tags, scope))
+    headline = table.verdict(comparison)
+    if failed:
+        rules = dict.fromkeys(
+            f.rule for row in failed if row.failure for f in row.failure.violations
+        )
+        labels = listing([row.label for row in failed], 3)
+        headline = f"{labels} break{'s' * (len(failed) == 1)} {listing(rules)}. {headline}"
     return Page(
         command="compare",
         title=comparison.scenario.name,
         subtitle=table.setting(comparison),
-        verdict=table.verdict(comparison),
-        tone="good" if comparison.best else "bad",
+        verdict=headline,
+        tone="good" if comparison.ok else "bad",
+        guesses=comparison.guesses,
         summary=f"{comparison.scenario.description} {comparison.reason}".strip(),
         sections=_sections(shown),
+        notes=comparison.notes,
         template="comparison.html",
         extras={"comparison": comparison, "table": table, "tags": _tags},
     )
@@ -67,6 +84,8 @@ def _tags(comparison: Comparison, row: Row) -> Iterator[tuple[str, Tone]]:
         yield "ties", "plain"
     if row.candidate.current:
         yield "current", "plain"
+    if any(row is each for each in comparison.other_clients):
+        yield "change of client", "warning"
     if row.failure:
         yield "breaks a rule", "bad"
 
@@ -78,9 +97,11 @@ def _sections(shown: Sequence[_Shown]) -> list[Section]:
     for group in scenario.groups:
         members = list(dict.fromkeys(member.name for member in scenario.everyone(group)))
         panels = [_panel(run, group, members, end_ms) for run in shown]
-        metrics = [run.result.groups[group] for run in shown]
-        titles = [panel.title if len(panels) > 1 else "" for panel in panels]
-        sections.append(Section(group, panels, [_load(members, titles, metrics)]))
+        # A run that stopped early has no end to show.
+        whole = [pair for pair in zip(shown, panels, strict=True) if not pair[1].chart.unknown]
+        metrics = [run.result.groups[group] for run, _ in whole]
+        titles = [panel.title if len(panels) > 1 else "" for _, panel in whole]
+        sections.append(Section(group, panels, [_load(members, titles, metrics)] if whole else []))
     return sections
 
 
@@ -91,24 +112,24 @@ def _panel(run: _Shown, group: str, members: list[str], end_ms: int) -> Panel:
     findings += [("hazard", f) for f in result.hazards if f.rule not in forbidden]
     findings = [(severity, f) for severity, f in findings if f.group == group]
     protocols = dict.fromkeys(event.assignor for event in events if type(event) is TargetComputed)
-    metrics = result.groups[group]
+    metrics, stop = result.groups[group], halt(events)
     return Panel(
         title=run.title or ", then ".join(protocols) or group,
         chart=chart_of_trace(events, findings, members, end_ms),
-        figures=list(_figures(metrics)),
+        figures=[("-" if stop else value, name) for value, name in _figures(metrics)],
         tags=run.tags,
-        remarks=[Remark(kind, f.rule, clock_time(f.at_ms), f.message) for kind, f in findings],
-        lag=metrics.records.lag,
+        lag=[point for point in metrics.records.lag if not stop or point[0] <= stop.at_ms],
+        scope=run.scope,
     )
 
 
 def _figures(metrics: GroupMetrics) -> Iterator[tuple[str, str]]:
-    yield f"{metrics.generations:,}", "rebalances"
-    yield f"{metrics.moves:,}", "moves"
+    yield counted(metrics.generations, "rebalance")
+    yield counted(metrics.moves, "move")
     yield f"{metrics.paused_partition_ms / 1_000:,.0f}", "partition-seconds paused"
     if (records := metrics.records).lag:
         yield f"{records.peak_lag:,}", "peak lag"
-        yield f"{records.duplicated:,}", "duplicates"
+        yield counted(records.duplicated, "duplicate")
         if records.lost:
             yield f"{records.lost:,}", "lost"
 

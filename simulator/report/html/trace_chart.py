@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from simulator import trace
 from simulator.analysis.findings import Finding
+from simulator.analysis.settling import marked
 from simulator.report.html.chart import (
     Absence,
     Chart,
@@ -15,6 +16,7 @@ from simulator.report.html.chart import (
     Rows,
     Severity,
     Spell,
+    Unknown,
 )
 
 _TAIL = 0.05
@@ -29,16 +31,33 @@ def chart_of_trace(
 ) -> Chart:
     chart = Chart(_topics(events), members, end_ms)
     layout = Layout(chart)
-    _Holders(chart, layout).follow(events)
-    chart.absences += _absences(events, layout, end_ms)
-    chart.rebalances += _rebalances(events, end_ms)
+    stop = halt(events)
+    known_ms = stop.at_ms if stop else end_ms
+    if stop:
+        why = "the assignor failed" if type(stop) is trace.AssignorFailed else "it never settles"
+        chart.unknown.append(Unknown(known_ms, end_ms, f"not simulated, as {why}"))
+        events = [event for event in events if event.at_ms <= known_ms]
+    _Holders(chart, layout, known_ms).follow(events)
+    chart.absences += _absences(events, layout, known_ms)
+    if any(type(event) is trace.TargetComputed and _by_broker(event) for event in events):
+        chart.epoch, events = "member epoch", list(marked(events, known_ms))
+    chart.rebalances += _rebalances(events, known_ms)
     for event in events:
         if type(event) is trace.Incident and (event.at_ms or event.kind != "join"):
             chart.marks.append(Mark(event.at_ms, "event", event.text))
     for severity, finding in findings:
-        holding = layout.holding(layout.rows(finding.partitions))
-        chart.marks.append(Mark(finding.at_ms, severity, finding.rule, finding.message, holding))
+        row_set = layout.row_set(layout.rows(finding.partitions))
+        chart.marks.append(Mark(finding.at_ms, severity, finding.rule, finding.message, row_set))
     return chart
+
+
+def halt(events: Sequence[trace.Event]) -> trace.AssignorFailed | trace.Diverged | None:
+    """The event after which the group was simulated no further."""
+    return next((e for e in events if isinstance(e, trace.AssignorFailed | trace.Diverged)), None)
+
+
+def _by_broker(target: trace.TargetComputed) -> bool:
+    return target.leader is None
 
 
 def padded(end_ms: int) -> int:
@@ -61,16 +80,16 @@ def _topics(events: Sequence[trace.Event]) -> list[tuple[str, int]]:
 class _State(NamedTuple):
     since: int = 0
     rows: Rows = _NO_ROWS
-    holding: int = 0
-    generation: int | None = None
+    row_set: int = 0
+    epoch: int | None = None
     pause: str | None = None
 
 
 class _Holders:
     """Follows what members hold, and writes spells and overlaps."""
 
-    def __init__(self, chart: Chart, layout: Layout) -> None:
-        self._chart = chart
+    def __init__(self, chart: Chart, layout: Layout, end_ms: int) -> None:
+        self._chart, self._end_ms = chart, end_ms
         self._layout = layout
         self._numbers = {member: number for number, member in enumerate(chart.members)}
         self._states = dict.fromkeys(chart.members, _State())
@@ -89,14 +108,14 @@ class _Holders:
                 state = self._close(event.member, event.at_ms)
                 self._states[event.member] = state._replace(since=event.at_ms, pause=pause)
         for member in self._states:
-            self._close(member, self._chart.end)
-        self._share(_NO_ROWS, self._chart.end)
+            self._close(member, self._end_ms)
+        self._share(_NO_ROWS, self._end_ms)
 
     def _hold(self, event: trace.Held) -> None:
         before = self._close(event.member, event.at_ms)
         rows = self._layout.rows(event.partitions)
-        holding = self._layout.holding(rows, event.member)
-        self._states[event.member] = _State(event.at_ms, rows, holding, event.epoch, before.pause)
+        row_set = self._layout.row_set(rows, event.member)
+        self._states[event.member] = _State(event.at_ms, rows, row_set, event.epoch, before.pause)
         gained, lost, extra = rows - before.rows, before.rows - rows, self._extra
         relieved, contested = extra.keys() & lost, gained & self._taken
         self._taken -= lost - relieved
@@ -111,16 +130,16 @@ class _Holders:
             self._share(frozenset(extra), event.at_ms)
 
     def _close(self, member: str, at_ms: int) -> _State:
-        since, rows, holding, generation, pause = state = self._states[member]
+        since, rows, row_set, epoch, pause = state = self._states[member]
         if rows and at_ms > since:
             number = self._numbers[member]
-            self._chart.spells.append(Spell(number, since, at_ms, holding, generation, pause))
+            self._chart.spells.append(Spell(number, since, at_ms, row_set, epoch, pause))
         return state
 
     def _share(self, rows: Rows, at_ms: int) -> None:
         if self._shared and at_ms > self._shared_since:
-            holding = self._layout.holding(self._shared, Overlap)
-            self._chart.overlaps.append(Overlap(self._shared_since, at_ms, holding))
+            row_set = self._layout.row_set(self._shared, Overlap)
+            self._chart.overlaps.append(Overlap(self._shared_since, at_ms, row_set))
         self._shared, self._shared_since = rows, at_ms
 
 
@@ -137,16 +156,17 @@ def _absences(events: Sequence[trace.Event], layout: Layout, end_ms: int) -> Ite
 
 
 def _rebalances(events: Sequence[trace.Event], end_ms: int) -> Iterator[Rebalance]:
-    started = None
+    """A leader's assignment ends a rebalance. The broker's target ends one once it is reached."""
+    started, outcome = None, ""
     for event in events:
+        ended = type(event) is trace.GroupLoaded or (outcome and type(event) is trace.Settled)
         if type(event) is trace.RebalanceStarted:
             started = started or event
         elif started and type(event) is trace.TargetComputed:
-            outcome = f"{event.title}, {event.assignor}, led by {event.leader or 'the broker'}"
-            yield Rebalance(started.at_ms, event.at_ms, f"{started.reason}; {outcome}")
-            started = None
-        elif started and type(event) is trace.GroupLoaded:
-            yield Rebalance(started.at_ms, event.at_ms, started.reason)
-            started = None
+            outcome = f"; {event.title}, {event.assignor}, by {event.leader or 'the broker'}"
+            ended = not _by_broker(event)
+        if started and ended:
+            yield Rebalance(started.at_ms, event.at_ms, started.reason + outcome)
+            started, outcome = None, ""
     if started:
         yield Rebalance(started.at_ms, end_ms, f"{started.reason}; it did not finish")

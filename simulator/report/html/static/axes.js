@@ -1,8 +1,5 @@
 // What the timeline and the lag chart share: a sharp canvas, and the axis of time.
 
-const INK = "#1b2430";
-const FAINT = "#5b6675";
-const RULE = "#dde2e8";
 const FONT = getComputedStyle(document.body).fontFamily;
 const AXIS_HEIGHT = 20;
 const TIME_STEPS = [1, 2, 5, 10, 20, 50, 100, 200, 500].concat(
@@ -58,7 +55,7 @@ class Plot {
   }
 
   /** Write text, cut short in the middle if it is wider than `room`: names differ at their ends. */
-  write(text, x, y, { align = "left", colour = FAINT, room = Infinity } = {}) {
+  write(text, x, y, { align = "left", colour = THEME.faint, room = Infinity } = {}) {
     let shown = text;
     for (let keep = Math.min(text.length >> 1, 30); keep && this.width(shown) > room; keep--) {
       shown = `${text.slice(0, keep)}…${text.slice(-keep)}`;
@@ -87,7 +84,7 @@ class Plot {
     const step = TIME_STEPS.find((size) => size >= wanted) ?? TIME_STEPS.at(-1);
     for (let time = Math.ceil(start / step) * step; time <= end; time += step) {
       const [x, text] = [Math.round(this.x(time)), clock(time, step < 1e3)];
-      this.fill(FAINT, x, this.bottom, x + 1, this.bottom + 4);
+      this.fill(THEME.faint, x, this.bottom, x + 1, this.bottom + 4);
       if (x + this.width(text) / 2 < this.right) {
         this.write(text, x, this.bottom + 13, { align: "center" });
       }

@@ -1,10 +1,10 @@
-// Detail under the pointer. Users' text reaches the page only as text nodes.
+// Detail under the pointer, a finger or the keyboard's cursor.
 
 const tip = document.getElementById("tip");
+const cursor = document.getElementById("cursor");
 const NEAR = 7;
 const MOST_LINES = 9;
 
-const during = (item, time) => item.start <= time && time < item.end;
 const markLine = (mark) => [mark.kind, mark.text ? `${mark.kind} of ${mark.title}: ${mark.text}` : `${clock(mark.at)} ${mark.title}`];
 
 function ownersAt(timeline, x, y) {
@@ -32,14 +32,16 @@ function describeTimeline(timeline, x, y) {
 
   const row = timeline.rowAt(y);
   const lines = [[null, `${chart.partition(row)} ${when}`]];
+  const unknown = chart.unknown.find((each) => during(each, time));
+  if (unknown) return [...lines, ["unknown", unknown.text]];
   const owners = ownersAt(timeline, x, y);
-  for (const { member, start, end, generation, pause } of owners) {
-    const state = pause ? `is paused (${pause})` : "reads it";
-    const span = `from ${clock(start)} to ${end < chart.end ? clock(end) : "the end"}`;
-    const detail = timed ? ` ${state} ${span}, generation ${generation}` : " owns it";
-    lines.push([`m${member % PALETTE.length}`, chart.members[member] + detail]);
+  for (const { member, start, end, epoch, pause } of owners) {
+    const state = pause ? `is paused (${pause})` : chart.pauses_known ? "reads it" : "owns it";
+    const detail = timed ? ` ${state} ${span(chart, start, end)}${epoch < 0 ? "" : `, ${chart.epoch} ${epoch}`}` : " owns it";
+    lines.push([memberClass(member), chart.members[member] + detail]);
   }
-  if (owners.length > 1) lines.push(["overlap", `${owners.length} owners at once`]);
+  const overlap = overlapAt(chart, row, time);
+  if (overlap) lines.push(["overlap", `${owners.length} owners at once${timed ? `, ${span(chart, overlap.start, overlap.end)}` : ""}`]);
   if (chart.absences.some((each) => during(each, time) && each.first <= row && row < each.last)) {
     lines.push(["absent", "no such partition"]);
   } else if (!owners.length) {
@@ -47,31 +49,31 @@ function describeTimeline(timeline, x, y) {
   }
   if (row in chart.lags) lines.push([null, `lag ${grouped(chart.lags[row])}`]);
   const under = (mark) => timeline.extents(mark).some(([top, bottom]) => top <= y && y < bottom);
-  return [...lines, ...chart.marks.filter((mark) => (near(mark.at) || !timed) && under(mark)).map(markLine)];
+  return [...lines, ...chart.marks.filter((mark) => (timed ? near(mark.at) : time < 1) && under(mark)).map(markLine)];
 }
 
 function describeLag(plot, x) {
   const time = plot.time(x);
-  const lines = plot.charts.map(({ title, lag }, n) => {
+  const lines = plot.charts.map(({ title, lag, unknown }, n) => {
     const behind = lag[upTo(lag, time, ([at]) => at) - 1]?.[1] ?? 0;
-    return [plot.charts.length > 1 ? `line line${n}` : null, `${title}: ${grouped(behind)} records`];
+    const text = unknown.find((each) => during(each, time))?.text ?? `${grouped(behind)} record${behind === 1 ? "" : "s"}`;
+    return [plot.charts.length > 1 ? `line line${n}` : null, `${title}: ${text}`];
   });
   return [[null, `Lag at ${clock(time)}`], ...lines];
 }
 
-function showTip(lines, { clientX, clientY }) {
+function hideTip() {
+  tip.hidden = cursor.hidden = true;
+}
+
+function showTip(lines, { clientX, clientY }, byKeyboard = false) {
   if (lines.length > MOST_LINES) {
     lines = [...lines.slice(0, MOST_LINES - 1), [null, `and ${grouped(lines.length - MOST_LINES + 1)} more`]];
   }
-  tip.replaceChildren(
-    ...lines.map(([swatch, text]) => {
-      const line = document.createElement("div");
-      if (swatch) line.append(Object.assign(document.createElement("i"), { className: swatch }));
-      line.append(text);
-      return line;
-    }),
-  );
-  tip.hidden = !lines.length;
+  tip.replaceChildren(...lines.map(([swatch, text]) => element("div", null, swatch ? element("i", swatch) : "", ...prose(text))));
+  Object.assign(tip, { hidden: !lines.length, ariaLive: byKeyboard ? "polite" : "off" });
+  cursor.hidden = !byKeyboard;
+  cursor.style.cssText = `left:${clientX}px;top:${clientY}px`;
   const beside = (at, size, room) => Math.max(at + 14 + size < room ? at + 14 : at - 14 - size, 0);
   tip.style.left = `${beside(clientX, tip.offsetWidth, document.documentElement.clientWidth)}px`;
   tip.style.top = `${beside(clientY, tip.offsetHeight, innerHeight)}px`;

@@ -1,28 +1,32 @@
-// Ties each group's plots to the pointer and the controls.
+// Ties each group's plots to the pointer, the keyboard and the controls.
 
 const LEAST_DRAG = 6;
+const DRIFT = 24;
 const CROWDED_ROWS = 120;
+const ROWS_AROUND_A_FIND = 12;
+const STEPS_ACROSS = 50;
 
 class GroupView {
-  constructor(element, data) {
-    this.element = element;
+  constructor(root, data) {
+    this.root = root;
     this.charts = data.map((each) => new Chart(each));
     this.whole = { start: 0, end: this.charts[0].end, upper: 0, lower: 1 };
     this.view = { ...this.whole, member: null };
+    this.earlier = [];
     const tallest = this.charts.length > 1 ? 240 : 480;
-    this.plots = [...element.querySelectorAll("canvas.timeline")].map(
-      (canvas, n) => new Timeline(canvas, this.view, this.charts[n], tallest),
-    );
-    const lag = element.querySelector("canvas.lag");
+    this.plots = [...root.querySelectorAll("canvas.timeline")].map((canvas, n) => new Timeline(canvas, this.view, this.charts[n], tallest));
+    this.plots.forEach((plot) => this.listenToKeys(plot));
+    const lag = root.querySelector("canvas.lag");
     if (lag) this.plots.push(new LagPlot(lag, this.view, this.charts));
-    this.plots.forEach((plot) => this.listen(plot));
+    this.plots.forEach((plot) => this.listenToPointer(plot));
 
-    this.reset = element.querySelector(".reset");
-    this.reset.onclick = () => this.change(this.whole);
-    this.buttons = element.querySelectorAll("[data-member]");
-    this.buttons.forEach((button, member) => (button.onclick = () => this.pick(member)));
+    this.reset = root.querySelector(".reset");
+    this.reset.onclick = () => this.zoomOut();
+    this.lists = new Lists(root, this.charts, (member) => this.pick(member));
+    const search = root.querySelector(".search");
+    search.oninput = () => this.find(search.value);
     // Thousands of interleaved owners blur into one colour, unless each owner's rows are together.
-    const order = element.querySelector(".order");
+    const order = root.querySelector(".order");
     order.value = this.charts[0].rowCount > CROWDED_ROWS ? "owner" : "number";
     order.onchange = () => this.arrange(order.value === "owner");
     order.onchange();
@@ -37,6 +41,15 @@ class GroupView {
     this.change({ upper: 0, lower: 1 });
   }
 
+  find(text) {
+    const { row, member } = this.lists.search(text);
+    const { places, rowCount } = this.charts[0];
+    const first = clamp(places[row] - ROWS_AROUND_A_FIND / 2, 0, Math.max(rowCount - ROWS_AROUND_A_FIND, 0));
+    const rows = row < 0 ? { upper: 0, lower: 1 } : { upper: first / rowCount, lower: Math.min((first + ROWS_AROUND_A_FIND) / rowCount, 1) };
+    if (row >= 0 || member >= 0) this.root.querySelector(".owners").open = true;
+    this.change({ ...rows, member: member < 0 ? null : member });
+  }
+
   pick(member) {
     this.change({ member: member === this.view.member ? null : member });
   }
@@ -44,27 +57,57 @@ class GroupView {
   change(changes) {
     Object.assign(this.view, changes);
     this.reset.hidden = Object.keys(this.whole).every((key) => this.view[key] === this.whole[key]);
-    this.buttons.forEach((button, member) => (button.ariaPressed = member === this.view.member));
+    for (const button of this.root.querySelectorAll("[data-member]")) {
+      button.ariaPressed = Number(button.dataset.member) === this.view.member;
+    }
     this.plots.forEach((plot) => plot.draw());
   }
 
-  listen(plot) {
+  zoom(plot, left, right, top, bottom) {
+    const { start, end, upper, lower } = this.view;
+    this.earlier.push({ start, end, upper, lower });
+    const share = (y) => upper + ((y - plot.top) / (plot.bottom - plot.top)) * (lower - upper);
+    const from = plot.time(left);
+    this.change({ start: from, end: Math.max(plot.time(right), from + 1), upper: share(top), lower: share(bottom) });
+  }
+
+  zoomOut() {
+    this.earlier = [];
+    this.change(this.whole);
+  }
+
+  /** Undo the last zoom or, with none left, the choice of a member. */
+  back() {
+    hideTip();
+    this.change(this.earlier.pop() ?? { ...this.whole, member: null });
+  }
+
+  listenToPointer(plot) {
     const { canvas } = plot;
-    const band = Object.assign(document.createElement("div"), { id: "band" });
+    const band = Object.assign(element("div"), { id: "band" });
     const hasRows = plot instanceof Timeline;
     let anchor = null;
     const point = (event) => {
       const box = canvas.getBoundingClientRect();
       return { x: event.clientX - box.left, y: event.clientY - box.top };
     };
-    /** What a drag has swept. Along an axis where it hardly moved, that is everything. */
+    /** What a drag has swept. A hand drifts, so a short way along the lesser axis does not count. */
     const swept = ({ x, y }) => {
-      const span = (from, to, low, high, allowed) =>
-        allowed && Math.abs(from - to) >= LEAST_DRAG ? [clamp(Math.min(from, to), low, high), clamp(Math.max(from, to), low, high)] : [low, high];
-      const across = span(anchor.x, x, plot.left, plot.right, !this.charts[0].phases.length);
-      return [...across, ...span(anchor.y, y, plot.top, plot.bottom, hasRows)];
+      const timed = !this.charts[0].phases.length;
+      const [across, down] = [Math.abs(x - anchor.x), Math.abs(y - anchor.y)];
+      const range = (from, to, low, high, meant) => (meant ? [clamp(Math.min(from, to), low, high), clamp(Math.max(from, to), low, high)] : [low, high]);
+      return [
+        ...range(anchor.x, x, plot.left, plot.right, timed && (across >= down || across >= Math.max(DRIFT, down / 5))),
+        ...range(anchor.y, y, plot.top, plot.bottom, hasRows && (down > across || down >= DRIFT)),
+      ];
     };
     const dragged = ({ x, y }) => anchor && Math.hypot(x - anchor.x, y - anchor.y) >= LEAST_DRAG;
+    const explain = (event) => {
+      const here = point(event);
+      const inside = here.x >= plot.left - NEAR && here.x < plot.right;
+      const describe = hasRows ? describeTimeline : describeLag;
+      showTip(inside && !dragged(here) ? describe(plot, here.x, here.y) : [], event);
+    };
 
     canvas.onpointerdown = (event) => {
       if (event.button) return;
@@ -72,18 +115,16 @@ class GroupView {
       canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
-      const here = point(event);
-      const describe = hasRows ? describeTimeline : describeLag;
-      const inside = here.x >= plot.left - NEAR && here.x < plot.right;
-      showTip(inside && !dragged(here) ? describe(plot, here.x, here.y) : [], event);
-      if (!dragged(here)) return;
-      const [[left, right, top, bottom], box] = [swept(here), canvas.getBoundingClientRect()];
+      explain(event);
+      if (!dragged(point(event))) return;
+      const [[left, right, top, bottom], box] = [swept(point(event)), canvas.getBoundingClientRect()];
       band.style.cssText = `left:${box.left + left}px;top:${box.top + top}px;width:${right - left}px;height:${bottom - top}px`;
       document.body.append(band);
     };
     canvas.onpointerup = (event) => {
       const here = point(event);
       if (dragged(here)) this.zoom(plot, ...swept(here));
+      else if (event.pointerType === "touch") explain(event);
       else if (anchor && hasRows) this.pick(ownersAt(plot, here.x, here.y)[0]?.member ?? null);
       canvas.onpointercancel();
     };
@@ -91,35 +132,68 @@ class GroupView {
       anchor = null;
       band.remove();
     };
-    canvas.onpointerleave = () => (tip.hidden = true);
+    canvas.onpointerleave = (event) => event.pointerType === "touch" || hideTip();
   }
 
-  zoom(plot, left, right, top, bottom) {
-    const { upper, lower } = this.view;
-    const share = (y) => upper + ((y - plot.top) / (plot.bottom - plot.top)) * (lower - upper);
-    const start = plot.time(left);
-    const end = Math.max(plot.time(right), start + 1);
-    this.change({ start, end, upper: share(top), lower: share(bottom) });
+  /** The arrow keys move a cursor, which says what the pointer would. */
+  listenToKeys(plot) {
+    let [step, lane] = [0, 0];
+    plot.canvas.onblur = hideTip;
+    plot.canvas.onkeydown = (event) => {
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      const steps = plot.chart.phases.length || STEPS_ACROSS;
+      const moves = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1], Home: [-steps, 0], End: [steps, 0], PageUp: [0, -10], PageDown: [0, 10] };
+      if (!(event.key in moves || ["+", "-", "Enter"].includes(event.key))) return;
+      event.preventDefault();
+      const [across, down] = moves[event.key] ?? [0, 0];
+      const cursor = () => {
+        [step, lane] = [clamp(step, 0, steps - 1), clamp(lane, 0, Math.max(plot.laneCount - 1, 0))];
+        return [plot.left + ((step + 0.5) / steps) * (plot.right - plot.left), plot.top + ((lane + 0.5) / (plot.laneCount || 1)) * plot.height];
+      };
+      [step, lane] = [step + across, lane + down];
+      let [x, y] = cursor();
+      if (event.key === "Enter") this.pick(ownersAt(plot, x, y)[0]?.member ?? null);
+      if (event.key === "-") this.back();
+      if (event.key === "+") {
+        const half = (at, low, high, meant) => (meant ? [(low + at) / 2, (at + high) / 2] : [low, high]);
+        const [crowded, share] = [plot.height / plot.count < LABELLED_ROW, lane / plot.laneCount];
+        this.zoom(plot, ...half(x, plot.left, plot.right, !crowded && !plot.chart.phases.length), ...half(y, plot.top, plot.bottom, crowded));
+        if (crowded) lane = Math.floor(share * plot.laneCount);
+      }
+      [x, y] = cursor();
+      const box = plot.canvas.getBoundingClientRect();
+      showTip(describeTimeline(plot, x, y), { clientX: box.left + x, clientY: box.top + y }, true);
+    };
   }
 }
 
 const groups = await unpack();
-const elements = document.querySelectorAll(".group");
+const roots = document.querySelectorAll(".group");
 const chooser = document.getElementById("group");
 const views = [];
+const chosen = () => chooser?.selectedIndex ?? 0;
 
 function show() {
-  const chosen = chooser?.selectedIndex ?? 0;
-  elements.forEach((element, n) => (element.hidden = n !== chosen));
-  if (views[chosen]) views[chosen].change({});
-  else views[chosen] = new GroupView(elements[chosen], groups[chosen]);
+  readTheme();
+  roots.forEach((root, n) => (root.hidden = n !== chosen()));
+  if (views[chosen()]) views[chosen()].change({});
+  else views[chosen()] = new GroupView(roots[chosen()], groups[chosen()]);
 }
 
-if (chooser) {
-  chooser.selectedIndex = chooser.querySelector("[data-broken]")?.index ?? 0;
-  chooser.onchange = show;
+for (const button of document.querySelectorAll(".copy")) {
+  button.onclick = async () => {
+    const code = button.parentElement.querySelector("pre");
+    getSelection().selectAllChildren(code);
+    // A page that is served without TLS has no clipboard, and the selection has to do.
+    await navigator.clipboard?.writeText(code.textContent);
+    button.textContent = navigator.clipboard ? "Copied" : "Selected";
+  };
 }
+if (chooser) chooser.onchange = show;
 addEventListener("resize", show);
-addEventListener("scroll", () => (tip.hidden = true));
+matchMedia("(prefers-color-scheme: dark)").onchange = show;
+addEventListener("scroll", hideTip);
+addEventListener("pointerdown", hideTip, true);
+addEventListener("keydown", (event) => event.key === "Escape" && views[chosen()].back());
 show();
 document.body.classList.add("drawn");

@@ -1,7 +1,6 @@
 // The charts that chart.py wrote, unpacked, and what can be asked of them.
 
 const packed = document.getElementById("data");
-const PALETTE = packed.dataset.palette.split(" ");
 const LONGEST_HISTORY = 16;
 
 async function unpack() {
@@ -39,23 +38,24 @@ class Chart {
       topic.first = this.rowCount;
       this.rowCount += topic.size;
     }
-    this.spells = named(data.spells, "member", "start", "end", "holding", "generation", "pause");
+    this.spells = named(data.spells, "member", "start", "end", "rowSet", "epoch", "pause");
     this.spells.sort((a, b) => a.start - b.start);
-    this.overlaps = named(data.overlaps, "start", "end", "holding");
+    this.overlaps = named(data.overlaps, "start", "end", "rowSet");
     this.absences = named(data.absences, "start", "end", "first", "last");
     this.rebalances = named(data.rebalances, "start", "end", "text");
-    this.marks = named(data.marks, "at", "kind", "title", "text", "holding");
-    this.holdings = [new Int32Array()];
+    this.unknown = named(data.unknown, "start", "end", "text");
+    this.marks = named(data.marks, "at", "kind", "title", "text", "rowSet");
+    this.rowSets = [new Int32Array()];
     const rowsOf = (gaps, row = 0) => gaps.map((gap) => (row += gap));
-    for (const [base, gained, lost] of data.holdings) {
+    for (const [base, gained, lost] of data.row_sets) {
       const gone = new Set(rowsOf(lost));
-      const kept = this.holdings[base].filter((row) => !gone.has(row));
-      this.holdings.push(Int32Array.from([...kept, ...rowsOf(gained)]).sort());
+      const kept = this.rowSets[base].filter((row) => !gone.has(row));
+      this.rowSets.push(Int32Array.from([...kept, ...rowsOf(gained)]).sort());
     }
   }
 
   holds(item, row) {
-    const rows = this.holdings[item.holding];
+    const rows = this.rowSets[item.rowSet];
     return rows[upTo(rows, row) - 1] === row;
   }
 
@@ -68,11 +68,25 @@ class Chart {
     return `${topic.name}[${row - topic.first}]`;
   }
 
+  /** The first few of an item's. */
+  partitions(item) {
+    const rows = [...this.rowSets[item.rowSet]];
+    const rest = rows.length > 5 ? ` and ${grouped(rows.length - 4)} more` : "";
+    return rows.slice(0, rest ? 4 : 5).map((row) => this.partition(row)).join(", ") + rest;
+  }
+
+  /** The row of "orders[3]", "orders-3" or "orders 3" in lower case, or -1. */
+  rowNamed(text) {
+    const [, name, number] = text.match(/^(.+?)(?:\[|-|:| +)(\d+)\]?$/) ?? [];
+    const topic = this.topics.find((each) => each.name.toLowerCase() === name);
+    return topic && number < topic.size ? topic.first + Number(number) : -1;
+  }
+
   /** For each row: its first owner, when it first moved, its second owner, and so on. */
   histories() {
     const histories = Array.from({ length: this.rowCount }, () => []);
-    for (const { member, start, holding } of this.spells) {
-      for (const row of this.holdings[holding]) {
+    for (const { member, start, rowSet } of this.spells) {
+      for (const row of this.rowSets[rowSet]) {
         const history = histories[row];
         if (!history.length) history.push(member);
         else if (history.at(-1) !== member && history.length < LONGEST_HISTORY) history.push(start, member);

@@ -1,6 +1,5 @@
 // Partitions down, time across, coloured by owner.
 
-const MARK_COLOURS = { event: INK, hazard: "#a86400", violation: "#b3001b" };
 const MARK_SHAPES = {
   event: new Path2D("M-4.5 -4h9L0 4z"),
   hazard: new Path2D("M0 -6L6 0L0 6L-6 0z"),
@@ -10,7 +9,7 @@ const LABELLED_ROW = 12;
 const THINNEST_ALARM = 4;
 const PHASE_GAP = 14;
 
-const colourOf = (member) => PALETTE[member % PALETTE.length];
+const colourOf = (member) => THEME.members[member % MEMBER_COLOURS];
 
 function inkOn(colour) {
   const [red, green, blue] = [1, 3, 5].map((at) => (parseInt(colour.slice(at, at + 2), 16) / 255) ** 2.2);
@@ -43,8 +42,8 @@ class Timeline extends Plot {
     this.count = Math.max(Math.round(this.view.lower * rowCount) - this.first, 1);
     // Where rows outnumber pixels, each lane of pixels shows the row in its middle.
     this.laneCount = rowCount && Math.min(this.count, this.height);
-    this.fill(RULE, this.left - 1, this.top - 1, this.right + 1, this.bottom + 1);
-    this.fill("#fff", this.left, this.top, this.right, this.bottom);
+    this.fill(THEME.rule, this.left - 1, this.top - 1, this.right + 1, this.bottom + 1);
+    this.fill(THEME.card, this.left, this.top, this.right, this.bottom);
     this.clipped(this.top, () => this.drawRows());
     this.drawRowLabels();
     this.drawMarks();
@@ -89,7 +88,7 @@ class Timeline extends Plot {
       const [left, right] = this.sides(spell);
       const [member, paused] = [spell.member, Boolean(spell.pause)];
       if (left === right) continue;
-      for (const row of chart.holdings[spell.holding]) {
+      for (const row of chart.rowSets[spell.rowSet]) {
         if (laneOf[row] < 0) continue;
         const last = lanes[laneOf[row]].at(-1);
         if (last?.right === left && last.member === member && last.paused === paused) last.right = right;
@@ -120,7 +119,7 @@ class Timeline extends Plot {
       for (let lane = 0; lane < this.laneCount; lane++) {
         const row = this.rowOfLane(lane);
         if (row < absence.first || row >= absence.last) continue;
-        this.fill("#d5dae1", left, this.yOfLane(lane), right, this.yOfLane(lane + 1));
+        this.fill(THEME.absent, left, this.yOfLane(lane), right, this.yOfLane(lane + 1));
       }
     }
     const blocks = this.blocks();
@@ -139,12 +138,22 @@ class Timeline extends Plot {
         this.fill(this.shared, left, top, Math.max(right, left + THINNEST_ALARM), bottom);
       }
     }
+    for (const unknown of chart.unknown.filter((each) => this.inView(each))) {
+      const [left, right] = this.sides(unknown);
+      this.fill(THEME.card, left, this.top, right, this.bottom);
+      this.fill(hatch(pen, THEME.grey, 1.2, "M2.4 3h1.2"), left, this.top, right, this.bottom);
+      this.fill(THEME.ink, left, this.top, left + 1, this.bottom);
+      const [x, y, half] = [(left + right) / 2, (this.top + this.bottom) / 2, this.width(unknown.text) / 2 + 6];
+      if (2 * half > right - left) continue;
+      this.fill(THEME.card, x - half, y - 9, x + half, y + 9);
+      this.write(unknown.text, x, y, { align: "center", colour: THEME.ink });
+    }
     for (const mark of chart.marks) {
       const x = Math.round(this.x(mark.at));
       if (x < this.left || x > this.right) continue;
       for (const [top, bottom] of this.extents(mark)) {
-        this.fill("#fff", x - 1, top, x + THINNEST_ALARM + 1, bottom);
-        this.fill(MARK_COLOURS[mark.kind], x, top, x + THINNEST_ALARM, bottom);
+        this.fill(THEME.card, x - 1, top, x + THINNEST_ALARM + 1, bottom);
+        this.fill(THEME[mark.kind], x, top, x + THINNEST_ALARM, bottom);
       }
     }
   }
@@ -166,7 +175,7 @@ class Timeline extends Plot {
   /** Where an item's rows lie, from top to bottom. One row in ten thousand still shows. */
   extents(item) {
     const extents = [];
-    for (const place of this.chart.holdings[item.holding].map((row) => this.chart.places[row]).sort()) {
+    for (const place of this.chart.rowSets[item.rowSet].map((row) => this.chart.places[row]).sort()) {
       if (place < this.first || place >= this.first + this.count) continue;
       const top = Math.min(this.y(place), this.bottom - THINNEST_ALARM);
       const bottom = Math.max(this.y(place + 1), top + THINNEST_ALARM);
@@ -197,8 +206,8 @@ class Timeline extends Plot {
       const middle = (top + bottom) / 2;
       if (from === to || middle < free + LABELLED_ROW + 4) continue;
       const roomy = !chart.byOwner && bottom - top > 3 * LABELLED_ROW;
-      this.fill(FAINT, this.left - 5, top + 1, this.left - 4, Math.max(bottom - 1, top + 2));
-      this.write(band.name, this.left - 10, middle - 7 * roomy, { ...style, colour: INK });
+      this.fill(THEME.faint, this.left - 5, top + 1, this.left - 4, Math.max(bottom - 1, top + 2));
+      this.write(band.name, this.left - 10, middle - 7 * roomy, { ...style, colour: THEME.ink });
       if (roomy) this.write(`${from - band.first}-${to - band.first - 1}`, this.left - 10, middle + 7, style);
       free = middle + 7 * roomy;
     }
@@ -208,11 +217,11 @@ class Timeline extends Plot {
   drawMarks() {
     const { chart, pen } = this;
     chart.phases.forEach((phase, step) =>
-      this.write(phase, this.x(step + 0.5), this.bottom + 12, { align: "center", colour: INK }),
+      this.write(phase, this.x(step + 0.5), this.bottom + 12, { align: "center", colour: THEME.ink }),
     );
     for (const rebalance of chart.rebalances.filter((each) => this.inView(each))) {
       const [left, right] = this.sides(rebalance);
-      this.fill("#8a96a6", left, this.top - 8, Math.max(right, left + 2), this.top - 3);
+      this.fill(THEME.grey, left, this.top - 8, Math.max(right, left + 2), this.top - 3);
     }
     const weight = (mark) => Object.keys(MARK_SHAPES).indexOf(mark.kind);
     const marks = chart.marks
@@ -225,7 +234,7 @@ class Timeline extends Plot {
       const x = Math.round(this.x(mark.at));
       pen.save();
       pen.translate(Math.min(x, this.right - 6), y);
-      Object.assign(pen, { fillStyle: MARK_COLOURS[mark.kind], strokeStyle: "#fff", lineWidth: 2 });
+      Object.assign(pen, { fillStyle: THEME[mark.kind], strokeStyle: THEME.card, lineWidth: 2 });
       pen.stroke(MARK_SHAPES[mark.kind]);
       pen.fill(MARK_SHAPES[mark.kind]);
       pen.restore();
@@ -236,7 +245,7 @@ class Timeline extends Plot {
     let free = chart.phases.length ? Infinity : 0;
     xs.forEach((x, n) => {
       const { title, kind } = labels.get(x);
-      const [style, width] = [{ colour: MARK_COLOURS[kind] }, this.width(title)];
+      const [style, width] = [{ colour: THEME[kind] }, this.width(title)];
       const left = Math.min(x - 5, this.right - width);
       if (x + width + 16 <= (xs[n + 1] ?? this.right)) {
         this.write(title, x + 9, y, style);

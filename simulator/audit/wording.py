@@ -1,0 +1,44 @@
+"""Findings about a real group, and the words for its partitions."""
+
+from collections.abc import Mapping, Sequence
+
+from simulator.analysis.findings import Finding
+from simulator.common.wording import listing
+from simulator.importers.standing import Standing
+from simulator.scenario.ranges import format_ranges
+
+VIOLATIONS = ("single-owner", "coverage", "subscribed", "no-leader")
+
+
+def finding(
+    rule: str,
+    standing: Standing,
+    message: str,
+    partitions: Mapping[str, Sequence[int]] | None = None,
+    members: Sequence[str] = (),
+    records: int = 0,
+) -> Finding:
+    pairs = tuple((topic, n) for topic, numbers in (partitions or {}).items() for n in numbers)
+    return Finding(
+        rule,
+        0,
+        standing.group.name,
+        message,
+        partitions=pairs,
+        members=tuple(members),
+        records=records,
+        hazard=rule not in VIOLATIONS,
+    )
+
+
+def name_partitions(partitions: Mapping[str, Sequence[int]]) -> str:
+    """Such as `orders partitions 0-2 and 5`."""
+    named = [
+        f"{topic} partition{'s' * (len(numbers) > 1)} {listing(format_ranges(numbers).split(','))}"
+        for topic, numbers in partitions.items()
+    ]
+    return listing(named, 3)
+
+
+def span(fewest: int, most: int) -> str:
+    return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"

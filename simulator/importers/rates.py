@@ -1,0 +1,137 @@
+"""Traffic and members' rates, from a series of samples of a group's offsets.
+
+Commits move in steps, so a member is timed from one of its commits to a later one. It shows its
+capacity only while it never runs out of records: that is, while the records that waited at one
+commit were as many as the next commit covered.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import median
+
+from simulator.importers.snapshot import Offsets, Pace, Partitions, Rates, Sample, SeenMember
+
+_LEAST_BUSY_S = 2.0
+_LEAST_BUSY_RECORDS = 5
+_GAPS_KEPT = 15
+_NOTHING: dict[int, int] = {}
+
+
+@dataclass(slots=True)
+class _Busy:
+    """A time in which a member never ran out of records."""
+
+    seconds: float = 0.0
+    records: int = 0
+    least_step: int = 0
+
+
+@dataclass(slots=True)
+class _Timing:
+    owns: Partitions = field(default_factory=dict)
+    committed_at: float | None = None
+    waiting: Offsets = field(default_factory=dict)
+    """Its lag at `committed_at`."""
+    busy: _Busy = field(default_factory=_Busy)
+    longest: _Busy = field(default_factory=_Busy)
+    gaps: deque[float] = field(default_factory=lambda: deque(maxlen=_GAPS_KEPT))
+    records: int = 0
+    seconds: float = 0.0
+
+
+class Meter:
+    """Takes the same memory however many samples it is given.
+
+    `sparse` samples are far apart, as in a paste, so that each is taken to follow a commit.
+    """
+
+    def __init__(self, *, sparse: bool = False) -> None:
+        self._sparse = sparse
+        self._first_ends: Offsets = {}
+        self._first_at_s = 0.0
+        self._last: Sample | None = None
+        self._timings: dict[str, _Timing] = {}
+        self._backlog: Offsets = {}
+        self._tick_s = 0.0
+
+    def add(self, sample: Sample, members: Iterable[SeenMember]) -> None:
+        """A member that is left out is forgotten."""
+        assert sample.at_s is not None
+        if self._last is None:
+            self._first_ends, self._first_at_s = sample.ends, sample.at_s
+        before = self._last or sample
+        self._last, self._tick_s = sample, sample.at_s - (before.at_s or 0)
+        timings = {}
+        for member in members:
+            timing = timings[member.id] = self._timings.get(member.id) or _Timing()
+            self._follow(timing, member.owns, before, sample, sample.at_s)
+        self._timings = timings
+
+    def interrupt(self) -> None:
+        """Members may have paused, as in a rebalance, so this time says nothing of capacity."""
+        for timing in self._timings.values():
+            timing.committed_at, timing.busy = None, _Busy()
+
+    def pace(self, member_id: str) -> Pace:
+        timing = self._timings.get(member_id) or _Timing()
+        busy = timing.longest
+        shown = busy.seconds >= _LEAST_BUSY_S and busy.records >= _LEAST_BUSY_RECORDS
+        gap = median(timing.gaps) if timing.gaps and not self._sparse else None
+        return Pace(
+            handled=timing.records / timing.seconds if timing.seconds else 0.0,
+            capacity=busy.records / busy.seconds if shown else None,
+            commit_interval_s=gap,
+            largest_batch=busy.least_step if shown and not self._sparse else None,
+        )
+
+    def rates(self) -> Rates | None:
+        last = self._last
+        if last is None or not (seconds := (last.at_s or 0) - self._first_at_s):
+            return None
+        traffic = {
+            topic: {p: max(0, end - first[p]) / seconds for p, end in ends.items() if p in first}
+            for topic, ends in last.ends.items()
+            if (first := self._first_ends.get(topic))
+        }
+        backlog = {topic: lags | self._backlog.get(topic, {}) for topic, lags in last.lag().items()}
+        return Rates(seconds, traffic, {key: self.pace(key) for key in self._timings}, backlog)
+
+    def _follow(
+        self, timing: _Timing, owns: Partitions, before: Sample, sample: Sample, now_s: float
+    ) -> None:
+        if owns is not timing.owns and owns != timing.owns:
+            timing.owns, timing.committed_at, timing.busy = owns, None, _Busy()
+        lags: Offsets = {}
+        handled = waited = 0
+        committed = False
+        for topic, numbers in owns.items():
+            old, new = before.committed.get(topic, _NOTHING), sample.committed.get(topic, _NOTHING)
+            ends, waiting = sample.ends.get(topic, _NOTHING), timing.waiting.get(topic, _NOTHING)
+            lag = lags[topic] = {
+                p: max(0, ends[p] - new[p]) for p in numbers if p in new and p in ends
+            }
+            if moved := [p for p in lag if new[p] != old.get(p)]:
+                committed = True
+                handled += sum([max(0, new[p] - old[p]) for p in moved if p in old])
+                waited += sum([waiting.get(p, 0) for p in moved])
+                self._backlog.setdefault(topic, {}).update({p: lag[p] for p in moved})
+        timing.records += handled
+        timing.seconds += self._tick_s
+        if committed or self._sparse:
+            if timing.committed_at is not None:
+                _step(timing, now_s - timing.committed_at, handled, waited)
+            timing.committed_at, timing.waiting = now_s, lags
+
+
+def _step(timing: _Timing, seconds: float, handled: int, waited: int) -> None:
+    timing.gaps.append(seconds)
+    if not 0 < handled <= waited:
+        timing.busy = _Busy()
+        return
+    busy = timing.busy
+    busy.seconds += seconds
+    busy.records += handled
+    busy.least_step = min(busy.least_step or handled, handled)
+    if busy.seconds > timing.longest.seconds:
+        timing.longest = busy

@@ -1,0 +1,96 @@
+"""Real groups under traffic, for a test to play out a story on."""
+
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+import confluent_kafka
+
+from simulator.importers import read_live
+from tests.support.broker import unique
+from tests.support.members import start_member
+from tests.support.waiting import wait_until
+
+QUICK = {
+    "heartbeat.interval.ms": 500,
+    "session.timeout.ms": 30_000,
+    "auto.commit.interval.ms": 500,
+}
+
+
+@contextmanager
+def traffic(broker, topic, rates):
+    """Write `rates[p]` records a second to partition p. Yields the counts so far."""
+    producer = confluent_kafka.Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 5})
+    sent, stop, started = [0] * len(rates), threading.Event(), time.monotonic()
+
+    def write():
+        while not stop.wait(0.05):
+            for partition, rate in enumerate(rates):
+                while sent[partition] < rate * (time.monotonic() - started):
+                    producer.produce(topic, b"x", partition=partition)
+                    sent[partition] += 1
+            producer.poll(0)
+
+    thread = threading.Thread(target=write)
+    thread.start()
+    try:
+        yield sent
+    finally:
+        stop.set()
+        thread.join()
+        producer.flush()
+
+
+def fill(broker, topic, counts):
+    producer = confluent_kafka.Producer({"bootstrap.servers": broker.bootstrap})
+    for partition, count in enumerate(counts):
+        for _ in range(count):
+            producer.produce(topic, b"x", partition=partition)
+    assert producer.flush(60) == 0
+
+
+class Stage(ExitStack):
+    """One group. Members are named by their client id."""
+
+    def __init__(self, broker, topics, jvm, config=QUICK):
+        super().__init__()
+        self.broker, self.topics, self.name = broker, topics, unique("group")
+        self._jvm, self._config = jvm, config
+        self.members, self.everyone = {}, []
+        self._recipes = {}
+
+    def start(self, name, client=None, handler_ms=0, **config):
+        """Without a client, start it as it was started before."""
+        if client:
+            self._recipes[name] = client, handler_ms, config
+        client, handler_ms, config = self._recipes[name]
+        config = self._config | {key.replace("_", "."): value for key, value in config.items()}
+        if config.get("group.protocol") == "consumer":
+            config = {k: v for k, v in config.items() if not k.startswith(("heartbeat", "session"))}
+        config |= {"bootstrap.servers": self.broker.bootstrap, "group.id": self.name}
+        config = {"client.id": name, "auto.offset.reset": "earliest"} | config
+        member = start_member(client, config, handler_ms=handler_ms, jvm=self._jvm)
+        self.members[name] = self.enter_context(member)
+        self.everyone.append((name, member))
+        member.subscribe(self.topics)
+        return member
+
+    def stop(self, name):
+        member = self.members.pop(name)
+        member.leave()
+        wait_until(lambda: member.ended)
+
+    def settle(self):
+        """Wait until every member has partitions, and the broker has nothing more to move."""
+
+        def settled():
+            owned = [member.owned for member in self.members.values()]
+            if not all(owned) or sum(map(len, owned)) != len(frozenset().union(*owned)):
+                return False
+            group = read_live(self.broker.bootstrap, self.name, timeout=120, sample=0).groups
+            return group[self.name].state == "stable" and len(group[self.name].members) == len(
+                owned
+            )
+
+        wait_until(lambda: settled() or time.sleep(0.2), timeout=120)
