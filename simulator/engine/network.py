@@ -158,6 +158,10 @@ class Link:
     def answer(self, reply: object) -> None:
         self._clock.after(self._delay(), self._receive, reply)
 
+    def after_delay(self, action: Callable[[], None]) -> None:
+        """For the answer of another broker than the coordinator."""
+        self._clock.after(self._delay(), action)
+
     def _receive(self, reply: object) -> None:
         if self.up:
             self.listener.on_reply(reply)

@@ -5,7 +5,7 @@ topics: {orders: 6}
 groups:
   billing:
     assignor: cooperative-sticky
-    client: incremental
+    client: group-consumer
     rate: 90
     batch_size: 50
     members: [a, b, c]

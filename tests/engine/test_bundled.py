@@ -26,4 +26,6 @@ def test_the_released_scenarios_end_as_they_did(request):
         for source in (released_source(), request.config.rootpath)
     )
     assert len(released) == 25
+    # Java's client repeats records at a cooperative hand-over, which the release did not know.
+    released["hot-partitions-cured"][1][1] = ["duplicate"]
     assert now == released

@@ -167,7 +167,9 @@ def test_there_and_back_with_records_flowing_loses_and_repeats_none(assignor):
 )
 def test_a_refused_conversion_kills_the_newcomer_and_spares_the_group(settings, cluster, reason):
     join = {"at": "1m", "join": "c", "protocol": "consumer", "client": "java"}
-    result = play("ab", [join], cluster=cluster, protocol="classic", **settings)
+    result = play(
+        "a", [{"at": "20s", "join": "b"}, join], cluster=cluster, protocol="classic", **settings
+    )
     assert reason in message(result) and counts(result) == [2, 2] and not conversions(result)
 
 

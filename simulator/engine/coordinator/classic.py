@@ -114,7 +114,8 @@ class ClassicGroup:
     ) -> None:
         """Go on from the consumer protocol. With a reason, start with a rebalance."""
         stored = {each.member_id: (each.address, each.request, each.assignment) for each in members}
-        self._restore(_Stored(stored, generation, "", members[0].member_id))
+        leader_id = self._choices.successor(self._name, generation + 1, list(stored))
+        self._restore(_Stored(stored, generation, "", leader_id))
         self.protocol = self._vote()
         self._store()
         if reason is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
-from assignors.protocol.client import Observer, OwnedPartitions
+from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions
 from assignors.protocol.codec import read_assignment, read_subscription, write_assignment
 from simulator import trace
 from simulator.engine.divergence import Halted
@@ -73,7 +73,10 @@ class MemberAssignors:
             # the group: Java's leader sends none, and librdkafka's returns what each member sent.
             echo = self._application.settings.client == "librdkafka"
             for key, _, sent in joined:
-                user_data = read_subscription(sent).user_data if echo else b""
+                subscription = read_subscription(sent)
+                # A librdkafka member sends none until it has had an assignment.
+                has_any = echo and subscription.generation_id != NO_GENERATION
+                user_data = subscription.user_data if has_any else b""
                 given = read_assignment(encoded[key])
                 if (given.user_data or b"") != user_data:
                     encoded[key] = write_assignment(given._replace(user_data=user_data))
@@ -95,7 +98,11 @@ class MemberAssignors:
     # What an assignor may ask
 
     def owned_partitions(self) -> OwnedPartitions:
-        return OwnedPartitions(trace.by_topic(self._application.held), self._client.epoch)
+        application = self._application
+        # An eager librdkafka member's metadata never changes, so its rejoin disturbs nobody.
+        if application.model.followers_watch_topics and not self.cooperative:
+            return OwnedPartitions({})
+        return OwnedPartitions(trace.by_topic(application.held), self._client.epoch)
 
     def request_rejoin(self) -> None:
         self._client.request_rejoin()

@@ -40,7 +40,7 @@ class ClassicClient(ProtocolClient):
     ) -> None:
         super().__init__(spec, context, application, link)
         publisher, max_age_ms = context.cluster.publisher, spec.settings.metadata_max_age_ms
-        view = View(publisher, self._clock, max_age_ms, spec.topics, self._refresh_metadata)
+        view = View(publisher, self._clock, max_age_ms, spec.topics, self._ask_for_metadata)
         self._leader = Leader(view, spec.topics, looks_topics_up=self._model.looks_topics_up)
         self._protocol = ""
         self._rejoin: str | None = "it starts"  # Why it must join at its next poll.
@@ -67,6 +67,8 @@ class ClassicClient(ProtocolClient):
         self.epoch, self._protocol, self._rejoin = 1, protocol, None
         if leads is not None:
             self._leader.watch(leads)
+        elif self._model.followers_watch_topics:
+            self._leader.watch_own(self.topics)
         self._receive(held)
 
     # For its assignors
@@ -113,20 +115,24 @@ class ClassicClient(ProtocolClient):
             self._committed_for_join = False
             self._set_joining(True)
             self._leader.step_down()
+            if self._model.followers_watch_topics:
+                self._leader.watch_own(self.topics)
             self.link.stop_heartbeats()
             self._join()
 
     def _returns_records_first(self) -> bool:
         """Java's `poll()` does not wait for the automatic commit that precedes a join."""
-        settings = self._spec.settings
         return (
             self._model.joins_only_in_poll
             and self.cooperative
             and not self._committed_for_join
             and self.epoch != NO_GENERATION
-            and settings.delivery == "at-least-once"
-            and settings.commit_interval_ms > 0
+            and self._commits_automatically()
         )
+
+    def _commits_automatically(self) -> bool:
+        settings = self._spec.settings
+        return settings.delivery == "at-least-once" and settings.commit_interval_ms > 0
 
     def _join(self) -> None:
         if held := self._application.held:
@@ -207,12 +213,13 @@ class ClassicClient(ProtocolClient):
     def _adopt(self, assignment: MemberAssignment) -> None:
         application, partitions = self._application, assignment.partitions
         self._received = None
-        if not assignment.topics.issubset(self.topics):
+        if not (assignment.topics.issubset(self.topics) or self._model.accepts_any_topic):
             self._rejoin = "it is given a topic that it does not subscribe to"
         else:
             if not (application.held <= partitions and self._unrevoked <= partitions):
                 self._rejoin = "it has revoked partitions"
-                if application.worker:
+                forgets = self._model.revokes_uncommitted and self._commits_automatically()
+                if application.worker and not forgets:
                     application.worker.commit()
                     if not application.running or self.epoch == NO_GENERATION:
                         return
@@ -301,16 +308,31 @@ class ClassicClient(ProtocolClient):
 
     # Metadata
 
+    def _ask_for_metadata(self) -> None:
+        if self._model.followers_watch_topics:  # Who hears first decides what follows.
+            self.link.after_delay(self._refresh_metadata)
+        else:
+            self._refresh_metadata()
+
     def _refresh_metadata(self) -> None:
         self._refresh_due = self._application.frozen
-        if self._refresh_due:
+        if self._refresh_due or not self._application.running:
             return
         self._leader.refresh(self.topics)
         if self._leader.metadata_changed and not self.joining:
+            if self._model.followers_watch_topics and self.cooperative:
+                self._lose_deleted_topics()
             self._rejoin = "its metadata has changed"
             self._note_rejoin(self._rejoin)
             self._context.divergence.disturb()
             self._application.poll()
+
+    def _lose_deleted_topics(self) -> None:
+        application = self._application
+        if not application.busy and (kept := self._leader.existing(application.held)) != (
+            application.held
+        ):
+            self._hold(kept, "lost")
 
     def on_thaw(self) -> None:
         if self._refresh_due:
@@ -332,6 +354,13 @@ class ClassicClient(ProtocolClient):
             self._lose_generation(keep_id=False)
             self._rejoin = "it did not poll in time"
             self._note_poll_timeout()
+
+    def on_session_timeout(self) -> None:
+        if self.epoch != NO_GENERATION and not self.joining:
+            self._lose_generation(keep_id=False)
+            self._rejoin = "its session has run out"
+            self._note_rejoin(self._rejoin)
+            self._application.poll()
 
     def leave(self) -> None:
         self._send_leave("leave")

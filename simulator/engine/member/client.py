@@ -81,6 +81,9 @@ class ProtocolClient(ABC):
     def on_poll_timeout(self) -> None:
         """The application has not polled for `max_poll_interval`."""
 
+    def on_session_timeout(self) -> None:  # noqa: B027
+        """It has not heard from its coordinator for a whole session."""
+
     def on_thaw(self) -> None:  # noqa: B027
         """The process was frozen, and runs again."""
 

@@ -39,6 +39,7 @@ class ConsumerClient(ProtocolClient):
         self._received: Partitions | None = None  # To be taken up at the next poll.
         self._postponed: Partitions | None = None  # librdkafka acknowledges the one before first.
         self._owes_acknowledgement = False
+        self._owes_leave = False
         self._out_of_turn = False  # The next heartbeat restarts the interval.
 
     def start(self) -> None:
@@ -74,6 +75,9 @@ class ConsumerClient(ProtocolClient):
         if self.epoch == NO_GENERATION:
             if application.held:
                 application.hold(NOTHING, "lost")
+            if self._owes_leave:
+                self._owes_leave = False
+                self._send_leave("poll timeout")
             self.epoch = JOIN_EPOCH
             self._heartbeat_now()
         elif self._received is not None and self.link.reaches_coordinator:
@@ -148,7 +152,10 @@ class ConsumerClient(ProtocolClient):
 
     def on_poll_timeout(self) -> None:
         if self.epoch != NO_GENERATION:
-            self._send_leave("poll timeout")
+            # librdkafka falls silent, and leaves only once the application has heard of the loss.
+            self._owes_leave = self._librdkafka
+            if not self._owes_leave:
+                self._send_leave("poll timeout")
             self._lose_epoch()
             self._note_poll_timeout()
 

@@ -75,14 +75,18 @@ class Faults:
         if model.handles_only_in_session:
             if self._client.joining:  # It goes on sending heartbeats, on a second connection.
                 heard_at_ms = max(heard_at_ms, now - settings.heartbeat_interval_ms)
-        elif fault != "cut" or model.reads_when_cut_off:
+        elif not model.expires_own_session and (fault != "cut" or model.reads_when_cut_off):
             return
         at_ms = max(now, heard_at_ms + settings.session_timeout_ms)
         self._clock.at(at_ms, self._give_up_on_coordinator, self._ends_ms[fault])
 
     def _give_up_on_coordinator(self, fault_ends_ms: int) -> None:
         application = self._application
-        if application.running and self._clock.now < fault_ends_ms:
+        if not application.running or self._clock.now >= fault_ends_ms:
+            return
+        if application.model.expires_own_session:
+            self._client.on_session_timeout()
+        else:
             application.coordinator_lost = True
             application.drop_batch()
             application.report_pause()

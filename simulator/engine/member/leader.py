@@ -6,6 +6,7 @@ from typing import TypeAlias
 from simulator.engine.member.assignors import MemberAssignors
 from simulator.engine.messages import Joined, SyncGroup
 from simulator.engine.metadata import View
+from simulator.trace import Partitions
 
 Topics: TypeAlias = tuple[str, ...]
 
@@ -15,11 +16,11 @@ class Leader:
         self._view = view
         self._looks_topics_up = looks_topics_up
         self._topics, self._snapshot = topics, view.snapshot  # As of the latest refresh.
-        self._assigned_from: Mapping[str, int] | None = None  # None unless it leads.
+        self._assigned_from: Mapping[str, int] | None = None  # None unless it watches.
 
     @property
     def metadata_changed(self) -> bool:
-        """Whether it leads, and has learnt something that its assignment did not know."""
+        """Whether it watches, and has learnt something that its assignment did not know."""
         return self._assigned_from is not None and self._assigned_from != self._counts()
 
     def _counts(self) -> dict[str, int]:
@@ -27,6 +28,14 @@ class Leader:
 
     def step_down(self) -> None:
         self._assigned_from = None
+
+    def watch_own(self, subscription: Topics) -> None:
+        """Watch its own topics from what it knows now, whether or not it will lead."""
+        self._topics, self._snapshot = subscription, self._view.snapshot
+        self._assigned_from = self._counts()
+
+    def existing(self, partitions: Partitions) -> Partitions:
+        return frozenset(p for p in partitions if p[0] in self._snapshot.topics)
 
     def watch(self, topics: Topics) -> None:
         """Watch over an assignment that was made earlier."""

@@ -18,6 +18,14 @@ class ClientModel(NamedTuple):
     """It adds what it owns, its generation and its rack to what the assignor sends."""
     reads_when_cut_off: bool = False
     """Even once its session must have run out."""
+    expires_own_session: bool = False
+    """Once its session must have run out, it loses its partitions without being told."""
+    revokes_uncommitted: bool = False
+    """Its automatic commit comes before a join, and not before a cooperative revocation."""
+    followers_watch_topics: bool = False
+    """Any member rejoins when its topics change, and at once loses what was deleted."""
+    accepts_any_topic: bool = False
+    """It reads what it inherits, even of a topic that it does not subscribe to."""
     handles_only_in_session: bool = False
     """It drops the rest of a batch when its session ends."""
     commits_its_start: bool = False
@@ -30,17 +38,18 @@ class ClientModel(NamedTuple):
         return settings.batch_size, settings.commit_interval_ms
 
 
-_LIBRDKAFKA = ClientModel(
-    reads_during_rebalances=True,
-    looks_topics_up=True,
-    completes_subscription=True,
-    reads_when_cut_off=True,
+_INCREMENTAL = ClientModel(
+    reads_during_rebalances=True, looks_topics_up=True, completes_subscription=True
 )
 
 MODELS: dict[Client, ClientModel] = {
     "kafka-python": ClientModel(),
-    "java": _LIBRDKAFKA._replace(joins_only_in_poll=True),
-    "librdkafka": _LIBRDKAFKA,
+    "java": _INCREMENTAL._replace(
+        joins_only_in_poll=True, reads_when_cut_off=True, revokes_uncommitted=True
+    ),
+    "librdkafka": _INCREMENTAL._replace(
+        expires_own_session=True, followers_watch_topics=True, accepts_any_topic=True
+    ),
     "group-consumer": ClientModel(
         reads_during_rebalances=True,
         looks_topics_up=True,
