@@ -7,8 +7,9 @@ import sys
 import time
 from functools import partial
 
+import simulator
 from benchmarks.harness import duration, print_table, ratio, side_by_side
-from tests.conformance.compare import disagreement, simulate
+from tests.conformance.compare import compare
 from tests.conformance.generate import generated
 from tests.conformance.suite import play_all, written
 
@@ -18,10 +19,10 @@ SAMPLE = (
     "eager-range",
     "generated-0",
     "growth-cooperative",
-    "hand-over-incremental",
+    "hand-over-java",
     "migration",
-    "static-fenced-incremental",
-    "subscribe-incremental",
+    "static-fenced-java",
+    "subscribe-java",
     "vote",
 )
 
@@ -29,12 +30,12 @@ SAMPLE = (
 def scenario_rows(full: bool) -> list[list[str]]:
     scenarios = written() | generated(range(60))
     chosen = scenarios if full else {name: scenarios[name] for name in SAMPLE}
-    runs = {name: (each, played.result()) for name, each, played in play_all(chosen, at_once=10)}
+    runs = {name: (chosen[name], run.result()) for name, run in play_all(chosen, at_once=10)}
     times = {}
     for name, (scenario, recording) in sorted(runs.items()):
-        difference = disagreement(scenario, recording)
+        difference = compare(scenario, recording).difference
         assert not difference, f"{name} differs from the broker:\n{difference}"
-        contenders = {name: partial(simulate, scenario, recording)}
+        contenders = {name: partial(simulator.run, scenario)}
         best = side_by_side(contenders, seconds=0.2, clock=time.perf_counter)
         times[name] = recording.seconds, best[name]
     real, simulated = zip(*times.values(), strict=True)
@@ -44,7 +45,7 @@ def scenario_rows(full: bool) -> list[list[str]]:
 
 def main() -> None:
     print_table(
-        "The same scenario (target: 100x)",
+        "The same scenario",
         ["Scenario", "Broker", "Simulator", "Faster by"],
         scenario_rows("--full" in sys.argv),
     )

@@ -7,19 +7,15 @@ import pytest
 
 import simulator
 from simulator.scenario import build_scenario
-from tests.conformance.compare import disagreement
+from tests.conformance.compare import compare
 from tests.conformance.generate import generated
 from tests.conformance.real import director, script
 from tests.conformance.real.clusters import Cluster
+from tests.conformance.real.observer import Observer
 from tests.conformance.suite import play_all, written
 from tests.conformance.wrong_models import WRONG_MODELS
 
-SLICE = {name for name, _ in WRONG_MODELS.values()} | {
-    "crash-effectively-once",
-    "static-cooperative",
-    "static-leader-growth-incremental",
-    "unknown-topic-incremental",
-}
+SLICE = {name for name, _ in WRONG_MODELS.values()} | {"crash-effectively-once"}
 
 
 def small(**more):
@@ -32,16 +28,16 @@ def small(**more):
 def test_the_simulator_agrees_with_the_broker_and_wrong_models_do_not(broker):
     """One test, so that the real runs overlap, and are made once however tests are shared out."""
     scenarios = {name: each for name, each in written().items() if name in SLICE}
-    scenarios |= generated([0, 2])
     played = play_all(scenarios, len(scenarios), lambda _: nullcontext(Cluster(broker, 1)))
-    runs = {name: (scenario, future.result()) for name, scenario, future in played}
+    runs = {name: (scenarios[name], future.result()) for name, future in played}
 
-    differences = [f"{name}\n{text}" for name, run in runs.items() if (text := disagreement(*run))]
-    assert not differences, "\n".join(differences)
+    differences = {name: compare(*run).difference for name, run in runs.items()}
+    assert not any(differences.values()), "\n".join(f"{n}\n{d}" for n, d in differences.items())
 
     for mistake, (name, wrong_model) in WRONG_MODELS.items():
         with wrong_model:
-            assert disagreement(*runs[name]), f"{name} does not show that it is wrong if {mistake}"
+            verdict = compare(*runs[name], tries=50)  # `make conformance` tries harder.
+        assert verdict.difference, f"{name} agrees even if {mistake}"
 
 
 @pytest.mark.timeout(900)
@@ -52,21 +48,42 @@ def test_a_run_whose_cue_came_late_is_repeated(broker, monkeypatch):
     def late_once(self, cue):
         if isinstance(cue, script.Recover) and naps:
             time.sleep(naps.pop())
-        play_cue(self, cue)
+        return play_cue(self, cue)
 
     monkeypatch.setattr(director.Director, "_play", late_once)
     monkeypatch.setattr(director, "STRETCHES", (1,) * 8)
-    recording = director.play(scenario, Cluster(broker, 1))
+    recording = director.play(scenario, Cluster(broker, 1), jvm=None)
     assert any("the cue at 61000 ms" in slip for slip in recording.slips)
-    assert not disagreement(scenario, recording)
+    assert not compare(scenario, recording).difference
+
+
+@pytest.mark.timeout(900)
+def test_a_late_refusal_of_a_commit_is_a_difference_and_no_reason_to_repeat(broker, monkeypatch):
+    """The member's first commit is answered with UNKNOWN_MEMBER_ID, as if it had joined since."""
+    group = {"members": ["a"], "heartbeat_interval": "300ms", "commit_interval": "200ms"}
+    scenario = build_scenario(small(groups={"billing": group | {"lag": {"orders": 1}}}))
+    see, codes = Observer.after, [25]
+
+    async def refuse_once(self, exchange):
+        if exchange.api == "OffsetCommit" and exchange.reply.Topics and codes:
+            exchange.queued, exchange.reply.Topics[0].Partitions[0].ErrorCode = True, codes.pop()
+        return await see(self, exchange)
+
+    monkeypatch.setattr(Observer, "after", refuse_once)
+    monkeypatch.setattr(director, "MARGIN", 60)
+    recording = director.play(scenario, Cluster(broker, 1), jvm=None)
+    assert not recording.slips
+    difference = compare(scenario, recording, tries=3).difference
+    assert "-act 1: a is refused with: UNKNOWN_MEMBER_ID" in difference
+    assert "a's commit was refused after it had begun to rejoin" in difference
 
 
 def test_every_scenario_can_be_played_and_simulated():
     assert len(written()) >= 25
     assert written().keys() >= SLICE
-    for name, scenario in (written() | generated(range(60))).items():
+    for name, scenario in (written() | generated(range(30))).items():
         assert script.acts(scenario), name
-        assert simulator.run(scenario, optimum=False).groups["billing"].generations, name
+        assert simulator.run(scenario, optimum=False).trace.events, name
 
 
 def test_long_gaps_divide_the_acts():

@@ -6,13 +6,11 @@ import time
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from kafka import TopicPartition
 from kafka.errors import KafkaError
 
+from tests.conformance.real.coordinator import OFFSETS
 from tests.support.broker import Broker, shared_broker, start_cluster
 from tests.support.waiting import wait_until
-
-OFFSETS = TopicPartition("__consumer_offsets", 0)
 
 
 class Needs(NamedTuple):
@@ -21,15 +19,17 @@ class Needs(NamedTuple):
     racks: tuple[str | None, ...]
     initial_rebalance_delay_ms: int
     broker_session_timeout_ms: int | None
+    migration_policy: str
 
     @classmethod
     def of(cls, scenario):
         racks, settings = tuple(scenario.brokers.values()), scenario.cluster
         timeout_ms = settings.broker_session_timeout_ms if len(racks) > 1 else None
-        return cls(racks, settings.initial_rebalance_delay_ms, timeout_ms)
+        policy = settings.migration_policy
+        return cls(racks, settings.initial_rebalance_delay_ms, timeout_ms, policy)
 
 
-SHARED = Needs((None,), 0, None)
+SHARED = Needs((None,), 0, None, "bidirectional")
 """What the broker of the test suite offers."""
 
 
@@ -38,6 +38,7 @@ class Cluster(Broker):
 
     def __init__(self, broker, size):
         super().__init__(broker.bootstrap.split(",")[-1], broker.nodes)
+        self.ports = [int(address.split(":")[1]) for address in broker.bootstrap.split(",")]
         self.size = size
         self.down = set()
         self.thawed_at = -math.inf
@@ -57,7 +58,7 @@ class Cluster(Broker):
     def _signal_others(self, broker, number):
         for other in set(range(1, self.size + 1)) - {broker} - self.down:
             self.nodes[other].process.send_signal(number)
-        self.thawed_at = time.monotonic() if number == signal.SIGCONT else math.inf
+        self.thawed_at = time.time() if number == signal.SIGCONT else math.inf
 
     def start(self, broker):
         self.nodes[broker].start()
@@ -94,7 +95,10 @@ def cluster_for(needs):
     size = len(needs.racks)
 
     def settings(defaults):
-        chosen = {"group.initial.rebalance.delay.ms": needs.initial_rebalance_delay_ms}
+        chosen = {
+            "group.initial.rebalance.delay.ms": needs.initial_rebalance_delay_ms,
+            "group.consumer.migration.policy": needs.migration_policy,
+        }
         if size > 1:
             chosen["broker.session.timeout.ms"] = needs.broker_session_timeout_ms
             chosen["broker.heartbeat.interval.ms"] = 500

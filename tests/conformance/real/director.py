@@ -1,22 +1,19 @@
 """Plays a scenario on a real cluster, and knows when the machine has spoilt its timing."""
 
 import math
-import tempfile
 import time
+from bisect import bisect_right
 from functools import partial
-from multiprocessing.connection import wait
-from pathlib import Path
-from typing import NamedTuple
 
 from kafka.errors import KafkaConnectionError
 
 from simulator.scenario import resolved
-from tests.conformance.real import reports, script
-from tests.conformance.real.application import Role
-from tests.conformance.real.effects import Effects
+from tests.conformance.real import script
 from tests.conformance.real.group import RealGroup
+from tests.conformance.real.member import is_classic
 from tests.conformance.real.producers import Producers
 from tests.conformance.real.stage import Stage
+from tests.conformance.recording import Recording, Seen
 
 MARGIN = 1.5
 """Seconds by which anything may be late. A scenario keeps its races wider apart than this."""
@@ -24,7 +21,7 @@ STRETCHES = (1, 1.5, 2, 3, 4)
 """Each repeat runs slower, timeouts and margin included."""
 PATIENCE = 90
 START_UP = 300
-TICK = 0.05
+TICK = 0.03
 
 
 class Slipped(Exception):
@@ -35,133 +32,145 @@ class Stuck(Exception):
     """The real side never reached a state that the scenario relies on."""
 
 
-class Recording(NamedTuple):
-    logs: dict[str, list]
-    """By group: (member name, report)."""
-    accepted: dict[int, str]
-    prefix: str
-    seconds: float
-    """From the first cue until all was at rest."""
-    slips: tuple[str, ...] = ()
-    """Why earlier attempts were abandoned."""
+def play(scenario, cluster, jvm, *, ordered=True):
+    """Record a real run. Whether to repeat it is settled here, before anything is compared.
 
-
-def play(scenario, cluster):
-    """Record a real run. Whether to repeat it is settled here, before anything is compared."""
+    Unless `ordered`, nothing is held back or waited for, and a repeat runs at the same speed.
+    """
     slips = []
+    # The broker's own timers cannot be stretched.
+    fixed = scenario.cluster.initial_rebalance_delay_ms or cluster.size > 1 or not ordered
     for stretch in STRETCHES:
         cluster.restore()
-        with Stage(cluster) as stage:
+        with Stage(cluster, 1 if fixed else stretch) as stage:
             try:
-                return Director(scenario, stage, stretch).play()._replace(slips=tuple(slips))
+                return Director(scenario, stage, jvm, ordered).play()._replace(slips=slips)
             except Slipped as slip:
                 slips.append(str(slip))
     raise Slipped(f"{scenario.name}: this machine is too busy: {'; '.join(slips)}")
 
 
 class Director:
-    def __init__(self, scenario, stage, stretch):
+    def __init__(self, scenario, stage, jvm, ordered):
         self._acts = script.acts(scenario)
         self._scenario = scenario
         self._stage = stage
-        # The broker's own timers cannot be stretched.
-        fixed = scenario.cluster.initial_rebalance_delay_ms or stage.cluster.size > 1
-        self._stretch = 1 if fixed else stretch
-        folder = Path(stage.enter_context(tempfile.TemporaryDirectory()))
+        self._jvm = jvm
+        self._ordered = ordered
+        self._starts = []
+        self._judged = {}
+        self._metadata_due = -math.inf
         self._groups = {
-            name: RealGroup(stage.prefix + name, stage, Effects(folder / f"{name}.sqlite"))
-            for name in scenario.groups
+            name: RealGroup(name, scenario, stage, ordered=ordered) for name in scenario.groups
         }
-        stage.callback(lambda: [process.close() for _, process in self._processes()])
         for topic in scenario.topics.values():
             stage.create(topic)
         self._producers = Producers(scenario, stage)
         for group in scenario.groups.values():
             if group.lag:
                 self._producers.write_backlog(group.lag)
+        time.sleep(0.75)  # The coordinator hears of a topic a moment after the broker does.
 
     def play(self):
         seconds = 0
         for act in self._acts:
             self._prepare(act)
-            began = time.monotonic()
-            self._play_act(act)
+            self._starts.append((began := time.time()) - 0.002)  # Java rounds its times down.
+            self._play_act(act, began)
             self._wait_for_rest()
-            seconds += time.monotonic() - began
-        logs = {
-            name: group.log + [(None, reports.Handled(n)) for n in group.effects.serials()]
+            seconds += time.time() - began
+        seen = {
+            name: [Seen(*self._place(at), *rest) for at, *rest in group.seen()]
             for name, group in self._groups.items()
         }
-        return Recording(logs, self._producers.accepted(), self._stage.prefix, seconds)
+        sent = [(n, topic, self._place(at)[1]) for n, topic, at in self._producers.accepted()]
+        return Recording(seen, sent, seconds)
+
+    def _place(self, at):
+        """The act in which something happened, and the scenario's time."""
+        act = max(bisect_right(self._starts, at) - 1, 0)
+        since_ms = max(at - self._starts[act], 0) * 1000 / self._stage.stretch
+        return act, self._acts[act][0][0].at_ms + round(since_ms)
 
     def _prepare(self, act):
-        bootstrap = self._stage.cluster.bootstrap
-        for cue in (cue for instant in act for cue in instant if isinstance(cue, resolved.Join)):
-            group = self._groups[cue.group]
-            group.prepare(Role(cue.member, bootstrap, group.id, self._stretch, group.effects))
-        self._wait("members to connect", lambda: all(p.ready for _, p in self._processes()))
+        for join in (cue for instant in act for cue in instant if isinstance(cue, resolved.Join)):
+            # Freezing a member takes its whole process.
+            alone = join.member.settings.client != "java" or script.stalls(self._scenario, join)
+            self._groups[join.group].prepare(join.member, None if alone else self._jvm())
+        waiting = [member.process for member in self._members()]
+        self._wait("members to connect", lambda: all(p.ready or p.ended for p in waiting))
 
-    def _play_act(self, act):
-        began, began_ms = time.monotonic(), act[0][0].at_ms
+    def _play_act(self, act, began):
+        began_ms = act[0][0].at_ms
         for cues in act:
-            due = began + (cues[0].at_ms - began_ms) * self._stretch / 1000
-            self._wait("a cue's time", lambda due=due: time.monotonic() >= due)
-            if due > began and not all(isinstance(cue, script.Send) for cue in cues):
-                self._wait("the last cue's effects", self._has_caught_up)
-            self._play_instant(cues)
-            if len(act) > 1:
-                self._allow(f"the cue at {cues[0].at_ms} ms", time.monotonic() - due)
+            due = began + (cues[0].at_ms - began_ms) * self._stage.stretch / 1000
+            while (left := due - time.time()) > 0:
+                time.sleep(min(left, 0.25))
+                self._judge_timing()
+            if not self._ordered:
+                for cue in cues:
+                    self._play(cue)
+            else:
+                if due > began and not all(isinstance(cue, script.Send) for cue in cues):
+                    self._wait("the last cue's effects", self._has_caught_up)
+                self._play_in_order(cues)
+            if self._ordered and cues is act[0] and all(type(c) is resolved.Join for c in cues):
+                began = time.time()  # A client's first request can be slow, and delays nobody.
+            elif len(act) > 1:
+                self._allow(f"the cue at {cues[0].at_ms} ms", time.time() - due)
 
     def _has_caught_up(self):
-        """No round is advancing, and work on a backlog has begun."""
+        """No rebalance is advancing, and work on a backlog has begun."""
         planned = self._scenario.groups
         return all(
-            group.is_still() and (group.is_working() or not planned[name].lag)
+            group.is_still() and (not planned[name].lag or group.is_working())
             for name, group in self._groups.items()
         )
 
-    def _allow(self, what, seconds):
-        if seconds > MARGIN * self._stretch:
-            raise Slipped(f"{what} was {seconds:.1f} s late")
-
-    def _play_instant(self, cues):
-        """Cues take effect in order, and no member reacts to one before all have."""
+    def _play_in_order(self, cues):
+        """Cues take effect in order, and no classic member rejoins before all have."""
         for group in self._groups.values():
             group.holding_joins = len(cues) > 1
         newcomers = []
         for cue in cues:
-            if not isinstance(cue, resolved.Join):
-                self._play(cue)
-                continue
-            group = self._groups[cue.group]
-            process = group.start_next()
-            self._wait(
-                "a first join", lambda p=process: p.knocking or p.in_round or p.member_id or p.ended
-            )
-            # A dynamic member needs a second request, so it gets in after the static ones.
-            if cue.member.instance_id:
-                self._seat(group, process)
-            else:
-                newcomers.append((group, process))
+            member = self._play(cue)
+            match cue:
+                case resolved.Join():
+                    self._wait("a first request", partial(_has_begun, member))
+                    # A dynamic member needs a second request, so it gets in after the static ones.
+                    if cue.member.instance_id:
+                        self._let_in(self._groups[cue.group], member)
+                    else:
+                        newcomers.append((self._groups[cue.group], member))
+                case resolved.Leave():
+                    self._wait(f"{cue.member} to stop", lambda m=member: m.process.ended)
+                case resolved.SlowPoll():
+                    self._wait(f"{cue.member} to stop polling", partial(_is_asleep, member))
         for newcomer in newcomers:
-            self._seat(*newcomer)
+            self._let_in(*newcomer)
         for group in self._groups.values():
             group.holding_joins = False
 
-    def _seat(self, group, process):
-        def seated():
-            process.admit()
-            return process.ended or group.lists(process)
+    def _let_in(self, group, member):
+        def listed():
+            member.wire.knocking = False
+            return member.process.ended or group.lists(member)
 
-        self._wait(f"the broker to list {process.member.name}", seated)
+        if is_classic(member.planned.settings):
+            self._wait(f"the broker to list {member.name}", listed)
 
     def _play(self, cue):
+        """Returns the member that it concerns, if any."""
         stage = self._stage
         match cue:
+            case resolved.Join():
+                return self._groups[cue.group].start_next()
             case resolved.MemberEvent():
-                self._play_on_member(cue, self._groups[cue.group].process_for(cue))
+                return self._play_on_member(cue, self._groups[cue.group])
             case script.Recover(fault=fault):
-                _recover(self._groups[fault.group].process_for(fault), fault)
+                group = self._groups[fault.group]
+                group.member(fault.member).recover(fault)
+                group.note(fault.member, "recovers", fault=type(fault).__name__)
             case script.Send():
                 self._producers.send(cue.producer, cue.record)
             case resolved.CreateTopic():
@@ -176,25 +185,25 @@ class Director:
                 stage.cluster.crash(cue.broker)
             case resolved.StartBroker():
                 stage.cluster.start(cue.broker)
+        if isinstance(cue, resolved.CreateTopic | resolved.GrowTopic | resolved.DeleteTopic):
+            ages_ms = [each.planned.settings.metadata_max_age_ms for each in self._members()]
+            age_ms = max((ms for ms in ages_ms if ms < script.REST_MS), default=0)
+            self._metadata_due = time.time() + stage.stretched(age_ms) / 1000 + MARGIN
+        return None
 
-    def _play_on_member(self, cue, process):
+    def _play_on_member(self, cue, group):
+        member = group.member(cue.member)
         match cue:
             case resolved.Leave():
-                process.leave()
+                member.leave()
             case resolved.Crash():
-                process.kill()
+                member.crash()
             case resolved.Subscribe():
-                process.subscribe(self._stage.real_names(cue.topics))
-            case resolved.Stall():
-                process.freeze()
-            case resolved.SlowPoll():
-                process.tell("sleep")
-            case resolved.Cut():
-                process.tell("cut")
-        if isinstance(cue, resolved.Leave | resolved.Crash):
-            self._wait(f"{cue.member} to stop", lambda: process.ended)
-        elif not isinstance(cue, resolved.Subscribe):
-            process.faults.add(cue)
+                member.subscribe(self._stage.real_names(cue.topics))
+            case _:
+                member.suffer(cue)
+                group.note(cue.member, "suffers", fault=type(cue).__name__)
+        return member
 
     def _wait_for_rest(self):
         """Producers and brokers first: only what members say after that counts."""
@@ -205,43 +214,60 @@ class Director:
         if stage.cluster.size > 1:
             stage.meet_brokers_again()
         for name, group in self._groups.items():
-            # The second look shows that no member still had in hand what the first saw committed.
-            for _ in range(2 if stage.fed else 1):
-                since = time.monotonic()
-                self._wait(f"{name} to rest", lambda g=group, t=since: g.is_at_rest(t), 0.2)
+            why = partial(group.why_restless, max(time.time(), self._metadata_due))
+            self._wait(f"{name} to rest", lambda why=why: not why(), every=0.15, explain=why)
 
-    def _wait(self, what, condition, every=0.0, patience=PATIENCE):
-        """Keep hearing reports and admitting joins until `condition` holds."""
-        deadline = time.monotonic() + patience
+    def _wait(self, what, condition, every=TICK, patience=PATIENCE, explain=str):
+        deadline = time.time() + patience
         while not _holds(condition):
-            if time.monotonic() > deadline:
-                lately = "\n".join(group.latest_news() for group in self._groups.values())
-                raise Stuck(f"waited {patience} s for {what}\n{lately}\n{self._stage.latest_news}")
-            again_at = time.monotonic() + every
-            self._listen()
-            while time.monotonic() < again_at:
-                self._listen()
+            if time.time() > deadline:
+                seen = [entry for group in self._groups.values() for entry in group.seen()[-12:]]
+                lately = "\n".join(map(str, seen))
+                raise Stuck(f"waited {patience} s for {what}: {explain()}\n{lately}")
+            time.sleep(every)
+            self._judge_timing()
+        self._judge_timing()
 
-    def _listen(self):
-        timeout = TICK
-        while ready := wait([p.pipe for _, p in self._processes() if not p.ended], timeout):
-            timeout = 0
-            for group, process in self._processes():
-                for at, report in process.read() if process.pipe in ready else ():
-                    group.hear(process, at, report)
-                    if isinstance(report, reports.Delayed):
-                        self._judge(process, report)
-                    elif process.ended and process.thawed_at == math.inf:
-                        raise Slipped(f"{process.member.name} was killed from outside while frozen")
-        for group in self._groups.values():
-            group.admit_joins()
+    def _judge_timing(self):
+        """Only the machine's delays count here, never what a client or the broker decided."""
+        for member in self._members():
+            if member.proxy.failure:
+                raise member.proxy.failure
+            events, first = member.process.events, self._judged.get(member, 0)
+            self._judged[member] = last = len(events)
+            delays = [
+                (e.at - e.detail, e.detail, "waiting for a processor")
+                for e in events[first:last]
+                if e.kind == "starved"
+            ]
+            while member.wire.slow_beats:
+                delays.append((*member.wire.slow_beats.pop(), "a heartbeat's reply"))
+            excused_until = max(member.thawed_at, self._stage.cluster.thawed_at, self._began())
+            for since, seconds, what in delays:
+                if since > excused_until:
+                    self._allow(f"for {member.name}, {what}", seconds)
 
-    def _judge(self, process, delay):
-        if delay.since > max(process.thawed_at, self._stage.cluster.thawed_at):
-            self._allow(f"for {process.member.name}, {delay.what}", delay.seconds)
+    def _began(self):
+        return self._starts[0] if self._starts else math.inf
 
-    def _processes(self):
-        return [(group, p) for group in self._groups.values() for p in group.processes]
+    def _allow(self, what, seconds):
+        if seconds > MARGIN * self._stage.stretch:
+            raise Slipped(f"{what} was {seconds:.1f} s late")
+
+    def _members(self):
+        return [member for group in self._groups.values() for member in group.members]
+
+
+def _has_begun(member):
+    wire = member.wire
+    joined = wire.knocking or wire.member_id or (wire.rebalancing and member.planned.instance_id)
+    return joined or member.process.ended
+
+
+def _is_asleep(member):
+    """A Python client that is inside a rebalance stops polling only after it."""
+    asleep = any(event.at > member.slept_at for event in member.process.of_kind("asleep"))
+    return asleep or member.wire.rebalancing or member.process.ended
 
 
 def _holds(condition):
@@ -249,11 +275,3 @@ def _holds(condition):
         return condition()
     except KafkaConnectionError:  # The admin client has asked a broker that is down.
         return False
-
-
-def _recover(process, fault):
-    process.faults.discard(fault)
-    if isinstance(fault, resolved.Stall):
-        process.thaw()
-    else:
-        process.tell("wake" if isinstance(fault, resolved.SlowPoll) else "reconnect")

@@ -1,112 +1,162 @@
-"""One real group: its processes, the order of their joins, and what they reported."""
+"""One real group: its members, what was seen of them, and whether they have come to rest."""
 
+import math
+import sqlite3
 import time
 from collections import deque
+from contextlib import closing
 
-from simulator.scenario import resolved
-from tests.conformance.real import reports
-from tests.conformance.real.process import Process
+from tests.conformance.real import coordinator
+from tests.conformance.real.member import RealMember, is_classic
 
-_STEPS = (reports.Knocked, reports.Joined, reports.RoundEnded, reports.Adopted, reports.Refused)
+SYNC_PATIENCE = 1.5
+"""Seconds after which a member that has not synced is taken to be busy with records."""
 
 
 class RealGroup:
-    def __init__(self, group_id, stage, effects):
-        self.id = group_id
-        self.effects = effects
-        self.log = []
-        """(member name, report), in order for each member."""
-        self.processes = []
+    def __init__(self, name, scenario, stage, *, ordered):
+        self.id = stage.prefix + name
+        self.ordered = ordered
+        self.database = stage.folder / f"{name}.sqlite"
+        self.members = []
         self.holding_joins = False
-        self.last_step_at = 0.0
+        self.last_step_at = self._syncs_due = -math.inf
+        self.owing_sync = set()
         self._stage = stage
+        self._wire = []
+        self._listed = set()
         self._waiting = deque()
         self._latest = {}
-        self._owing_sync = set()
+        self._may_convert = not all(is_classic(each.settings) for each in scenario.everyone(name))
+        self._quiet_for = 0
+        if self._may_convert:
+            self._quiet_for = (
+                stage.stretched(scenario.cluster.consumer_assignment_interval_ms) / 1000
+            )
+            self._first_offset = stage.end_of_coordinators_log()
+            stage.configure_group(self.id, scenario.cluster)
 
-    def prepare(self, role):
-        """Fork and connect a process ahead of its join, so that it starts on time."""
-        self.processes.append(process := Process(role))
-        self._waiting.append(process)
+    def prepare(self, planned, jvm):
+        member = self._stage.enter_context(RealMember(planned, self, self._stage, jvm))
+        self.members.append(member)
+        self._waiting.append(member)
 
     def start_next(self):
-        process = self._waiting.popleft()
-        self._latest[process.member.name] = process
-        process.subscribe(self._stage.real_names(process.member.topics))
-        return process
+        member = self._waiting.popleft()
+        self._latest[member.name] = member
+        self.note(member.name, "started")
+        member.subscribe(self._stage.real_names(member.planned.topics))
+        return member
 
-    def process_for(self, event: resolved.MemberEvent):
-        return self._latest[event.member]
+    def member(self, name):
+        return self._latest[name]
 
     def running(self):
-        return [process for process in self._latest.values() if not process.ended]
+        return [member for member in list(self._latest.values()) if not member.process.ended]
 
-    def hear(self, process, at, report):
-        if not isinstance(report, reports.Beat):
-            self.log.append((process.member.name, report))
-        if isinstance(report, _STEPS):
-            self.last_step_at = max(self.last_step_at, at)
-        if isinstance(report, reports.RoundEnded | reports.Knocked):
-            self._owing_sync.discard(process)
-        elif isinstance(report, reports.Joined) and report.members:
-            instance_ids = set(report.members.values()) - {None}
-            self._owing_sync = {
-                each
-                for each in self.running()
-                if each.in_round
-                and (each.member_id in report.members or each.member.instance_id in instance_ids)
-            }
+    # For the observers, on the proxy's thread
 
-    def latest_news(self):
-        beats = [(process.member.name, process.beat) for process in self.running()]
-        return "\n".join(f"{name}: {report}" for name, report in self.log[-8:] + beats)
+    def note(self, member, kind, **detail):
+        self._wire.append((time.time(), member, kind, detail))
 
-    def admit_joins(self):
-        """Nobody starts a round before everybody who can has had the last one's assignment."""
-        if not self.holding_joins and not self._syncing():
-            for process in self.running():
-                process.admit()
+    def plain(self, partitions):
+        return sorted([topic.removeprefix(self._stage.prefix), n] for topic, n in partitions)
+
+    def named(self, topics):
+        names = self._stage.topic_names
+        return [(names[topic.TopicId], n) for topic in topics for n in topic.Partitions]
+
+    def expect_syncs(self, instance_ids):
+        self._syncs_due = time.time() + SYNC_PATIENCE * self._stage.stretch
+        static = set(instance_ids.values()) - {None}
+        self.owing_sync = {
+            each.wire
+            for each in self.running()
+            if each.wire.rebalancing
+            and (each.wire.member_id in instance_ids or each.planned.instance_id in static)
+        }
+
+    def admits(self):
+        """Nobody starts a rebalance before everybody who can has had the last one's assignment."""
+        return not (self.holding_joins or self._is_syncing())
+
+    def _is_syncing(self):
+        owing = (each.well and each.wire in self.owing_sync for each in self.running())
+        return time.time() < self._syncs_due and any(owing)
+
+    # For the director
 
     def is_working(self):
-        """Whether a handler has gone on to a second record."""
-        return sum(isinstance(report, reports.Handling) for _, report in self.log) > 1
-
-    def _syncing(self):
-        return any(process.well for process in self._owing_sync)
+        return any(member.process.of_kind("handled") for member in self.members)
 
     def is_still(self):
-        """Whether no round is advancing. One may be waiting for a member that is away."""
-        running = [process for process in self.running() if process.well]
-        beat_ms = max((p.member.settings.heartbeat_interval_ms for p in running), default=0)
-        return time.monotonic() > self.last_step_at + 2 * beat_ms / 1000 and not (
-            self._syncing() or any(process.knocking for process in running)
+        """Whether no rebalance is advancing. One may be waiting for a member that is away."""
+        well = [each for each in self.running() if each.well and is_classic(each.planned.settings)]
+        beat_ms = max((each.planned.settings.heartbeat_interval_ms for each in well), default=0)
+        return time.time() > self.last_step_at + 2 * beat_ms / 1000 and not (
+            self._is_syncing() or any(member.wire.knocking for member in well)
         )
 
-    def lists(self, process):
+    def lists(self, member):
         """Whether the broker has taken its join. A static member learns its id only later."""
-        listed = {
-            each["member_id"]: each["group_instance_id"] for each in self._describe()["members"]
-        }
-        heard_of = {report.member_id for _, report in self.log if isinstance(report, reports.Named)}
+        _, listed = self._describe()
+        heard_of = {detail["member_id"] for _, _, kind, detail in self._wire if kind == "named"}
         newcomers = {listed[member_id] for member_id in listed.keys() - heard_of} - {None}
-        return process.member_id in listed or process.member.instance_id in newcomers
+        return member.wire.member_id in listed or member.planned.instance_id in newcomers
 
     def _describe(self):
-        return self._stage.admin.describe_groups([self.id])[self.id]
+        return self._stage.describer.describe(self.id, may_be_converted=self._may_convert)
 
-    def is_at_rest(self, since):
-        """Whether nothing more would happen, however long one waited."""
+    def why_restless(self, since):
+        """None if nothing more would happen, however long one waited."""
         running, sizes = self.running(), self._stage.sizes
-        since = max(since, self.last_step_at)
-        for beat, topics in ((process.beat, process.topics) for process in running):
-            if not (beat and beat.idle and beat.sent_at > since and beat.topics == topics):
-                return False
-            if any(size != sizes.get(topic, 0) for topic, size in beat.known.items()):
-                return False
-        described = self._describe()
-        listed = {member["member_id"] for member in described["members"]}
-        return (
-            described["group_state"] in ("Stable", "Empty", "Dead")
-            and listed == {process.member_id for process in running}
-            and self._stage.is_read(self.id, [p for each in running for p in each.beat.held])
-        )
+        for member in running:
+            wire, process = member.wire, member.process
+            news = (e.at for e in reversed(process.events) if e.kind != "starved")
+            handling = 2 * self._stage.stretch / member.planned.settings.rate
+            topics = member.topics & sizes.keys()
+            if wire.beats[0] < max(since, self.last_step_at, next(news) + handling):
+                return f"{member.name} has not had two quiet heartbeats"
+            if wire.rebalancing or (wire.topics or set()) & sizes.keys() != topics:
+                return f"{member.name} has not joined with its topics"
+            if any(topic in topics for topic, _ in wire.assignment ^ process.owned):
+                return f"{member.name} was sent {wire.assignment}, and owns {process.owned}"
+        state, listed = self._describe()
+        # Only a join computes a target for classic members, and nothing may be asking them to.
+        stranded = state == "Assigning" and all(is_classic(m.planned.settings) for m in running)
+        if state not in ("Stable", "Empty", "Dead") and not stranded:
+            return f"it is {state}"
+        if listed.keys() != self._listed:
+            self._listed, self.last_step_at = set(listed), time.time()
+            return "its members have just changed"
+        if listed.keys() != {member.wire.member_id for member in running}:
+            return f"the broker lists {list(listed)}"
+        if time.time() < self.last_step_at + self._quiet_for:
+            return "the assignment interval has not passed"
+        return self._stage.why_unread(self.id, [p for m in running for p in m.process.owned])
+
+    def seen(self):
+        """(time, member name or None, kind, detail) for all that was seen, in order of time."""
+        seen = [*self._wire, *(entry for each in self.members for entry in self._told(each))]
+        if self._may_convert:
+            records = coordinator.history(self._stage.cluster.bootstrap, self, self._first_offset)
+            seen += [(at, None, kind, detail) for at, kind, detail in records]
+        if self.database.exists():
+            with closing(sqlite3.connect(self.database, timeout=60)) as database:
+                effects = database.execute("select serial from effects").fetchall()
+            seen += [(time.time(), None, "handled", {"serial": serial}) for (serial,) in effects]
+        return sorted(seen, key=lambda entry: entry[0])
+
+    def _told(self, member):
+        """What the application learnt through its client's public interface."""
+        transactional = member.planned.settings.delivery == "effectively-once"
+        for at, kind, detail in member.process.events:
+            if kind in ("assigned", "revoked", "lost"):
+                closing = at > member.stopped_at
+                yield at, member.name, kind, {"partitions": self.plain(detail), "closing": closing}
+            elif kind == "handled" and not transactional:
+                yield at, member.name, kind, {"serial": detail[-1]}
+            elif kind == "died":
+                yield at, member.name, kind, {"error": detail}
+            elif kind in ("ended", "asleep"):
+                yield at, member.name, kind, {}

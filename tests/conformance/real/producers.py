@@ -1,6 +1,7 @@
 """Real producers, and the fate of each record that they sent."""
 
 import json
+import time
 
 from kafka import KafkaProducer
 
@@ -70,11 +71,12 @@ class Producers:
             headers=[(header, text.encode()) for header, text in headers.items()],
             partition=partition,
         )
-        self._sends.append((topic, sent))
+        self._sends.append((topic, time.time(), sent))
 
     def is_at_rest(self):
-        return all(sent.is_done for _, sent in self._sends)
+        return all(sent.is_done for *_, sent in self._sends)
 
     def accepted(self):
-        """The topic of each record, by serial number, that its producer believes delivered."""
-        return {n: topic for n, (topic, sent) in enumerate(self._sends) if sent.succeeded()}
+        """(serial number, topic, time sent) of each record that its producer believes delivered."""
+        sends = enumerate(self._sends)
+        return [(n, topic, at) for n, (topic, at, sent) in sends if sent.succeeded()]

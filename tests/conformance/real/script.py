@@ -48,6 +48,22 @@ def acts(scenario):
     return result
 
 
+def starts_ms(scenario):
+    return [act[0][0].at_ms for act in acts(scenario)]
+
+
+def stalls(scenario, join):
+    """Whether the process that this join starts is ever frozen."""
+    for event in scenario.events:
+        is_its = isinstance(event, resolved.MemberEvent) and event.at_ms >= join.at_ms
+        if is_its and (event.group, event.member) == (join.group, join.member.name):
+            if isinstance(event, resolved.Stall):
+                return True
+            if isinstance(event, resolved.Leave | resolved.Crash) and event.at_ms > join.at_ms:
+                return False
+    return False
+
+
 def _cues(scenario):
     for name, group in scenario.groups.items():
         yield from (resolved.Join(0, name, member) for member in group.members.values())

@@ -4,7 +4,7 @@ topics: {orders: 1}
 groups:
   billing:
     assignor: range
-    client: incremental
+    client: group-consumer
     delivery: effectively-once
     lag: {orders: 20}
     rate: 2

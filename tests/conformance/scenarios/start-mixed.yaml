@@ -6,6 +6,6 @@ groups:
     assignor: cooperative-sticky
     session_timeout: 4s
     heartbeat_interval: 300ms
-    members: {a: {}, b: {static: true}, c: {client: incremental}}
+    members: {a: {}, b: {static: true}, c: {client: java}}
 events:
   - {at: 1m, crash: b}

@@ -142,7 +142,9 @@ class KafkaPython(Program):
                     raise _Wakeup
                 return super()._poll_once(*arguments, **options)
 
-        return Interruptible(**self._keywords() | {"enable_auto_commit": self._automatic})
+        consumer = Interruptible(**self._keywords() | {"enable_auto_commit": self._automatic})
+        consumer.topics()  # Its first request for metadata would swallow that of `subscribe`.
+        return consumer
 
     def _poll(self):
         try:

@@ -1,0 +1,19 @@
+description: The last new member crashes, and the group turns classic.
+cluster:
+  initial_rebalance_delay: 0s
+  consumer_heartbeat_interval: 500ms
+  consumer_session_timeout: 4s
+  consumer_assignment_interval: 0s
+topics: {orders: 6}
+groups:
+  billing:
+    protocol: classic
+    client: java
+    assignor: range
+    session_timeout: 4s
+    heartbeat_interval: 300ms
+    members: [a]
+events:
+  - {at: 1m, join: b, protocol: consumer}
+  - {at: 2m, join: c}
+  - {at: 3m, crash: b}

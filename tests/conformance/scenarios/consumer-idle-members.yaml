@@ -1,0 +1,16 @@
+description: There are more members than partitions.
+cluster:
+  initial_rebalance_delay: 0s
+  consumer_heartbeat_interval: 500ms
+  consumer_session_timeout: 4s
+  consumer_assignment_interval: 0s
+topics: {orders: 2}
+groups:
+  billing:
+    protocol: consumer
+    client: java
+    members: [a]
+events:
+  - {at: 1m, join: b}
+  - {at: 2m, join: c, client: librdkafka}
+  - {at: 3m, leave: a}

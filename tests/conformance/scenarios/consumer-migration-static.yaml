@@ -1,0 +1,22 @@
+description: Static members replace themselves under the other protocol, there and back.
+cluster:
+  initial_rebalance_delay: 0s
+  consumer_heartbeat_interval: 500ms
+  consumer_session_timeout: 4s
+  consumer_assignment_interval: 0s
+topics: {orders: 6}
+groups:
+  billing:
+    protocol: classic
+    client: java
+    assignor: range
+    static: true
+    session_timeout: 4s
+    heartbeat_interval: 300ms
+    members: [a]
+events:
+  - {at: 1m, join: b}
+  - {at: 2m, restart: a, down: 1s, protocol: consumer}
+  - {at: 3m, restart: b, down: 1s, protocol: consumer}
+  - {at: 4m, restart: a, down: 1s, protocol: classic}
+  - {at: 5m, restart: b, down: 1s, protocol: classic}

@@ -1,0 +1,19 @@
+description: A rolling restart takes a group back to the classic protocol.
+cluster:
+  initial_rebalance_delay: 0s
+  consumer_heartbeat_interval: 500ms
+  consumer_session_timeout: 4s
+  consumer_assignment_interval: 0s
+topics: {orders: 6}
+groups:
+  billing:
+    protocol: consumer
+    client: java
+    assignor: cooperative-sticky
+    session_timeout: 4s
+    heartbeat_interval: 300ms
+    members: [a]
+events:
+  - {at: 1m, join: b}
+  - {at: 2m, restart: a, down: 30s, protocol: classic}
+  - {at: 3m, restart: b, down: 30s, protocol: classic}

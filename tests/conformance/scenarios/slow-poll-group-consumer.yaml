@@ -1,0 +1,14 @@
+description: The poll interval runs out on GroupConsumer.
+cluster: {initial_rebalance_delay: 0s}
+topics: {orders: 6}
+groups:
+  billing:
+    assignor: cooperative-sticky
+    client: group-consumer
+    max_poll_interval: 4s
+    session_timeout: 4s
+    heartbeat_interval: 300ms
+    members: [a]
+events:
+  - {at: 1m, join: b}
+  - {at: 2m, slow_poll: b, for: 7s}

@@ -1,0 +1,12 @@
+description: One member of three crashes.
+topics: {orders: 12}
+groups:
+  billing:
+    client: librdkafka
+    protocol: consumer
+    batch_size: 1
+    members: 3
+producers:
+  shop: {topic: orders, rate: 20, keys: 500, start: 15s, until: 85s}
+events:
+  - {at: 28s, crash: member-1}

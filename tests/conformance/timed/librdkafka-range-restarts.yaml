@@ -1,0 +1,12 @@
+description: Three members restart in turn.
+topics: {orders: 12}
+groups:
+  billing:
+    client: librdkafka
+    assignor: range
+    batch_size: 1
+    members: 3
+producers:
+  shop: {topic: orders, rate: 20, keys: 500, start: 15s, until: 70s}
+events:
+  - {at: 25s, rolling_restart: all, every: 14s}

@@ -1,0 +1,12 @@
+description: Two members fall behind, and two more join.
+topics: {orders: 12}
+groups:
+  billing:
+    client: kafka-python
+    assignor: range
+    rate: 7
+    members: 2
+producers:
+  shop: {topic: orders, rate: 20, keys: 500, start: 15s, until: 70s}
+events:
+  - {at: 40s, scale: 4}
