@@ -1,11 +1,12 @@
 """`CooperativeStickyAssignor` beside kafka-python, aiokafka, Java's client and franz-go.
 
-Needs Java, Maven and Go. Without `--full` it runs one change, on the smaller sizes.
+Needs Java, Maven and Go.
+Without `--full` it runs two changes, and leaves out the largest size.
 """
 
 import argparse
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import product
@@ -40,10 +41,8 @@ def label(case: Case) -> str:
     return f"{case.subscriptions}, {case.change}" + ", racks" * case.racks
 
 
-def limit_for(peer: str, size: Size, ours: float) -> float:
-    """Seconds for a first round: short, but long enough to decide each target."""
-    if peer == "kafka-python" and size == SIZES[2]:
-        return max(2, round(210 * ours, 1))
+def limit_for(ours: float) -> float:
+    """Seconds for a peer's first rebalance."""
     return max(2, round(3 * ours, 1))
 
 
@@ -57,7 +56,7 @@ def measure(case: Case, peers: dict[str, Any], smaller: Row | None) -> Row:
     row: Row = {"floor": floor, "ours": entry(run)}
     for name, peer in peers.items():
         if smaller is None or "seconds" in smaller.get(name, ()):
-            limit = limit_for(name, case.size, run.seconds)
+            limit = limit_for(run.seconds)
             try:
                 row[name] = entry(peer.run(case, limit, memory))
             except contenders.TooSlowError:
@@ -134,38 +133,18 @@ def growth_rows(results: Results) -> Iterator[list[str]]:
             yield [str(size), *map(duration, (times[0], median(times), times[-1]))]
 
 
-def target_rows(results: Results) -> Iterator[list[str]]:
-    def summary(
-        name: str,
-        target: float,
-        sizes: Iterable[Size],
-        figure: Callable[[Row], tuple[float, bool] | None],
-        wanted: Callable[[str], bool] = lambda case: True,
-    ) -> Iterator[list[str]]:
-        for size in map(str, sizes):
-            rows = results.get(size, {})
-            found = sorted(f for case, row in rows.items() if wanted(case) and (f := figure(row)))
-            if found:
-                met = f"{sum(value >= target for value, _ in found)} of {len(found)}"
-                figures = found[0], found[len(found) // 2]
-                yield [name, size, f"{target}x", met, *map(lead_cell, figures)]
+def summary_rows(results: Results) -> Iterator[list[str]]:
+    peers = {"kafka-python": ["kafka-python"], "compiled": ["Java", "franz-go"]}
+    for (peer, names), (size, rows), hard in product(peers.items(), results.items(), (False, True)):
+        wanted = [row for case, row in rows.items() if _is_hard(case) == hard]
+        if found := sorted(filter(None, (lead(row, *names) for row in wanted))):
+            cases = f"{len(found)} {'hard' if hard else 'other'}"
+            figures = found[0], found[len(found) // 2], found[-1]
+            yield [peer, size, cases, *map(lead_cell, figures)]
 
-    def kafka_python(row: Row) -> tuple[float, bool] | None:
-        return lead(row, "kafka-python")
 
-    yield from summary("kafka-python / ours", 1, SIZES[:2], kafka_python)
-    yield from summary("kafka-python / ours", 200, SIZES[2:3], kafka_python)
-    yield from summary("kafka-python / ours", 1, SIZES[3:], kafka_python)
-    yield from summary(
-        "compiled / ours, subscriptions differ and a tenth join",
-        2,
-        SIZES[3:4],
-        lambda row: lead(row, "Java", "franz-go"),
-        lambda case: "a tenth join" in case and "all alike" not in case,
-    )
-    yield from summary(
-        "codec / ours", 1, SIZES[2:], lambda row: (row["floor"] / row["ours"]["seconds"], False)
-    )
+def _is_hard(case: str) -> bool:
+    return "a tenth join" in case and "all alike" not in case
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -174,8 +153,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--resume", type=Path, metavar="FILE", help="keep finished cases here")
     parser.add_argument("--sizes", type=int, metavar="N", help="stop after the N smallest sizes")
     options = parser.parse_args(arguments)
-    sizes, changes = (SIZES, CHANGES) if options.full else (SIZES[:3], ("a tenth join",))
-    kinds = SUBSCRIPTIONS if options.full else ("all alike", "random half")
+    sizes, changes = (SIZES, CHANGES) if options.full else (SIZES[:4], ("fresh", "a tenth join"))
     saved = options.resume and options.resume.exists()
     results: Results = json.loads(options.resume.read_text()) if saved else {}
 
@@ -191,7 +169,7 @@ def main(arguments: list[str] | None = None) -> None:
         smaller: dict[str, Row] = {}
         for size in sizes[: options.sizes]:
             rows = results.setdefault(str(size), {})
-            cases = [Case(size, *rest) for rest in product(kinds, changes, (False, True))]
+            cases = [Case(size, *rest) for rest in product(SUBSCRIPTIONS, changes, (False, True))]
             for case in cases:
                 if label(case) not in rows:
                     # A copy, so that the case's large inputs are freed after it.
@@ -202,8 +180,8 @@ def main(arguments: list[str] | None = None) -> None:
             smaller = rows
     print_table(f"Memory: {MEMORY_CASE}", ["size", "ours", *PEERS], memory_rows(results))
     print_table("Our time per partition", ["size", "best", "median", "worst"], growth_rows(results))
-    header = ["ratio", "size", "target", "cases that meet it", "worst", "median"]
-    print_table("Targets", header, target_rows(results))
+    header = ["peer", "size", "cases", "least", "median", "most"]
+    print_table("A peer's time over ours", header, summary_rows(results))
 
 
 if __name__ == "__main__":

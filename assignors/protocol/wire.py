@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-_INT32 = struct.Struct(">i")
 _ONE_PARTITION = struct.Struct(">ii")
 _NULL = -1
 
@@ -69,32 +68,39 @@ class Reader:
     def partitions(self) -> dict[str, list[int]]:
         """An array of topics, each with partition numbers. A repeated topic's are joined."""
         count = self._array_length()
-        data, at = self._data, self.position
+        # The padding lets one step read a first partition too, even where a last topic has none.
+        data, at = self._data + bytes(4), self.position
         found: dict[str, list[int]] = {}
         try:
-            # A large group's leader spends most of its decoding here, so this calls no method.
             for _ in range(count):
-                end = at + 2 + (data[at] << 8 | data[at + 1])
-                topic = data[at + 2 : end].decode()
-                if data[end : end + 4] == b"\0\0\0\1":
-                    numbers = [*_INT32.unpack_from(data, end + 4)]
+                head = _topic_head(data[at] << 8 | data[at + 1])
+                name, size, first = head.unpack_from(data, at)
+                if size == 1:
+                    numbers = [first]
+                    at += head.size
                 else:
-                    size = max(_INT32.unpack_from(data, end)[0], 0)
-                    numbers = [*struct.unpack_from(f">{size}i", data, end + 4)]
-                at = end + 4 + 4 * len(numbers)
-                if topic in found:
+                    at += head.size - 4
+                    numbers = [*struct.unpack_from(f">{max(size, 0)}i", data, at)]
+                    at += 4 * len(numbers)
+                if found.setdefault(topic := _text(name), numbers) is not numbers:
                     found[topic] += numbers
-                else:
-                    found[topic] = numbers
         except (IndexError, UnicodeDecodeError, struct.error) as error:
             raise GarbledError(f"the topic at byte {at} cannot be read") from error
-        self.position = at
+        self.take(at - self.position)
         return found
 
     def _array_length(self) -> int:
         if (count := self.integer()) < _NULL:
             raise GarbledError(f"an array of {count} is declared at byte {self.position - 4}")
         return count
+
+
+@lru_cache(maxsize=256)
+def _topic_head(name_size: int) -> struct.Struct:
+    return struct.Struct(f">2x{name_size}sii")
+
+
+_text = lru_cache(maxsize=2**14)(bytes.decode)
 
 
 @lru_cache(maxsize=2**14)

@@ -89,13 +89,13 @@ class Case:
                     owners[topic][number] = position
         return list(chain.from_iterable(owners.values()))
 
-    def shares(self, owners: list[int]) -> list[dict[str, list[int]]]:
-        shares: list[dict[str, list[int]]] = [{} for _ in self.members]
+    def assignments(self, owners: list[int]) -> list[dict[str, list[int]]]:
+        assignments: list[dict[str, list[int]]] = [{} for _ in self.members]
         for topic, its_owners in self.by_topic(owners).items():
             for number, owner in enumerate(its_owners):
                 if owner != NOBODY:
-                    shares[owner].setdefault(topic, []).append(number)
-        return shares
+                    assignments[owner].setdefault(topic, []).append(number)
+        return assignments
 
     def quality(self, owners: list[int]) -> Quality:
         def squares(some: list[int]) -> int:

@@ -1,4 +1,4 @@
-"""Each client's sticky assignor behind one interface: time the first round, then let it settle."""
+"""Each client's sticky assignor behind one interface: time the first rebalance, then let it settle."""
 
 import gc
 import os
@@ -22,9 +22,9 @@ from benchmarks.sticky_peers.cases import NOBODY, RACKS, Case
 from tests.support.groups import claiming, cluster_of
 
 HERE = Path(__file__).parent
-MOST_ROUNDS = 5
+MOST_REBALANCES = 5
 REPEAT_FOR = 0.15
-"""Seconds for which a round is repeated. The best time counts."""
+"""Seconds for which a rebalance is repeated. The best time counts."""
 
 
 class Run(NamedTuple):
@@ -71,8 +71,8 @@ def members_for(case: Case, owners: list[int]) -> list[Any]:
     gc.disable()  # Only to shorten the set-up.
     try:
         return [
-            claiming(m.id, sorted(m.topics), share, 1 if share else -1, rack_id=m.rack)
-            for m, share in zip(case.members, case.shares(owners), strict=True)
+            claiming(m.id, sorted(m.topics), assigned, 1 if assigned else -1, rack_id=m.rack)
+            for m, assigned in zip(case.members, case.assignments(owners), strict=True)
         ]
     finally:
         gc.enable()
@@ -85,7 +85,7 @@ class InProcess:
         self._assignor = assignor
 
     def run(self, case: Case, limit: float, memory: bool) -> Run:
-        assign = self._round(case, case.owners)
+        assign = self._rebalance(case, case.owners)
         gc.collect()
         with time_limit(limit):
             started = time.process_time()
@@ -97,12 +97,12 @@ class InProcess:
 
     def settled(self, case: Case, first_result: Any) -> list[int]:
         owners = self._owners(case, first_result)
-        for _ in range(MOST_ROUNDS - 1):
+        for _ in range(MOST_REBALANCES - 1):
             if NOBODY in owners:
-                owners = self._owners(case, self._round(case, owners)())
+                owners = self._owners(case, self._rebalance(case, owners)())
         return owners
 
-    def _round(self, case: Case, owners: list[int]) -> Callable[[], Any]:
+    def _rebalance(self, case: Case, owners: list[int]) -> Callable[[], Any]:
         cluster, members = cluster_for(case), members_for(case, owners)
         return lambda: self._assignor().assign(cluster, members)
 
@@ -115,14 +115,14 @@ class InProcess:
 class Aiokafka(InProcess):
     """Its eager `sticky`, as it has no cooperative one."""
 
-    def _round(self, case: Case, owners: list[int]) -> Callable[[], Any]:
+    def _rebalance(self, case: Case, owners: list[int]) -> Callable[[], Any]:
         members = {
             member.id: StickyPartitionAssignor._metadata(
                 sorted(member.topics),
-                [TopicPartition(t, n) for t, numbers in share.items() for n in numbers] or None,
+                [TopicPartition(t, n) for t, numbers in assigned.items() for n in numbers] or None,
                 generation=1,
             )
-            for member, share in zip(case.members, case.shares(owners), strict=True)
+            for member, assigned in zip(case.members, case.assignments(owners), strict=True)
         }
         cluster = cluster_for(case)
         return lambda: self._assignor().assign(cluster, members)
@@ -154,11 +154,11 @@ def ours(case: Case, memory: bool) -> tuple[Run, float]:
 class Compiled:
     """A program that stays running, and so stays warm, from one case to the next.
 
-    It reads lines of numbers: the first round's CPU limit and the time to repeat it for, in
+    It reads lines of numbers: the first rebalance's CPU limit and the time to repeat it for, in
     milliseconds, the most rebalances, and 1 to time decoding and encoding too; members, topics,
     partitions per topic, and 1 for racks; each member's topics;
     each partition's broker; and each one's owner. If it misses the limit it exits
-    with `LATE`. Otherwise it prints its best nanoseconds and the bytes that a round allocated, and
+    with `LATE`. Otherwise it prints its best nanoseconds and the bytes that a rebalance allocated, and
     then the settled owners.
     """
 
@@ -177,7 +177,7 @@ class Compiled:
                 self.run(small, limit=60, memory=False, with_codec=with_codec)
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin and stdout
-        stdin.write(f"{limit * 1e3:.0f} {REPEAT_FOR * 1e3:.0f} {MOST_ROUNDS} {with_codec:d}\n")
+        stdin.write(f"{limit * 1e3:.0f} {REPEAT_FOR * 1e3:.0f} {MOST_REBALANCES} {with_codec:d}\n")
         stdin.write(_as_text(case))
         stdin.flush()
         if not (figures := stdout.readline()):
