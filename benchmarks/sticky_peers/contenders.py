@@ -1,4 +1,4 @@
-"""Each client's sticky assignor behind one interface: time the first rebalance, then let it settle."""
+"""Each client's sticky assignor behind one interface: time one rebalance, then let it settle."""
 
 import gc
 import os
@@ -156,10 +156,9 @@ class Compiled:
 
     It reads lines of numbers: the first rebalance's CPU limit and the time to repeat it for, in
     milliseconds, the most rebalances, and 1 to time decoding and encoding too; members, topics,
-    partitions per topic, and 1 for racks; each member's topics;
-    each partition's broker; and each one's owner. If it misses the limit it exits
-    with `LATE`. Otherwise it prints its best nanoseconds and the bytes that a rebalance allocated, and
-    then the settled owners.
+    partitions per topic, and 1 for racks; each member's topics; each partition's broker; and each
+    one's owner. If it misses the limit it exits with `LATE`. Otherwise it prints its best
+    nanoseconds and the bytes that a rebalance allocated, and then the settled owners.
     """
 
     LATE = 3

@@ -7,9 +7,9 @@ import pytest
 
 import simulator
 from simulator.analysis.settling import marked
-from simulator.trace import Settled
+from simulator.trace import GroupConverted, GroupLoaded, Settled
 from tests.engine import generated
-from tests.engine.support import Dealer, HastyDealer, broken, hazards
+from tests.engine.support import Dealer, HastyDealer, broken, events, hazards
 
 HISTORIES = int(os.environ.get("HISTORIES", "200"))
 pytestmark = pytest.mark.timeout(max(HISTORIES, 300))
@@ -41,9 +41,11 @@ def test_a_correct_assignor_is_never_blamed_and_its_group_settles(assignor):
 def test_the_consumer_protocol_and_a_migration_break_no_rule(protocols):
     for scenario, result in runs(protocols=protocols):
         assert result.ok, (scenario, result.violations)
-        # Kafka lets a group stop short if it may not turn classic, or does so in mid-rebalance.
-        may_stop = scenario["cluster"]["migration_policy"] == "upgrade" or "unread" in hazards(
-            result
+        # Kafka lets a group stop short if it may not turn classic, or forgets a rebalance then.
+        may_stop = (
+            scenario["cluster"]["migration_policy"] == "upgrade"
+            or "unread" in hazards(result)
+            or (events(result, GroupConverted, protocol="classic") and events(result, GroupLoaded))
         )
         if result.groups["g"].final and not (may_stop and "classic" in protocols):
             end_ms = result.trace.end_ms
