@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.harness import duration, print_table, ratio, side_by_side
 from simulator.hosts.plugins import load_assignor
-from tests.support.groups import Peer, cluster_of, joined, play_round
+from tests.support.groups import Peer, cluster_of, joined, play_rebalance
 from tests.weighted.workloads import zipf_loads
 
 STRATEGIES = ("cooperative-sticky", "weighted", "copartitioned", "id-mod")
@@ -51,7 +51,7 @@ def rebalance(strategy: str, change: Change, partitions: int) -> Callable[[], ob
         )
         for number in range(max(change.before, change.after))
     ]
-    shares = play_round(cluster, peers[: change.before], 1)
+    shares = play_rebalance(cluster, peers[: change.before], 1)
     for topic, numbers in shares.get(peers[1].id, {}).items():
         loads.update({(topic, number): loads[topic, number] * change.heat for number in numbers})
     sent = [joined(p.id, p.assignor.metadata(set(p.topics))) for p in peers[: change.after]]

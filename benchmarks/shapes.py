@@ -14,7 +14,7 @@ from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
 from benchmarks.harness import duration, peak_megabytes, print_table, python, ratio, side_by_side
 from simulator.hosts.plugins import load_assignor
 from simulator.scenario.plugins import ASSIGNORS
-from tests.support.groups import Peer, cluster_of, joined, play_round
+from tests.support.groups import Peer, cluster_of, joined, play_rebalance
 
 STRATEGIES = [name for name in ASSIGNORS if ":" not in name]
 
@@ -51,7 +51,7 @@ def one_joins(strategy: str, group: Shape) -> tuple[object, object]:
         Peer(f"client-{random.getrandbits(64):016x}", factory.build(), topics)
         for topics in group.subscriptions
     ]
-    play_round(cluster, peers[:-1], 1)
+    play_rebalance(cluster, peers[:-1], 1)
     sent = [peer.assignor.metadata(set(peer.topics)) for peer in peers]
     members = [joined(peer.id, each) for peer, each in zip(peers, sent, strict=True)]
     assign = partial(peers[0].assignor.assign, cluster, members)

@@ -11,7 +11,7 @@ from statistics import mean
 
 from assignors import CooperativeStickyAssignor, CopartitionedAssignor, WeightedAssignor
 from benchmarks.harness import duration, print_table, ratio, side_by_side
-from tests.support.groups import Peer, cluster_of, joined, play_round
+from tests.support.groups import Peer, cluster_of, joined, play_rebalance
 from tests.weighted import workloads
 
 SHAPES = [  # members, topics, partitions in each
@@ -35,7 +35,7 @@ def rebalance(make, shape, change, exponent=0.3):
     loads = workloads.zipf_loads(rng, counts, exponent)
     peers = [Peer(f"client-{n:04}", make(loads), tuple(counts)) for n in range(members)]
     if change != "first assignment":
-        play_round(cluster, peers[: -1 if change == "one joins" else None], 1)
+        play_rebalance(cluster, peers[: -1 if change == "one joins" else None], 1)
     if change == "a tenth leave":
         del peers[5::10]
     if change == "loads shift":

@@ -17,7 +17,7 @@ from assignors import (
     StickyAssignor,
 )
 from assignors.aio import AIOAssignor, AIOPartitioner
-from tests.support.groups import Peer, cluster_of, play_round
+from tests.support.groups import Peer, cluster_of, play_rebalance
 
 CLUSTER = cluster_of({"t": 6, "u": 5})
 
@@ -37,7 +37,7 @@ def play_aio_round(adapters, topics=("t",), intruders=None):
 @pytest.mark.parametrize("kind", [RangeAssignor, RoundRobinAssignor, StickyAssignor, IdModAssignor])
 def test_plans_equal_those_under_kafka_python(kind):
     topics = ("t", "u", "missing")
-    expected = play_round(CLUSTER, [Peer(name, kind(), topics) for name in "cab"], 1)
+    expected = play_rebalance(CLUSTER, [Peer(name, kind(), topics) for name in "cab"], 1)
     assert play_aio_round({name: AIOAssignor(kind) for name in "cab"}, topics) == expected
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assignors import IdModAssignor
-from tests.support.groups import Peer, cluster_of, play_round
+from tests.support.groups import Peer, cluster_of, play_rebalance
 
 generations = count(1)
 
@@ -24,7 +24,7 @@ def dynamic(name, topics=("t",), **arguments):
 def settle(topics, peers):
     """The shares after two rounds, which a third must not change."""
     cluster = cluster_of(topics)
-    first, second, third = (play_round(cluster, peers, next(generations)) for _ in range(3))
+    first, second, third = (play_rebalance(cluster, peers, next(generations)) for _ in range(3))
     assert second == third
     for member, share in first.items():
         assert all(set(numbers) <= set(second[member][t]) for t, numbers in share.items())
@@ -83,7 +83,7 @@ def test_a_filler_gives_way_to_the_slots_own_member():
     assert of_t(2, [filler, other, pod(0, slots=2)]) == {"a": [], "app-0": [0], "app-1": [1]}
 
 
-def test_of_two_members_on_one_slot_the_holder_keeps_it(caplog):
+def test_of_two_members_on_one_slot_the_owner_keeps_it(caplog):
     holder, intruder = dynamic("z", slot=0, slots=2), dynamic("a", slot=0, slots=2)
     of_t(4, [holder])
     assert of_t(4, [intruder, holder]) == {"z": [0, 2], "a": [1, 3]}
@@ -115,7 +115,7 @@ def test_when_members_disagree_the_largest_count_holds_whoever_leads(caplog):
     assert "members disagree on slots= (2, 3, None); using 3" in caplog.text
 
 
-def test_loans_stay_put_when_another_slot_falls_vacant():
+def test_a_vacant_slots_partitions_stay_put_when_another_slot_falls_vacant():
     pods = [pod(ordinal, slots=8) for ordinal in range(8)]
     del pods[6]
     before = of_t(16, pods)
@@ -129,7 +129,7 @@ def test_loans_stay_put_when_another_slot_falls_vacant():
     slots=st.integers(1, 7),
     history=st.lists(st.sets(st.integers(0, 6), min_size=1), min_size=1, max_size=4),
 )
-def test_slots_keep_their_partitions_and_loans_are_even_and_aligned(counts, slots, history):
+def test_slots_keep_their_partitions_and_vacant_ones_are_even_and_aligned(counts, slots, history):
     topics = dict(zip("abc", counts, strict=False))
     present = {}
     for ordinals in history:

@@ -49,11 +49,11 @@ def second_join(broker, *others):
     return group.topic, spy.holdings[-1], spy.generations[-2]
 
 
-def test_an_assignor_sees_what_its_consumer_holds_and_can_make_it_rejoin(broker):
+def test_an_assignor_sees_what_its_consumer_owns_and_can_make_it_rejoin(broker):
     topic, holding, generation = second_join(broker)
     assert holding == ({topic: [0, 1]}, generation)
 
 
-def test_an_eager_consumer_holds_nothing_while_it_joins(broker):
+def test_an_eager_consumer_owns_nothing_while_it_joins(broker):
     _, holding, _ = second_join(broker, RangeAssignor)
     assert holding.partitions == {}

@@ -57,7 +57,7 @@ def slotted(request):
     return lambda slot: wrap(IdModAssignor(slot=slot, slots=3))
 
 
-def test_a_stale_claim_makes_no_second_owner(broker, slotted):
+def test_a_stale_owner_makes_no_second_owner(broker, slotted):
     with LiveGroup(broker, 6) as group:
         group.add("a", PythonMember, slotted(0))
         group.add("b", PythonMember, slotted(1))
@@ -74,7 +74,7 @@ def test_a_stale_claim_makes_no_second_owner(broker, slotted):
         assert not group.double_owners()
 
 
-def test_a_phantom_claim_strands_nothing(broker, slotted):
+def test_a_phantom_owner_strands_nothing(broker, slotted):
     with LiveGroup(broker, 2) as group:
         sleeper = group.add("a", PythonMember, slotted(0))
         group.settle({"a": [0, 1]})

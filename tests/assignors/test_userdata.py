@@ -53,13 +53,13 @@ def test_reads_every_clients_cooperative_layout(layout, generation):
     assert read_cooperative(bytes.fromhex(layout)) == (generation, NO_USER_DATA)
 
 
-def test_version_1_of_our_note():
+def test_version_1_of_our_user_data():
     note = UserData(b"\xbe\xef", from_memory=True, member_id="m1", rejoin=True)
     assert write_cooperative(7, note) == bytes.fromhex(f"00000007 {NOTE_V1}")
     assert read_cooperative(bytes.fromhex(f"00000007 {NOTE_V1}")) == (7, note)
 
 
-def test_a_later_version_of_our_note_is_read_as_far_as_it_is_known():
+def test_a_later_version_of_our_user_data_is_read_as_far_as_it_is_known():
     later = NOTE_V1.replace("01 03", "02 83") + "cafe"
     assert read_user_data(bytes.fromhex(later)) == read_user_data(bytes.fromhex(NOTE_V1))
 

@@ -10,7 +10,7 @@ from assignors import CooperativeStickyAssignor, StickyAssignor
 from assignors.protocol.client import OwnedPartitions
 from assignors.protocol.userdata import write_sticky
 from tests.sticky.generated import owners
-from tests.support.groups import Peer, claiming, cluster_of, joined, play_round, shares
+from tests.support.groups import Peer, claiming, cluster_of, joined, play_rebalance, shares
 
 both = pytest.mark.parametrize("assignor", [CooperativeStickyAssignor, StickyAssignor])
 
@@ -47,11 +47,11 @@ def moved(before, after):
 
 
 def settled(cluster, peers, generation):
-    play_round(cluster, peers, generation)
-    return play_round(cluster, peers, generation + 1)
+    play_rebalance(cluster, peers, generation)
+    return play_rebalance(cluster, peers, generation + 1)
 
 
-def test_a_stale_claim_beside_live_ones_in_every_member_order():
+def test_a_stale_owner_beside_live_ones_in_every_member_order():
     members = [
         claiming("m1", "t", {"t": [0, 1, 2]}, 2),
         claiming("m2", "t", {"t": [3, 4, 5]}, 2),
@@ -63,12 +63,12 @@ def test_a_stale_claim_beside_live_ones_in_every_member_order():
         assert counts(second) == [2, 2, 2]
 
 
-def test_a_stale_claim_does_not_evict_the_owner():
+def test_a_stale_owner_does_not_evict_the_newer_one():
     members = [claiming("m1", "t", {"t": [0]}, 5), claiming("m2", "t", {"t": [0]}, 3)]
     assert assign(cluster_of({"t": 1}), members) == {"m1": {"t": [0]}, "m2": {}}
 
 
-def test_tied_claims():
+def test_owners_of_one_generation():
     members = [claiming("m1", "t", {"t": [0, 1]}, 3), claiming("m2", "t", {"t": [1, 2]}, 3)]
     first, second = two_rounds(cluster_of({"t": 4}), members)
     assert owners(first).items() >= {("t", 0): "m1", ("t", 2): "m2"}.items()
@@ -77,10 +77,13 @@ def test_tied_claims():
 
 
 @both
-def test_a_phantom_claim_strands_nothing(assignor):
+def test_a_phantom_owner_strands_nothing(assignor):
     cluster, expelled = cluster_of({"t": 4}), assignor()
-    play_round(cluster, [Peer("m2-before", expelled)], 1)
-    assert counts(play_round(cluster, [Peer("m1", assignor()), Peer("m2", expelled)], 3)) == [2, 2]
+    play_rebalance(cluster, [Peer("m2-before", expelled)], 1)
+    assert counts(play_rebalance(cluster, [Peer("m1", assignor()), Peer("m2", expelled)], 3)) == [
+        2,
+        2,
+    ]
 
 
 @both
@@ -91,7 +94,7 @@ def test_two_consumers_in_one_process_keep_their_own_partitions(assignor):
     peers.append(Peer("m1", assignor()))
     before = settled(cluster, peers, 3)
     assert before == {"m2": {"t": [0, 1]}, "m1": {"t": [2, 3]}}
-    assert play_round(cluster, peers, 5) == before
+    assert play_rebalance(cluster, peers, 5) == before
 
 
 def test_a_topic_that_the_leader_does_not_read_stays_with_its_owner():
@@ -102,9 +105,9 @@ def test_a_topic_that_the_leader_does_not_read_stays_with_its_owner():
     everything = cluster_of({"a": 2, "b": 2})
     before = settled(everything, peers, 1)
     peers.reverse()
-    assert play_round(cluster_of({"a": 2}), peers, 3)["m2"]["b"] == [0, 1]
-    assert play_round(everything, peers, 4)["m2"]["b"] == [0, 1]
-    assert play_round(everything, peers, 5) == before
+    assert play_rebalance(cluster_of({"a": 2}), peers, 3)["m2"]["b"] == [0, 1]
+    assert play_rebalance(everything, peers, 4)["m2"]["b"] == [0, 1]
+    assert play_rebalance(everything, peers, 5) == before
 
 
 def test_nonsense_in_a_subscription():
@@ -116,7 +119,7 @@ def test_nonsense_in_a_subscription():
     assert assign(cluster_of({"a": 2}), members) == {"m1": {"a": [0]}, "m2": {}, "m3": {"a": [1]}}
 
 
-def test_a_claim_on_a_dropped_topic():
+def test_owning_a_dropped_topic():
     members = [
         claiming("m3", "a", {"b": [0]}, 4),
         claiming("m1", "ab"),
@@ -141,7 +144,7 @@ def test_balance_that_needs_a_chain():
     assert moved(before, second).total() == 2
 
 
-def test_what_took_others_three_rounds_takes_two():
+def test_what_took_others_three_rebalances_takes_two():
     members = [
         claiming("C", "a"),
         claiming("A", "ab", {"a": [0, 1, 3], "b": [2]}, 1),
@@ -172,7 +175,7 @@ def test_survivors_do_not_trade_partitions(assignor):
     three = settled(cluster, peers, 3)
     assert moved(two, three) == {"m3": 3}
     del three["m3"]
-    after_leaving = play_round(cluster, peers[:2], 5)
+    after_leaving = play_rebalance(cluster, peers[:2], 5)
     assert counts(after_leaving) == [5, 5]
     assert not moved(three, after_leaving)
 
@@ -213,7 +216,7 @@ def wild_member(rng, name):
 
 
 @both
-def test_wild_claims_break_no_rule_and_member_order_changes_nothing(assignor):
+def test_wild_owned_partitions_break_no_rule_and_member_order_changes_nothing(assignor):
     layout = {"a": [[0], [1], [0, 1], [], [1]], "b": [[0]] * 3, "c": [[1]] * 6}
     cluster = cluster_of(layout, racks=["x", "y"])
     for seed in range(500):

@@ -59,7 +59,7 @@ def tiny_groups(count):
 
 
 @pytest.mark.parametrize("first", range(0, 2_000, 500))
-def test_plans_are_optimal_and_settle_in_two_rounds(first):
+def test_plans_are_optimal_and_settle_in_two_rebalances(first):
     for seed in range(first, first + 500):
         check(seed)
 

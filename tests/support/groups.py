@@ -85,7 +85,7 @@ class Peer:
     instance_id: str | None = None
 
 
-def play_round(cluster, peers, generation):
+def play_rebalance(cluster, peers, generation):
     """Join, let the first peer lead, and sync. Returns everybody's share."""
     members = [joined(p.id, p.assignor.metadata(set(p.topics)), p.instance_id) for p in peers]
     assignments = peers[0].assignor.assign(cluster, members)

@@ -2,7 +2,7 @@
 
 from assignors.protocol.client import Offsets, OwnedPartitions
 from tests.sticky.generated import owners
-from tests.support.groups import Peer, cluster_of, play_round
+from tests.support.groups import Peer, cluster_of, play_rebalance
 
 
 class Consumer:
@@ -57,7 +57,7 @@ class Table:
         """Returns whether anybody revoked something."""
         self.generation += 1
         before = owners(self.shares)
-        given = play_round(cluster_of(topics or self.topics), self.peers, self.generation)
+        given = play_rebalance(cluster_of(topics or self.topics), self.peers, self.generation)
         after = owners(given)
         assert len(after) == sum(len(ns) for share in given.values() for ns in share.values())
         assert all(before.get(partition, member) == member for partition, member in after.items())

@@ -58,7 +58,7 @@ def test_the_leader_needs_no_figures_of_its_own():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_second_round_finishes_the_plan_whatever_the_loads_do(seed):
+def test_the_second_rebalance_finishes_the_plan_whatever_the_loads_do(seed):
     rng = random.Random(seed)
     case = workload(seed, members=(2, 8), partitions=(5, 60))
     loads = dict(case.loads)
@@ -72,7 +72,7 @@ def test_the_second_round_finishes_the_plan_whatever_the_loads_do(seed):
     assert owners(table.shares) == owners(case.plan(tolerance=0))
 
 
-def test_a_member_that_joins_between_the_rounds_gets_its_share():
+def test_a_member_that_joins_between_the_rebalances_gets_its_part():
     table = pair(6, range(6), load=on_t(6, 5, 4, 3, 2, 1))
     assert table.round()
     table.join("c", WeightedAssignor()).settle()

@@ -8,7 +8,7 @@ from assignors.group import Group, Member
 from assignors.strategies.copartitioned import families
 from simulator.analysis.optimum import Problem, optimum, score
 from tests.sticky.generated import owners
-from tests.support.groups import Peer, cluster_of, play_round
+from tests.support.groups import Peer, cluster_of, play_rebalance
 from tests.weighted.support import Table
 
 JOIN = [["orders", "payments"]]
@@ -77,12 +77,12 @@ def test_an_unowned_part_waits_for_the_rest_of_its_bundle():
     assert_whole(table.rounds[0], table.topics)
 
 
-def test_a_bundle_left_with_a_doubtful_claimant_is_whole():
+def test_a_bundle_left_with_a_doubtful_owner_is_whole():
     restarted = Peer("old-id", CopartitionedAssignor(), JOIN[0], instance_id="pod")
-    play_round(cluster_of({"orders": 2}), [restarted], 1)
+    play_rebalance(cluster_of({"orders": 2}), [restarted], 1)
     restarted.id = "new-id"
     peers = [restarted, Peer("b", CopartitionedAssignor(), JOIN[0])]
-    shares = play_round(cluster_of({"orders": 2, "payments": 2}), peers, 2)
+    shares = play_rebalance(cluster_of({"orders": 2, "payments": 2}), peers, 2)
     assert shares == {"new-id": {"orders": [0, 1], "payments": [0, 1]}, "b": {}}
 
 
@@ -103,7 +103,7 @@ def test_a_join_that_nobody_reads_whole_is_still_read(caplog):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_from_any_state_bundles_are_whole_after_every_round(seed):
+def test_from_any_state_bundles_are_whole_after_every_rebalance(seed):
     rng = random.Random(seed)
     table = Table({topic: rng.randint(1, 8) for topic in ("orders", "payments", "audit")})
     for member in "abcde"[: rng.randint(1, 5)]:

@@ -51,7 +51,7 @@ def test_no_history_breaks_a_rule_under_loads_that_change_at_every_reading():
 
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
 @given(histories())
-def test_no_round_of_any_history_puts_a_bundle_on_two_members(history):
+def test_no_rebalance_of_any_history_puts_a_bundle_on_two_members(history):
     events = run(history, "copartitioned", optimum=False).trace.events
     for plan in (
         event for event in events if isinstance(event, trace.TargetComputed) and event.known

@@ -98,7 +98,7 @@ def test_relief_passes_along_a_chain_of_subscriptions():
 
 
 @pytest.mark.parametrize("giant", [100, 100_000])
-def test_a_newcomer_gets_a_share_though_the_busiest_gains_little(giant):
+def test_a_newcomer_gets_partitions_though_the_busiest_gains_little(giant):
     loads = [giant, *(100 + n % 7 for n in range(419))]
     case = one_topic(loads, *[()] * 20)
     held = [share["t"] for share in case.plan().values()]

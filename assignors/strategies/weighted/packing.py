@@ -110,15 +110,15 @@ class Packing:
         Rooms(self, self.fair).deal(unowned)
 
     def plan(self) -> Plan:
-        holders: list[dict[str, list[int]]] = [{}] * len(self.costs)
+        assignment_of: list[dict[str, list[int]]] = [{}] * len(self.costs)
         plan: Plan = {}
         for member, partitions in zip(self._group.members, self.assignments, strict=True):
             assigned = plan[member.id] = {}
             for partition in partitions:
-                holders[partition] = assigned
+                assignment_of[partition] = assigned
         for topic, first in self._first.items():
             for number, assigned in enumerate(
-                holders[first : first + self._group.partitions[topic]]
+                assignment_of[first : first + self._group.partitions[topic]]
             ):
                 if topic in assigned:
                     assigned[topic].append(number)
