@@ -6,6 +6,7 @@ from functools import partial
 
 from simulator import limits
 from simulator.api import TIME_LIMIT_S, ScenarioLike, scenario_of
+from simulator.common.wording import listing
 from simulator.compare import advice, effort, ranking, trials
 from simulator.compare.candidates import candidates, describe_given
 from simulator.compare.configuration import configuration
@@ -125,6 +126,15 @@ class Contest:
         described = sandboxed(loading) if self._given and jobs != 0 else loading(Calls())
         given = zip(self._given, described, strict=True)
         self._candidates = candidates(self._scenario, given, only=only, moving_to=moving_to)
+        slow = effort.too_slow(self._scenario)
+        if left_out := [
+            c for c in self._candidates if c.label in slow and not (c.current or c.given)
+        ]:
+            self._candidates = [each for each in self._candidates if each not in left_out]
+            self._shortcuts.append(
+                f"To save time, {listing(each.label for each in left_out)} did not play. "
+                f"To include one: --assignor {left_out[0].label}"
+            )
         first = self._scenario.seed if seed is None else seed
         self._seeds = range(first, first + seeds)
         self.runs = len(self._candidates) * seeds

@@ -1,6 +1,9 @@
-"""How much work a run is, so that a large group can be compared in about a minute."""
+"""How much work a run is, so that a large group can be compared in well under a minute."""
+
+from collections.abc import Collection
 
 from simulator.scenario import Scenario
+from simulator.scenario.resolved import Group
 
 QUICK_STEPS = 50_000
 """A run of more than this is played with one seed, unless more are asked for."""
@@ -8,6 +11,17 @@ RESTART_STEPS = 120_000
 """A rolling restart is cut short at about this."""
 _STEPS_A_MEMBER = 40
 _RECORDS_A_STEP = 10
+_SLOW_IN_PAIRS = ("kafka-python:sticky", "kafka-python:cooperative-sticky")
+"""Each of their calls goes through every pair of a member and a partition."""
+_MOST_PAIRS = 100_000
+
+
+def too_slow(scenario: Scenario) -> Collection[str]:
+    """Built-in strategies that would take several times as long as all the others together."""
+    for group in scenario.groups.values():
+        if len(group.members) * _partitions(scenario, group) > _MOST_PAIRS:
+            return _SLOW_IN_PAIRS
+    return ()
 
 
 def steps(scenario: Scenario) -> float:
@@ -24,9 +38,10 @@ def steps(scenario: Scenario) -> float:
 
 def rebalance_steps(scenario: Scenario) -> int:
     """The work of one change in every group."""
-    total = 0
-    for group in scenario.groups.values():
-        topics = set[str]().union(*{member.topics for member in group.members.values()})
-        total += sum(scenario.topics[t].partitions for t in topics if t in scenario.topics)
-        total += _STEPS_A_MEMBER * len(group.members)
-    return total
+    groups = scenario.groups.values()
+    return sum(_partitions(scenario, g) + _STEPS_A_MEMBER * len(g.members) for g in groups)
+
+
+def _partitions(scenario: Scenario, group: Group) -> int:
+    topics = set[str]().union(*{member.topics for member in group.members.values()})
+    return sum(scenario.topics[t].partitions for t in topics if t in scenario.topics)

@@ -190,7 +190,7 @@ class _Search:
             # A count that is overloaded as it stands needs no ordeal.
             steady = [self._outcomes[job] for job in jobs]
             jobs = [
-                job if outcome.problem else job._replace(ordeal=ordeal, lost=outcome.busiest)
+                job if outcome.problem else job._replace(ordeal=ordeal, busiest=outcome.busiest)
                 for job, outcome in zip(jobs, steady, strict=True)
             ]
             self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))

@@ -20,7 +20,7 @@ RESTARTS = 3
 """A deploy is judged on this many members' restarts."""
 _SETTLING_MS = 30_000
 _SLACK_S = 0.25
-"""A group has caught up if its lag is no more than the traffic of this time above the usual."""
+"""A group has caught up if its lag is within one member's traffic of this time of the usual."""
 
 
 class Setup(NamedTuple):
@@ -47,7 +47,8 @@ class Job(NamedTuple):
     group: str
     members: int
     ordeal: Ordeal
-    lost: str | None = None
+    busiest: str | None = None
+    """The member that crashes, or that restarts first."""
 
 
 class Outcome(NamedTuple):
@@ -79,7 +80,7 @@ def play(setup: Setup, calls: Calls, job: Job) -> Outcome:
     problems = [f"{each.rule}: {each.message}" for each in result.violations]
     problems += [each.message for each in result.hazards if each.rule == "overload"]
     problems += [f"nobody reads {name_partitions(unread)}"] if unread else []
-    if job.ordeal == "deploy" and not _caught_up(result, job.group, start_ms, rates):
+    if job.ordeal == "deploy" and not _caught_up(result, job, start_ms, rates):
         problems.append("the lag of one restart is not cleared before the next")
     idle = sum(not any(held.values()) for held in final.values())
     busy = loads[busiest] if busiest else 0
@@ -98,10 +99,11 @@ def _scenario(setup: Setup, job: Job) -> tuple[Scenario, int]:
     events: list[dict[str, Any]] = [{"at": format_duration(_SETTLING_MS), "scale": job.members}]
     until_ms = start_ms
     if job.ordeal == "one lost":
-        events.append({"at": format_duration(start_ms), "crash": job.lost})
+        events.append({"at": format_duration(start_ms), "crash": job.busiest})
         until_ms += calm_ms
     elif job.ordeal == "deploy":
-        first = list(original.groups[group].members)[: min(RESTARTS, job.members)]
+        oldest = list(original.groups[group].members)[: job.members]
+        first = dict.fromkeys([job.busiest, *oldest])
         # The one after them is planned only to learn when it would stop.
         names = list(islice(cycle(first), RESTARTS + 1))
         events.append({"at": format_duration(start_ms), "rolling_restart": names, **setup.pace})
@@ -134,11 +136,11 @@ def _loads(result: Result, group: str, rates: Mapping[str, Sequence[float]]) -> 
 
 
 def _caught_up(
-    result: Result, group: str, start_ms: int, rates: Mapping[str, Sequence[float]]
+    result: Result, job: Job, start_ms: int, rates: Mapping[str, Sequence[float]]
 ) -> bool:
-    lag, until_ms = result.groups[group].records.lag, result.scenario.until_ms
+    lag, until_ms = result.groups[job.group].records.lag, result.scenario.until_ms
     usual = max(
         (n for at_ms, n in lag if start_ms - _SETTLING_MS / 3 < at_ms < start_ms), default=0
     )
     at_end = next((n for at_ms, n in reversed(lag) if at_ms <= until_ms), 0)
-    return at_end <= usual + 1 + _SLACK_S * sum(map(sum, rates.values()))
+    return at_end <= usual + 1 + _SLACK_S * sum(map(sum, rates.values())) / job.members

@@ -51,3 +51,11 @@ def test_a_long_run_gets_one_seed_unless_more_are_asked_for(monkeypatch, quick, 
     comparison = simulator.compare(settled(2, 2), only=True, seeds=asked)
     assert len(comparison.seeds) == played
     assert any("--seeds 3" in note for note in comparison.notes) == (played == 1)
+
+
+def test_the_slowest_strategies_play_in_a_large_group_only_if_asked_for(monkeypatch):
+    monkeypatch.setattr(effort, "_MOST_PAIRS", 3)
+    comparison = simulator.compare(settled(2, 2), ["kafka-python:sticky"], seeds=1)
+    labels = {row.label for row in comparison.rows}
+    assert "kafka-python:sticky" in labels and "kafka-python:cooperative-sticky" not in labels
+    assert "kafka-python:cooperative-sticky did not play" in comparison.notes[0]
