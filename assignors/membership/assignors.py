@@ -71,13 +71,10 @@ class PluginAssignors:
         self._by_name[joined.protocol].on_assignment(decoded, joined.generation)
 
     def configured_alike(self, protocol: str, one: bytes, other: bytes) -> bool:
-        try:
-            return self._configuration(protocol, one) == self._configuration(protocol, other)
-        except GarbledError:
-            return one == other
+        return configured_alike(self._by_name[protocol], protocol, one, other)
 
     def pins_partitions(self, protocol: str) -> bool:
-        return bool(getattr(self._by_name[protocol], "pins_partitions", False))
+        return pins_partitions(self._by_name[protocol])
 
     def _subscription(self, assignor: Any, topics: frozenset[str]) -> bytes:
         """As in Java, the consumer says what it owns. An assignor's memory of that may be wrong."""
@@ -97,9 +94,21 @@ class PluginAssignors:
         )
         return codec.write_subscription(completed)
 
-    def _configuration(self, protocol: str, encoded: bytes) -> object:
-        subscription, assignor = codec.read_subscription(encoded), self._by_name[protocol]
-        own: object = None if protocol in _STICKY else subscription.user_data or None
-        if isinstance(assignor, Assignor):
-            own = assignor.configuration(read_cooperative(subscription.user_data)[1].data)
-        return set(subscription.topics), subscription.rack_id or None, own
+
+def pins_partitions(assignor: object) -> bool:
+    return bool(getattr(assignor, "pins_partitions", False))
+
+
+def configured_alike(assignor: object, protocol: str, one: bytes, other: bytes) -> bool:
+    try:
+        return _configuration(assignor, protocol, one) == _configuration(assignor, protocol, other)
+    except GarbledError:
+        return one == other
+
+
+def _configuration(assignor: object, protocol: str, encoded: bytes) -> object:
+    subscription = codec.read_subscription(encoded)
+    own: object = None if protocol in _STICKY else subscription.user_data or None
+    if isinstance(assignor, Assignor):
+        own = assignor.configuration(read_cooperative(subscription.user_data)[1].data)
+    return set(subscription.topics), subscription.rack_id or None, own

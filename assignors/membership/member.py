@@ -45,8 +45,8 @@ State = Enum("State", "UNJOINED JOINING SYNCING STABLE")
 _Rebalance: TypeAlias = Generator[Request, Any, frozenset[TopicPartition]]
 
 # A hand-over takes a second rebalance, which other members start: listen hard for a moment.
-_ALERT_SECONDS = 2.0
-_ALERT_INTERVAL = 0.1
+ALERT_SECONDS = 2.0
+ALERT_INTERVAL = 0.1
 _REMOVED = (errors.UnknownMemberIdError, errors.IllegalGenerationError)
 _NO_ASSIGNMENT = codec.write_assignment(codec.Assignment({}, b""))
 
@@ -382,8 +382,8 @@ class GroupMember:
         if self._heartbeat or not (self._rebalance or self.generation != NO_GENERATION):
             return math.inf
         interval = self.settings.heartbeat_interval
-        if self.state is State.STABLE and self._heartbeat_at < self._synced_at + _ALERT_SECONDS:
-            interval = min(interval, _ALERT_INTERVAL)
+        if self.state is State.STABLE and self._heartbeat_at < self._synced_at + ALERT_SECONDS:
+            interval = min(interval, ALERT_INTERVAL)
         if self._began and self.generation == NO_GENERATION:
             return max(self._heartbeat_at, self._began[0]) + interval
         return self._heartbeat_at + interval

@@ -1,6 +1,7 @@
 """The `groupsim` command. A subcommand's module is loaded only when that command runs."""
 
 import importlib
+import logging
 import os
 import sys
 import traceback
@@ -65,6 +66,8 @@ class _Commands(click.Group):
 @contextmanager
 def _clean_endings(ctx: click.Context) -> Iterator[None]:
     """click would end these with status 1, which here means that a rule is broken."""
+    # What a simulated GroupConsumer would log is in the report, with its time and its member.
+    logging.getLogger("assignors.consumer").addHandler(logging.NullHandler())
     try:
         try:
             yield

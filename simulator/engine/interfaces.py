@@ -54,6 +54,12 @@ class Assignors(Protocol):
         self, protocol: str, assignment: bytes, member_id: str, generation: int
     ) -> None: ...
 
+    def configured_alike(self, protocol: str, one: bytes, other: bytes) -> bool:
+        """For `GroupConsumer`: whether two subscriptions differ in nothing that a user has set."""
+
+    def pins_partitions(self, protocol: str) -> bool:
+        """For `GroupConsumer`: whether users rely on where this strategy puts each partition."""
+
 
 class MemberSpec(NamedTuple):
     """What a broker-side assignor is told of a member."""

@@ -172,6 +172,15 @@ class Heartbeat(MemberRequest):
 class LeaveGroup(Request):
     member_id: str
     reason: Removal
+    instance_id: str | None = None
+    """Without a member id, whoever has this instance id is removed."""
+
+
+@dataclass(slots=True)
+class DescribeGroups(Request):
+    """The reply is the protocol of a stable group, and this static member's subscription."""
+
+    instance_id: str | None
 
 
 # Under the consumer protocol

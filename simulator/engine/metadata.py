@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from simulator.engine.clock import Clock
 from simulator.scenario.resolved import Topic
@@ -35,12 +35,16 @@ class Metadata(NamedTuple):
     topics: frozenset[str]
 
 
+class Watcher(Protocol):
+    def expect_change(self) -> None: ...
+
+
 class Publisher:
     """Holds the newest snapshot, and tells the views when there is another."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.views: dict[View, None] = {}
+        self.views: dict[Watcher, None] = {}
         self.coordinators: list[Callable[[Snapshot], None]] = []
         """Being brokers, they learn of every change at once."""
 

@@ -18,8 +18,6 @@ from simulator.engine.messages import (
 )
 from simulator.engine.metadata import Snapshot
 
-BRISK_INTERVAL_MS = 200
-
 
 class Listener(Protocol):
     def on_reply(self, reply: Any) -> None:
@@ -134,7 +132,7 @@ class Link:
         self._heartbeats_since_ms = 0
         self._last_heartbeat_ms = 0
         self._heartbeat_due_ms: int | None = None
-        self._brisk_until_ms = 0
+        self._faster_until_ms = self._faster_interval_ms = 0
         network.links[name] = self
 
     @property
@@ -180,6 +178,10 @@ class Link:
             action(message)
         self.heartbeat_at(self._clock.now)
 
+    def reconnect(self) -> None:
+        """Give up on all that the outage has held up."""
+        self._held.clear()
+
     def close(self) -> None:
         self.go_down()
         del self.network.links[self.address.client_id]
@@ -199,25 +201,28 @@ class Link:
             self.heartbeat = None
             self.network.exchange(self.address, HeartbeatsStopped(heartbeat.member_id, last_ms))
 
-    def beat_briskly(self, for_ms: int) -> None:
-        self._brisk_until_ms = self._clock.now + for_ms
+    def heartbeat_faster(self, for_ms: int, interval_ms: int) -> None:
+        self._faster_until_ms, self._faster_interval_ms = self._clock.now + for_ms, interval_ms
 
     def _rhythm(self) -> tuple[int, int]:
         """A time at which it sent a heartbeat, and the interval that it has kept since."""
-        since_ms, until_ms = self._heartbeats_since_ms, self._brisk_until_ms
+        since_ms, until_ms = self._heartbeats_since_ms, self._faster_until_ms
         if until_ms <= since_ms:
             return since_ms, self.heartbeat_interval_ms
-        brisk_ms = min(self.heartbeat_interval_ms, BRISK_INTERVAL_MS)
-        last_brisk_ms = until_ms + (since_ms - until_ms) % brisk_ms
-        if self._clock.now < last_brisk_ms:
-            return since_ms, brisk_ms
-        return last_brisk_ms, self.heartbeat_interval_ms
+        fast_ms = min(self.heartbeat_interval_ms, self._faster_interval_ms)
+        last_fast_ms = until_ms + (since_ms - until_ms) % fast_ms
+        if self._clock.now < last_fast_ms:
+            return since_ms, fast_ms
+        return last_fast_ms, self.heartbeat_interval_ms
 
     def last_heartbeat_ms(self) -> int:
         if self.heartbeat is None:
             return self._last_heartbeat_ms
         now, (since_ms, interval_ms) = self._clock.now, self._rhythm()
         return now - (now - since_ms) % interval_ms
+
+    def next_heartbeat_ms(self) -> int:
+        return self._clock.next_tick(*self._rhythm())
 
     @property
     def alerted(self) -> bool:
@@ -226,7 +231,7 @@ class Link:
 
     def alert(self) -> None:
         if self.heartbeat is not None and self._heartbeat_due_ms is None:
-            self.heartbeat_at(self._clock.next_tick(*self._rhythm()))
+            self.heartbeat_at(self.next_heartbeat_ms())
 
     def heartbeat_at(self, at_ms: int) -> None:
         """Really send a heartbeat. Its round trip is one step, taken when the answer is back."""

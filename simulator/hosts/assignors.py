@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
+from assignors.membership.assignors import configured_alike, pins_partitions
 from assignors.protocol import codec
 from assignors.protocol.client import Client
 from simulator.engine.interfaces import CallFailed, JoinedMember
@@ -68,6 +69,16 @@ class AssignorList:
     ) -> None:
         assignor = self._by_name[protocol]
         self._run("on_assignment", assignor.on_assignment, assignment, member_id, generation)
+
+    def configured_alike(self, protocol: str, one: bytes, other: bytes) -> bool:
+        return configured_alike(self._plugin(protocol), protocol, one, other)
+
+    def pins_partitions(self, protocol: str) -> bool:
+        return pins_partitions(self._plugin(protocol))
+
+    def _plugin(self, protocol: str) -> object:
+        """The kafka-python assignor behind this name, if that is what it is."""
+        return getattr(self._by_name[protocol], "plugin", None)
 
 
 def _subscribe(assignor: HostedAssignor, topics: Iterable[str]) -> bytes:

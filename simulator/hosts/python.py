@@ -35,7 +35,7 @@ class _Topics(set[str]):
 
 class KafkaPythonAssignor:
     def __init__(self, assignor: Any, client: Client, calls: Calls) -> None:
-        self._assignor = assignor
+        self.plugin = self._assignor = assignor
         self._metadata: Metadata | None = None
         self.name = calls.run("name", _name, assignor)
         self.protocols = calls.run("supported_protocols", _protocols, assignor)

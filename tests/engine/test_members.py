@@ -3,10 +3,7 @@
 import pytest
 from kafka.cluster import ClusterMetadata
 
-from assignors.internals import coordinator as real
 from simulator import InputError
-from simulator.engine.member.models import MODELS
-from simulator.engine.network import BRISK_INTERVAL_MS
 from simulator.trace import (
     GenerationFormed,
     Held,
@@ -59,45 +56,26 @@ def test_only_kafka_python_stops_reading_when_it_gives_up_on_its_coordinator(cli
     assert times(result, Paused, cause="cut") == paused
 
 
-def test_the_brisk_heartbeats_are_those_of_the_real_group_consumer():
-    assert MODELS["group-consumer"].brisk_after_round_ms == real._ALERT_SECONDS * 1_000
-    assert BRISK_INTERVAL_MS == real._ALERT_HEARTBEAT_MS
+def busy_java_member(session_timeout):
+    """It takes 8 s over each batch of a backlog when another member joins."""
+    settings = {"session_timeout": session_timeout, "heartbeat_interval": "1s", "lag": {"t": 200}}
+    settings |= {"client": "java", "assignor": STICKY, "rate": 1, "batch_size": 8}
+    return play("a", [{"at": "5s", "join": "b"}], {"t": 2}, {"cluster": {}}, **settings)
 
 
-@pytest.mark.parametrize(
-    ("client", "interval", "leaves_ms", "heard_ms"),
-    [
-        ("group-consumer", "3s", 2_050, 2_200),
-        ("group-consumer", "3s", 31_950, 32_000),
-        ("group-consumer", "7s", 32_050, 39_000),
-        ("group-consumer", "70ms", 2_050, 2_070),
-        ("incremental", "3s", 2_050, 5_000),
-        ("kafka-python", "3s", 2_050, 5_000),
-    ],
-)
-def test_only_group_consumer_listens_hard_after_a_round(client, interval, leaves_ms, heard_ms):
-    leave = [{"at": f"{leaves_ms}ms", "leave": "b"}]
-    result = play("ab", leave, client=client, heartbeat_interval=interval)
-    assert times(result, GenerationFormed) == [2_000, heard_ms]
+def test_javas_rebalance_advances_one_step_with_each_poll():
+    # As on Kafka 4.4, where the hand-over ends at 50 s.
+    result = busy_java_member("30s")
+    gained_ms = next(held.at_ms for held in events(result, Held, member="b") if held.partitions)
+    assert gained_ms == pytest.approx(50_000, abs=1_500)
+    assert not events(result, Removed)
 
 
-def test_a_group_that_starts_settled_has_had_no_round():
-    members = {"a": {"owns": {"t": [0, 1]}}, "b": {"owns": {"t": [2, 3]}}}
-    result = play(members, [{"at": "1s", "leave": "b"}], client="group-consumer")
-    assert times(result, GenerationFormed) == [3_000]
-
-
-@pytest.mark.parametrize(("crash_ms", "last_beat_ms"), [(3_100, 3_000), (36_000, 35_000)])
-def test_a_session_runs_from_the_last_heartbeat_brisk_or_not(crash_ms, last_beat_ms):
-    result = play("ab", [{"at": f"{crash_ms}ms", "crash": "b"}], client="group-consumer")
-    assert times(result, Removed, cause="session timeout") == [last_beat_ms + 45_000]
-
-
-def test_group_consumer_stops_reading_when_it_is_cut_off_in_mid_join():
-    held_up = [{"at": "11s", "slow_poll": "b", "for": "2m"}, *JOIN]
-    cut = {"at": "80s", "cut": "a", "for": "2m"}
-    result = play("ab", [*held_up, cut], assignor=STICKY, client="group-consumer")
-    assert times(result, Paused, member="a", cause="cut") == [80_000 - 3_000 + 45_000]
+def test_java_members_whose_batches_outlast_the_session_are_removed_in_turn():
+    result = busy_java_member("4s")
+    removed = [event.member for event in events(result, Removed, cause="session timeout")]
+    assert removed[:3] == ["a", "b", "a"]
+    assert hazards(result) == {"overlap", "duplicate"}
 
 
 def test_a_slow_poller_leaves_and_holds_on_until_its_next_poll():

@@ -17,6 +17,11 @@ from simulator.trace import (
 _FATAL = {
     "FENCED_INSTANCE_ID": "another process has joined with its instance id",
     "INCONSISTENT_GROUP_PROTOCOL": "none of its assignors is listed by every member of the group",
+    "HandlerTimeoutError": "one record takes longer than its max_poll_interval",
+    "BrokerAssignsError": (
+        "the group uses the consumer protocol, under which the broker ignores its strategy, and "
+        "GroupConsumer will not deliver from partitions that its strategy did not choose"
+    ),
     "UNRELEASED_INSTANCE_ID": (
         "the last process with its instance id has not left, and under the consumer protocol the "
         "id stays taken until that session expires"

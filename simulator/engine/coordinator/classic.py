@@ -12,6 +12,7 @@ from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import (
     NO_MEMBER_ID,
     Address,
+    DescribeGroups,
     Error,
     Heartbeat,
     Joined,
@@ -394,10 +395,19 @@ class ClassicGroup:
         self._sessions.touch(request.member_id)
         return _NO_ERROR
 
+    def describe(self, sender: Address, request: DescribeGroups) -> tuple[str, bytes | None]:
+        if self.state is not State.STABLE:
+            return "", None
+        member = self.members.by_instance.get(request.instance_id or "")
+        return self.protocol, member.request.protocols[self.protocol] if member else None
+
     # Leaving
 
     def leave(self, sender: Address, request: LeaveGroup) -> None:
-        if member := self.members.by_id.get(request.member_id):
+        member = self.members.by_id.get(request.member_id)
+        if request.instance_id and not request.member_id:
+            member = self.members.by_instance.get(request.instance_id)
+        if member:
             self._remove_and_rebalance(member, request.reason)
         else:
             self._withdraw_id(request.member_id)

@@ -21,6 +21,7 @@ from simulator.engine.messages import (
     Address,
     CommitsMade,
     ConsumerGroupHeartbeat,
+    DescribeGroups,
     Error,
     Heartbeat,
     HeartbeatsStarted,
@@ -65,6 +66,7 @@ class GroupCoordinator:
         self._heartbeating_since: dict[str, int] = {}  # Of consumer-protocol members, by id.
         self._handlers: dict[type[Request], Callable[[Address, Any], object]] = {
             JoinGroup: self._join,
+            DescribeGroups: self._classic.describe,
             ConsumerGroupHeartbeat: self._consumer_group_heartbeat,
             HeartbeatsStarted: self._heartbeats_started,
             HeartbeatsStopped: self._heartbeats_stopped,

@@ -92,11 +92,6 @@ class Application:
                 else trace.Resumed(now, group, self.name)
             )
 
-    def drop_batch(self) -> None:
-        if self.model.handles_only_in_session and self.worker and self.worker.busy:
-            self.worker.finish()
-            self._clock.after(0, self.poll)
-
     # The poll interval
 
     def away_until(self, back_at_ms: int) -> None:

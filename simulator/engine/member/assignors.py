@@ -28,6 +28,8 @@ class Rejoinable(Protocol):
     @property
     def rebalancing(self) -> bool: ...
 
+    def owned_partitions(self) -> OwnedPartitions: ...
+
     def request_rejoin(self) -> None: ...
 
 
@@ -43,8 +45,10 @@ class MemberAssignors:
         self._client = client
         self._as_java = application.model.completes_subscription
         build, load = context.host.assignors, context.cluster.load
-        self._hosted = self._guarded(build, context.group, spec, self, load)
-        self.cooperative = self._hosted.cooperative
+        self.hosted = self._guarded(build, context.group, spec, self, load)
+        self.cooperative = self.hosted.cooperative
+        if spec.settings.client == "group-consumer":  # It adds only what the leader may need.
+            self._as_java = self.cooperative or self.rack is not None
 
     def _guarded(self, call: Callable[..., T], *arguments: object) -> T:
         try:
@@ -59,7 +63,7 @@ class MemberAssignors:
 
     def subscriptions(self, topics: tuple[str, ...]) -> dict[str, bytes]:
         try:
-            return self._hosted.subscriptions(topics, as_java=self._as_java)
+            return self.hosted.subscriptions(topics, as_java=self._as_java)
         except CallFailed as failure:
             raise self._halted(failure) from failure
 
@@ -67,7 +71,7 @@ class MemberAssignors:
         self, protocol: str, members: Sequence[tuple[str, JoinGroup]], metadata: Metadata
     ) -> dict[str, MemberAssignment]:
         joined = [(key, join.instance_id, join.protocols[protocol]) for key, join in members]
-        encoded = self._guarded(self._hosted.assign, protocol, joined, metadata)
+        encoded = self._guarded(self.hosted.assign, protocol, joined, metadata)
         if self._as_java and protocol == "cooperative-sticky":
             # Ours stands in for the client's own. Their user data decides whether a broker converts
             # the group: Java's leader sends none, and librdkafka's returns what each member sent.
@@ -91,18 +95,14 @@ class MemberAssignors:
     def on_assignment(self, protocol: str, assignment: MemberAssignment) -> None:
         client = self._client
         try:
-            self._hosted.on_assignment(protocol, assignment.encoded, client.member_id, client.epoch)
+            self.hosted.on_assignment(protocol, assignment.encoded, client.member_id, client.epoch)
         except CallFailed as failure:
             raise self._halted(failure) from failure
 
     # What an assignor may ask
 
     def owned_partitions(self) -> OwnedPartitions:
-        application = self._application
-        # An eager librdkafka member's metadata never changes, so its rejoin disturbs nobody.
-        if application.model.followers_watch_topics and not self.cooperative:
-            return OwnedPartitions({})
-        return OwnedPartitions(trace.by_topic(application.held), self._client.epoch)
+        return self._client.owned_partitions()
 
     def request_rejoin(self) -> None:
         self._client.request_rejoin()

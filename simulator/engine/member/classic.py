@@ -5,7 +5,7 @@ Heartbeats run in the background, but a rebalance advances only inside `poll()`.
 
 from collections.abc import Mapping
 
-from assignors.protocol.client import NO_GENERATION
+from assignors.protocol.client import NO_GENERATION, OwnedPartitions
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.assignors import MemberAssignors
@@ -76,6 +76,12 @@ class ClassicClient(ProtocolClient):
     @property
     def rebalancing(self) -> bool:
         return bool(self.joining or self._rejoin or self._received)
+
+    def owned_partitions(self) -> OwnedPartitions:
+        # An eager librdkafka member's metadata never changes, so its rejoin disturbs nobody.
+        if self._model.followers_watch_topics and not self.cooperative:
+            return OwnedPartitions({})
+        return OwnedPartitions(trace.by_topic(self._application.held), self.epoch)
 
     def request_rejoin(self) -> None:
         if not self._rejoin:
@@ -162,7 +168,6 @@ class ClassicClient(ProtocolClient):
 
     def on_reply(self, reply: Joined | MemberIdRequired | MemberAssignment | Error) -> None:
         if isinstance(reply, MemberAssignment):
-            self.link.beat_briskly(self._model.brisk_after_round_ms)
             self._receive(reply)
             return
         if self._model.joins_only_in_poll and self._awaits_join_reply and self._application.busy:
@@ -304,7 +309,6 @@ class ClassicClient(ProtocolClient):
         self._adopted = (NO_GENERATION, 0)
         if not keep_id:
             self.member_id = NO_MEMBER_ID
-        self._application.drop_batch()
 
     # Metadata
 

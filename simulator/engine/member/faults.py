@@ -33,7 +33,8 @@ class Faults:
             application.away_until(now + for_ms)
         else:
             client.link.go_down()
-            self._time_session(fault)
+            if not application.model.has_own_membership:
+                self._time_session(fault)
         if fault != "cut" and application.worker:
             application.worker.suspend()
         application.report_pause()
@@ -55,7 +56,8 @@ class Faults:
         del active[fault]
         self._note_absence()
         self._divergence.disturb()
-        application.coordinator_lost &= "cut" in active
+        if not application.model.has_own_membership:
+            application.coordinator_lost &= "cut" in active
         if fault == "stall":
             application.reset_poll_interval()  # Finding the coordinator again resets the timers.
             if "slow poll" in active:
@@ -72,10 +74,7 @@ class Faults:
     def _time_session(self, fault: Fault) -> None:
         model, settings = self._application.model, self._application.settings
         now, heard_at_ms = self._clock.now, self._client.link.last_heartbeat_ms()
-        if model.handles_only_in_session:
-            if self._client.joining:  # It goes on sending heartbeats, on a second connection.
-                heard_at_ms = max(heard_at_ms, now - settings.heartbeat_interval_ms)
-        elif not model.expires_own_session and (fault != "cut" or model.reads_when_cut_off):
+        if not model.expires_own_session and (fault != "cut" or model.reads_when_cut_off):
             return
         at_ms = max(now, heard_at_ms + settings.session_timeout_ms)
         self._clock.at(at_ms, self._give_up_on_coordinator, self._ends_ms[fault])
@@ -88,5 +87,4 @@ class Faults:
             self._client.on_session_timeout()
         else:
             application.coordinator_lost = True
-            application.drop_batch()
             application.report_pause()

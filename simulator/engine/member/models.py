@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from simulator.scenario.settings import Client, Settings
 
+_COMMIT_MS = 100
+_COMMITTED_AHEAD_MS = 1_000
+
 
 class ClientModel(NamedTuple):
     """The defaults are stock kafka-python's."""
@@ -26,16 +29,19 @@ class ClientModel(NamedTuple):
     """Any member rejoins when its topics change, and at once loses what was deleted."""
     accepts_any_topic: bool = False
     """It reads what it inherits, even of a topic that it does not subscribe to."""
-    handles_only_in_session: bool = False
-    """It drops the rest of a batch when its session ends."""
+    has_own_membership: bool = False
+    """It runs our state machine, and has no batches: it commits by time, between two records."""
     commits_its_start: bool = False
     """Having started a partition at `latest`, it commits before it handles a record."""
-    brisk_after_round_ms: int = 0
-    """For this long after a round, heartbeats are at most `BRISK_INTERVAL_MS` apart."""
 
     def pace(self, settings: Settings) -> tuple[int, int]:
         """The most records in a batch, and the milliseconds from one commit to the next."""
-        return settings.batch_size, settings.commit_interval_ms
+        if not self.has_own_membership:
+            return settings.batch_size, settings.commit_interval_ms
+        # A batch stands for the work between two commits.
+        work_ms = _COMMITTED_AHEAD_MS if settings.delivery == "at-most-once" else _COMMIT_MS
+        work_ms = min(work_ms, settings.max_poll_interval_ms // 2)
+        return max(int(settings.rate * settings.concurrency * work_ms / 1_000), 1), _COMMIT_MS
 
 
 _INCREMENTAL = ClientModel(
@@ -50,11 +56,5 @@ MODELS: dict[Client, ClientModel] = {
     "librdkafka": _INCREMENTAL._replace(
         expires_own_session=True, followers_watch_topics=True, accepts_any_topic=True
     ),
-    "group-consumer": ClientModel(
-        reads_during_rebalances=True,
-        looks_topics_up=True,
-        handles_only_in_session=True,
-        commits_its_start=True,
-        brisk_after_round_ms=30_000,
-    ),
+    "group-consumer": ClientModel(has_own_membership=True, commits_its_start=True),
 }

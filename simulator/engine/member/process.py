@@ -6,6 +6,7 @@ from simulator.engine.member.classic import ClassicClient
 from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
 from simulator.engine.member.faults import Faults
+from simulator.engine.member.group_consumer.client import GroupConsumerClient
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 
@@ -14,9 +15,11 @@ class ConsumerProcess:
     def __init__(self, spec: resolved.Member, context: Context, link: Link) -> None:
         self.spec = spec
         self.application = Application(spec, context)
-        kind: type[ClassicClient | ConsumerClient] = ClassicClient
+        kind: type[ClassicClient | ConsumerClient | GroupConsumerClient] = ClassicClient
         if spec.settings.protocol == "consumer":
             kind = ConsumerClient
+        elif self.application.model.has_own_membership:
+            kind = GroupConsumerClient
         self.client = kind(spec, context, self.application, link)
         self.faults = Faults(self.application, self.client, context)
         self._context = context

@@ -107,8 +107,9 @@ class Worker:
     def hold(self, partitions: trace.Partitions) -> None:
         """Keep the positions in partitions that stay. Start new ones from the group's commit."""
         self.interrupt()
-        for partition in self._cursors.keys() - partitions:
+        for partition in sorted(self._cursors.keys() - partitions):
             cursor = self._cursors.pop(partition)
+            self._note_skipped(cursor, range(cursor.position, cursor.committed), "stopped")
             del cursor.log.readers[cursor]
             self._readable.pop(cursor, None)
             self._uncommitted.pop(cursor, None)
@@ -453,25 +454,36 @@ class Worker:
             self._start_uncommitted.discard(cursor)
         self._ledger.divergence.progressed = True
 
+    def stop_after_this_record(self, among: trace.Partitions | None = None) -> Partition | None:
+        """Put the rest of the batch back, if it touches these. Returns that record's partition."""
+        if not self.busy:
+            return None
+        if self._left > 1 and any(
+            among is None or run.cursor.log.partition in among for run in self._in_hand
+        ):
+            working = self._batch_ends_ms is not None
+            if working:
+                self._handle(min(self._finished(), self._left - 1))
+            first = self._in_hand.popleft()
+            if first.size > 1:
+                self._in_hand.appendleft(first.part(1, first.size))
+            self._put_back()
+            self._in_hand.append(first.part(0, 1))
+            self._left = 1
+            if working:
+                self._time_batch()
+        return self._in_hand[0].cursor.log.partition if self._in_hand else None
+
     def finish(self) -> None:
         """Stop after the last finished record, and commit exactly that far."""
-        self.suspend()
-        unhandled = list(self._in_hand)
-        self._put_back()
-        self._busy = False
-        if not self.commit():
-            self._abandon(unhandled)
+        self._drop_batch()
+        self.commit()
 
     def abandon(self) -> None:
         """Die with whatever is in hand."""
-        self.suspend()
-        if self._busy:
-            self._abandon(self._in_hand)
-        self._in_hand.clear()
-        self._left = 0
+        self._drop_batch()
 
-    def _abandon(self, runs: Iterable[Run]) -> None:
-        for cursor, offset, size, *_ in runs:
-            self._note_skipped(
-                cursor, range(offset, min(offset + size, cursor.committed)), "stopped"
-            )
+    def _drop_batch(self) -> None:
+        self.suspend()
+        self._put_back()
+        self._busy = False

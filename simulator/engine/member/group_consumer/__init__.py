@@ -1,0 +1,1 @@
+"""`client: group-consumer`: the state machine of `assignors.membership`, in virtual time."""

@@ -1,0 +1,132 @@
+"""`client: group-consumer`, which runs the production state machine."""
+
+import pytest
+
+from assignors.membership.member import GroupMember
+from assignors.membership.ownership import Ownership
+from simulator.engine.clock import Clock
+from simulator.trace import GenerationFormed, Held, Paused, RebalanceStarted, Removed, Stopped
+from tests.engine.support import Dealer, broken, counts, events, hazards, times
+from tests.engine.support import play as play_with_any_client
+
+JOIN = [{"at": "12s", "join": "c"}]
+
+
+def play(*arguments, assignor="cooperative-sticky", **settings):
+    return play_with_any_client(*arguments, client="group-consumer", assignor=assignor, **settings)
+
+
+def test_a_mistake_in_the_production_machine_breaks_a_rule(monkeypatch):
+    assert play("ab", JOIN).ok
+    monkeypatch.setattr(Ownership, "report", lambda self: frozenset())
+    assert "handover" in broken(play("ab", JOIN))
+
+
+def test_quiet_time_costs_nothing(monkeypatch):
+    def cost(until):
+        with monkeypatch.context() as patch:
+            calls, step, at = [], GroupMember.step, Clock.at
+            patch.setattr(GroupMember, "step", lambda *given: calls.append(1) or step(*given))
+            patch.setattr(Clock, "at", lambda *given: calls.append(at(*given)))
+            topics = {"topics": ["t", "later"]}
+            changes = [{"at": until, "create": "later", "partitions": 1}]
+            assert counts(play({"a": topics, "b": topics}, changes)) == [2, 3]
+        return len(calls)
+
+    assert cost("300d") <= cost("10m") + 5
+
+
+@pytest.mark.parametrize(
+    ("settings", "leaves_ms", "heard_ms"),
+    [
+        ({}, 2_050, 2_100),
+        ({}, 10_050, 10_500),
+        ({"heartbeat_interval": "3s"}, 10_050, 13_000),
+        ({"heartbeat_interval": "70ms"}, 2_050, 2_070),
+    ],
+)
+def test_heartbeats_are_faster_for_a_moment_after_a_rebalance(settings, leaves_ms, heard_ms):
+    result = play("ab", [{"at": f"{leaves_ms}ms", "leave": "b"}], **settings)
+    assert times(result, GenerationFormed) == [2_000, heard_ms]
+
+
+@pytest.mark.parametrize(("crash_ms", "last_heartbeat_ms"), [(3_150, 3_100), (36_400, 36_000)])
+def test_a_session_runs_from_the_last_heartbeat(crash_ms, last_heartbeat_ms):
+    result = play("ab", [{"at": f"{crash_ms}ms", "crash": "b"}])
+    assert times(result, Removed, cause="session timeout") == [last_heartbeat_ms + 45_000]
+
+
+def test_it_can_start_settled_and_its_leader_watches_the_topics_of_others():
+    members = {"a": {"owns": {"t": "0-3"}, "topics": "t"}, "b": {"owns": {"u": 0}, "topics": "u"}}
+    result = play(members, [{"at": "1h", "grow": "u", "partitions": 2}], {"t": 4, "u": 1})
+    assert times(result, RebalanceStarted) == [3_605_000]
+    assert result.groups["g"].final == {"a": {"t": [0, 1, 2, 3]}, "b": {"u": [0, 1]}}
+
+
+@pytest.mark.parametrize("fault", [{"cut": "a"}, {"failover": "g"}])
+def test_it_stops_reading_when_its_session_may_have_ended(fault):
+    result = play("ab", [{"at": "10200ms", **fault, "for": "2m"}])
+    assert times(result, Paused, member="a", cause="cut") == [55_000]
+    assert counts(result) == [2, 2]
+
+
+def test_only_a_partition_that_moves_waits_and_only_for_its_record_in_hand():
+    # Records take 20 s each, in turn: t[0] until 21 s, then t[1] until 41 s.
+    slow = {"topics": {"t": 2}, "lag": {"t": 3}, "rate": 0.05}
+    free, in_hand = (play("a", [{"at": at, "join": "b"}], **slow) for at in ("5s", "25s"))
+    assert [held.partitions for held in events(free, Held, member="b")][-1] == {("t", 1)}
+    assert times(free, Held, member="b")[-1] <= 5_700
+    assert 41_000 <= times(in_hand, Held, member="b")[-1] <= 41_500
+    assert not free.hazards + in_hand.hazards
+
+
+def test_it_commits_while_a_slow_peer_holds_up_the_join():
+    changes = [{"at": "5s", "slow_poll": "b", "for": "1m"}, *JOIN, {"at": "30050ms", "crash": "a"}]
+    members = {"a": {}, "b": {"client": "java"}}
+    result = play(members, changes, lag={"t": 10_000}, rate=100, commit_interval=0)
+    assert 0 < result.groups["g"].records.duplicated <= 10
+
+
+def test_at_most_once_commits_about_a_second_ahead():
+    crash = [{"at": "4250ms", "restart": "a", "graceful": False}]
+    result = play("a", crash, lag={"t": 1_000}, rate=100, delivery="at-most-once")
+    assert (result.ok, result.groups["g"].records.lost) == (True, 75)
+
+
+def test_a_record_that_outlasts_the_poll_interval_ends_the_process():
+    result = play("a", lag={"t": 2}, rate=0.1, max_poll_interval="4s")
+    assert times(result, Stopped, cause="HandlerTimeoutError") == [11_000]
+    assert "one record takes longer" in result.hazards[0].message
+
+
+def test_a_static_member_that_returns_changed_causes_a_rebalance():
+    def generations(**changed):
+        restart = [{"at": "10s", "restart": "b", **changed}]
+        members = {"a": {"topics": "t"}, "b": {"topics": "t"}}
+        result = play(members, restart, {"t": 4, "u": 1}, static=True)
+        assert (result.ok, result.hazards) == (True, [])
+        return result.groups["g"].generations
+
+    assert generations() == 1 < generations(topics=["t", "u"])
+
+
+def test_it_will_not_deliver_where_the_broker_ignores_id_mod():
+    members = {"new": {"protocol": "consumer", "client": "java"}}
+    result = play(members, [{"at": "10s", "join": "old"}], assignor="id-mod")
+    assert times(result, Stopped, member="old", cause="BrokerAssignsError") == [10_000]
+    assert hazards(result) == {"refused"}
+    assert not events(result, Held, member="old")
+
+
+def test_an_assignor_that_always_asks_to_rejoin_breaks_convergence():
+    class Restless(Dealer):
+        def attach(self, client):
+            self.client = client
+
+        def on_assignment(self, assignment, generation):
+            if self.client.rack:
+                self.client.request_rejoin()
+
+    for restless in "ab":
+        members = {"a": {}, "b": {}} | {restless: {"rack": "x"}}
+        assert broken(play(members, using=Restless)) == {"convergence"}
