@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench conformance chaos demo test lint schema fuzz picture
+.PHONY: oldest bench conformance chaos demo test lint schema fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -10,9 +10,12 @@ demo: .venv/.product
 test: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
-# 200 faults and 500,000 records, beside stock kafka-python. It can take most of an hour.
+# 200 faults on three brokers, beside stock kafka-python. It takes about half an hour.
 chaos: .venv/.dev
 	$(BIN)/python -m benchmarks.chaos --full
+
+oldest: .venv/.dev
+	$(BIN)/python -m tests.test_oldest -n 4 tests/aio tests/confluent tests/consumer $(ARGS)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,8 +1,12 @@
 """Partition assignors, partitioners and a consumer for kafka-python."""
 
 import assignors.requirement  # noqa: F401 - first, to explain why the rest would fail
-from assignors.consumer import GroupConsumer
+from assignors.clients.kafka_python.consumer import GroupConsumer
+from assignors.delivery.errors import HandlerTimeoutError
+from assignors.delivery.policy import Retry
+from assignors.delivery.status import Status
 from assignors.group import Group, Member, Plan
+from assignors.membership.errors import BrokerAssignsError
 from assignors.partitioners import (
     IdModPartitioner,
     KeyPartitioner,
@@ -16,23 +20,29 @@ from assignors.plugins.copartitioned import CopartitionedAssignor
 from assignors.plugins.id_mod import IdModAssignor
 from assignors.plugins.sticky import CooperativeStickyAssignor, StickyAssignor
 from assignors.plugins.weighted import WeightedAssignor
+from assignors.protocol.leader import InvalidAssignmentError
 
 __all__ = [
     "Assignor",
+    "BrokerAssignsError",
     "CooperativeStickyAssignor",
     "CopartitionedAssignor",
     "EagerAssignor",
     "Group",
     "GroupConsumer",
+    "HandlerTimeoutError",
     "IdModAssignor",
     "IdModPartitioner",
+    "InvalidAssignmentError",
     "KeyPartitioner",
     "Member",
     "PartitionerError",
     "Plan",
     "RangeAssignor",
     "ReservedPartitioner",
+    "Retry",
     "RoundRobinAssignor",
+    "Status",
     "StickyAssignor",
     "WeightedAssignor",
 ]

@@ -12,6 +12,7 @@ from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
 
 from assignors.internals.assignor import new_assignment
+from assignors.partitioners.id_mod import IdModPartitioner
 from assignors.partitioners.keyed import KeyedPartitioner
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor
 from assignors.protocol.client import NO_GENERATION, OwnedPartitions
@@ -22,11 +23,13 @@ __all__ = ["AIOAssignor", "AIOPartitioner"]
 class AIOPartitioner:
     """For `AIOKafkaProducer(partitioner=AIOPartitioner(KeyPartitioner()))`."""
 
-    def __init__(self, partitioner: KeyedPartitioner) -> None:
-        if not isinstance(partitioner, KeyedPartitioner):
+    def __init__(self, partitioner: KeyedPartitioner | IdModPartitioner) -> None:
+        by_id_in_key = isinstance(partitioner, IdModPartitioner) and partitioner.reads_key
+        if not (by_id_in_key or isinstance(partitioner, KeyedPartitioner)):
             raise TypeError(
-                "aiokafka shows a partitioner only the key, so it needs a KeyPartitioner(...) "
-                f"or ReservedPartitioner(...) object, not {partitioner!r}"
+                "aiokafka shows a partitioner only the key, so it needs a KeyPartitioner(...), "
+                "ReservedPartitioner(...) or IdModPartitioner(source='key') object, "
+                f"not {partitioner!r}"
             )
         self._partitioner = partitioner
 
@@ -34,6 +37,8 @@ class AIOPartitioner:
         self, key: bytes | None, all_partitions: Sequence[int], available: Sequence[int]
     ) -> int:
         count = self._partitioner.usable_count(len(all_partitions))
+        if isinstance(self._partitioner, IdModPartitioner):
+            return self._partitioner.id_in_key(key) % count
         placed = None if key is None else self._partitioner.place(bytes(key), count)
         if placed is None:
             return self._partitioner.scatter(count, available.__contains__)

@@ -65,11 +65,9 @@ with GroupConsumer(
     group_id=f"{topic}-directory",
     value_deserializer=JsonSerializer(),
     auto_offset_reset="earliest",
+    consumer_timeout_ms=1000,  # A service leaves this out, and runs until it is stopped.
 ) as consumer:
-    # A service would call consumer.run(apply, "effectively-once", processed=processed).
-    applied = 0
-    while applied < 7:
-        applied += consumer.run_once(apply, "effectively-once", processed=processed)
+    consumer.run(apply, "effectively-once", processed=processed)
 
 with engine.connect() as connection:
     for path, name in connection.exec_driver_sql("select path, name from unit order by path"):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.broker import SHARED_BROKER, shared_broker
+from tests.support.broker import SHARED_BROKER, shared_broker, start_cluster
 from tests.support.java import why_unavailable
 from tests.support.postgres import start_postgres
 
@@ -23,6 +23,13 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def broker():
     with shared_broker() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def default_broker():
+    """One that holds a new group's first rebalance for 3 s, as Kafka does by default."""
+    with start_cluster(settings={"group.initial.rebalance.delay.ms": 3000}) as running:
         yield running
 
 
@@ -45,7 +52,7 @@ def pytest_sessionstart(session):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "broker" in item.fixturenames:
+        if {"broker", "default_broker"} & set(item.fixturenames):
             item.add_marker("java")
         if item.get_closest_marker("java") and (reason := why_unavailable()):
             item.add_marker(pytest.mark.skip(reason=reason))

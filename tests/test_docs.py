@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from kafka import KafkaProducer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|yaml|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# ([\w-]+\.\w+)\n")
 DOCS_BROKER = "localhost:9092"
+DOCS_RECORD = "{'id': 7, 'amount': 20}"
 
 
 def pages_with_examples():
@@ -21,6 +23,16 @@ def pages_with_examples():
             needs_broker = any(DOCS_BROKER in text for _, text in blocks)
             marks = [pytest.mark.java] if needs_broker else []
             yield pytest.param(blocks, marks=marks, id=str(page.relative_to(ROOT)))
+
+
+@pytest.fixture(scope="session")
+def docs_broker(default_broker):
+    """With records in the topics that the pages read, so that their handlers run."""
+    with KafkaProducer(bootstrap_servers=default_broker.bootstrap) as producer:
+        for topic in ("orders", "payments"):
+            default_broker.create_topic(6, name=topic)
+            producer.send(topic, DOCS_RECORD.replace("'", '"').encode(), b"7").get(60)
+    return default_broker
 
 
 def shell(command, folder):
@@ -49,7 +61,7 @@ def test_examples_run(blocks, tmp_path, request):
     program = []
     for language, text in blocks:
         if DOCS_BROKER in text:
-            text = text.replace(DOCS_BROKER, request.getfixturevalue("broker").bootstrap)
+            text = text.replace(DOCS_BROKER, request.getfixturevalue("docs_broker").bootstrap)
         named = FILE_NAME.match(text)
         file = tmp_path / (named[1] if named else "example.yaml")
         if named or language == "yaml":
@@ -64,6 +76,7 @@ def test_examples_run(blocks, tmp_path, request):
         (tmp_path / "page.py").write_text("\n".join(program))
         done = shell("python page.py", tmp_path)
         assert done.returncode == 0, done.stderr
+        assert DOCS_RECORD in done.stdout or "print(record.value)" not in "".join(program)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

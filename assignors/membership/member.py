@@ -260,13 +260,13 @@ class GroupMember:
         assignment = self._readable((yield sync))
         self._renew_session(sync)
         yield Call(partial(self._assignors.on_assignment, joined, assignment))
-        return each_of(codec.read_assignment(assignment).assigned_partitions)
+        return _partitions_in(assignment)
 
     def _remove_changed_predecessor(
         self, instance_id: str, protocols: dict[str, bytes]
     ) -> Generator[Request, Any, None]:
         """The broker hands a restarted static member its old partitions, whatever has changed."""
-        protocol, static_members = yield messages.DescribeGroup()
+        protocol, static_members, _ = yield messages.DescribeGroup()
         before, after = static_members.get(instance_id), protocols.get(protocol)
         if before and after and not self._assignors.configured_alike(protocol, before, after):
             yield messages.Leave("")
@@ -297,6 +297,14 @@ class GroupMember:
         racks = any(member.subscription.rack_id for member in group.members)
         self._layout = racks, self.metadata.layout(racks=racks)
         if joined.skip_assignment:
+            # It has taken over from itself, and nobody has watched the topics in between.
+            assignments = (yield messages.DescribeGroup()).assignments
+            assigned = frozenset().union(*(_partitions_in(self._readable(a)) for a in assignments))
+            if (
+                each_of({topic: range(self.metadata.count(topic)) for topic in group.topics})
+                - assigned
+            ):
+                self._cause = "a topic grew while the leader was away"
             return {}
         return dict((yield Call(partial(self._assignors.assign, joined, group, snapshot))))
 
@@ -497,3 +505,7 @@ class GroupMember:
     def _on_left(self, request: messages.Leave, outcome: object, now: float) -> None:
         """If it failed, the session runs out instead."""
         self._leave = None
+
+
+def _partitions_in(assignment: bytes) -> frozenset[TopicPartition]:
+    return each_of(codec.read_assignment(assignment).assigned_partitions)

@@ -50,6 +50,8 @@ class Described(NamedTuple):
     """Empty unless the group is stable."""
     static_members: Mapping[str, bytes]
     """Their subscriptions under `protocol`, by instance id."""
+    assignments: Sequence[bytes] = ()
+    """Every member's."""
 
 
 @dataclass(eq=False)

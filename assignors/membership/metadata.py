@@ -8,6 +8,7 @@ from kafka import errors
 from kafka.structs import TopicPartition
 from kafka.util import ensure_valid_topic_name
 
+from assignors.membership.commits import Commit
 from assignors.membership.messages import Address, FetchMetadata, Snapshot, Topic
 from assignors.membership.route import Backoff, Route
 from assignors.membership.settings import MemberSettings
@@ -40,6 +41,7 @@ class Metadata:
         self._brokers: dict[int, Address] = {}
         self._racks: dict[int, str] = {}
         self._ever_existed: set[str] = set()
+        self._confirmed_at: dict[str, float] = {}
         self._asking = False
         self._asked_at = self._listed_at = -math.inf
         self._due = math.inf
@@ -71,6 +73,10 @@ class Metadata:
 
     def refresh(self) -> None:
         self._due = min(self._due, self._asked_at + _SHORTEST_INTERVAL)
+
+    def refresh_unless_asked_since(self, moment: float) -> None:
+        if self._asked_at < moment or not self._asking:
+            self.refresh()
 
     def keep_trying(self) -> None:
         """Ask again for something that may take long to appear, such as a leader."""
@@ -108,6 +114,16 @@ class Metadata:
                 self.as_of[name] = request.sent_at
                 self._update(name, snapshot.topics.get(name, errors.UnknownTopicOrPartitionError()))
         self._schedule(now)
+
+    def confirm(self, commit: Commit) -> None:
+        """A commit that the broker took by topic id shows that the id is still in use."""
+        for name in commit.topic_ids.keys() - {partition.topic for partition in commit.refused}:
+            if name in self.topics and self.topics[name].id == commit.topic_ids[name]:
+                self._confirmed_at[name] = commit.ids_confirmed_at
+
+    def id_known_at(self, name: str) -> float:
+        """The latest time at which the name is known to have meant what `topics` says."""
+        return max(self.as_of.get(name, -math.inf), self._confirmed_at.get(name, -math.inf))
 
     def count(self, name: str) -> int:
         return len(self.topics[name].leaders) if name in self.topics else 0

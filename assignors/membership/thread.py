@@ -1,5 +1,6 @@
 """The thread that runs a state machine beside the application, and carries its requests."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -9,6 +10,12 @@ from assignors.membership.connections import Connections
 from assignors.membership.messages import Call, Request
 
 _LONGEST_WAIT = 1.0
+
+
+def _keeps_no_secret(record: logging.LogRecord) -> bool:
+    """At DEBUG, kafka-python logs the bytes that it sends, a login's password among them."""
+    ours = isinstance(threading.current_thread(), MembershipThread)
+    return record.levelno > logging.DEBUG or not ours
 
 
 class Machine(Protocol):
@@ -44,6 +51,8 @@ class MembershipThread(threading.Thread):
         self.wake()
 
     def run(self) -> None:
+        for name in ("kafka.net.connection", "kafka.protocol.parser"):
+            logging.getLogger(name).addFilter(_keeps_no_secret)
         try:
             outcomes: list[tuple[Request, object]] = []
             while not self._ending:

@@ -71,7 +71,8 @@ class Wire:
         def read(response: Any) -> messages.Described:
             group = self._checked(response.groups[0])
             static = {m.group_instance_id: m.member_metadata for m in group.members}
-            return messages.Described(group.protocol_data or "", static)
+            assignments = [member.member_assignment or b"" for member in group.members]
+            return messages.Described(group.protocol_data or "", static, assignments)
 
         return DescribeGroupsRequest(groups=[self._group], max_version=5), read
 

@@ -1,4 +1,4 @@
-"""Place a message by an integer field of its value."""
+"""Place a message by an integer id: a field of its value, or its key."""
 
 import json
 import re
@@ -6,26 +6,39 @@ import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Number
-from typing import Any
+from typing import Any, Literal
 
 from kafka.cluster import ClusterMetadata
 
-from assignors.partitioners.base import CountingPartitioner, PartitionerError
+from assignors.partitioners.base import CountingPartitioner, PartitionerError, describe
 
 _LARGEST_EXACT_FLOAT = 2**53 - 1
 _DIGITS = re.compile(r"[+-]?[0-9]+")
 
 
 class IdModPartitioner(CountingPartitioner):
-    """Partition = the message's id mod the partition count. The key plays no part.
+    """Partition = the message's id mod the partition count.
 
     Args:
         field: Where the id is in a dict, an object, or JSON text or bytes; "order.id" descends.
         partitions: Use only this many partitions, so that growing the topic moves no id.
+        source: With "key", the id is the key itself, a number or its digits, and the value may
+            be anything.
     """
 
-    def __init__(self, field: str = "id", partitions: int | None = None) -> None:
+    def __init__(
+        self,
+        field: str = "id",
+        partitions: int | None = None,
+        *,
+        source: Literal["value", "key"] = "value",
+    ) -> None:
         super().__init__(partitions)
+        if source not in ("value", "key"):
+            raise ValueError(f"source must be 'value' or 'key', not {source!r}")
+        if source == "key" and field != "id":
+            raise ValueError("with source='key' the id is the whole key: leave field out")
+        self.reads_key = source == "key"
         if not isinstance(field, str) or not all(field.split(".")):
             raise ValueError(f"field must be a name or a path such as 'order.id', not {field!r}")
         self._field = field
@@ -40,6 +53,8 @@ class IdModPartitioner(CountingPartitioner):
         serialized_value: object,
         cluster: ClusterMetadata,
     ) -> int:
+        if self.reads_key:
+            return self.id_in_key(key, topic) % self._count(topic, cluster)
         try:
             id_ = self._id_of(value)
         except ValueError as problem:
@@ -48,6 +63,17 @@ class IdModPartitioner(CountingPartitioner):
                 f"for topic {topic!r}: {problem}"
             ) from None
         return id_ % self._count(topic, cluster)
+
+    def id_in_key(self, key: object, topic: str | None = None) -> int:
+        if type(key) is bytes and key.isdigit() and len(key) < 20:
+            return int(key)
+        try:
+            text = str(key, "latin-1") if isinstance(key, bytes | bytearray | memoryview) else key
+            return whole_number(text)
+        except ValueError as problem:
+            raise PartitionerError(
+                f"IdModPartitioner cannot use the key of a message for {describe(topic)}: {problem}"
+            ) from None
 
     def _id_of(self, found: Any) -> int:
         if type(found) is not dict and isinstance(found, (bytes, str, bytearray, memoryview)):

@@ -178,7 +178,7 @@ class LeaveGroup(Request):
 
 @dataclass(slots=True)
 class DescribeGroups(Request):
-    """The reply is the protocol of a stable group, and this static member's subscription."""
+    """The reply is a stable group's protocol, this member's subscription, and all assignments."""
 
     instance_id: str | None
 

@@ -82,6 +82,14 @@ def test_unkeyed_records_avoid_reserved_and_leaderless_partitions():
         partitioner(b"k", [0], [0])
 
 
+def test_an_id_in_the_key():
+    partitioner = AIOPartitioner(IdModPartitioner(source="key"))
+    assert [partitioner(key, [2, 0, 1], [0]) for key in (b"7", b"-1", b"9" * 30)] == [1, 2, 0]
+    for key in (None, b"seven"):
+        with pytest.raises(PartitionerError, match="key of a message"):
+            partitioner(key, [0], [0])
+
+
 def test_what_aiokafka_cannot_run_is_refused_at_once():
     with pytest.raises(TypeError, match="only the key"):
         AIOPartitioner(IdModPartitioner())

@@ -5,22 +5,20 @@ import os
 import random
 import signal
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count, cycle, islice
 from typing import NamedTuple
 
-from kafka import KafkaProducer
-from kafka.serializer import JsonSerializer
+from kafka.errors import KafkaError
 
-from assignors import IdModPartitioner
 from tests.chaos.evidence import Database, Journal, judge
+from tests.chaos.surroundings import Brokers, Traffic
 from tests.chaos.worker import Mode, work
 from tests.support.broker import unique
 from tests.support.waiting import wait_until
 
-GRACEFUL = ("join", "leave", "resubscribe", "short polls")
-HARSH = ("stall", "kill", *GRACEFUL)
-IDS = 240
+GRACEFUL = ("join", "leave", "resubscribe", "slow", "burst", "grow")
+HARSH = ("stall", "kill", *GRACEFUL, "freeze coordinator", "kill coordinator")
 FEWEST, MOST = 2, 4
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["assignors.sql", "psycopg", "tests.chaos.worker"])
@@ -36,17 +34,20 @@ class Outcome(NamedTuple):
 
 
 def our_modes(folder, postgres):
-    def sqlite(name):
-        return Database(f"sqlite:///{folder}/{name}.db")
-
-    once = "effectively-once"
-    return [
-        Mode("at-least-once", "at-least-once", Journal(folder / "at-least-once")),
-        Mode("at-most-once", "at-most-once", Journal(folder / "at-most-once")),
-        Mode(f"{once}, SQLite", once, sqlite("positions")),
-        Mode(f"{once}, PostgreSQL", once, Database(postgres.new_database())),
-        Mode(f"{once}, PostgreSQL, message ids", once, Database(postgres.new_database()), True),
+    modes = [
+        Mode(
+            "effectively-once, SQLite", "effectively-once", Database(f"sqlite:///{folder}/marks.db")
+        )
     ]
+    for workers in (None, "threads", "tasks"):
+        suffix = f", {workers} by key" if workers else ""
+        for kind in ("at-least-once", "at-most-once"):
+            modes.append(Mode(kind + suffix, kind, Journal(folder / f"{kind}-{workers}"), workers))
+        database = Database(postgres.new_database())
+        modes.append(
+            Mode(f"effectively-once, PostgreSQL{suffix}", "effectively-once", database, workers)
+        )
+    return modes
 
 
 def stock_modes(folder):
@@ -76,7 +77,7 @@ class Group:
             self.processes[number].start()
 
     def order(self, number, order):
-        if self.processes[number].is_alive():
+        with suppress(BrokenPipeError):
             self.pipes[number].send(order)
 
     def signal(self, number, which):
@@ -97,7 +98,7 @@ class Director:
     def __init__(self, groups, stall_seconds, chance):
         self.groups, self.stall_seconds, self.chance = groups, stall_seconds, chance
         self.numbers = count()
-        self.running, self.stalled = [], {}
+        self.running, self.stalled, self.struck = [], {}, False
 
     def strike(self, fault):
         """Keeps the groups between FEWEST and MOST members by adding a join or a leave."""
@@ -107,7 +108,9 @@ class Director:
             if len(self.running) + len(self.stalled) > MOST:
                 self.strike("leave")
             return
-        victim = self.chance.choice(self.running)
+        # The first to stall has a listener, which counts its expulsion.
+        victim = self.chance.choice(self.running) if self.struck else self.running[0]
+        self.struck = True
         if fault in ("stall", "kill", "leave"):
             self.running.remove(victim)
         if fault == "stall":
@@ -138,69 +141,71 @@ class Director:
             action(group, *arguments)
 
 
-def run_chaos(broker, modes, folder, *, kinds, faults, records, gap, seed=0, patience=120):
-    """Each mode's `Outcome` by name, after `faults` of the `kinds`, about `gap` seconds apart."""
+def run_chaos(broker, modes, folder, *, kinds, faults, rate, gap, seed=0, patience=120):
+    """The records sent, and each mode's `Outcome` by name.
+
+    There are `faults` of the `kinds`, about `gap` seconds apart, and `rate` records a second.
+    """
     chance = random.Random(seed)
-    topics = [broker.create_topic(8), broker.create_topic(4)]
     # Where no fault calls for an expulsion, a busy machine must not cause one.
-    session = 3 if "stall" in kinds else 45
+    session = 6 if "stall" in kinds else 45
     settings = {
         "bootstrap_servers": broker.bootstrap,
-        "auto_offset_reset": "earliest",
         "session_timeout_ms": session * 1000,
-        "heartbeat_interval_ms": 300,
+        "metadata_max_age_ms": 5000,
     }
-    groups = [Group(mode, settings, topics, folder) for mode in modes]
-    director = Director(groups, session + 1.5, chance)
     schedule = list(islice(cycle(kinds), faults))
     # The first strikes a settled group, so that a short run surely has an expulsion.
     schedule[1:] = chance.sample(schedule[1:], faults - 1)
 
     with ExitStack() as stack:
+        traffic, brokers = Traffic(broker, chance), stack.enter_context(Brokers(broker))
+        groups = [Group(mode, settings, traffic.topics, folder) for mode in modes]
+        director = Director(groups, session + 2, chance)
         for group in groups:
             stack.callback(group.kill_all)
-        admin = stack.enter_context(broker.admin())
-        producer = KafkaProducer(
-            bootstrap_servers=broker.bootstrap,
-            partitioner=IdModPartitioner(),
-            value_serializer=JsonSerializer(),
-            linger_ms=50,
-        )
-        stack.callback(producer.close)
-        refused = []
 
-        def produce(numbers, seconds):
-            started = time.monotonic()
-            for done, number in enumerate(numbers):
-                if done % 20 == 0:
-                    time.sleep(max(0, started + seconds * done / len(numbers) - time.monotonic()))
-                    director.wake_those_due()
-                key = chance.randrange(IDS)
-                sent = producer.send(topics[key % 3 == 0], {"id": key, "number": number})
-                sent.add_errback(refused.append)
+        def committed():
+            with suppress(KafkaError), broker.admin() as admin:
+                return admin.list_group_offsets([group.name for group in groups])
 
-        def formed(group):
-            described = admin.describe_groups([group.name])[group.name]
-            return described["group_state"] == "Stable" and len(described["members"]) == 3
+        def formed():
+            """Under the default of `latest`, a group misses what is sent before it starts."""
+            offsets = committed()
+            ours = [group for group in groups if not group.mode.kind.startswith("stock")]
+            return offsets and all(len(offsets[group.name]) == traffic.partitions for group in ours)
 
-        def committed(group):
-            offsets = admin.list_group_offsets(group.name)[group.name]
-            return sum(entry.offset for entry in offsets.values())
+        def tend():
+            director.wake_those_due()
+            brokers.mend_if_due()
 
         for _ in range(3):
             director.strike("join")
-        wait_until(lambda: all(formed(g) for g in groups if not g.mode.kind.startswith("stock")))
-        for step, fault in enumerate([*schedule, None]):
-            first, end = (records * at // (faults + 1) for at in (step, step + 1))
-            produce(range(first, end), gap * chance.uniform(0.2, 1.8))
-            if fault:
+        wait_until(formed, timeout=240)
+        for fault in [*schedule, None]:
+            traffic.flow(rate, gap * chance.uniform(0.2, 1.8), tend)
+            if fault == "burst":
+                traffic.send(int(rate * gap * 2))
+            elif fault in ("grow", "freeze coordinator", "kill coordinator"):
+                while not brokers.healthy():  # One broker at a time is all that three can spare.
+                    traffic.flow(rate, 1, tend)
+                traffic.grow() if fault == "grow" else brokers.strike(fault, session + 2)
+            elif fault:
                 director.strike(fault)
-        producer.flush()
-        assert not refused
+        wait_until(lambda: tend() or brokers.healthy(), timeout=240)
+        traffic.flush()
         director.finish()
 
-        reached = _watch_catching_up(committed, groups, records, patience)
-        # At-most-once has committed its last batch before it has handled it.
+        def totals():
+            offsets = wait_until(committed)
+            return {g: sum(entry.offset for entry in offsets[g.name].values()) for g in groups}
+
+        reached = _watch_catching_up(totals, traffic.sent, patience)
+        # At-most-once has committed its last records before it has handled them.
+        journals = [group.mode.evidence for group in groups if group.mode.kind == "at-most-once"]
+        _watch_catching_up(
+            lambda: {each: len(each.entries()) for each in journals}, traffic.sent, 5
+        )
         for number in director.running:
             for group in groups:
                 group.order(number, "leave")
@@ -208,25 +213,25 @@ def run_chaos(broker, modes, folder, *, kinds, faults, records, gap, seed=0, pat
             for process in group.processes.values():
                 process.join(60)
 
-    return {
+    return traffic.sent, {
         group.mode.name: Outcome(
-            *judge(records, group.mode.evidence.entries()),
+            *judge(traffic.sent, group.mode.evidence.entries()),
             expulsions=len(group.expulsions.entries()),
             crashes=group.crashes(),
-            caught_up=reached[group] == records,
+            caught_up=reached[group] == traffic.sent,
         )
         for group in groups
     }
 
 
-def _watch_catching_up(committed, groups, records, patience):
+def _watch_catching_up(totals, records, patience):
     """What each group has committed once all are done, or none has moved for `patience` seconds."""
     best, moved_at = 0, time.monotonic()
     while True:
-        reached = {group: committed(group) for group in groups}
+        reached = totals()
         if (total := sum(reached.values())) > best:
             best, moved_at = total, time.monotonic()
-        if total == records * len(groups) or time.monotonic() > moved_at + patience:
+        if total == records * len(reached) or time.monotonic() > moved_at + patience:
             return reached
         time.sleep(0.5)
 

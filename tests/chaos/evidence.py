@@ -5,6 +5,7 @@ import struct
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import create_async_engine
 
 ENTRY = struct.Struct("ii")
 # No unique constraint: a record that is applied twice must show.
@@ -37,10 +38,8 @@ class Database:
         self.url = url
         APPLIED.create(self.engine(poolclass=sa.NullPool))
 
-    def engine(self, **options):
-        # A stopped process keeps SQLite's one write lock until it is continued.
-        waits = {"timeout": 120} if self.url.startswith("sqlite") else {}
-        return sa.create_engine(self.url, connect_args=waits, **options)
+    def engine(self, asynchronous=False, **options):
+        return (create_async_engine if asynchronous else sa.create_engine)(self.url, **options)
 
     def entries(self):
         with self.engine(poolclass=sa.NullPool).connect() as connection:

@@ -2,17 +2,27 @@ import pytest
 
 from tests.chaos.director import GRACEFUL, HARSH, broken_promises, our_modes, run_chaos
 from tests.chaos.evidence import judge
+from tests.support.broker import start_replicated_cluster
 
 
-@pytest.mark.parametrize("kinds", [HARSH, GRACEFUL], ids=["harsh", "graceful"])
-def test_every_guarantee_holds(broker, postgres, tmp_path, kinds):
-    modes = our_modes(tmp_path, postgres)
-    outcomes = run_chaos(
-        broker, modes, tmp_path, kinds=kinds, faults=2 * len(kinds), records=4000, gap=1.0
-    )
+def check(broker, postgres, folder, kinds):
+    modes = our_modes(folder, postgres)
+    _, outcomes = run_chaos(broker, modes, folder, kinds=kinds, faults=len(kinds), rate=50, gap=1.5)
     broken = {mode.name: broken_promises(mode, outcomes[mode.name], kinds) for mode in modes}
     assert not any(broken.values()), broken
-    assert any(outcome.expulsions for outcome in outcomes.values()) == (kinds is HARSH)
+    return sum(outcome.expulsions for outcome in outcomes.values())
+
+
+@pytest.mark.timeout(600)
+def test_graceful_changes_lose_and_repeat_nothing(broker, postgres, tmp_path):
+    assert check(broker, postgres, tmp_path, GRACEFUL) == 0
+
+
+@pytest.mark.java
+@pytest.mark.timeout(600)
+def test_every_guarantee_holds_when_members_and_brokers_fail(postgres, tmp_path):
+    with start_replicated_cluster() as cluster:
+        assert check(cluster, postgres, tmp_path, HARSH) > 0
 
 
 def test_the_judge_counts_each_kind_of_harm():

@@ -1,295 +1,219 @@
-"""How `GroupConsumer` takes, keeps and gives up partitions."""
+"""How a `GroupConsumer` of either client joins, leads and is refused."""
 
-import re
+import logging
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import confluent_kafka
 import pytest
-from kafka import AsyncConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
+from kafka.coordinator.assignors import cooperative_sticky
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
-from assignors import CooperativeStickyAssignor, GroupConsumer, RangeAssignor
-from assignors.internals import coordinator
-from tests.consumer.support import Listener, generation, joining, place
-from tests.support.waiting import wait_until
+import assignors
+from assignors import (
+    CooperativeStickyAssignor,
+    IdModAssignor,
+    InvalidAssignmentError,
+    WeightedAssignor,
+)
+from assignors.membership import messages
+from assignors.protocol import wire
+from tests.consumer.support import Handler, stop
 
-either_mode = pytest.mark.parametrize("strategy", [CooperativeStickyAssignor, RangeAssignor])
-
-
-class Spy(CooperativeStickyAssignor):
-    def __init__(self):
-        super().__init__()
-        self.sent = []
-
-    def metadata(self, topics):
-        self.sent.append(subscription := super().metadata(topics))
-        return subscription
-
-
-@pytest.fixture
-def mid_round(rig):
-    """A member that has read three records a partition since its round began, and the others."""
-    member, idle = rig.member(), rig.member()
-    rig.settle(member, idle)
-    newcomers = [rig.open_round(member), rig.member()]
-    # With four members in this very round, it takes a partition from the one under test.
-    rig.poll_until(lambda: len(rig.describe()["members"]) == 4, *newcomers)
-    rig.send(3, member.assignment())
-    rig.read_everything(member)
-    assert joining(member)
-    return member, [idle, *newcomers]
+STRATEGIES = [
+    *(
+        getattr(assignors, f"{name}Assignor")
+        for name in ("Range", "RoundRobin", "Sticky", "IdMod", "Copartitioned")
+    ),
+    partial(WeightedAssignor, load="rate"),
+    RangePartitionAssignor,
+    StickyPartitionAssignor,
+    cooperative_sticky.CooperativeStickyAssignor,
+]
 
 
-def while_polling(rig, others, action):
-    """The result of `action`, which blocks until `others` have polled."""
-    with ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(action)
-        rig.poll_until(outcome.done, *others)
-        return outcome.result()
+@pytest.mark.parametrize("strategy", STRATEGIES, ids=lambda each: each().name)
+def test_any_assignor_hands_over_without_a_duplicate(group, strategy):
+    group.send(40)
+    handler = Handler(seconds=0.005)
+    first = group.start(handler, group.consumer(assignors=[strategy()]))
+    group.wait(lambda: handler.seen)
+    group.wait_for_shares(first, group.start(handler, group.consumer(assignors=[strategy()])))
+    group.send(5)
+    group.wait_until_committed()
+    assert sorted(handler.seen, key=lambda entry: entry[1]) == sorted(group.sent)
 
 
-def test_it_is_a_kafka_consumer_that_defaults_to_cooperative_sticky(rig):
-    member = rig.member()
-    rig.settle(member)
-    assert isinstance(member, KafkaConsumer)
-    assert rig.describe()["protocol_data"] == "cooperative-sticky"
-    with pytest.raises(errors.KafkaConfigurationError, match="grup_id"):
-        GroupConsumer(grup_id="typo")
+def test_the_assignor_learns_of_the_rack_and_of_a_loss(group):
+    class Spy(CooperativeStickyAssignor):
+        def metadata(self, topics):
+            sent.append(subscription := super().metadata(topics))
+            return subscription
+
+    sent = []
+    consumer = group.start(print, group.consumer(assignors=[Spy], client_rack="eu-1a"))
+    group.wait_for_shares(consumer)
+    before = consumer.status().generation
+    group.expel(consumer)
+    group.wait(lambda: consumer.status().generation > before)
+    assert [(each.rack_id, len(each.owned_partitions)) for each in sent] == [("eu-1a", 0)] * 2
 
 
-@either_mode
-def test_polls_that_never_wait_join_and_hand_over(rig, strategy):
-    first = rig.member(partition_assignment_strategy=[strategy])
-    rig.send(2)
-    rig.poll_until(lambda: len(rig.read[first]) == 8, first, timeout_ms=0)
-    second = rig.member(partition_assignment_strategy=[strategy])
-    rig.poll_until(lambda: len(second.assignment()) == 2, first, second, timeout_ms=0)
-    rig.send(2)
-    rig.poll_until(lambda: len(rig.all_read()) >= 16, first, second, timeout_ms=0)
-    assert rig.all_read() == sorted(rig.sent)
+def test_nothing_is_delivered_once_the_session_may_have_ended(group):
+    """As in a process that is cut off from its coordinator, but not from its partitions."""
+    handler = Handler()
+    consumer = group.start(handler, group.consumer(session_timeout_ms=2000))
+    group.wait_for_shares(consumer)
+    cut = group.hold(consumer, messages.Heartbeat, messages.Join, messages.CommitOffsets)
+    group.wait(lambda: group.state() == "Empty")
+    group.send()
+    group.wait(lambda: consumer.status().lag == 4)
+    assert (handler.seen, consumer.status().state) == ([], "disconnected")
+    cut.release()
+    group.wait(lambda: sorted(handler.seen) == group.sent)
 
 
-def test_heartbeats_resume_when_a_round_ends_between_polls(rig):
-    member, other = rig.member(session_timeout_ms=5000), rig.member()
-    rig.settle(member, other)
-    newcomer = rig.open_round(member)
-    identity = member.group_metadata().member_id
-    rig.poll_until(lambda: not joining(member), other, newcomer)
-    past_the_session = time.monotonic() + 5.5
-    rig.poll_until(lambda: time.monotonic() > past_the_session, other, newcomer)
-    rig.settle(member, other, newcomer)
-    assert member.group_metadata().member_id == identity
+def test_delivery_goes_on_in_a_rebalance_that_outlasts_the_session_timeout(group):
+    handler = Handler()
+    member, peer = group.start(handler, group.consumer(session_timeout_ms=3000)), group.start(print)
+    group.wait_for_shares(member, peer)
+    group.hold(peer)
+    group.start(print)
+    group.wait(lambda: member.status().state == "rebalancing")
+    time.sleep(3.2)
+    sent = group.send(1, member.status().partitions)
+    group.wait(lambda: sorted(handler.seen) == sorted(sent))
+    assert member.status().state == "rebalancing"
 
 
-def test_heartbeats_are_brisk_for_a_while_after_a_round(rig, monkeypatch):
-    rare = {"heartbeat_interval_ms": 200_000, "session_timeout_ms": 600_000}
-    monkeypatch.setattr(coordinator, "_ALERT_SECONDS", 0.5)
-    member = rig.member(**rare)
-    rig.settle(member)
-    wait_until(lambda: member._coordinator.time_to_next_heartbeat() > 100)
-
-    monkeypatch.undo()
-    first, second = (rig.member(group_id=f"{rig.group}-2", **rare) for _ in range(2))
-    rig.settle(first)
-    rig.settle(first, second)
+def test_a_fenced_static_member_stops_with_an_error(group):
+    first = group.start(print, group.consumer(group_instance_id="pod-0"))
+    group.wait_for_shares(first)
+    group.members.remove(first)
+    group.wait_for_shares(group.start(print, group.consumer(group_instance_id="pod-0")))
+    assert "instance id 'pod-0'" in str(first.outcome.exception(60))
+    assert first.status().state == "failed"
 
 
-def test_what_was_read_during_a_round_is_committed_before_the_hand_over(rig, mid_round):
-    member, others = mid_round
-    rig.settle(member, *others)
-    assert len(member.assignment()) == 1
-    rig.send()
-    rig.read_everything(member, *others)
-    assert rig.all_read() == sorted(rig.sent)
+@pytest.mark.parametrize(
+    ("before", "after", "rebalances"),
+    [
+        (IdModAssignor(slot=1, slots=3), IdModAssignor(slot=1, slots=3), False),
+        (WeightedAssignor(weight=2), WeightedAssignor(weight=2), False),
+        (assignors.StickyAssignor, assignors.StickyAssignor, False),
+        (IdModAssignor(slot=1, slots=3), IdModAssignor(slot=2, slots=3), True),
+        (WeightedAssignor(weight=2), WeightedAssignor(weight=3), True),
+        (CooperativeStickyAssignor(rack="a"), CooperativeStickyAssignor(rack="b"), True),
+        (assignors.RangeAssignor, "one more topic", True),
+    ],
+)
+def test_a_static_member_rebalances_only_if_it_returns_changed(rig, before, after, rebalances):
+    def start(name, assignor, topics=None):
+        return rig.start(print, rig.consumer(topics, [assignor], group_instance_id=name))
+
+    leader = start("pod-0", before if isinstance(before, type) else type(before))
+    rig.wait_for_shares(leader)
+    old = start("pod-1", before)
+    rig.wait_for_shares(leader, old)
+    generation = leader.status().generation
+    stop(old)
+    old.close()
+    if isinstance(after, str):
+        rig.partitions.append((topic := rig.broker.create_topic(1), 0))
+        new = start("pod-1", before, [rig.topic, topic])
+    else:
+        new = start("pod-1", after)
+    rig.wait_for_shares(leader, new)
+    assert (new.status().generation > generation) == rebalances
 
 
-@pytest.mark.parametrize("action", ["commit", "close", "unsubscribe"])
-def test_a_blocking_call_during_a_round_sees_it_out_and_commits(rig, mid_round, action):
-    member, others = mid_round
-    held = member.assignment()
-    while_polling(rig, others, getattr(member, action))
-    assert [rig.committed()[partition] for partition in held] == [3, 3]
+def test_a_static_leader_notices_a_topic_that_grew_while_it_was_away(rig):
+    old = rig.start(print, rig.consumer(group_instance_id="pod-0"))
+    rig.wait_for_shares(old)
+    stop(old)
+    old.close()
+    rig.broker.grow_topic(rig.topic, 5)
+    rig.partitions.append((rig.topic, 4))
+    rig.wait_for_shares(rig.start(print, rig.consumer(group_instance_id="pod-0")))
 
 
-def test_commit_async_during_a_round_lands_after_it(rig, mid_round):
-    member, others = mid_round
-    held = member.assignment()
-    future = member.commit_async()
-    rig.poll_until(lambda: future.is_done, *others)
-    assert future.succeeded()
-    assert [rig.committed()[partition] for partition in held] == [3, 3]
+def test_the_leader_outlives_subscriptions_that_make_no_sense(rig):
+    def sending(subscription):
+        class Odd(CooperativeStickyAssignor):
+            def metadata(self, topics):
+                return subscription
+
+        return rig.start(print, rig.consumer(assignors=[Odd]))
+
+    version, null = wire.integer(0, 2), wire.integer(-1)
+    leader = rig.start(print)
+    rig.wait_for_shares(leader)
+    sending(b"")
+    sending(version + wire.integer(2**31 - 1))
+    sending(version + null + null)
+    sending(version + wire.integer(1) + wire.integer(-1, 2) + null)
+    sending(version + wire.integer(1) + wire.integer(1, 2) + b"\xff" + null)
+    names = wire.integer(2) + wire.string("no spaces!") + wire.string(rig.topic)
+    misspelt = sending(version + names + null)
+    rig.wait(lambda: len(rig.describe()["members"]) == 7)
+    rig.wait_for_shares(leader, misspelt)
 
 
-def test_a_commit_during_a_round_keeps_to_its_timeout(rig, mid_round):
-    with pytest.raises(errors.KafkaTimeoutError):
-        mid_round[0].commit(timeout_ms=50)
+def test_a_plan_with_two_owners_is_never_sent_and_one_with_none_is_logged(rig, caplog):
+    class FirstOnly(assignors.EagerAssignor):
+        name = "first-only"
+
+        def plan(self, group):
+            return {member.id: {rig.topic: [0]} for member in group.members}
+
+    leader = rig.start(print, rig.consumer(assignors=[FirstOnly]))
+    rig.wait(lambda: leader.status().partitions)
+    assert f"gives nobody {rig.topic}-1" in caplog.text
+    rig.members.remove(leader)
+    follower = rig.start(print, rig.consumer(assignors=[FirstOnly]))
+    assert isinstance(leader.outcome.exception(60), InvalidAssignmentError)
+    rig.wait(lambda: follower.status().partitions)  # It leads now.
 
 
-def test_a_topic_dropped_during_a_round_stops_at_once_and_is_committed(rig, mid_round):
-    member, others = mid_round
-    elsewhere = rig.broker.create_topic(1)
-    member.subscribe([elsewhere])
-    late = rig.send(2, member.assignment())
-    for _ in range(5):
-        rig.poll(member, 50)
-    rig.settle(member, *others, partitions=[*rig.partitions, TopicPartition(elsewhere, 0)])
-    rig.read_everything(member, *others)
-    assert rig.all_read() == sorted(rig.sent)
-    assert not set(late) & set(rig.read[member])
+def test_a_bug_in_the_membership_thread_is_raised(group):
+    consumer = group.consumer()
+    consumer._core.member.metadata.learn = lambda *_: consumer.no_such_attribute
+    with pytest.raises(RuntimeError) as raised:
+        consumer.run(print)
+    assert isinstance(raised.value.__cause__, AttributeError)
+    assert consumer.status().state == "failed"
 
 
-def test_the_iterator_commits_only_what_it_has_yielded(rig):
-    rig.send(10)
-    with rig.member() as member:
-        taken = [place(next(member)) for _ in range(15)]
-    successor = rig.member()
-    rig.poll_until(lambda: len(rig.read[successor]) >= 25, successor)
-    assert sorted(taken + rig.read[successor]) == sorted(rig.sent)
+@pytest.mark.parametrize(
+    "strategy", [IdModAssignor, assignors.CopartitionedAssignor, CooperativeStickyAssignor]
+)
+def test_a_group_that_the_broker_assigns_for(group, strategy, caplog):
+    """A member of the consumer protocol (KIP-848) converts the group."""
+    handler = Handler()
+    ours = group.start(handler, group.consumer(assignors=[strategy]))
+    group.send()
+    group.wait_until_committed()
+    where = {"bootstrap.servers": group.broker.bootstrap, "group.id": group.group}
+    newcomer = group.enter_context(confluent_kafka.Consumer(where | {"group.protocol": "consumer"}))
+    newcomer.subscribe([group.topic])
+    if strategy is CooperativeStickyAssignor:
+        group.wait(lambda: (newcomer.poll(0), len(ours.status().partitions) == 2)[1])
+        sent = group.send(1, ours.status().partitions)
+        group.wait(lambda: set(sent) <= set(handler.seen))
+        assert caplog.text.count("the broker assigns") == 1
+    else:
+        assert f"ignores '{strategy.name}'" in str(ours.outcome.exception(60))
+        assert len(handler.seen) == 4
 
 
-def test_without_auto_commit_poll_commits_nothing(rig):
-    member = rig.member(enable_auto_commit=False)
-    rig.send()
-    rig.read_everything(member)
-    rig.settle(member, rig.member(enable_auto_commit=False))
-    member.close()
-    assert rig.committed() == {}
-
-
-def test_the_assignor_learns_of_the_rack_and_of_a_loss(rig):
-    spy, listener = Spy(), Listener()
-    member = rig.member(client_rack="eu-1a", partition_assignment_strategy=[spy], listener=listener)
-    rig.settle(member)
-    rig.send()
-    rig.read_everything(member)
-    spy.sent.clear()
-    rig.expel(member)
-    rig.poll_until(lambda: len(listener.calls) == 3, member)
-
-    everything = set(rig.partitions)
-    assert listener.calls == [(event, everything) for event in ("assigned", "lost", "assigned")]
-    assert {(each.rack_id, len(each.owned_partitions)) for each in spy.sent} == {("eu-1a", 0)}
-    assert rig.committed() == {}
-
-
-def test_a_loss_during_a_round_drops_the_partitions(rig):
-    listener = Listener()
-    member, idle = rig.member(listener=listener), rig.member()
-    rig.settle(member, idle)
-    held = member.assignment()
-    newcomer = rig.open_round(member)
-    rig.expel(member)
-    rig.poll_until(lambda: ("lost", held) in listener.calls, member)
-    assert member.assignment() == set()
-    rig.settle(member, idle, newcomer)
-
-
-def test_nothing_is_delivered_once_the_session_may_have_ended(rig):
-    """As in a process that was frozen, and has not yet heard that it is out."""
-    member = rig.member(session_timeout_ms=3000)
-    rig.send()
-    rig.read_everything(member)
-    member._coordinator._disable_heartbeat()
-    wait_until(lambda: rig.state() == "Empty")
-    late = rig.send()
-    for _ in range(5):
-        rig.poll(member, 100)
-    assert not set(late) & set(rig.read[member])
-
-
-def test_a_fenced_static_member_stops_with_an_error(rig):
-    first = rig.member(group_instance_id="pod-0")
-    rig.settle(first)
-    rig.settle(rig.member(group_instance_id="pod-0"))
-    with pytest.raises(errors.FencedInstanceIdError):
-        rig.poll_until(lambda: False, first)
-
-
-@either_mode
-def test_a_listener_sees_its_partitions_before_they_go(rig, strategy):
-    positions = {}
-
-    def note(event, partitions):
-        if event == "revoked":
-            positions.update({partition: member.position(partition) for partition in partitions})
-
-    settings = {"partition_assignment_strategy": [strategy]}
-    member = rig.member(listener=Listener(note), **settings)
-    rig.send(2)
-    rig.read_everything(member)
-    newcomer = rig.member(**settings)
-    rig.settle(member, newcomer)
-    assert [positions[partition] for partition in newcomer.assignment()] == [2, 2]
-
-
-def test_a_listener_that_raises_does_not_undo_the_hand_over(rig):
-    def fail_once(event, partitions):
-        if event == "revoked" and len(partitions) == 2 and len(listener.calls) == 2:
-            raise ZeroDivisionError
-
-    member = rig.member(listener=(listener := Listener(fail_once)))
-    rig.settle(member)
-    newcomer = rig.member()
-    with pytest.raises(errors.KafkaError) as raised:
-        rig.settle(member, newcomer)
-    assert isinstance(raised.value.__cause__, ZeroDivisionError)
-    rig.settle(member, newcomer)
-
-
-def test_an_interrupted_hand_over_is_made_good(rig):
-    def interrupt_once(event, partitions):
-        if len(listener.calls) == 2:
-            raise KeyboardInterrupt
-
-    member = rig.member(listener=(listener := Listener(interrupt_once)))
-    rig.settle(member)
-    newcomer = rig.member()
-    with pytest.raises(KeyboardInterrupt):
-        rig.poll_until(lambda: False, member, newcomer)
-    rig.settle(member, newcomer)
-
-
-def test_an_async_listener_is_awaited(rig):
-    calls = []
-
-    class Async(AsyncConsumerRebalanceListener):
-        async def on_partitions_assigned(self, assigned):
-            calls.append(("assigned", len(assigned)))
-
-        async def on_partitions_revoked(self, revoked):
-            calls.append(("revoked", len(revoked)))
-
-    with rig.member(listener=Async()) as member:
-        rig.settle(member)
-    assert calls == [("assigned", 4), ("revoked", 4)]
-
-
-def test_a_pattern_and_a_topic_that_grows(rig):
-    member = rig.member(topics=[], metadata_max_age_ms=300)
-    member.subscribe(pattern=re.escape(rig.topic))
-    rig.poll_until(lambda: len(member.assignment()) == 4, member, timeout_ms=0)
-    before = generation(member)
-    rig.broker.grow_topic(rig.topic, 6)
-    rig.poll_until(lambda: len(member.assignment()) == 6, member, timeout_ms=0)
-    assert generation(member) == before + 1
-
-
-def test_it_subscribes_again_after_unsubscribing(rig):
-    member = rig.member()
-    rig.send()
-    rig.read_everything(member)
-    member.unsubscribe()
-    assert member.poll(10) == {}
-    rig.send()
-    member.subscribe([rig.topic])
-    rig.read_everything(member)
-    assert rig.all_read() == sorted(rig.sent)
-
-
-@pytest.mark.parametrize("settings", [{}, {"group_id": None}])
-def test_partitions_assigned_by_hand(rig, settings):
-    member = rig.member(topics=[], **settings)
-    member.assign(rig.partitions)
-    rig.send()
-    rig.read_everything(member)
-    member.close()
-    assert rig.committed() == ({} if settings else dict.fromkeys(rig.partitions, 1))
+def test_each_rebalance_is_one_line_and_is_in_the_status(group, caplog):
+    caplog.set_level(logging.INFO, "assignors")
+    first = group.start(print)
+    group.wait_for_shares(first)
+    status = first.status()
+    (line,) = (each.message for each in caplog.records if each.name == "assignors.consumer")
+    assert f"because this member is joining; gained {group.topic}[0,1,2,3], gave up nothing" in line
+    assert (status.ready, status.generation) == (True, 1)
+    assert status.last_rebalance.gained == set(group.partitions)
+    assert abs(status.last_rebalance.at - time.time()) < 60

@@ -52,7 +52,7 @@ def test_an_eager_group_moves_in_two_deploys_and_back(rig):
 def test_skipping_the_first_deploy_is_refused_and_disturbs_nobody(rig):
     old = rig.member(KafkaConsumer)
     rig.settle(old)
-    with pytest.raises(InconsistentGroupProtocolError):
+    with pytest.raises(InconsistentGroupProtocolError, match=r"two deploys.*then 'range'"):
         rig.poll_until(lambda: False, rig.member())
     assert rig.state() == "Stable"
 

@@ -1,6 +1,6 @@
 """What a stock `KafkaConsumer` gets wrong on a real broker, each beside `GroupConsumer`.
 
-When kafka-python mends one, its test here fails, and our mend can go.
+When kafka-python mends one, its test here fails, and the docs must stop listing it.
 """
 
 import threading
@@ -23,23 +23,23 @@ both = pytest.mark.parametrize("kind", [KafkaConsumer, GroupConsumer])
 
 @both
 def test_a_join_that_ends_between_two_polls(rig, kind):
-    """Stock throws it away. When it leads, joining again starts a new round, without end."""
+    """Stock throws it away. When it leads, its next join starts a rebalance, without end."""
     leader = rig.member(kind, **EAGER)
     rig.settle(leader)
     other = rig.member(**EAGER)
     rig.settle(leader, other)
     leader.subscribe([rig.topic], listener=(listener := Listener()))
     before = generation(leader)
-    newcomer = rig.open_round(leader, **EAGER)
+    newcomer = rig.open_rebalance(leader, **EAGER)
 
-    def round_ended():
+    def rebalance_ended():
         if kind is GroupConsumer:
             return not joining(leader)
-        # Followers that missed their sync would join again unpolled, and end the next round early.
+        # A follower that missed its sync would join again unpolled, and end the next one early.
         return leader._coordinator._join_task.is_done and not (joining(other) or joining(newcomer))
 
     for _ in range(3):
-        rig.poll_until(round_ended, other, newcomer)  # Meanwhile the leader is at work.
+        rig.poll_until(rebalance_ended, other, newcomer)  # Meanwhile the leader is at work.
         rig.poll(leader, 100)
 
     assigned = [event for event, _ in listener.calls].count("assigned")
@@ -48,8 +48,8 @@ def test_a_join_that_ends_between_two_polls(rig, kind):
 
 
 @both
-def test_a_subscription_change_whose_round_outlasts_the_poll(rig, kind):
-    """Stock forgets the round, stops its heartbeats, is expelled, and reads on regardless."""
+def test_a_subscription_change_whose_rebalance_outlasts_the_poll(rig, kind):
+    """Stock forgets the rebalance, stops its heartbeats, is expelled, and reads on regardless."""
     extra = rig.broker.create_topic(1)
     other = rig.member(**EAGER)
     rig.settle(other)
@@ -73,12 +73,13 @@ def test_a_subscription_change_whose_round_outlasts_the_poll(rig, kind):
 
 
 @both
-def test_reading_during_a_cooperative_round(rig, kind):
+def test_reading_during_a_cooperative_rebalance(rig, kind):
     member, idle = rig.member(kind, **COOPERATIVE), rig.member(**COOPERATIVE)
     rig.settle(idle, member)
     rig.send()
     rig.read_everything(member, idle)
-    rig.open_round(member, **COOPERATIVE)
+    rig.hold(idle)
+    rig.open_rebalance(member, **COOPERATIVE)
 
     sent = set(rig.send(3, member.assignment()))
     if kind is KafkaConsumer:

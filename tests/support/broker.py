@@ -85,6 +85,12 @@ class Node:
             self.process.kill()
             self.process.wait()
 
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
     def wait_until_listening(self):
         def listening():
             assert self.process.poll() is None, f"Kafka exited:\n{self.log.read_text()}"
@@ -117,6 +123,17 @@ class Broker:
         with self.admin() as admin:
             admin.create_partitions({name: partitions})
             self._wait_for_partitions(admin, name, partitions)
+
+    def delete_topic(self, name):
+        with self.admin() as admin:
+            admin.delete_topics([name])
+            wait_until(lambda: name not in admin.list_topics())
+
+    def coordinator(self):
+        """The node that coordinates every group: there is one offsets partition."""
+        with self.admin() as admin:
+            (topic,) = admin.describe_topics(["__consumer_offsets"])
+            return self.nodes[topic["partitions"][0]["leader_id"]]
 
     @staticmethod
     def _wait_for_partitions(admin, name, count):
@@ -175,7 +192,19 @@ def shared_broker():
             yield cluster
 
 
+def start_replicated_cluster(settings=lambda defaults: {}):
+    """Three brokers that survive the loss of one. It is fenced after 3 s, not Kafka's 9."""
+    replicated = {
+        "offsets.topic.replication.factor": 3,
+        "min.insync.replicas": 2,
+        "broker.session.timeout.ms": 3000,
+        "broker.heartbeat.interval.ms": 500,
+    }
+    return start_cluster(3, lambda defaults: replicated | settings(defaults))
+
+
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with start_cluster() as running, suppress(KeyboardInterrupt):
         print(f"export {SHARED_BROKER}={running.bootstrap}", flush=True)
         signal.pause()

@@ -395,11 +395,15 @@ class ClassicGroup:
         self._sessions.touch(request.member_id)
         return _NO_ERROR
 
-    def describe(self, sender: Address, request: DescribeGroups) -> tuple[str, bytes | None]:
+    def describe(
+        self, sender: Address, request: DescribeGroups
+    ) -> tuple[str, bytes | None, list[bytes]]:
         if self.state is not State.STABLE:
-            return "", None
+            return "", None, []
         member = self.members.by_instance.get(request.instance_id or "")
-        return self.protocol, member.request.protocols[self.protocol] if member else None
+        subscription = member.request.protocols[self.protocol] if member else None
+        assignments = [m.assignment.encoded for m in self.members.by_id.values() if m.assignment]
+        return self.protocol, subscription, assignments
 
     # Leaving
 

@@ -130,9 +130,9 @@ class Carrier:
         elif isinstance(request, messages.FindCoordinator):
             self._answer(request, BROKER)
         elif isinstance(request, messages.DescribeGroup):
-            protocol, subscription = link.exchange(wire.DescribeGroups(instance_id))
+            protocol, subscription, assignments = link.exchange(wire.DescribeGroups(instance_id))
             members = {instance_id: subscription} if instance_id and subscription else {}
-            self._answer(request, messages.Described(protocol, members))
+            self._answer(request, messages.Described(protocol, members, assignments))
         elif isinstance(request, messages.Leave):
             link.send(wire.LeaveGroup(request.member_id, self.leave_reason, instance_id))
             self._answer(request, None)

@@ -1,0 +1,1 @@
+"""`GroupConsumer` and `Producer` for confluent-kafka."""

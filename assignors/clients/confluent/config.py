@@ -1,0 +1,99 @@
+"""Splits librdkafka's property dictionary between our membership and librdkafka's reader."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from assignors.clients.librdkafka_properties import Properties
+from assignors.clients.librdkafka_settings import connection_settings
+from assignors.delivery.locator import OffsetReset
+from assignors.membership.connections import bootstrap_addresses
+from assignors.membership.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
+from assignors.plugins.classic import RangeAssignor, RoundRobinAssignor
+from assignors.plugins.sticky import CooperativeStickyAssignor
+
+_STRATEGIES = {
+    str(each.name): each for each in (RangeAssignor, RoundRobinAssignor, CooperativeStickyAssignor)
+}
+_RESETS = {
+    **dict.fromkeys(("largest", "latest", "end"), "latest"),
+    **dict.fromkeys(("smallest", "earliest", "beginning"), "earliest"),
+    "error": "none",
+}
+_OURS_ALONE = (
+    "on_commit",
+    "group.instance.id",
+    "partition.assignment.strategy",
+    "default.topic.config",
+)
+_READER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+}
+# By default librdkafka stops fetching for a whole second when its queue is full.
+_READER_DEFAULTS = {"fetch.queue.backoff.ms": 10}
+
+
+class Config(NamedTuple):
+    member: MemberSettings
+    connection: dict[str, Any]
+    reader: dict[str, Any]
+    assignors: list[Any]
+    reset: OffsetReset
+    auto_commit_interval: float | None
+    auto_store: bool
+
+
+def split(config: Mapping[str, Any], assignors: Any) -> Config:
+    """Raises `ValueError` with the name of the property at fault."""
+    config = {**config.get("default.topic.config", {}), **config}
+    properties = Properties(config)
+    if properties.choice("group.protocol", ("classic", "consumer")) == "consumer":
+        raise ValueError(
+            "under group.protocol=consumer the broker assigns the partitions, and no client's"
+            " assignor has a say: remove it, or use confluent_kafka.Consumer"
+        )
+
+    def seconds(name: str, default: float) -> float:
+        return properties.number(name, round(default * 1000)) / 1000
+
+    connection = connection_settings({"client.id": "kafka-assignors", **config})
+    member = MemberSettings(
+        group_id=properties.text("group.id"),
+        bootstrap_servers=bootstrap_addresses(connection),
+        instance_id=properties.text("group.instance.id") or None,
+        rack=properties.text("client.rack") or None,
+        session_timeout=seconds("session.timeout.ms", 45),
+        heartbeat_interval=seconds("heartbeat.interval.ms", DEFAULT_HEARTBEAT_INTERVAL),
+        rebalance_timeout=seconds("max.poll.interval.ms", 300),
+        request_timeout=connection["request_timeout_ms"] / 1000,
+        metadata_max_age=connection["metadata_max_age_ms"] / 1000,
+        read_committed=properties.choice("isolation.level", ("read_committed", "read_uncommitted"))
+        == "read_committed",
+        create_topics=properties.flag("allow.auto.create.topics", False),
+    )
+    named = properties.value("auto.offset.reset") is not None
+    reset = _RESETS[properties.choice("auto.offset.reset", [*_RESETS])] if named else None
+    interval = seconds("auto.commit.interval.ms", 5) or float("inf")
+    return Config(
+        member,
+        connection,
+        _READER_DEFAULTS | {k: v for k, v in config.items() if k not in _OURS_ALONE} | _READER,
+        _named_strategies(properties) if assignors is None else list(assignors),
+        OffsetReset.of(reset),
+        interval if properties.flag("enable.auto.commit", True) else None,
+        properties.flag("enable.auto.offset.store", True),
+    )
+
+
+def _named_strategies(properties: Properties) -> list[Any]:
+    names = re.findall(
+        r"[^,\s]+", properties.text("partition.assignment.strategy", "range,roundrobin")
+    )
+    if unknown := [name for name in names if name not in _STRATEGIES]:
+        raise ValueError(
+            f"partition.assignment.strategy takes {', '.join(_STRATEGIES)}, not {unknown[0]!r}:"
+            " pass any other strategy as assignors=[...]"
+        )
+    return [_STRATEGIES[name] for name in names]

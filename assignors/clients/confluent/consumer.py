@@ -1,0 +1,401 @@
+"""confluent-kafka's `Consumer`, with our group membership, positions and commits."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, Self, TypeAlias
+
+import confluent_kafka
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    OFFSET_INVALID,
+    OFFSET_STORED,
+    KafkaError,
+    KafkaException,
+    Message,
+)
+from kafka.structs import OffsetAndMetadata, TopicPartition
+from kafka.util import ensure_valid_topic_name
+
+from assignors.clients.confluent.config import split
+from assignors.clients.confluent.errors import as_kafka_exceptions, refusal, translated
+from assignors.clients.confluent.group_metadata import group_metadata
+from assignors.clients.confluent.reader import ConfluentReader
+from assignors.clients.core import Core
+from assignors.clients.listener import Change
+from assignors.clients.polling import Polling
+from assignors.clients.running import Running
+from assignors.clients.service import Service
+from assignors.delivery.partition import Partition
+from assignors.membership.commits import Commit
+from assignors.membership.lookups import Ask
+from assignors.membership.messages import Offsets
+
+Partitions: TypeAlias = list[confluent_kafka.TopicPartition]
+Callback: TypeAlias = Callable[[Any, Partitions], object] | None
+
+_EDGES = {OFFSET_BEGINNING: Ask.EARLIEST, OFFSET_END: Ask.LATEST}
+_MOST_MESSAGES = 1_000_000
+
+
+class GroupConsumer(Service[Message]):
+    """A `confluent_kafka.Consumer` that takes any assignor, and can run a handler for you.
+
+    `config` is librdkafka's property dictionary. Without `assignors`, the strategies are those
+    that `partition.assignment.strategy` names. docs/confluent.md lists what differs.
+    """
+
+    def __init__(
+        self,
+        config: Mapping[str, Any] | None = None,
+        assignors: Iterable[Any] | None = None,
+        **more: Any,
+    ) -> None:
+        config = {**(config or {}), **more}
+        try:
+            self._config = parts = split(config, assignors)
+        except ValueError as error:
+            raise refusal(KafkaError._INVALID_ARG, str(error)) from None
+        self._client = confluent_kafka.Consumer(parts.reader)
+        self._reader = ConfluentReader(self._client)
+        try:
+            core = Core(self._reader, parts.member, parts.connection, parts.assignors, parts.reset)
+        except BaseException:
+            self._client.close()
+            raise
+        self._core = core
+        self._polling = Polling(core, parts.auto_commit_interval, self._has_event)
+        self._running = Running(core, math.inf)
+        self._on_commit = config.get("on_commit")
+        self._changing: set[TopicPartition] | None = None
+        """What a rebalance callback that is running was given."""
+        core.committer.stored_only = not parts.auto_store
+        core.committer.on_commit = self._call_back
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._core.closed:
+            try:
+                with as_kafka_exceptions():
+                    self._close(self._core.settings.request_timeout, commit=True)
+            finally:
+                self._client.close()
+
+    # Which partitions
+
+    def subscribe(
+        self,
+        topics: list[str],
+        on_assign: Callback = None,
+        on_revoke: Callback = None,
+        on_lost: Callback = None,
+    ) -> None:
+        """A name that starts with `^` is a pattern."""
+        self._require_open()
+        if not isinstance(topics, list) or not all(isinstance(each, str) for each in topics):
+            raise TypeError("expected list of topic unicode strings")
+        callbacks = {"assigned": on_assign, "revoked": on_revoke, "lost": on_lost or on_revoke}
+        if not all(each is None or callable(each) for each in callbacks.values()):
+            raise TypeError("on_assign, on_revoke and on_lost must be callable")
+        named = [topic for topic in topics if not topic.startswith("^")]
+        try:
+            patterns = [re.compile(topic) for topic in topics if topic.startswith("^")]
+            for topic in named or [""] * (not patterns):
+                ensure_valid_topic_name(topic)
+        except (re.error, ValueError) as error:
+            raise refusal(KafkaError._INVALID_ARG, f"Failed to set subscription: {error}") from None
+        if self._core.consumption.manual:
+            self.unassign()
+        matches = (lambda topic: any(each.match(topic) for each in patterns)) if patterns else None
+        listener = partial(self._tell, callbacks) if any(callbacks.values()) else None
+        self._core.subscribe(named, matches, listener)
+
+    def unsubscribe(self) -> None:
+        self._require_open()
+        self._polling.end_turn()
+        with as_kafka_exceptions():
+            self._core.unsubscribe(self._core.settings.request_timeout)
+
+    def assign(self, partitions: Partitions) -> None:
+        self._assign(partitions, set(_names(partitions)))
+
+    def incremental_assign(self, partitions: Partitions) -> None:
+        self._assign(partitions, {*self._core.visible(), *_names(partitions)})
+
+    def unassign(self) -> None:
+        self._assign([], set())
+
+    def incremental_unassign(self, partitions: Partitions) -> None:
+        self._assign([], self._core.visible().keys() - _names(partitions))
+
+    def assignment(self) -> Partitions:
+        self._require_open()
+        return [
+            confluent_kafka.TopicPartition(*name, OFFSET_STORED)
+            for name in sorted(self._core.visible())
+        ]
+
+    def memberid(self) -> str | None:
+        self._require_open()
+        return self._core.member.member_id or None
+
+    def consumer_group_metadata(self) -> bytes:
+        """For `send_offsets_to_transaction`. It has our generation, so a zombie is fenced."""
+        self._require_open()
+        settings = self._core.settings
+        with self._core.lock:
+            identity = self._core.member.identity
+        return group_metadata(
+            self._client, settings.group_id or "", *identity, settings.instance_id
+        )
+
+    # Records
+
+    def poll(self, timeout: float | None = None) -> Message | None:
+        message: Message | None = self._polling.at_hand()
+        if message is None:
+            self._require_open()
+            with as_kafka_exceptions():
+                message = self._polling.one(_seconds(timeout))
+        return self._next_event() if message is None else message
+
+    def consume(self, num_messages: int = 1, timeout: float | None = -1) -> list[Message]:
+        self._require_open()
+        if not 0 <= num_messages <= _MOST_MESSAGES:
+            raise ValueError("num_messages must be between 0 and 1000000 (1M)")
+        messages: list[Message] = []
+        if num_messages:
+            with as_kafka_exceptions():
+                for _, records in self._polling.many(
+                    num_messages, _seconds(timeout), wait_for_all=True
+                ):
+                    messages += records
+        while len(messages) < num_messages and (event := self._next_event()) is not None:
+            messages.append(event)
+        return messages
+
+    # Positions
+
+    def position(self, partitions: Partitions) -> Partitions:
+        self._require_open()
+        with self._core.lock:
+            consumed = self._consumed()
+        return [_listed(name, consumed.get(name), metadata=False) for name in _names(partitions)]
+
+    def seek(self, partition: confluent_kafka.TopicPartition) -> None:
+        self._require_open()
+        owned = self._core.find(*_names([partition]))
+        if owned is None:
+            raise refusal(
+                KafkaError._UNKNOWN_PARTITION, f"Failed to seek to offset {partition.offset}"
+            )
+        if partition.offset < 0 and partition.offset not in _EDGES:
+            raise refusal(
+                KafkaError._INVALID_ARG, "seek to an offset, OFFSET_BEGINNING or OFFSET_END"
+            )
+        self._core.seek(owned, _EDGES.get(partition.offset, partition.offset))
+
+    def pause(self, partitions: Partitions) -> None:
+        self._core.set_paused(self._owned(partitions), True)
+
+    def resume(self, partitions: Partitions) -> None:
+        self._core.set_paused(self._owned(partitions), False)
+
+    # Commits
+
+    def store_offsets(
+        self, message: Message | None = None, offsets: Partitions | None = None
+    ) -> None:
+        given = self._given(message, offsets)
+        if given is None:
+            raise ValueError("expected either message or offsets")
+        if self._config.auto_store:
+            raise refusal(
+                KafkaError._INVALID_ARG, "set enable.auto.offset.store=false to store offsets"
+            )
+        with self._core.lock:
+            owned = [partition for name in given if (partition := self._core.find(name))]
+            for partition in owned:
+                partition.stored = given[partition.name]
+                self._core.scheduler.advanced.add(partition)
+        if given and not owned:
+            known = any(name.topic in self._core.member.metadata.topics for name in given)
+            code = KafkaError._STATE if known else KafkaError._UNKNOWN_PARTITION
+            raise refusal(code, "StoreOffsets failed: the partition is not assigned")
+
+    def commit(
+        self,
+        message: Message | None = None,
+        offsets: Partitions | None = None,
+        asynchronous: bool = True,
+    ) -> Partitions | None:
+        core, given = self._core, self._given(message, offsets)
+        also = []
+        if given is None:
+            given = self._uncommitted()
+            also = [_listed(name, None) for name in core.visible().keys() - given.keys()]
+        if not given:
+            nothing = KafkaError(KafkaError._NO_OFFSET)
+            if not asynchronous:
+                raise KafkaException(nothing)
+            if self._on_commit:
+                core.callbacks.append(partial(self._on_commit, nothing, self.assignment()))
+            return None
+        if asynchronous:
+            core.commit(given, core.settings.request_timeout, self._call_back)
+            return None
+        with as_kafka_exceptions():
+            commit = core.commit_and_wait(given, core.settings.request_timeout)
+        error, results = _results(commit)
+        if error:
+            raise KafkaException(error)
+        return sorted(results + also) if also else results
+
+    def committed(self, partitions: Partitions, timeout: float | None = None) -> Partitions:
+        self._require_open()
+        with as_kafka_exceptions():
+            found = self._core.committed(_names(partitions), _seconds(timeout))
+        return [_listed(name, found[name]) for name in _names(partitions)]
+
+    # What librdkafka answers by itself
+
+    def list_topics(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._client.list_topics(*arguments, **keywords)
+
+    def get_watermark_offsets(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._client.get_watermark_offsets(*arguments, **keywords)
+
+    def offsets_for_times(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._client.offsets_for_times(*arguments, **keywords)
+
+    def cluster_id(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._client.cluster_id(*arguments, **keywords)
+
+    # The rest
+
+    def _assign(self, starts: Partitions, names: set[TopicPartition]) -> None:
+        self._require_open()
+        core = self._core
+        if not core.subscribed:
+            self._polling.end_turn()
+            with as_kafka_exceptions():
+                core.assign(names)
+        elif self._changing is None or (starts and set(_names(starts)) != self._changing):
+            reason = (
+                "a subscribed consumer reads what its group assigns: only on_assign may set offsets"
+            )
+            raise refusal(KafkaError._STATE, reason)
+        for start in starts:
+            if start.offset >= 0 or start.offset in _EDGES:
+                self.seek(start)
+
+    def _tell(
+        self, callbacks: Mapping[str, Callback], change: Change, names: set[TopicPartition]
+    ) -> None:
+        if callback := callbacks[change]:
+            self._changing = names
+            try:
+                callback(self, [confluent_kafka.TopicPartition(*name) for name in sorted(names)])
+            finally:
+                self._changing = None
+
+    def _owned(self, partitions: Partitions) -> list[Partition]:
+        self._require_open()
+        return [*filter(None, map(self._core.find, _names(partitions)))]
+
+    def _consumed(self) -> Offsets:
+        """The positions of the partitions that have given a record since they were placed."""
+        owned = self._core.visible()
+        positions = self._core.committer.positions(owned.values()).items()
+        return {name: at for name, at in positions if at.offset != owned[name].started_at}
+
+    def _uncommitted(self) -> Offsets:
+        core = self._core
+        with core.lock:
+            owned = core.visible()
+            stored = {name: each.stored for name, each in owned.items() if each.stored}
+            offsets = self._consumed() if self._config.auto_store else stored
+            return {name: at for name, at in offsets.items() if at.offset != owned[name].committed}
+
+    def _given(self, message: Any, offsets: Partitions | None) -> Offsets | None:
+        self._require_open()
+        if message is not None and offsets is not None:
+            raise ValueError("message and offsets are mutually exclusive")
+        if offsets is not None:
+            pairs = zip(_names(offsets), offsets, strict=True)
+            return {
+                name: _offset(p.offset, p.metadata, p.leader_epoch)
+                for name, p in pairs
+                if p.offset >= 0
+            }
+        if message is None:
+            return None
+        if not isinstance(message, Message):
+            raise TypeError("expected confluent_kafka.cimpl.Message")
+        if message.error():
+            raise refusal(KafkaError._INVALID_ARG, "an event has no offset to commit or store")
+        record: Any = message
+        name = TopicPartition(record.topic(), record.partition())
+        return {name: _offset(record.offset() + 1, None, record.leader_epoch())}
+
+    def _call_back(self, commit: Commit) -> None:
+        if self._on_commit:
+            self._core.callbacks.append(partial(self._on_commit, *_results(commit)))
+
+    def _has_event(self) -> bool:
+        return bool(self._reader.ends_reached) and self._event_due() is not None
+
+    def _event_due(self) -> TopicPartition | None:
+        """The end of a partition is announced only after its last record."""
+        if not self._core.feed.holds_records:
+            for name in self._reader.ends_reached:
+                if (partition := self._core.find(name)) and not partition.buffered:
+                    return name
+        return None
+
+    def _next_event(self) -> Message | None:
+        return self._reader.ends_reached.pop(name) if (name := self._event_due()) else None
+
+    def _require_open(self) -> None:
+        if self._core.closed:
+            raise RuntimeError("Consumer closed")
+
+    def _own_errors(self) -> AbstractContextManager[None]:
+        return as_kafka_exceptions()
+
+
+def _seconds(timeout: float | None) -> float:
+    return math.inf if timeout is None or timeout < 0 else timeout
+
+
+def _names(partitions: Sequence[Any]) -> list[TopicPartition]:
+    if not isinstance(partitions, list):
+        raise TypeError("requires list of TopicPartition")
+    if not all(isinstance(each, confluent_kafka.TopicPartition) for each in partitions):
+        raise TypeError("expected confluent_kafka.TopicPartition")
+    return [TopicPartition(each.topic, each.partition) for each in partitions]
+
+
+def _offset(offset: int, metadata: str | None, epoch: int | None) -> OffsetAndMetadata:
+    return OffsetAndMetadata(offset, metadata or "", -1 if epoch is None else epoch)
+
+
+def _listed(name: TopicPartition, at: OffsetAndMetadata | None, *, metadata: bool = True) -> Any:
+    if at is None:
+        return confluent_kafka.TopicPartition(*name, OFFSET_INVALID)
+    text = {"metadata": at.metadata} if metadata and at.metadata else {}
+    return confluent_kafka.TopicPartition(*name, at.offset, leader_epoch=at.leader_epoch, **text)
+
+
+def _results(commit: Commit) -> tuple[KafkaError | None, Partitions]:
+    """A `TopicPartition` cannot be given an error from Python, so any refusal fails the whole."""
+    error = translated(commit.error) if commit.error else None
+    return error, [_listed(name, at) for name, at in commit.offsets.items()]

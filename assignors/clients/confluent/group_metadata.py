@@ -1,0 +1,25 @@
+"""The bytes of `consumer_group_metadata()`.
+
+librdkafka calls their layout private, and confluent-kafka has no other way to make them.
+"""
+
+import struct
+
+from confluent_kafka import Consumer, KafkaError
+
+from assignors.clients.confluent.errors import refusal
+from assignors.protocol.client import NO_GENERATION
+
+
+def group_metadata(
+    reader: Consumer, group: str, generation: int, member_id: str, instance_id: str | None
+) -> bytes:
+    if reader.consumer_group_metadata() != _layout(group, NO_GENERATION, "", None):
+        reason = "this version of librdkafka lays out its group metadata in an unknown way"
+        raise refusal(KafkaError._NOT_IMPLEMENTED, reason)
+    return _layout(group, generation, member_id, instance_id)
+
+
+def _layout(group: str, generation: int, member_id: str, instance_id: str | None) -> bytes:
+    instance = "\1" if instance_id is None else f"\0{instance_id}\0"
+    return b"CGMDv2:" + struct.pack("=i", generation) + f"{group}\0{member_id}\0{instance}".encode()

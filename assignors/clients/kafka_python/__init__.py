@@ -1,0 +1,1 @@
+"""`GroupConsumer` for kafka-python."""

@@ -1,0 +1,47 @@
+"""What a Kafka client must do for us: read the partitions that it is told to, as bytes."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from kafka.structs import TopicPartition
+
+from assignors.delivery.records import RecordFormat
+
+
+class Chunk(NamedTuple):
+    """Consecutive records of one partition."""
+
+    partition: TopicPartition
+    records: list[Any]
+    size: int
+    """Their bytes."""
+
+
+class Read(NamedTuple):
+    chunks: list[Chunk]
+    invalid: Collection[TopicPartition] = ()
+    """These have no such offset as the reader asked for."""
+    error: Exception | None = None
+
+
+class Reader(Protocol):
+    """Only one thread at a time calls it."""
+
+    format: RecordFormat
+
+    def move(self, remove: Collection[TopicPartition], add: Mapping[TopicPartition, int]) -> None:
+        """Drop `remove` with all that was prefetched, and then read `add` from those offsets."""
+
+    def pause(self, partitions: Collection[TopicPartition]) -> None: ...
+
+    def resume(self, partitions: Mapping[TopicPartition, int]) -> None:
+        """Each comes with the offset after the last record that was returned."""
+
+    def read(self, seconds: float) -> Read:
+        """Return as soon as there is anything."""
+
+    def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
+        """Beyond the last record, if transaction markers or aborted records follow it."""
+
+    def deserialize(self, records: list[Any]) -> tuple[list[Any], dict[int, Exception]]:
+        """The records for the handler, and by offset the errors. A bad record stays as it is."""

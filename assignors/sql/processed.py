@@ -1,0 +1,213 @@
+"""The transaction in which records are marked and applied together."""
+
+import math
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from assignors.delivery.errors import DatabaseBusyError, ProcessedRecordsError
+from assignors.delivery.records import Batch
+from assignors.sql import message_ids, positions
+from assignors.sql.tables import MESSAGES, POSITIONS, TOPICS
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+_PRUNE_EVERY = 60.0
+# A mark clashes again only if another consumer has marked more of the same records meanwhile.
+_ATTEMPTS = 1000
+_STILL_OPEN = sa.select(sa.literal_column("1", sa.Integer))
+_SQLITE_BUSY = 5
+_MYSQL_LOCK_ERRORS = (1205, 1213)
+_POSTGRESQL_LOCK_ERRORS = ("40001", "40P01", "55P03")
+
+
+class ProcessedRecords:
+    """Which records a database has applied, kept in that database.
+
+    A record is known by its position, which takes one row a partition. With `message_id`, a
+    function from a record to an id that no other message of its topic has, a message that was
+    sent twice is applied once too. That takes one row a message, deleted after `keep`.
+
+    Up to `records_per_transaction` records of one partition succeed or fail together.
+    `run` needs an `Engine`, and `run_async` an `AsyncEngine`.
+    """
+
+    def __init__(
+        self,
+        engine: "sa.Engine | AsyncEngine",
+        *,
+        message_id: message_ids.MessageId | None = None,
+        keep: timedelta | None = timedelta(days=30),
+        records_per_transaction: int = 1,
+    ) -> None:
+        if not isinstance(getattr(engine, "sync_engine", engine), sa.Engine):
+            # Not its repr: a URL may hold a password.
+            raise TypeError(
+                f"expected sqlalchemy.create_engine(url), not a {type(engine).__name__}"
+            )
+        if message_id is not None and not callable(message_id):
+            raise TypeError("message_id must be a function, such as lambda r: r.value['event_id']")
+        if keep is not None and not (isinstance(keep, timedelta) and keep > timedelta(0)):
+            raise ValueError(f"keep must be a positive timedelta or None, not {keep!r}")
+        if type(records_per_transaction) is not int or not 1 <= records_per_transaction <= 10_000:
+            raise ValueError(
+                f"records_per_transaction must be 1 to 10,000, not {records_per_transaction!r}"
+            )
+        self.records_per_transaction = records_per_transaction
+        self.by_message_id = message_id is not None
+        self.is_async = not isinstance(engine, sa.Engine)
+        self._engine: Any = engine
+        self._message_id, self._keep = message_id, keep
+        self._tables = [MESSAGES] if self.by_message_id else [POSITIONS, TOPICS]
+        self._next_prune: dict[str, float] = {}
+        self._ready = False
+        if isinstance(engine, sa.Engine):
+            with suppress(DatabaseBusyError), _telling_busy(), engine.connect() as connection:
+                self._set_up(connection)
+
+    @contextmanager
+    def claim(self, batch: Batch) -> Iterator[tuple[sa.Connection, Sequence[Any]]]:
+        """Open a transaction that marks the records, and yield those not yet applied.
+
+        The marks are written first, so a second consumer with the same records waits its turn.
+        """
+        with _telling_busy():
+            connection = self._engine.connect()
+        with connection:
+            transaction, unseen = self._begin(connection, batch)
+            yield connection, unseen
+            _commit(connection, transaction)
+
+    @asynccontextmanager
+    async def claim_async(
+        self, batch: Batch
+    ) -> AsyncIterator[tuple["AsyncConnection", Sequence[Any]]]:
+        with _telling_busy():
+            connection = await self._engine.connect()
+        try:
+            transaction, unseen = await connection.run_sync(self._begin, batch)
+            yield connection, unseen
+            await connection.run_sync(_commit, transaction)
+        finally:
+            await connection.close()
+
+    def prune(self, group: str) -> int:
+        """Delete the message ids older than `keep`. Consuming does this once a minute."""
+        with self._engine.begin() as connection:
+            return self._prune(connection, group)
+
+    def forget(self, group: str, topic: str) -> None:
+        """Treat every record of `topic` as new: for a replay, or a topic that was made again."""
+        if self.is_async:
+            raise TypeError("with an async engine, await forget_async()")
+        with self._engine.connect() as connection:
+            self._forget(connection, group, topic)
+
+    async def forget_async(self, group: str, topic: str) -> None:
+        async with self._engine.connect() as connection:
+            await connection.run_sync(self._forget, group, topic)
+
+    def _begin(self, connection: sa.Connection, batch: Batch) -> tuple[Any, Sequence[Any]]:
+        with _telling_busy():
+            self._set_up(connection)
+            if time.monotonic() >= self._next_prune.get(batch.group, -math.inf):
+                self._prune(connection, batch.group)
+                connection.commit()
+            for attempt in range(_ATTEMPTS):
+                try:
+                    if self._message_id is None:
+                        unseen = positions.mark(connection, batch)
+                    else:
+                        unseen = message_ids.mark(
+                            connection, batch, self._message_id, look=attempt > 0
+                        )
+                except sa.exc.IntegrityError:
+                    connection.rollback()  # Some are marked already: look which.
+                else:
+                    return connection.get_transaction(), unseen
+        raise ProcessedRecordsError(f"could not mark records of {batch.partition} as processed")
+
+    def _prune(self, connection: sa.Connection, group: str) -> int:
+        self._next_prune[group] = time.monotonic() + _PRUNE_EVERY
+        if not self.by_message_id or self._keep is None:
+            return 0
+        return message_ids.prune(connection, group, self._keep)
+
+    def _forget(self, connection: sa.Connection, group: str, topic: str) -> None:
+        self._set_up(connection)
+        for table in self._tables:
+            connection.execute(
+                table.delete().where(table.c.group_id == group, table.c.topic == topic)
+            )
+        connection.commit()
+
+    def _set_up(self, connection: sa.Connection) -> None:
+        if not self._ready:
+            for table in self._tables:
+                _create(connection, table)
+            _require_transactions(connection, self._tables[0])
+            self._ready = True
+
+
+def _commit(connection: sa.Connection, transaction: sa.Transaction) -> None:
+    if not transaction.is_active:
+        raise ProcessedRecordsError(
+            "the handler must neither commit nor roll back its connection:"
+            " raise to undo a record, or use connection.begin_nested()"
+        )
+    # After an error that the handler caught, PostgreSQL's COMMIT would silently roll back.
+    # Any other statement says so.
+    connection.execute(_STILL_OPEN).close()
+    with _telling_busy():
+        connection.commit()
+
+
+def _create(connection: sa.Connection, table: sa.Table) -> None:
+    try:
+        table.create(connection, checkfirst=True)
+        connection.commit()
+    except sa.exc.DBAPIError:
+        connection.rollback()
+        if not sa.inspect(connection).has_table(table.name):  # Consumers race to create it.
+            raise
+        connection.rollback()
+
+
+def _require_transactions(connection: sa.Connection, table: sa.Table) -> None:
+    """Under autocommit, a mark would outlive a failed handler and its record would be lost."""
+    probe = uuid.uuid4().hex
+    row = {c.name: probe if c.type.python_type is str else 0 for c in table.columns}
+    connection.execute(table.insert(), row)
+    connection.rollback()
+    by_key = (column == row[column.name] for column in table.primary_key)
+    survived = connection.execute(table.delete().where(*by_key)).rowcount
+    connection.rollback()
+    if survived:
+        raise ProcessedRecordsError(
+            "this engine does not roll back: create it without isolation_level='AUTOCOMMIT'"
+        )
+
+
+@contextmanager
+def _telling_busy() -> Iterator[None]:
+    """A full pool, a lock that was not granted in time, or a deadlock, is no record's fault."""
+    try:
+        yield
+    except sa.exc.TimeoutError as error:
+        raise DatabaseBusyError from error
+    except sa.exc.DBAPIError as error:
+        cause: Any = error.orig
+        if (
+            getattr(cause, "sqlite_errorcode", 0) & 0xFF == _SQLITE_BUSY
+            or next(iter(cause.args), None) in _MYSQL_LOCK_ERRORS
+            or (getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None))
+            in _POSTGRESQL_LOCK_ERRORS
+        ):
+            raise DatabaseBusyError from error
+        raise
