@@ -14,6 +14,7 @@ from simulator.scenario import dump_scenario, parse_scenario
 
 _SAMPLE_S = 12.0
 """Long enough to see two automatic commits, five seconds apart."""
+_LONGEST_SAMPLE_S = 60.0
 _HEADING = """A real group as it stood. Add events, or try:
   groupsim compare FILE --what-if rolling-restart"""
 
@@ -35,14 +36,14 @@ _HEADING = """A real group as it stood. Add events, or try:
 def command(output: str | None, rate: float | None, client: Client | None, **inputs: Any) -> None:
     """Write a real consumer group as a scenario, with its members, assignment, lag and traffic.
 
-    It is read from a live cluster, which is sampled for 12s and left unchanged, or from FILEs or
-    a pipe that hold the output of `kafka-consumer-groups.sh --describe`, `rpk group describe` and
-    `kafka-topics.sh --describe`.
+    It is read from a live cluster, which is sampled for 12s or more and left unchanged, or from
+    FILEs or a pipe that hold the output of `kafka-consumer-groups.sh --describe`, `rpk group
+    describe` and `kafka-topics.sh --describe`.
     """
     output = None if output == "-" else output
     check_destination(output, *inputs["files"], inputs["command_config"])
     if inputs["sample"] is None and inputs["bootstrap_server"] is not None:
-        inputs["sample"] = _SAMPLE_S
+        inputs |= {"sample": _SAMPLE_S, "longest_sample": 0 if rate else _LONGEST_SAMPLE_S}
     snapshot = read_snapshot(**inputs)
     with progress("Writing the scenario"):
         data, departures = scenario_data(snapshot, rate=rate, client=client)

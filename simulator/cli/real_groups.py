@@ -94,6 +94,7 @@ def read_snapshot(
     subscriptions: Subscriptions,
     broker_rack: dict[str, str],
     member_rack: dict[str, str],
+    longest_sample: float = 0,
 ) -> Snapshot:
     live = bootstrap_server is not None
     if live and files:
@@ -110,6 +111,7 @@ def read_snapshot(
                 command_config=command_config,
                 timeout=timeout,
                 sample=sample,
+                longest_sample=longest_sample,
                 advance=advance,
             )
         else:

@@ -66,23 +66,26 @@ def read_live(
     command_config: str | PathLike[str] | None = None,
     timeout: float = 15.0,
     sample: float | None = None,
+    longest_sample: float = 0,
     advance: Advance = _quietly,
 ) -> Snapshot:
     """Read groups from a cluster, changing nothing there, within `timeout` plus `sample` seconds.
 
     `sample` is how long to measure rates. Without it, only a group that one look leaves in doubt
-    is sampled, for a few seconds of the `timeout`.
+    is sampled, for a few seconds of the `timeout`. Up to `longest_sample`, sampling goes on while
+    a backlog has yet to show the members' rate.
     """
     from simulator.importers.connection import connect
-    from simulator.importers.live import SECOND_LOOK_S, read_cluster
+    from simulator.importers.live import SECOND_LOOK_S, Sampling, read_cluster
 
     if not (names := _names(groups)):
         raise InputError("say which group to read, with --group")
-    deadline = time.monotonic() + timeout + (sample or 0)
+    deadline = time.monotonic() + timeout + max(sample or 0, longest_sample)
     seconds = min(SECOND_LOOK_S, timeout / 2) if sample is None else sample
+    sampling = Sampling(seconds, sample is None, longest_sample)
     with connect(bootstrap_servers, command_config, timeout) as connection:
         return connection.call(
-            lambda: read_cluster(connection.cluster, names, seconds, sample is None, advance),
+            lambda: read_cluster(connection.cluster, names, sampling, advance),
             max(0, deadline - time.monotonic()),
         )
 

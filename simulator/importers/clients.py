@@ -1,8 +1,8 @@
-"""Which client a member runs, from the bytes that it sent or else from its default client id."""
+"""Which client a member runs, from the bytes that it sent or else from its ids."""
 
 from assignors.protocol.codec import Assignment, Subscription
 from assignors.protocol.userdata import read_cooperative
-from simulator.importers.snapshot import Client
+from simulator.importers.snapshot import CONSUMER_PROTOCOL_ID, Client
 
 _DEFAULT_IDS: dict[str, Client] = {
     "consumer-": "java",
@@ -16,6 +16,14 @@ _DEFAULT_IDS: dict[str, Client] = {
 
 def client_named(client_id: str) -> Client | None:
     return next((c for start, c in _DEFAULT_IDS.items() if client_id.startswith(start)), None)
+
+
+def client_by_ids(client_id: str, member_id: str) -> Client | None:
+    """Under the consumer protocol a client makes its own member id, each in its kind of base64."""
+    named = client_named(client_id)
+    if named or not CONSUMER_PROTOCOL_ID.fullmatch(member_id):
+        return named or client_named(member_id)
+    return "librdkafka" if {*"+/"} & {*member_id} else "java" if {*"-_"} & {*member_id} else None
 
 
 def client_of(client_id: str, sent: Subscription, given: Assignment | None) -> Client | None:

@@ -10,7 +10,7 @@ from assignors.protocol.codec import Assignment, read_assignment, read_subscript
 from assignors.protocol.userdata import read_cooperative
 from assignors.protocol.wire import GarbledError
 from simulator.common.wording import listing
-from simulator.importers.clients import client_named, client_of
+from simulator.importers.clients import client_by_ids, client_named, client_of
 from simulator.importers.snapshot import (
     Partitions,
     SeenGroup,
@@ -64,9 +64,10 @@ def consumer_group(described: Any) -> SeenGroup:
     matched: dict[str, set[str]] = {}
     for entry in described.members:
         member = SeenMember(entry.member_id, entry.client_host, entry.instance_id)
-        member.client_id, member.client = entry.client_id, client_named(entry.client_id)
+        member.client_id = entry.client_id
         member.rack, member.epoch = entry.rack_id or None, entry.member_epoch
         member.classic = entry.member_type == _CLASSIC_MEMBER_TYPE
+        member.client = client_by_ids(entry.client_id, "" if member.classic else member.id)
         member.topics = frozenset(entry.subscribed_topic_names)
         member.owns = _listed(entry.assignment)
         member.set_target(target := _listed(entry.target_assignment))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from simulator import limits
 from simulator.errors import InputError, Place, quote
-from simulator.importers.clients import client_named
+from simulator.importers.clients import client_by_ids
 from simulator.importers.rpk import SUMMARY, rpk_header_in
 from simulator.importers.snapshot import (
     CONSUMER_PROTOCOL_ID,
@@ -315,13 +315,14 @@ def _member(row: Row) -> SeenMember:
     if CONSUMER_PROTOCOL_ID.fullmatch(member.id):
         member.client_id = row.get("CLIENT-ID", "")
     limits.NAME_LENGTH.check(max(len(member.id), len(instance_id or ""), len(member.client_id) + 9))
-    member.client = client_named(row.get("CLIENT-ID", "")) or client_named(member.id)
+    member.classic = row.get("UPGRADED") == "false"
+    member.client = client_by_ids(row.get("CLIENT-ID", ""), "" if member.classic else member.id)
     return member
 
 
 def _members_row(group: PastedGroup, row: Row, place: Place) -> None:
     member = _member(row)
-    member.epoch, member.classic = _epoch(row, "CURRENT-EPOCH"), row.get("UPGRADED") == "false"
+    member.epoch = _epoch(row, "CURRENT-EPOCH")
     cell = row.get("ASSIGNMENT", row.get("CURRENT-ASSIGNMENT"))
     assignment = None if cell is None else parse_assignment(cell)
     target = None

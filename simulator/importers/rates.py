@@ -1,8 +1,8 @@
 """Traffic and members' rates, from a series of samples of a group's offsets.
 
 Commits move in steps, so a member is timed from one of its commits to a later one. It shows its
-capacity only while it never runs out of records: that is, while the records that waited at one
-commit were as many as the next commit covered.
+capacity only while it never runs out of records. That is sure if the records that waited at one
+commit were as many as the next covered, and likely if a backlog grew or shrank and did not end.
 """
 
 from collections import deque
@@ -14,6 +14,9 @@ from simulator.importers.snapshot import Offsets, Pace, Partitions, Rates, Sampl
 
 _LEAST_BUSY_S = 2.0
 _LEAST_BUSY_RECORDS = 5
+_LEAST_CHANGE = 0.05
+"""A backlog that changes by less, as a share of what was handled, may be only late commits."""
+_STEPS_TO_BE_SURE = 3
 _GAPS_KEPT = 15
 _NOTHING: dict[int, int] = {}
 
@@ -24,6 +27,7 @@ class _Busy:
 
     seconds: float = 0.0
     records: int = 0
+    steps: int = 0
     least_step: int = 0
 
 
@@ -81,8 +85,9 @@ class Meter:
         return Pace(
             handled=timing.records / timing.seconds if timing.seconds else 0.0,
             capacity=busy.records / busy.seconds if shown else None,
+            sure=shown and (self._sparse or busy.steps >= _STEPS_TO_BE_SURE),
             commit_interval_s=gap,
-            largest_batch=busy.least_step if shown and not self._sparse else None,
+            largest_batch=busy.least_step or None if shown and not self._sparse else None,
         )
 
     def rates(self) -> Rates | None:
@@ -103,7 +108,7 @@ class Meter:
         if owns is not timing.owns and owns != timing.owns:
             timing.owns, timing.committed_at, timing.busy = owns, None, _Busy()
         lags: Offsets = {}
-        handled = waited = 0
+        handled = waited = left = 0
         committed = False
         for topic, numbers in owns.items():
             old, new = before.committed.get(topic, _NOTHING), sample.committed.get(topic, _NOTHING)
@@ -115,23 +120,33 @@ class Meter:
                 committed = True
                 handled += sum([max(0, new[p] - old[p]) for p in moved if p in old])
                 waited += sum([waiting.get(p, 0) for p in moved])
+                left += sum([lag[p] for p in moved])
                 self._backlog.setdefault(topic, {}).update({p: lag[p] for p in moved})
         timing.records += handled
         timing.seconds += self._tick_s
         if committed or self._sparse:
             if timing.committed_at is not None:
-                _step(timing, now_s - timing.committed_at, handled, waited)
+                seconds = now_s - timing.committed_at
+                busy = handled <= waited or self._stayed_behind(seconds, handled, waited, left)
+                _step(timing, seconds, handled, waited, busy)
             timing.committed_at, timing.waiting = now_s, lags
 
+    def _stayed_behind(self, seconds: float, handled: int, waited: int, left: int) -> bool:
+        # More than can have come between a commit and the sample that shows it.
+        least = max(_LEAST_BUSY_RECORDS, handled / seconds * max(1, 3 * self._tick_s))
+        return min(waited, left) >= least and abs(waited - left) >= _LEAST_CHANGE * handled
 
-def _step(timing: _Timing, seconds: float, handled: int, waited: int) -> None:
+
+def _step(timing: _Timing, seconds: float, handled: int, waited: int, was_busy: bool) -> None:
     timing.gaps.append(seconds)
-    if not 0 < handled <= waited:
+    if not (handled and was_busy):
         timing.busy = _Busy()
         return
     busy = timing.busy
     busy.seconds += seconds
     busy.records += handled
-    busy.least_step = min(busy.least_step or handled, handled)
+    busy.steps += 1
+    if waited > 2 * handled:  # Or its batch may have been all that there was.
+        busy.least_step = min(busy.least_step or handled, handled)
     if busy.seconds > timing.longest.seconds:
         timing.longest = busy

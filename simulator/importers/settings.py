@@ -1,6 +1,6 @@
 """A real group's settings in a scenario: what was read, what was measured, and what is a guess."""
 
-from statistics import median
+from statistics import median, median_high
 from typing import Any
 
 from simulator.common.wording import listing
@@ -119,9 +119,12 @@ class GroupSettings:
                 "--rate gives it"
             )
             return ({"rate": guess} if guess != _DEFAULTS.rate else {}) | section
-        usual = median(measured.values())
+        # A measurement errs mostly by taking idle time for work.
+        usual = median_high(measured.values())
         self._own_rates = {
-            key: rounded(rate) for key, rate in measured.items() if abs(rate / usual - 1) > _ALIKE
+            key: rounded(rate)
+            for key, rate in measured.items()
+            if paces[key].sure and abs(rate / usual - 1) > _ALIKE
         }
         names = [name for name, member in self._group.members.items() if member.id in measured]
         self.notes.append(f"measured {rounded(usual):,} records a second on {listing(names)}")
@@ -130,11 +133,13 @@ class GroupSettings:
     def _commits(self, paces: list[Pace]) -> dict[str, Any]:
         section: dict[str, Any] = {}
         batches = [pace.largest_batch for pace in paces if pace.largest_batch]
-        if batches and (batch := max(batches)) < _DEFAULTS.batch_size:
+        if (self._given_client or self._group.client) == "librdkafka":
+            section["batch_size"] = 1  # Its poll() returns one record.
+        elif batches and (batch := max(batches)) < _DEFAULTS.batch_size:
             section["batch_size"] = batch
         if gaps := [pace.commit_interval_s for pace in paces if pace.commit_interval_s is not None]:
             interval_ms = 500 * round(2 * median(gaps))
-            # A longer gap is a long batch, or a quiet topic.
-            if interval_ms < _DEFAULTS.commit_interval_ms:
+            # A longer gap is the default roughly measured, a long batch, or a quiet topic.
+            if interval_ms < 0.75 * _DEFAULTS.commit_interval_ms:
                 section["commit_interval"] = format_duration(interval_ms)
         return section

@@ -92,10 +92,12 @@ class Pace(NamedTuple):
     """Records a second over the whole time, busy or not."""
     capacity: float | None
     """Records a second while it had a backlog; None if it had none for long enough."""
+    sure: bool
+    """`capacity` rests on enough commits that one which came late or early cannot have misled."""
     commit_interval_s: float | None
     """The usual time between the samples that showed a commit."""
     largest_batch: int | None
-    """The fewest records that one of its commits covered while it had a backlog."""
+    """The fewest records that one of its commits covered while many more waited."""
 
 
 @dataclass(slots=True)

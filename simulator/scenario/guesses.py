@@ -16,7 +16,7 @@ _SENTENCES: dict[Guess, str] = {
     "assignor": "the assignor is a guess, and so are its moves",
     "protocol": "the `protocol` is a guess, and so are rebalances and paused time",
     "subscriptions": "the members' `topics` are inferred, and so are balance and moves",
-    "timeouts": "heartbeats and timeouts are the defaults, which paused time depends on",
+    "timeouts": "heartbeats, timeouts and `batch_size` are guesses, and so is paused time",
 }
 
 

@@ -283,7 +283,9 @@ class _Diagnosis:
             return
         was, names, arriving, capacity = earlier.lag(), [], 0.0, 0.0
         for stay in self._history.stays:
-            if stay.left_ms is not None or not (stay.pace and stay.pace.capacity):
+            if stay.left_ms is not None or not (
+                stay.pace and stay.pace.sure and stay.pace.capacity
+            ):
                 continue
             owns = stay.member.owns
             before, after = (

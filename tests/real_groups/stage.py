@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import confluent_kafka
+from kafka import KafkaProducer
 
 from simulator.importers import read_live
 from tests.support.broker import unique
@@ -20,26 +21,27 @@ QUICK = {
 
 @contextmanager
 def traffic(broker, topic, rates):
-    """Write `rates[p]` records a second to partition p. Yields the counts so far."""
-    producer = confluent_kafka.Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 5})
+    """Write `rates[p]` records a second to partition p. Yields the time of each, as it is acked."""
+    producer = KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=20)
     sent, stop, started = [0] * len(rates), threading.Event(), time.monotonic()
+    acked = []
 
     def write():
-        while not stop.wait(0.05):
+        while not stop.wait(0.1):
             for partition, rate in enumerate(rates):
                 while sent[partition] < rate * (time.monotonic() - started):
-                    producer.produce(topic, b"x", partition=partition)
+                    future = producer.send(topic, b"x", partition=partition)
+                    future.add_callback(lambda _: acked.append(time.time()))
                     sent[partition] += 1
-            producer.poll(0)
 
     thread = threading.Thread(target=write)
     thread.start()
     try:
-        yield sent
+        yield acked
     finally:
         stop.set()
         thread.join()
-        producer.flush()
+        producer.close()
 
 
 def fill(broker, topic, counts):
@@ -61,7 +63,10 @@ class Stage(ExitStack):
         self._recipes = {}
 
     def start(self, name, client=None, handler_ms=0, **config):
-        """Without a client, start it as it was started before."""
+        return self.join(name, self.prepare(name, client, handler_ms, **config))
+
+    def prepare(self, name, client=None, handler_ms=0, **config):
+        """Without a client, start it as before. A property of None keeps the client's default."""
         if client:
             self._recipes[name] = client, handler_ms, config
         client, handler_ms, config = self._recipes[name]
@@ -70,8 +75,13 @@ class Stage(ExitStack):
             config = {k: v for k, v in config.items() if not k.startswith(("heartbeat", "session"))}
         config |= {"bootstrap.servers": self.broker.bootstrap, "group.id": self.name}
         config = {"client.id": name, "auto.offset.reset": "earliest"} | config
-        member = start_member(client, config, handler_ms=handler_ms, jvm=self._jvm)
-        self.members[name] = self.enter_context(member)
+        config = {key: value for key, value in config.items() if value is not None}
+        return self.enter_context(
+            start_member(client, config, handler_ms=handler_ms, jvm=self._jvm)
+        )
+
+    def join(self, name, member):
+        self.members[name] = member
         self.everyone.append((name, member))
         member.subscribe(self.topics)
         return member

@@ -16,6 +16,7 @@ from simulator.result import Result
 from simulator.trace import Event, TargetComputed
 
 _MOST_TIMELINES = 4
+_UNMEASURED = ("rebalances", "moves", "partition-seconds paused")
 
 
 class _Shown(NamedTuple):
@@ -55,13 +56,14 @@ def page_of_comparison(comparison: Comparison) -> Page:
         scope = f"seed {result.seed} alone:" * (len(row.trials) > 1)
         tags = list(_tags(comparison, row))
         shown.append(_Shown(result, result.trace.by_group(), row.label, tags, scope))
-    headline = table.verdict(comparison)
+    headline, reason = table.verdict(comparison), comparison.reason
     if failed:
         rules = dict.fromkeys(
             f.rule for row in failed if row.failure for f in row.failure.violations
         )
         labels = listing([row.label for row in failed], 3)
-        headline = f"{labels} break{'s' * (len(failed) == 1)} {listing(rules)}. {headline}"
+        reason = f"{headline}. {reason}"
+        headline = f"{labels} break{'s' * (len(failed) == 1)} {listing(rules)}"
     return Page(
         command="compare",
         title=comparison.scenario.name,
@@ -69,7 +71,7 @@ def page_of_comparison(comparison: Comparison) -> Page:
         verdict=headline,
         tone="good" if comparison.ok else "bad",
         guesses=comparison.guesses,
-        summary=f"{comparison.scenario.description} {comparison.reason}".strip(),
+        summary=f"{comparison.scenario.description} {reason}".strip(),
         sections=_sections(shown),
         notes=comparison.notes,
         template="comparison.html",
@@ -116,7 +118,7 @@ def _panel(run: _Shown, group: str, members: list[str], end_ms: int) -> Panel:
     return Panel(
         title=run.title or ", then ".join(protocols) or group,
         chart=chart_of_trace(events, findings, members, end_ms),
-        figures=[("-" if stop else value, name) for value, name in _figures(metrics)],
+        figures=[("-", name) for name in _UNMEASURED] if stop else list(_figures(metrics)),
         tags=run.tags,
         lag=[point for point in metrics.records.lag if not stop or point[0] <= stop.at_ms],
         scope=run.scope,

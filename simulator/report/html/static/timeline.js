@@ -32,6 +32,7 @@ class Timeline extends Plot {
     this.height = clamp(chart.rowCount * 26, 26, tallest);
     const rising = "M-1 7L7 -1M-1 1L1 -1M5 7L7 5";
     this.paused = hatch(this.pen, "#fff", 2.2, rising);
+    this.dotted = hatch(this.pen, THEME.grey, 1.2, "M2.4 3h1.2");
     this.shared = hatch(this.pen, "#000", 1.1, `${rising}M-1 -1L7 7`);
   }
 
@@ -141,7 +142,7 @@ class Timeline extends Plot {
     for (const unknown of chart.unknown.filter((each) => this.inView(each))) {
       const [left, right] = this.sides(unknown);
       this.fill(THEME.card, left, this.top, right, this.bottom);
-      this.fill(hatch(pen, THEME.grey, 1.2, "M2.4 3h1.2"), left, this.top, right, this.bottom);
+      this.fill(this.dotted, left, this.top, right, this.bottom);
       this.fill(THEME.ink, left, this.top, left + 1, this.bottom);
       const [x, y, half] = [(left + right) / 2, (this.top + this.bottom) / 2, this.width(unknown.text) / 2 + 6];
       if (2 * half > right - left) continue;

@@ -1,0 +1,39 @@
+"""Rates from samples, against a consumer whose true rate is known."""
+
+import pytest
+
+from simulator.importers.rates import Meter
+from simulator.importers.snapshot import Sample, SeenMember
+
+TICK_S = 0.2
+
+
+def measured(capacity, traffic, backlog, commit_every_s, late_s=0):
+    """Twelve seconds of one member. Each commit covers what it had handled `late_s` before."""
+    meter, member = Meter(), SeenMember("a", owns={"t": [0]})
+    for tick in range(61):
+        now = 10.1 + tick * TICK_S
+        covered = now - now % commit_every_s - late_s
+        handled = int(min(capacity * covered, backlog + traffic * covered))
+        meter.add(
+            Sample({"t": {0: handled}}, {"t": {0: int(backlog + traffic * now)}}, now), [member]
+        )
+    return meter.rates()
+
+
+@pytest.mark.parametrize("commit_every_s", [0.01, 1, 5])
+@pytest.mark.parametrize(
+    ("capacity", "traffic", "backlog"),
+    [(3.85, 1, 500), (100, 80, 600), (100, 150, 0), (9e4, 0, 10**9)],
+)
+def test_a_backlog_shows_the_capacity(capacity, traffic, backlog, commit_every_s):
+    rates = measured(capacity, traffic, backlog, commit_every_s)
+    assert rates.members["a"].capacity == pytest.approx(capacity, rel=0.06)
+    assert rates.traffic["t"][0] == pytest.approx(traffic, rel=0.06)
+
+
+@pytest.mark.parametrize(("commit_every_s", "late_s"), [(0.01, 0), (1, 0), (5, 0), (5, 3)])
+def test_a_member_that_keeps_up_shows_none(commit_every_s, late_s):
+    rates = measured(1_000, 80, 0, commit_every_s, late_s)
+    assert rates.members["a"].capacity is None
+    assert rates.backlog["t"][0] <= 80 * (TICK_S + late_s) + 1
