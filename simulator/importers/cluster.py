@@ -21,7 +21,6 @@ from simulator.importers.snapshot import Offsets, SeenTopic
 
 T = TypeVar("T")
 
-_RETRIES = 20
 _RETRY_SECONDS = 0.25
 _NOT_FOUND = errors.GroupIdNotFoundError.errno
 
@@ -39,8 +38,9 @@ class NoSuchGroupError(InputError):
 
 
 class Cluster:
-    def __init__(self, admin: Any) -> None:
-        self._admin = admin
+    def __init__(self, admin: Any, retry_s: float) -> None:
+        """`retry_s` should outlast the 9 seconds in which Kafka takes a dead broker for alive."""
+        self._admin, self._retry_s = admin, retry_s
         self._coordinators: dict[str, int] = {}
         self._converted: set[str] = set()
         self._leaders: dict[str, list[int]] = {}
@@ -73,7 +73,8 @@ class Cluster:
         return {broker["broker_id"]: broker["rack"] for broker in brokers}
 
     def _retried(self, request: Callable[[Any], T], argument: object) -> T:
-        for _ in range(_RETRIES):
+        deadline = time.monotonic() + self._retry_s
+        while time.monotonic() < deadline:
             try:
                 return request(argument)
             except errors.KafkaError as error:

@@ -28,6 +28,8 @@ _REFUSED_LOGIN = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMe
 # kafka-python asserts that a mechanism's library is installed.
 _HOPELESS = (*_REFUSED_LOGIN, AssertionError)
 _CLOSING_SECONDS = 1
+_RETRYING = 0.8
+"""The share of the time limit after which a request fails with its own error."""
 
 
 _Outcomes: TypeAlias = "queue.SimpleQueue[tuple[Any, BaseException | None]]"
@@ -55,7 +57,7 @@ class Connection(AbstractContextManager["Connection"]):
             logging.getLogger(name).addFilter(self._listener)
         with ExitStack() as on_failure:
             on_failure.push(self)
-            self.cluster = Cluster(self.call(self._connect))
+            self.cluster = Cluster(self.call(self._connect), _RETRYING * self._seconds)
             on_failure.pop_all()
         self._listener.connected = True
         return self

@@ -92,7 +92,7 @@ class GroupSettings:
         if client:
             return {"client": client}
         self._guessed.append("client")
-        self.notes.append("cannot tell the client: took it for Java's; --client names it")
+        self.notes.append("cannot tell the client: took it for Java's; `import --client` names it")
         return {"client": "java"}
 
     def _rates(self, given: float | None) -> dict[str, Any]:
@@ -116,7 +116,7 @@ class GroupSettings:
             self._guessed.append("rate")
             self.notes.append(
                 f"no backlog showed how fast a member can go{seen}: guessed {guess:,}; "
-                "--rate gives it"
+                "`import --rate` gives it"
             )
             return ({"rate": guess} if guess != _DEFAULTS.rate else {}) | section
         # A measurement errs mostly by taking idle time for work.

@@ -32,9 +32,9 @@ def replay(watch: Watch) -> tuple[dict[str, Any], list[str]]:
             topics[growth.topic] = SeenTopic(growth.partitions)
     data, notes = scenario_data(replace(watch.start, groups={name: group}, topics=topics))
     section = data["groups"][name]
-    section.setdefault("topics", list(data["topics"]))
-    for topic in group.topics:
-        data["topics"].setdefault(topic, topics[topic].partitions)
+    if later := [topic for topic in group.topics if topic not in data["topics"]]:
+        section.setdefault("topics", list(data["topics"]))
+        data["topics"] |= {topic: topics[topic].partitions for topic in later}
     for stay in there:
         section["members"][stay.name] |= _timeouts(stay)
     if silences := [s.silent_ms for s in history.stays if s.silent_ms and s.member.epoch]:
