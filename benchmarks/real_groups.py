@@ -78,7 +78,7 @@ def growth(shape, small):
     pastes = {rows: paste(rows, *SHAPES[shape](rows)) for rows in (small, 10 * small)}
     work = {rows: lambda given=given: import_and_audit(*given) for rows, given in pastes.items()}
     times = list(side_by_side(work, rounds=2).values())
-    return [shape, *map(duration, times), ratio(times[1] / times[0]), "12x"]
+    return [shape, *map(duration, times), ratio(times[1] / times[0])]
 
 
 def groupsim(*arguments):
@@ -117,14 +117,14 @@ def refusal(folder, name):
     (folder / "excess.yaml").write_text(EXCESSES[name]())
     status, errors, seconds = groupsim("run", folder / "excess.yaml")
     assert status == 2 and "over the limit" in errors, errors
-    return [name, seconds, "2 s"]
+    return [name, seconds]
 
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="also a million rows")
     full = parser.parse_args(arguments).full
-    header = ["Shape", "10,000 rows", "100,000 rows", "Growth", "Target"]
+    header = ["Shape", "10,000 rows", "100,000 rows", "Growth"]
     print_table("Import and audit", header, (growth(shape, 10_000) for shape in SHAPES))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -134,7 +134,7 @@ def main(arguments=()):
         header = ["Members", "Topics x partitions", "Mean lag", "What if", "Seeds", "CPU", "Memory"]
         compared = COMPARED[: None if full else 2]
         print_table("`groupsim compare`", header, (comparison(folder, *each) for each in compared))
-        header = ["Past the limit on", "`groupsim run` refuses in", "Target"]
+        header = ["Past the limit on", "`groupsim run` refuses in"]
         print_table("Refusals", header, (refusal(folder, excess) for excess in EXCESSES))
 
 

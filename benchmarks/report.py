@@ -12,8 +12,6 @@ from simulator.importers import read_pastes
 from tests.real_groups.support import offsets
 from tests.support.browser import chromium, visit
 
-MOST_MEGABYTES = 5
-
 
 def deploy(partitions: int, members: int) -> dict:
     """A rolling restart of a whole group, over ten topics, with traffic on one."""
@@ -54,9 +52,8 @@ def pages(browser, folder: Path, partitions: int, members: int):
         megabytes = (file := folder / "page.html").write_bytes(html.encode()) / 1e6
         with visit(browser, file) as page:
             opening = page.evaluate("performance.now()") / 1e3
-        met = "-" if partitions > 10_000 else "met" if megabytes < MOST_MEGABYTES else "MISSED"
         times = map(duration, (working, writing, opening))
-        yield name, partitions, members, *times, f"{megabytes:.2f} MB", met
+        yield name, partitions, members, *times, f"{megabytes:.2f} MB"
 
 
 def comparisons(cases):
@@ -76,7 +73,7 @@ def main() -> None:
     with TemporaryDirectory() as folder, chromium() as browser:
         print_table(
             "The page",
-            ["page", "partitions", "members", "work", "writing", "opening", "size", "under 5 MB"],
+            ["page", "partitions", "members", "work", "writing", "opening", "size"],
             (row for size in sizes for row in pages(browser, Path(folder), *size)),
         )
     cases = {"6 partitions, 3 members": "rolling-restart"}

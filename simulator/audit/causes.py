@@ -60,7 +60,7 @@ def _better(group: SeenGroup) -> str:
 
 
 def _looks_like_range(standing: Standing) -> bool:
-    """Several topics are each cut into near-equal runs, with the longer ones first."""
+    """Each topic is cut into near-equal runs, and the same member has the first."""
     firsts = set()
     for topic, size in standing.sizes.items():
         if not standing.readers[topic]:
@@ -68,7 +68,8 @@ def _looks_like_range(standing: Standing) -> bool:
         each, extra = divmod(size, standing.readers[topic])
         runs = sorted(m.owns[topic] for m in standing.group.members.values() if topic in m.owns)
         lengths = [each + (place < extra) for place in range(min(size, standing.readers[topic]))]
-        if list(map(len, runs)) != lengths or any(r[-1] - r[0] >= len(r) for r in runs):
-            return False
         firsts.add(standing.owner[topic].get(0))
-    return len(firsts) == 1
+        broken = any(run[-1] - run[0] >= len(run) for run in runs)
+        if broken or len(firsts) > 1 or list(map(len, runs)) != lengths:
+            return False
+    return True

@@ -62,14 +62,14 @@ def _unhandled(standing: Standing) -> Offsets:
     """The lag of owned partitions. A busy one that merely commits now and then counts as 0:
     by the later sample, it has committed all that was there at the earlier one."""
     earlier, latest = standing.group.earlier, standing.group.latest
-    lags = {}
+    lags, known = {}, standing.group.lag
     for topic, owners in standing.owner.items():
-        lags[topic] = {
-            p: lag for p, lag in standing.group.lag.get(topic, {}).items() if p in owners
-        }
+        each = lags[topic] = known.get(topic, {})
+        if len(owners) < standing.sizes[topic]:
+            each = lags[topic] = {p: lag for p, lag in each.items() if p in owners}
         if earlier and latest:
             ends, committed = earlier.ends.get(topic, {}), latest.committed.get(topic, {})
-            lags[topic] |= {p: 0 for p in lags[topic] if committed.get(p, -1) >= ends.get(p, 0)}
+            lags[topic] = each | {p: 0 for p in each if committed.get(p, -1) >= ends.get(p, 0)}
     return lags
 
 
@@ -181,7 +181,9 @@ def _uncommitted(standing: Standing, sample: Sample) -> Iterator[Finding]:
     waiting = {
         (topic, p): count
         for topic, owners in standing.owner.items()
-        for p in owners.keys() - sample.committed.get(topic, {}).keys()
+        if len(committed := sample.committed.get(topic, ())) < standing.sizes[topic]
+        for p in owners
+        if p not in committed
         if (count := sample.ends.get(topic, {}).get(p, 0) - starts.get(topic, {}).get(p, 0)) > 0
     }
     if waiting:

@@ -1,12 +1,14 @@
 """Findings about a real group, and the words for its partitions."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from simulator.analysis.findings import Finding
 from simulator.common.wording import listing
 from simulator.importers.standing import Standing
 from simulator.scenario.ranges import format_ranges
 
+_TOPICS_NAMED = 3
 VIOLATIONS = ("single-owner", "coverage", "subscribed", "no-leader")
 
 
@@ -35,9 +37,9 @@ def name_partitions(partitions: Mapping[str, Sequence[int]]) -> str:
     """Such as `orders partitions 0-2 and 5`."""
     named = [
         f"{topic} partition{'s' * (len(numbers) > 1)} {listing(format_ranges(numbers).split(','))}"
-        for topic, numbers in partitions.items()
+        for topic, numbers in islice(partitions.items(), _TOPICS_NAMED)
     ]
-    return listing(named, 3)
+    return listing([*named, *islice(partitions, _TOPICS_NAMED, None)], _TOPICS_NAMED)
 
 
 def span(fewest: int, most: int) -> str:

@@ -1,5 +1,6 @@
 """The `groupsim` command. A subcommand's module is loaded only when that command runs."""
 
+import gc
 import importlib
 import logging
 import os
@@ -121,6 +122,8 @@ def groupsim() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `groupsim`, and exit with its status."""
+    # A large group is millions of small objects with no cycles, which the collector would scan.
+    gc.set_threshold(100_000)
     # Some supervisors start a command with a stream closed, which Python gives as None.
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:

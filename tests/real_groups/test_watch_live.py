@@ -131,9 +131,11 @@ def a_handler_hangs(stage):
 
 @story([("resubscribing", "b")], ("a", "java", {}), ("b", "java", {}))
 def a_member_keeps_changing_its_subscription(stage):
+    member = stage.members["b"]
     for topics in [[*stage.topics, stage.other_topic], stage.topics] * 2:
-        stage.members["b"].subscribe(topics)
-        time.sleep(3)
+        member.subscribe(topics)
+        wait_until(lambda topics=topics: {topic for topic, _ in member.owned} == {*topics})
+        time.sleep(2.5)
 
 
 @story([("overload", "a")], ("a", "java", {"handler_ms": 100, "max_poll_records": 5}))
