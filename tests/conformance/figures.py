@@ -13,8 +13,8 @@ class Figures(NamedTuple):
     duplicates: int
 
 
-def simulated_figures(scenario, seed):
-    (metrics,) = simulator.run(scenario, seed=seed, optimum=False).groups.values()
+def simulated_figures(scenario):
+    (metrics,) = simulator.run(scenario, optimum=False).groups.values()
     records = metrics.records
     return Figures(metrics.paused_partition_ms / 1000, records.peak_lag, records.duplicated)
 

@@ -17,6 +17,8 @@ from tests.conformance.recording import Recording, Seen
 
 MARGIN = 1.5
 """Seconds by which anything may be late. A scenario keeps its races wider apart than this."""
+TIMED_MARGIN = 0.4
+"""The same, in a run whose times are compared."""
 STRETCHES = (1, 1.5, 2, 3, 4)
 """Each repeat runs slower, timeouts and margin included."""
 PATIENCE = 90
@@ -251,7 +253,7 @@ class Director:
         return self._starts[0] if self._starts else math.inf
 
     def _allow(self, what, seconds):
-        if seconds > MARGIN * self._stage.stretch:
+        if seconds > (MARGIN * self._stage.stretch if self._ordered else TIMED_MARGIN):
             raise Slipped(f"{what} was {seconds:.1f} s late")
 
     def _members(self):

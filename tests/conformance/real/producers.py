@@ -1,11 +1,11 @@
 """Real producers, and the fate of each record that they sent."""
 
 import json
+import logging
 import time
 
-from kafka import KafkaProducer
+from confluent_kafka import Producer
 
-from simulator.hosts.plugins import partitioner_named
 from simulator.scenario.settings import Record
 
 
@@ -23,35 +23,42 @@ def planned_records(producer):
 
 
 class Producers:
+    """They are librdkafka's, which leaves the interpreter to the proxy, with Java's partitioner."""
+
     def __init__(self, scenario, stage):
         self._stage = stage
-        self._sends = []
-        self._settings = {name: each.settings for name, each in scenario.producers.items()}
-        self._clients = {
-            name: self._connect(
-                partitioner=partitioner_named(settings.partitioner).build(),
-                acks=settings.acks,
-                retries=settings.retries,
-                enable_idempotence=settings.idempotent,
-                max_in_flight_requests_per_connection=settings.max_in_flight,
+        self._sent = 0
+        self._accepted = []
+        self._topics = {name: each.settings.topic for name, each in scenario.producers.items()}
+        self._clients = {}
+        for name, producer in scenario.producers.items():
+            settings = producer.settings
+            self._clients[name] = client = self._connect(
+                {
+                    "acks": settings.acks,
+                    "retries": settings.retries,
+                    "enable.idempotence": settings.idempotent,
+                    "max.in.flight": settings.max_in_flight,
+                }
             )
-            for name, settings in self._settings.items()
-        }
-        for name, client in self._clients.items():
-            client.partitions_for(stage.prefix + self._settings[name].topic)
+            client.list_topics(stage.prefix + settings.topic)
 
-    def _connect(self, **config):
-        client = KafkaProducer(
-            bootstrap_servers=self._stage.cluster.bootstrap,
-            reconnect_backoff_max_ms=500,
-            metrics_enabled=False,
-            **config,
+    def _connect(self, config):
+        client = Producer(
+            config,
+            logger=logging.getLogger(__name__),
+            **{
+                "bootstrap.servers": self._stage.cluster.bootstrap,
+                "partitioner": "murmur2_random",
+                "reconnect.backoff.max.ms": 500,
+                "log_level": 2,
+            },
         )
-        self._stage.callback(client.close, timeout=1)
+        self._stage.callback(client.purge)
         return client
 
     def write_backlog(self, lag):
-        client = self._connect()
+        client = self._connect({})
         for topic, counts in lag.items():
             for partition, count in enumerate(counts):
                 for _ in range(count):
@@ -59,24 +66,24 @@ class Producers:
         client.flush()
 
     def send(self, name, record):
-        self._send(self._clients[name], self._settings[name].topic, record)
+        self._send(self._clients[name], self._topics[name], record)
 
-    def _send(self, client, topic, record, partition=None):
+    def _send(self, client, topic, record, partition=-1):
         self._stage.fed.add(name := self._stage.prefix + topic)
-        headers = record.headers | {"serial": str(len(self._sends))}
-        sent = client.send(
+        sent = self._sent, topic, time.time()
+        client.produce(
             name,
-            key=record.key and record.key.encode(),
-            value=json.dumps(record.value).encode(),
-            headers=[(header, text.encode()) for header, text in headers.items()],
+            key=record.key,
+            value=json.dumps(record.value),
+            headers=record.headers | {"serial": str(self._sent)},
             partition=partition,
+            on_delivery=lambda error, _: error or self._accepted.append(sent),
         )
-        self._sends.append((topic, time.time(), sent))
+        self._sent += 1
 
     def is_at_rest(self):
-        return all(sent.is_done for *_, sent in self._sends)
+        return not any(client.flush(0) for client in self._clients.values())
 
     def accepted(self):
         """(serial number, topic, time sent) of each record that its producer believes delivered."""
-        sends = enumerate(self._sends)
-        return [(n, topic, at) for n, (topic, at, sent) in sends if sent.succeeded()]
+        return sorted(self._accepted)
