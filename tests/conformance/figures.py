@@ -51,6 +51,7 @@ def _paused_ms(scenario, log):
         match kind:
             case "assigned":
                 owned[member].update(map(tuple, detail["partitions"]))
+            case "synced":
                 joining.discard(member)
             case "revoked" | "lost":
                 owned[member].difference_update(map(tuple, detail["partitions"]))

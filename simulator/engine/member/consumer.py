@@ -89,6 +89,10 @@ class ConsumerClient(ProtocolClient):
         application = self._application
         if application.worker and not (self._librdkafka and application.held <= assignment):
             application.worker.commit()
+        if not (self._librdkafka or application.held <= assignment):
+            application.hold(application.held & assignment, "revoked")
+            if application.worker and application.worker.has_records:
+                return  # Java's next poll reports what is assigned, and only then acknowledges.
         self._received, self._owes_acknowledgement = None, True
         application.hold(assignment, "assigned")
         self._heartbeat_now()

@@ -21,6 +21,8 @@ class ClientModel(NamedTuple):
     """It adds what it owns, its generation and its rack to what the assignor sends."""
     reads_when_cut_off: bool = False
     """Even once its session must have run out."""
+    fetches_by_poll: bool = True
+    """A poll returns what was fetched when the poll before returned, and nothing newer."""
     expires_own_session: bool = False
     """Once its session must have run out, it loses its partitions without being told."""
     revokes_uncommitted: bool = False
@@ -54,7 +56,12 @@ MODELS: dict[Client, ClientModel] = {
         joins_only_in_poll=True, reads_when_cut_off=True, revokes_uncommitted=True
     ),
     "librdkafka": _INCREMENTAL._replace(
-        expires_own_session=True, followers_watch_topics=True, accepts_any_topic=True
+        fetches_by_poll=False,
+        expires_own_session=True,
+        followers_watch_topics=True,
+        accepts_any_topic=True,
     ),
-    "group-consumer": ClientModel(has_own_membership=True, commits_its_start=True),
+    "group-consumer": ClientModel(
+        fetches_by_poll=False, has_own_membership=True, commits_its_start=True
+    ),
 }

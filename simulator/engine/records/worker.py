@@ -85,6 +85,8 @@ class Worker:
         self._readable: OrderedDict[Cursor, None] = OrderedDict()  # A dict is a slow queue.
         self._uncommitted: dict[Cursor, None] = {}
         self._start_uncommitted: set[Cursor] = set()  # To be committed before their first record.
+        self._fetches_by_poll = consumer.model.fetches_by_poll and not self._delivery.transactional
+        self._prefetched: dict[Cursor, int] | None = None  # Empty while that fetch still waits.
         self._busy = False
         self._in_hand: deque[Run] = deque()
         self._left = 0  # Records in hand.
@@ -170,7 +172,10 @@ class Worker:
                 return  # The new records wait behind those that it is working through.
             self.interrupt()
         self._readable[cursor] = None
-        if not self._busy and not self._fetch_pending:
+        if self._busy:
+            if self._prefetched == {}:
+                self._prefetched = {cursor: cursor.log.high_watermark}
+        elif not self._fetch_pending:
             self._fetch_pending = True
             self._clock.after(self._ledger.cluster.fetch_delay_ms, self._on_fetched)
 
@@ -241,8 +246,15 @@ class Worker:
     def _take(self) -> None:
         step_ms, concurrency, room = self._capacity
         if concurrency == 1:
-            while room and (cursor := self._next_readable()):
-                room -= self._take_from(cursor, room)
+            if self._prefetched:
+                room = self._take_prefetched(self._prefetched, room)
+            if not self._left:
+                while room and (cursor := self._next_readable()):
+                    room -= self._take_from(cursor, room)
+            # A poll that empties the buffer sends a fetch, whose answer the next poll returns.
+            self._prefetched = None
+            if self._fetches_by_poll and room and not self._flowing:
+                self._prefetched = {each: each.log.high_watermark for each in self._readable}
             return
         # One handler for each partition, side by side, until the first of them has no more.
         cursors: list[Cursor] = []
@@ -253,6 +265,15 @@ class Worker:
             for cursor in cursors:
                 self._take_from(cursor, min(shortest, ceil(room / len(cursors))))
             self._step_ms = step_ms / len(cursors)
+
+    def _take_prefetched(self, ends: dict[Cursor, int], room: int) -> int:
+        for cursor, end in ends.items():
+            count = min(room, end - cursor.position, cursor.log.high_watermark - cursor.position)
+            if count > 0 and cursor in self._readable and cursor.log.online:
+                del self._readable[cursor]
+                self._uncommitted[cursor] = None
+                room -= self._take_from(cursor, count)
+        return room
 
     def _take_from(self, cursor: Cursor, most: int) -> int:
         log, offset = cursor.log, cursor.position
