@@ -53,7 +53,7 @@ def measure(members: int, topics: int, partitions: int) -> list[object]:
 
 def main() -> None:
     print_table(
-        "assign(), and how many times faster than kafka-python's (target: 2x from 100 members)",
+        "assign(), and how many times faster than kafka-python's",
         ["Members", "Topics x partitions", "range", "Ratio", "roundrobin", "Ratio", "id-mod"],
         (measure(*shape) for shape in SHAPES),
     )

@@ -294,7 +294,7 @@ class GroupMember:
         group = JoinedGroup(joined.members)
         self.metadata.lead(group.topics)
         snapshot = yield self.metadata.request()
-        racks = any(member.subscription.rack_id for member in group.members)
+        racks = any(member.metadata.rack_id for member in group.members)
         self._layout = racks, self.metadata.layout(racks=racks)
         if joined.skip_assignment:
             # It has taken over from itself, and nobody has watched the topics in between.

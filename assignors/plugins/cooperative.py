@@ -77,7 +77,7 @@ class Assignor(BaseAssignor):
         self, cluster: ClusterMetadata, members: Sequence[JoinedMember]
     ) -> dict[str, Assignment]:
         group = self._group(cluster, members)
-        subscriptions = {entry.member_id: entry.subscription for entry in members}
+        subscriptions = {entry.member_id: entry.metadata for entry in members}
         owners, from_memory = _read_owners(group.members, subscriptions)
         ownership = Ownership(owners, group.partitions)
         unseen = self._unseen_topics(ownership, subscriptions)
@@ -134,7 +134,7 @@ class Assignor(BaseAssignor):
         looked_up = self._subscribed | self._watched
         unseen = {}
         for member_id, owned in ownership.unknown.items():
-            topics = (owned.keys() - looked_up) & set(subscriptions[member_id].topics)
+            topics = (owned.keys() - looked_up) & set(subscriptions[member_id].topics or ())
             unseen[member_id] = {topic: owned[topic] for topic in sorted(topics)}
         return unseen
 
@@ -149,10 +149,11 @@ def _read_owners(
         subscription = subscriptions[member.id]
         generation, ours = read_cooperative(subscription.user_data)
         member.data = ours.data
-        owner = Owner(member, subscription.owned_partitions, generation)
+        owned = subscription.owned_partitions
+        owner = Owner(member, owned if type(owned) is dict else by_topic(owned), generation)
         if subscription.version < 2:
             # kafka-python's own assignor goes on reporting topics that its consumer has dropped.
-            topics = owner.partitions.keys() & subscription.topics
+            topics = owner.partitions.keys() & (subscription.topics or ())
             owner.partitions = {topic: owner.partitions[topic] for topic in sorted(topics)}
         elif subscription.generation_id >= 0:
             owner.generation = subscription.generation_id

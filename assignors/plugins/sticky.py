@@ -49,7 +49,7 @@ class StickyAssignor(EagerAssignor):
 
     def _group(self, cluster: ClusterMetadata, members: Sequence[JoinedMember]) -> Group:
         group = super()._group(cluster, members)
-        user_data = {entry.member_id: entry.subscription.user_data for entry in members}
+        user_data = {entry.member_id: entry.metadata.user_data for entry in members}
         owners = [Owner(member, *read_sticky(user_data[member.id])) for member in group.members]
         Ownership(owners, group.partitions)
         return group

@@ -20,12 +20,15 @@ def group_of(
     subscriptions: dict[frozenset[str], frozenset[str]] = {}
     members = []
     listed = topics = None
-    for member_id, instance_id, subscription in joined:
+    for entry in joined:
+        subscription = entry.metadata
         if topics is None or subscription.topics != listed:
             listed = subscription.topics
-            topics = frozenset(listed)
+            topics = frozenset(listed or ())
             topics = subscriptions.setdefault(topics, topics)
-        members.append(Member(member_id, topics, instance_id, subscription.rack_id or None))
+        # In kafka-python's object, reading a field that its version lacks is slow.
+        rack = subscription.rack_id or None if subscription.version >= 3 else None
+        members.append(Member(entry.member_id, topics, entry.group_instance_id, rack))
 
     wanted = frozenset().union(*subscriptions)
     counts = {

@@ -116,7 +116,7 @@ def encode_subscription(subscription: Any) -> bytes:
     """The bytes for whatever an assignor's `metadata()` may return."""
     if type(subscription) is not ConsumerProtocolSubscription or subscription.version is None:
         return _bytes_of(subscription)
-    return write_subscription(plain_subscription(subscription))
+    return write_subscription(_plain_subscription(subscription))
 
 
 def encode_assignment(assignment: Any) -> bytes:
@@ -134,7 +134,7 @@ def subscription_object(subscription: Subscription) -> ConsumerProtocolSubscript
     return new_subscription([*topics], user_data, entries, generation, rack, version)
 
 
-def plain_subscription(subscription: Any) -> Subscription:
+def _plain_subscription(subscription: Any) -> Subscription:
     # Reading a field that the object's version lacks is slow.
     version = subscription.version
     return Subscription(

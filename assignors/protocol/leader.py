@@ -27,9 +27,11 @@ class InvalidAssignmentError(Exception):
 
 
 class JoinedMember(NamedTuple):
+    """With the field names of kafka-python's member, so that our assignors can read either."""
+
     member_id: str
-    instance_id: str | None
-    subscription: Subscription
+    group_instance_id: str | None
+    metadata: Subscription
 
 
 class JoinedGroup:
@@ -41,7 +43,7 @@ class JoinedGroup:
             JoinedMember(member_id, instance_id, _subscription(member_id, metadata))
             for member_id, instance_id, metadata in members
         ]
-        distinct = {id(m.subscription.topics): m.subscription.topics for m in self.members}
+        distinct = {id(m.metadata.topics): m.metadata.topics for m in self.members}
         self.topics: frozenset[str] = frozenset().union(*distinct.values())
         """Those that the leader needs metadata for. A name may be illegal."""
 
@@ -57,13 +59,9 @@ class PlainAssignor(AbstractPartitionAssignor):
     def assign(
         self, cluster: ClusterMetadata, members: Sequence[Any]
     ) -> dict[str, ConsumerProtocolAssignment]:
-        plain = [
-            JoinedMember(m.member_id, m.group_instance_id, codec.plain_subscription(m.metadata))
-            for m in members
-        ]
         return {
             member_id: new_assignment([*assigned.items()], user_data)
-            for member_id, (assigned, user_data, _) in self._assign(cluster, plain).items()
+            for member_id, (assigned, user_data, _) in self._assign(cluster, members).items()
         }
 
 
@@ -160,7 +158,7 @@ def _check_hand_over(name: str, assignments: Mapping[str, Assignment], group: Jo
 
     An owner from an earlier generation was removed from the group, or will find out by itself.
     """
-    newest = max((member.subscription.generation_id for member in group.members), default=0)
+    newest = max((member.metadata.generation_id for member in group.members), default=0)
     owners = defaultdict(list)
     for member_id, _, subscription in group.members:
         if subscription.generation_id == newest:
@@ -183,5 +181,5 @@ def _is_handing_over(unread: Mapping[str, set[int]], group: JoinedGroup) -> bool
     return any(
         topic in unread and not unread[topic].isdisjoint(numbers)
         for member in group.members
-        for topic, numbers in member.subscription.owned_partitions.items()
+        for topic, numbers in member.metadata.owned_partitions.items()
     )
