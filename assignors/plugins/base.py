@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import get_args
+from typing import Any, get_args
 
 from kafka.cluster import ClusterMetadata
 from kafka.protocol.consumer.metadata import (
@@ -13,7 +13,7 @@ from kafka.protocol.consumer.metadata import (
 from assignors.group import Group, Plan
 from assignors.plugins.subscriptions import RackMatch, group_of
 from assignors.protocol.client import NO_GENERATION, Client, OwnedPartitions
-from assignors.protocol.codec import Assignment, Subscription, subscription_object
+from assignors.protocol.codec import Assignment, Subscription, by_topic, subscription_object
 from assignors.protocol.leader import JoinedMember, PlainAssignor
 
 NOTHING_OWNED = OwnedPartitions({}, NO_GENERATION)
@@ -45,10 +45,19 @@ class BaseAssignor(PlainAssignor):
         """Where every partition should end up. Members that get nothing may be left out."""
 
     @abstractmethod
-    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription: ...
+    def _metadata(self, topics: Iterable[str]) -> Subscription:
+        """`metadata` and `on_assignment` on plain values, which is all that the simulator needs."""
 
-    @abstractmethod
-    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None: ...
+    def _on_assignment(self, assignment: Assignment, generation: int) -> None:
+        """By default there is nothing to remember."""
+
+    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
+        return subscription_object(self._metadata(topics))
+
+    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
+        fields: Any = assignment
+        plain = Assignment(by_topic(fields.assigned_partitions), fields.user_data)
+        self._on_assignment(plain, generation)
 
     def attach(self, client: Client) -> None:
         """Called by `GroupConsumer` and the simulator, once, before the first join."""
@@ -71,9 +80,9 @@ class BaseAssignor(PlainAssignor):
         topics: Iterable[str],
         user_data: bytes | None = None,
         owned: OwnedPartitions = NOTHING_OWNED,
-    ) -> ConsumerProtocolSubscription:
+    ) -> Subscription:
         rack = self._rack or (self._client and self._client.rack) or None
-        return subscription_object(Subscription(sorted(topics), user_data, *owned, rack))
+        return Subscription(sorted(topics), user_data, *owned, rack)
 
 
 class EagerAssignor(BaseAssignor):
@@ -82,7 +91,7 @@ class EagerAssignor(BaseAssignor):
     Set `name` and write `plan`. Most strategies are better off as an `Assignor`.
     """
 
-    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
+    def _metadata(self, topics: Iterable[str]) -> Subscription:
         return self._subscription(topics)
 
     def _assign(
@@ -90,9 +99,6 @@ class EagerAssignor(BaseAssignor):
     ) -> dict[str, Assignment]:
         group = self._group(cluster, members)
         return assignments(group, self._plan(group), {})
-
-    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
-        """An eager strategy has nothing to remember."""
 
 
 def assignments(group: Group, plan: Plan, user_data: Mapping[str, bytes]) -> dict[str, Assignment]:

@@ -1,20 +1,15 @@
 """The base class that makes any plan safe to reach by cooperative rebalancing."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from kafka.cluster import ClusterMetadata
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
-from kafka.protocol.consumer.metadata import (
-    ConsumerProtocolAssignment,
-    ConsumerProtocolSubscription,
-)
 
 from assignors.group import Group, Member, Plan
 from assignors.internals.assignor import calling_client
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor, assignments
 from assignors.protocol.client import OwnedPartitions
-from assignors.protocol.codec import Assignment, Subscription, by_topic
+from assignors.protocol.codec import Assignment, Subscription
 from assignors.protocol.handover import hand_over
 from assignors.protocol.leader import JoinedMember
 from assignors.protocol.ownership import Owner, Ownership
@@ -61,9 +56,9 @@ class Assignor(BaseAssignor):
     def supported_protocols(self) -> list[RebalanceProtocol]:
         return [RebalanceProtocol.COOPERATIVE, RebalanceProtocol.EAGER]
 
-    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
+    def _metadata(self, topics: Iterable[str]) -> Subscription:
         self._subscribed = subscribed = frozenset(topics)
-        if client := calling_client() or self._client:
+        if client := self._client or calling_client():
             owned, ours = client.owned_partitions(), UserData(self.member_data())
         else:
             # A consumer revokes the topics that it has dropped before it joins.
@@ -100,10 +95,9 @@ class Assignor(BaseAssignor):
         }
         return assignments(group, plan, user_data)
 
-    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
-        user_data: Any = assignment.user_data
-        ours = read_user_data(user_data)
-        given = by_topic(assignment.assigned_partitions)
+    def _on_assignment(self, assignment: Assignment, generation: int) -> None:
+        ours = read_user_data(assignment.user_data)
+        given = assignment.assigned_partitions
         # With nothing new to report, another rebalance would end like this one, and so for ever.
         renamed = ours.member_id != self._remembered_as
         news = renamed or self._remembered != OwnedPartitions(given, generation - 1)
@@ -114,7 +108,7 @@ class Assignor(BaseAssignor):
         self.on_reply(ours.data, generation)
         # A consumer rejoins by itself only if it really revoked something. One that restarted
         # in the meantime has inherited this assignment, and never held the rest.
-        if ours.rejoin and news and (client := calling_client() or self._client):
+        if ours.rejoin and news and (client := self._client or calling_client()):
             client.request_rejoin()
 
     def _this_rebalance(

@@ -3,16 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from kafka.cluster import ClusterMetadata
-from kafka.protocol.consumer.metadata import (
-    ConsumerProtocolAssignment,
-    ConsumerProtocolSubscription,
-)
 
 from assignors.group import Group, Plan
 from assignors.plugins.base import EagerAssignor
 from assignors.plugins.cooperative import Assignor
 from assignors.protocol.client import OwnedPartitions
-from assignors.protocol.codec import by_topic
+from assignors.protocol.codec import Assignment, Subscription
 from assignors.protocol.leader import JoinedMember
 from assignors.protocol.ownership import Owner, Ownership
 from assignors.protocol.userdata import read_sticky, write_sticky
@@ -41,11 +37,11 @@ class StickyAssignor(EagerAssignor):
     def plan(self, group: Group) -> Plan:
         return sticky(group)
 
-    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolSubscription:
+    def _metadata(self, topics: Iterable[str]) -> Subscription:
         return self._subscription(topics, write_sticky(self._previous) if self._previous else None)
 
-    def on_assignment(self, assignment: ConsumerProtocolAssignment, generation: int) -> None:
-        self._previous = OwnedPartitions(by_topic(assignment.assigned_partitions), generation)
+    def _on_assignment(self, assignment: Assignment, generation: int) -> None:
+        self._previous = OwnedPartitions(assignment.assigned_partitions, generation)
 
     def _group(self, cluster: ClusterMetadata, members: Sequence[JoinedMember]) -> Group:
         group = super()._group(cluster, members)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from simulator.engine.clock import Clock
@@ -9,6 +10,12 @@ from simulator.scenario.resolved import Topic
 
 NO_LEADER = -1
 RETRY_BACKOFF_MS = 100
+
+
+@lru_cache(maxsize=64)
+def topic_set(topics: tuple[str, ...]) -> frozenset[str]:
+    """One set for all the members with the same subscription."""
+    return frozenset(topics)
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ class View:
         on_due: Callable[[], None],
     ) -> None:
         self.snapshot = publisher.snapshot
-        self.topics = frozenset(topics)
+        self.topics = topic_set(tuple(topics))
         self._publisher = publisher
         self._clock = clock
         self._max_age_ms = max_age_ms
@@ -86,7 +93,7 @@ class View:
     def refresh(self, wanted: Iterable[str] = ()) -> None:
         """Fetch metadata. As in kafka-python, a new topic replaces the whole tracked set."""
         if not self.topics.issuperset(wanted):
-            self.topics = frozenset(wanted)
+            self.topics = topic_set(tuple(wanted))
         self.snapshot = self._publisher.snapshot
         self._refreshed_at_ms = self._clock.now
         self._due_ms = None

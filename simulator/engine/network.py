@@ -48,7 +48,8 @@ class Network:
     def exchange(self, sender: Address, request: Request) -> Any:
         """Hand a request over. Returns the coordinator's answer, if it has one at once."""
         answer = self._coordinator.receive(self.clock.now, sender, request)
-        self.carry_out()
+        if self._coordinator.effects:
+            self.carry_out()
         return answer
 
     def arrive(self, link: "Link", request: Request) -> None:

@@ -10,6 +10,7 @@ from simulator.engine.interfaces import CallFailed, JoinedMember
 from simulator.engine.metadata import Metadata
 from simulator.errors import InputError, quote
 from simulator.hosts.calls import Calls
+from simulator.hosts.subscriptions import EncodedSubscription, plain_subscription
 
 EAGER = "EAGER"
 COOPERATIVE = "COOPERATIVE"
@@ -41,16 +42,17 @@ class AssignorList:
         self.cooperative = COOPERATIVE in shared
 
     def subscriptions(self, topics: Iterable[str], *, as_java: bool) -> dict[str, bytes]:
-        subscribe = self._subscribe_as_java if as_java else _subscribe
         return {
-            name: self._run("metadata", subscribe, assignor, topics)
+            name: self._run("metadata", self._subscribe_as_java, assignor, topics)
+            if as_java
+            else self._run("metadata", assignor.subscription, topics)
             for name, assignor in self._by_name.items()
         }
 
     def _subscribe_as_java(self, assignor: HostedAssignor, topics: Iterable[str]) -> bytes:
-        given = codec.read_subscription(assignor.subscription(topics))
+        given = plain_subscription(assignor.subscription(topics))
         owned, generation = self._client.owned_partitions()
-        return codec.write_subscription(
+        return EncodedSubscription.of(
             codec.Subscription(given.topics, given.user_data, owned, generation, self._client.rack)
         )
 
@@ -79,7 +81,3 @@ class AssignorList:
     def _plugin(self, protocol: str) -> object:
         """The kafka-python assignor behind this name, if that is what it is."""
         return getattr(self._by_name[protocol], "plugin", None)
-
-
-def _subscribe(assignor: HostedAssignor, topics: Iterable[str]) -> bytes:
-    return assignor.subscription(topics)

@@ -3,21 +3,23 @@
 import copy
 import inspect
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor, RebalanceProtocol
 from kafka.protocol.consumer import JoinGroupResponse
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
-from assignors.protocol import codec
+from assignors.plugins.base import BaseAssignor
+from assignors.protocol import codec, leader
 from assignors.protocol.client import Client
-from assignors.protocol.leader import JoinedGroup, PlainAssignor
 from simulator.engine.interfaces import CallFailed, JoinedMember
-from simulator.engine.metadata import Metadata
+from simulator.engine.metadata import Metadata, topic_set
 from simulator.errors import quote
 from simulator.hosts import clusters
 from simulator.hosts.assignors import EAGER, HostedAssignor
 from simulator.hosts.calls import Calls
+from simulator.hosts.subscriptions import EncodedSubscription, plain_subscription
 
 
 def hosted(assignor: Any, client: Client, calls: Calls) -> HostedAssignor:
@@ -33,16 +35,32 @@ class _Topics(set[str]):
         return iter(sorted(super().__iter__()))
 
 
+def _unless_overridden(assignor: Any, method: str) -> Any:
+    """The form of one of our assignors' methods that takes no kafka-python objects."""
+    bound = getattr(assignor, method, None)
+    if isinstance(bound, MethodType) and bound.__func__ is getattr(BaseAssignor, method):
+        return getattr(bound.__self__, f"_{method}")
+    return None
+
+
 class KafkaPythonAssignor:
     def __init__(self, assignor: Any, client: Client, calls: Calls) -> None:
         self.plugin = self._assignor = assignor
         self._metadata: Metadata | None = None
+        self._plain_metadata = _unless_overridden(assignor, "metadata")
+        self._plain_assign = _unless_overridden(assignor, "assign")
+        self._plain_on_assignment = _unless_overridden(assignor, "on_assignment")
+        ignoring = BaseAssignor._on_assignment
+        self._ignores_assignments = getattr(self._plain_on_assignment, "__func__", None) is ignoring
+        self._received: tuple[bytes, codec.Assignment] | None = None  # The next is often the same.
         self.name = calls.run("name", _name, assignor)
         self.protocols = calls.run("supported_protocols", _protocols, assignor)
         if hasattr(assignor, "attach"):
             calls.run("attach", assignor.attach, client)
 
     def subscription(self, topics: Iterable[str]) -> bytes:
+        if self._plain_metadata:
+            return EncodedSubscription.of(self._plain_metadata(topic_set(tuple(topics))))
         given = self._assignor.metadata(_Topics(topics))
         if isinstance(given, bytes):
             codec.read_subscription(given)
@@ -51,9 +69,12 @@ class KafkaPythonAssignor:
     def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
         if not clusters.same(self._metadata, metadata):
             self._metadata, self._cluster = metadata, clusters.kafka_python_cluster(metadata)
-        assign = self._assignor.assign
-        if getattr(assign, "__func__", None) is PlainAssignor.assign:  # As in `GroupConsumer`.
-            plain = assign.__self__._assign(self._cluster, JoinedGroup(members).members)
+        if self._plain_assign:  # As in `GroupConsumer`.
+            joined = [
+                leader.JoinedMember(key, instance, plain_subscription(s))
+                for key, instance, s in members
+            ]
+            plain = self._plain_assign(self._cluster, joined)
             return {member_id: codec.write_assignment(each) for member_id, each in plain.items()}
         listed = [
             JoinGroupResponse.JoinGroupResponseMember(
@@ -63,10 +84,17 @@ class KafkaPythonAssignor:
             )
             for member_id, instance_id, subscription in members
         ]
-        return _encoded(assign(self._cluster, listed), members)
+        return _encoded(self._assignor.assign(self._cluster, listed), members)
 
     def on_assignment(self, assignment: bytes, member_id: str, generation: int) -> None:
-        self._assignor.on_assignment(codec.decode_assignment(assignment), generation)
+        if self._ignores_assignments:
+            return
+        if not self._plain_on_assignment:
+            self._assignor.on_assignment(codec.decode_assignment(assignment), generation)
+            return
+        if not self._received or self._received[0] != assignment:
+            self._received = assignment, codec.read_assignment(assignment)
+        self._plain_on_assignment(self._received[1], generation)
 
 
 class AiokafkaAssignor:

@@ -3,9 +3,8 @@
 A gap breaks the rule only if the leader's assignor could have filled it.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
 
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Catalogue, Tally
@@ -59,7 +58,7 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
     converted: GroupConverted | None = None
     for index, event in enumerate(events):
         if type(event) is Held:
-            readers.change(event.member, held=event.partitions)
+            readers.held[event.member] = event.partitions
         elif type(event) is TargetComputed:
             plan = event
         elif type(event) is GenerationFormed:
@@ -78,9 +77,9 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         elif type(event) is Inherited:
             stand_ins.add(event.predecessor)
         elif type(event) is Started or type(event) is Subscribed:
-            readers.change(event.member, topics=event.topics)
+            readers.topics[event.member] = event.topics
         elif type(event) is Stopped:
-            readers.change(event.member, topics=())
+            readers.topics[event.member] = ()
         elif type(event) is TopicChanged:
             readers.resize(event.topic, event.partitions)
         elif type(event) is GroupConverted:
@@ -100,48 +99,44 @@ def _outdated(events: Sequence[Event], plan: TargetComputed) -> bool:
     return next(raised, 0) > plan.epoch
 
 
-class _Reader(NamedTuple):
-    topics: tuple[str, ...] = ()
-    held: Partitions = NOTHING
-
-
 class _Readers:
     """What members want and hold. A new count costs only as much as has changed since the last."""
 
     def __init__(self) -> None:
+        self.held: dict[str, Partitions] = {}
+        self.topics: dict[str, tuple[str, ...]] = {}
+        """Both have only the members that have changed since the last count."""
         self._catalogue = Catalogue()
         self._counts: dict[str, int] = {}
-        self._now: dict[str, _Reader] = defaultdict(_Reader)
-        self._when_counted: dict[str, _Reader] = {}  # Only those touched since.
+        self._topics: dict[str, tuple[str, ...]] = {}
         self._subscriptions: Counter[tuple[str, ...]] = Counter()
         self._held = Tally()
         self._wanted: Partitions | None = None
         self._gaps = NOTHING
-
-    def change(self, member: str, **fields: Any) -> None:
-        self._when_counted.setdefault(member, self._now[member])
-        self._now[member] = self._now[member]._replace(**fields)
 
     def resize(self, topic: str, partitions: int) -> None:
         self._counts[topic], self._wanted = partitions, None
 
     def gaps(self) -> Partitions:
         subscriptions, released = self._subscriptions, set(self._gaps)
-        for member, before in self._when_counted.items():
-            now = self._now[member]
-            if now.held != before.held:
-                released |= before.held
-                self._held.put(member, now.held)
-            if now.topics != before.topics:
-                subscriptions[before.topics] -= 1
-                subscriptions[now.topics] += 1
-                gone = before.topics and not subscriptions[before.topics]
-                if gone or (now.topics and subscriptions[now.topics] == 1):
+        for member, held in self.held.items():
+            if held != (held_before := self._held.by_member.get(member, NOTHING)):
+                released |= held_before
+                self._held.put(member, held)
+        for member, topics in self.topics.items():
+            if topics != (before := self._topics.get(member, ())):
+                self._topics[member] = topics
+                subscriptions[before] -= 1
+                subscriptions[topics] += 1
+                if (before and not subscriptions[before]) or (
+                    topics and subscriptions[topics] == 1
+                ):
                     self._wanted = None
-        self._when_counted.clear()
+        self.held.clear()
+        self.topics.clear()
         if self._wanted is None:
-            topics = {t for each, members in subscriptions.items() if members > 0 for t in each}
-            self._wanted = self._catalogue.partitions({t: self._counts.get(t, 0) for t in topics})
+            read = {t for each, members in subscriptions.items() if members > 0 for t in each}
+            self._wanted = self._catalogue.partitions({t: self._counts.get(t, 0) for t in read})
             self._gaps = self._wanted - self._held.taken
         else:
             self._gaps = self._wanted & (released - self._held.taken)

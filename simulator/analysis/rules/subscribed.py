@@ -14,7 +14,8 @@ _topic = itemgetter(0)
 def check(events: Sequence[Event]) -> Iterator[Finding]:
     counts: dict[str, int] = {}
     largest: dict[str, int] = {}
-    catalogue = Catalogue()
+    catalogue, existing = Catalogue(), NOTHING
+    sound: dict[Partitions, tuple[str, ...]] = {}  # Most assignments recur.
     for event in events:
         if type(event) is TopicChanged:
             counts[event.topic] = event.partitions
@@ -23,13 +24,19 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             # A leader cannot tell a deleted topic from one that it has not looked up, and may be
             # behind on one that it knows.
             seen = {topic: max(n, counts[topic]) for topic, n in event.known.items()}
-            existing = catalogue.partitions(largest | seen)
-            if culprits := [
-                share
-                for share in event.new_parts
-                if not share.partitions <= existing
-                or set(map(_topic, share.partitions)).difference(share.topics)
-            ]:
+            before, existing = existing, catalogue.partitions(largest | seen)
+            if existing is not before:
+                sound.clear()
+            culprits = []
+            for part in event.new_parts:
+                if sound.get(part.partitions) is part.topics:
+                    continue
+                foreign = set(map(_topic, part.partitions)).difference(part.topics)
+                if foreign or not part.partitions <= existing:
+                    culprits.append(part)
+                else:
+                    sound[part.partitions] = part.topics
+            if culprits:
                 yield _finding(event, sorted(culprits), existing)
 
 

@@ -57,6 +57,7 @@ class GroupCoordinator:
         self._assign = assign
         self._snapshot = snapshot
         self._step = step = Step()
+        self.effects = step.effects
         self._offsets = offsets
         self._sessions = sessions = Sessions(step)
         self._classic = ClassicGroup(
@@ -95,9 +96,8 @@ class GroupCoordinator:
         timer.action(*timer.arguments)
 
     def take_effects(self) -> Sequence[Effect]:
-        if not (effects := self._step.effects):
-            return ()
-        self._step.effects = []
+        effects = self.effects.copy()
+        self.effects.clear()
         return effects
 
     def start_stable(

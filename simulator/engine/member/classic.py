@@ -24,7 +24,7 @@ from simulator.engine.messages import (
     OffsetCommit,
     SyncGroup,
 )
-from simulator.engine.metadata import RETRY_BACKOFF_MS, View
+from simulator.engine.metadata import RETRY_BACKOFF_MS, View, topic_set
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition
@@ -42,6 +42,7 @@ class ClassicClient(ProtocolClient):
         publisher, max_age_ms = context.cluster.publisher, spec.settings.metadata_max_age_ms
         view = View(publisher, self._clock, max_age_ms, spec.topics, self._ask_for_metadata)
         self._leader = Leader(view, spec.topics, looks_topics_up=self._model.looks_topics_up)
+        self._topic_set = topic_set(spec.topics)
         self._protocol = ""
         self._rejoin: str | None = "it starts"  # Why it must join at its next poll.
         self._rejoin_after_ms = 0
@@ -218,7 +219,7 @@ class ClassicClient(ProtocolClient):
     def _adopt(self, assignment: MemberAssignment) -> None:
         application, partitions = self._application, assignment.partitions
         self._received = None
-        if not (assignment.topics.issubset(self.topics) or self._model.accepts_any_topic):
+        if not (assignment.topics <= self._topic_set or self._model.accepts_any_topic):
             self._rejoin = "it is given a topic that it does not subscribe to"
         else:
             if not (application.held <= partitions and self._unrevoked <= partitions):
@@ -343,7 +344,7 @@ class ClassicClient(ProtocolClient):
             self._refresh_metadata()
 
     def subscribe(self, topics: tuple[str, ...]) -> None:
-        self.topics = topics
+        self.topics, self._topic_set = topics, topic_set(topics)
         self._leader.subscribe(topics)
         self._rejoin = "its subscription has changed"
         self._note_rejoin(self._rejoin)
