@@ -7,6 +7,7 @@ from typing import Any
 
 from assignors.membership.member import ALERT_SECONDS
 from simulator.compare import effort
+from simulator.engine.member.models import MODELS
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario import Scenario, build_scenario, format_duration
 from simulator.scenario.resolved import Crash, Join, Leave
@@ -149,7 +150,8 @@ def _start_ms(scenario: Scenario) -> int:
     quiet_ms = _calm_ms(scenario) if scenario.events else _LEAD_IN_MS
     if any(group.assignment is None for group in scenario.groups.values()):
         quiet_ms = max(quiet_ms, _LEAD_IN_MS + round(ALERT_SECONDS * 1_000))
-    beat_ms = max((m.settings.heartbeat_interval_ms for m in scenario.everyone()), default=1)
+    settings = (member.settings for member in scenario.everyone())
+    beat_ms = max((MODELS[s.client].heartbeat_interval_ms(s) for s in settings), default=1)
     return quiet_ms + -quiet_ms % beat_ms + beat_ms // 2
 
 

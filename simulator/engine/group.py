@@ -12,6 +12,7 @@ from simulator.engine.divergence import Divergence, Halted
 from simulator.engine.interfaces import CallFailed, GroupSpec, Host
 from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
+from simulator.engine.member.models import MODELS
 from simulator.engine.member.process import ConsumerProcess
 from simulator.engine.messages import JoinGroup, MemberAssignment
 from simulator.engine.network import Link, Network
@@ -124,7 +125,7 @@ class SimulatedGroup:
 
     def _launch(self, spec: resolved.Member) -> ConsumerProcess:
         delay = self._context.choices.delays(self.name, spec.name, self._network_delay_ms)
-        interval_ms = spec.settings.heartbeat_interval_ms
+        interval_ms = MODELS[spec.settings.client].heartbeat_interval_ms(spec.settings)
         if spec.settings.protocol == "consumer":  # The broker decides.
             interval_ms = self._consumer_heartbeat_interval_ms
         link = Link(spec.name, self._network, delay, interval_ms)

@@ -1,7 +1,7 @@
 """The simulated cluster in the objects that kafka-python and aiokafka show to their plug-ins."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -56,6 +56,27 @@ def kafka_python_cluster(metadata: Metadata, cluster: Any = None) -> Any:
     cluster = cluster or ClusterMetadata()
     cluster.update_metadata(MetadataResponse(version=_VERSION, brokers=brokers, topics=topics))
     return cluster
+
+
+class CountingCluster:
+    """For our own assignors, which need more than the partition counts only where there are racks.
+
+    kafka-python's object takes more memory for a partition than all the rest of a run does.
+    """
+
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata = metadata
+
+    def partitions_for_topic(self, name: str) -> range | None:
+        topic = self._metadata.snapshot.topics.get(name)
+        return range(topic.partitions) if topic and name in self._metadata.topics else None
+
+    @cached_property
+    def _whole(self) -> Any:
+        return kafka_python_cluster(self._metadata)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._whole, name)
 
 
 # kafka-python's structures are slow to build, and most recur in every topic and every history.

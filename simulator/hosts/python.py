@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MethodType
-from typing import Any
+from typing import Any, TypeAlias
 
 from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor, RebalanceProtocol
 from kafka.protocol.consumer import JoinGroupResponse
@@ -35,6 +35,19 @@ class _Topics(set[str]):
         return iter(sorted(super().__iter__()))
 
 
+_Written: TypeAlias = tuple[bytes, codec.Assignment]
+
+
+def _written(assignment: codec.Assignment, before: _Written | None) -> _Written:
+    if before and before[1] == assignment:
+        return before
+    assigned, user_data, version = assignment
+    kept = {
+        topic: [*numbers] for topic, numbers in assigned.items()
+    }  # The strategy may reuse them.
+    return codec.write_assignment(assignment), codec.Assignment(kept, user_data, version)
+
+
 def _unless_overridden(assignor: Any, method: str) -> Any:
     """The form of one of our assignors' methods that takes no kafka-python objects."""
     bound = getattr(assignor, method, None)
@@ -52,7 +65,9 @@ class KafkaPythonAssignor:
         self._plain_on_assignment = _unless_overridden(assignor, "on_assignment")
         ignoring = BaseAssignor._on_assignment
         self._ignores_assignments = getattr(self._plain_on_assignment, "__func__", None) is ignoring
-        self._received: tuple[bytes, codec.Assignment] | None = None  # The next is often the same.
+        # The latest assignments are kept, because the next are often the same.
+        self._received: _Written | None = None
+        self._given: dict[str, _Written] = {}
         self.name = calls.run("name", _name, assignor)
         self.protocols = calls.run("supported_protocols", _protocols, assignor)
         if hasattr(assignor, "attach"):
@@ -68,14 +83,18 @@ class KafkaPythonAssignor:
 
     def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
         if not clusters.same(self._metadata, metadata):
-            self._metadata, self._cluster = metadata, clusters.kafka_python_cluster(metadata)
+            build: Any = clusters.kafka_python_cluster
+            if self._plain_assign:
+                build = clusters.CountingCluster
+            self._metadata, self._cluster = metadata, build(metadata)
         if self._plain_assign:  # As in `GroupConsumer`.
             joined = [
                 leader.JoinedMember(key, instance, plain_subscription(s))
                 for key, instance, s in members
             ]
             plain = self._plain_assign(self._cluster, joined)
-            return {member_id: codec.write_assignment(each) for member_id, each in plain.items()}
+            self._given = {key: _written(each, self._given.get(key)) for key, each in plain.items()}
+            return {member_id: encoded for member_id, (encoded, _) in self._given.items()}
         listed = [
             JoinGroupResponse.JoinGroupResponseMember(
                 member_id=member_id,

@@ -27,7 +27,10 @@ NOTHING: Partitions = frozenset()
 def by_topic(partitions: Iterable[Partition]) -> dict[str, list[int]]:
     topics: dict[str, list[int]] = {}
     for topic, number in sorted(partitions):
-        topics.setdefault(topic, []).append(number)
+        if topic in topics:
+            topics[topic].append(number)
+        else:
+            topics[topic] = [number]
     return topics
 
 

@@ -278,11 +278,11 @@ def test_what_ifs_follow_one_another_with_records_flowing():
 
 
 @pytest.mark.parametrize("members", [["a", "b", "c"], OWNING])
-@pytest.mark.parametrize("client", ["kafka-python", "group-consumer"])
-def test_a_what_if_waits_for_half_a_usual_heartbeat_as_it_would_on_average(members, client):
+@pytest.mark.parametrize(("client", "ms"), [("kafka-python", 1_500), ("group-consumer", 250)])
+def test_a_what_if_waits_for_half_a_usual_heartbeat_as_it_would_on_average(members, client, ms):
     comparison = few(scenario(members=members, client=client), what_if="scale=2")
     orphans = 2
-    assert comparison.current.figures.paused_partition_ms / orphans == pytest.approx(1_500, abs=200)
+    assert comparison.current.figures.paused_partition_ms / orphans == pytest.approx(ms, abs=100)
 
 
 def test_a_what_if_befalls_every_group():

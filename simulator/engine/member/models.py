@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from assignors.membership.settings import DEFAULT_HEARTBEAT_INTERVAL
 from simulator.scenario.settings import Client, Settings
 
 _COMMIT_MS = 100
@@ -35,6 +36,12 @@ class ClientModel(NamedTuple):
     """It runs our state machine, and has no batches: it commits by time, between two records."""
     commits_its_start: bool = False
     """Having started a partition at `latest`, it commits before it handles a record."""
+
+    def heartbeat_interval_ms(self, settings: Settings) -> int:
+        """Under the classic protocol."""
+        if self.has_own_membership and "heartbeat_interval_ms" not in settings.model_fields_set:
+            return round(DEFAULT_HEARTBEAT_INTERVAL * 1_000)
+        return settings.heartbeat_interval_ms
 
     def pace(self, settings: Settings) -> tuple[int, int]:
         """The most records in a batch, and the milliseconds from one commit to the next."""

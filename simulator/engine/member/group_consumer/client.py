@@ -14,7 +14,7 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 from assignors.membership.commits import Commit
 from assignors.membership.member import GroupMember, State
 from assignors.membership.ownership import Failed, Rebalanced
-from assignors.membership.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
+from assignors.membership.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION, OwnedPartitions, WatchingClient
 from assignors.protocol.codec import Subscription, write_subscription
 from simulator import trace
@@ -45,8 +45,6 @@ class GroupConsumerClient(ProtocolClient):
         self, spec: resolved.Member, context: Context, application: Application, link: Link
     ) -> None:
         super().__init__(spec, context, application, link)
-        if "heartbeat_interval_ms" not in spec.settings.model_fields_set:
-            link.heartbeat_interval_ms = round(DEFAULT_HEARTBEAT_INTERVAL * 1_000)
         self._stale = True  # The machine has not been stepped since it was told something.
         self._settled = False
         self._revoking_since_ms: int | None = None
