@@ -7,6 +7,7 @@ from typing import Protocol
 
 from simulator import trace
 from simulator.engine.clock import Clock
+from simulator.engine.memory import Memory
 from simulator.engine.metadata import Publisher, Snapshot
 from simulator.engine.records.log import Brokers, Log
 from simulator.scenario.resolved import Scenario, Topic
@@ -20,6 +21,7 @@ class Reader(Protocol):
 
 class Cluster:
     def __init__(self, scenario: Scenario, clock: Clock, written: trace.Trace) -> None:
+        self.memory = Memory(scenario)
         self._scenario = scenario
         self._clock = clock
         self._trace = written

@@ -9,6 +9,8 @@ from simulator.engine.network import Link
 MOST_REBALANCES = 200
 MOST_REPEATS = 8
 """With nothing disturbing it, a group has diverged after this many rebalances of either kind."""
+MOST_REBALANCES_WITH_PROGRESS = 5_000
+"""Or after this many, even if it gets through some records in between."""
 
 
 class Halted(Exception):
@@ -27,7 +29,7 @@ class Divergence:
         self._clock = clock
         self._links = links
         self._epoch = 0
-        self._rebalances = 0
+        self._rebalances = self._before_progress = 0
         self._outcomes: set[Hashable] = set()
         self._reason = ""
         self._removed_live_member = False
@@ -35,7 +37,7 @@ class Divergence:
 
     def disturb(self) -> None:
         """Something outside the assignor has happened that may take rebalances to absorb."""
-        self._rebalances = 0
+        self._rebalances = self._before_progress = 0
         self._outcomes.clear()
         self._slow_member = None
 
@@ -71,15 +73,22 @@ class Divergence:
     def _disturb_if_progressed(self) -> None:
         if self.progressed:
             self.progressed = False
+            undisturbed = self._before_progress + self._rebalances
             self.disturb()
+            self._before_progress = undisturbed
 
     def _count(self, outcome: Hashable) -> None:
         self._rebalances += 1
         self._outcomes.add(outcome)
         repeats = self._rebalances - len(self._outcomes)
-        if self._rebalances >= MOST_REBALANCES or repeats >= MOST_REPEATS + len(self._links):
+        total = self._before_progress + self._rebalances
+        if (
+            self._rebalances >= MOST_REBALANCES
+            or repeats >= MOST_REPEATS + len(self._links)
+            or total >= MOST_REBALANCES_WITH_PROGRESS
+        ):
             reason = self._reason
             if self._slow_member is not None:
                 reason = f"{self._slow_member} takes longer over a batch than its max_poll_interval"
             now = self._clock.now
-            raise Halted(trace.Diverged(now, self._group, self._epoch, self._rebalances, reason))
+            raise Halted(trace.Diverged(now, self._group, self._epoch, total, reason))

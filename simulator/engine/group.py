@@ -1,9 +1,10 @@
 """One consumer group: its offsets, its processes, and the network to its coordinator."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from simulator import trace
+from simulator.engine import memory
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
 from simulator.engine.cluster import Cluster
@@ -20,6 +21,8 @@ from simulator.engine.records.ledger import Ledger
 from simulator.errors import InputError, quote
 from simulator.scenario import resolved
 from simulator.scenario.settings import Cluster as ClusterSettings
+
+_ASSIGNMENTS_KEPT = 32_768
 
 
 class SimulatedGroup:
@@ -38,6 +41,7 @@ class SimulatedGroup:
         self.offsets = offsets = written.handled[name].committed
         """What the group has committed, under whichever protocol."""
         self._clock = clock
+        self._memory = cluster.memory
         self._emit = written.events.append
         self._broker_assignor = cache(host.broker_assignor)
         self._coordinator = GroupCoordinator(
@@ -50,15 +54,25 @@ class SimulatedGroup:
         ledger = None
         if cluster.keeps_records:
             ledger = Ledger(name, cluster, offsets, divergence, written)
-        self._context = Context(name, clock, self._emit, cluster, host, choices, divergence, ledger)
+        decode = lru_cache(_ASSIGNMENTS_KEPT)(self._decode_assignment)
+        self._context = Context(name, clock, self._emit, cluster, host, choices, divergence, ledger, decode)
         self._network_delay_ms = settings.network_delay_ms
         self._processes: dict[str, ConsumerProcess] = {}
         self._outage_ends_ms: int | None = None
 
     def _observe(self, event: trace.Event) -> None:
         self._emit(event)
-        if type(event) is not trace.AssignmentSent:
-            self.divergence.observe(event)
+        if type(event) is trace.AssignmentSent:
+            return
+        if type(event) is trace.TargetComputed:
+            each = memory.MEMBER_TARGET if event.leader is None else memory.MEMBER_REBALANCE
+            self._memory.spend(each * len(event.assignments))
+        self.divergence.observe(event)
+
+    def _decode_assignment(self, encoded: bytes) -> MemberAssignment:
+        assignment = MemberAssignment.decode(encoded)
+        self._memory.spend(memory.REASSIGNED_PARTITION * len(assignment.partitions))
+        return assignment
 
     def _assign(
         self, name: str, epoch: int, spec: GroupSpec

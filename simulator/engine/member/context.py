@@ -13,7 +13,6 @@ from simulator.engine.interfaces import Host
 from simulator.engine.messages import MemberAssignment
 from simulator.engine.records.ledger import Ledger
 
-_ASSIGNMENTS_KEPT = 32_768
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +26,5 @@ class Context:
     divergence: Divergence
     ledger: Ledger | None
     """None in a scenario without records."""
-    decode_assignment: Callable[[bytes], MemberAssignment] = field(
-        default_factory=lambda: lru_cache(_ASSIGNMENTS_KEPT)(MemberAssignment.decode)
-    )
+    decode_assignment: Callable[[bytes], MemberAssignment]
     """Most assignments recur, and then the trace shares one set of partitions between them."""

@@ -3,6 +3,7 @@
 from array import array
 
 from simulator import trace
+from simulator.engine import memory
 from simulator.engine.cluster import Cluster
 from simulator.engine.divergence import Divergence
 from simulator.engine.records.cursor import Run
@@ -32,6 +33,7 @@ class Ledger:
         handled = self._handled
         cursor, offset, size, records, _ = run
         if records is None:
+            self.cluster.memory.spend(memory.SPAN)
             span = trace.Span(offset, size, member, start_ms, step_ms)
             handled.spans.setdefault(cursor.log.partition, []).append(span)
             return

@@ -2,7 +2,6 @@
 
 from array import array
 from bisect import bisect_left
-from collections import deque
 from math import inf
 from typing import NamedTuple, Protocol
 
@@ -73,7 +72,7 @@ class Log:
         self._in_sync: set[int] = set()
         self._min_in_sync = 1
         self._unclean_election = False
-        self._copying: deque[tuple[int, int]] = deque()  # When the log grew, and to what length.
+        self._copying: list[tuple[int, int]] = []  # When the log grew, and to what length.
 
     def create(self, topic: Topic) -> None:
         self._ends = dict.fromkeys(topic.replicas(self.partition[1]), 0)
@@ -153,7 +152,7 @@ class Log:
 
     def _copy(self, written_by_ms: int) -> None:
         while self._copying and self._copying[0][0] <= written_by_ms:
-            _, end = self._copying.popleft()
+            _, end = self._copying.pop(0)
             for broker in self._in_sync & self._brokers.running:
                 self._ends[broker] = max(self._ends[broker], end)
 

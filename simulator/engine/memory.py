@@ -1,0 +1,48 @@
+"""Keeps a run within the memory that the manual gives. The sizes are measured, and rounded up."""
+
+from simulator import limits
+from simulator.scenario.resolved import Scenario
+
+PARTITION = 500
+"""Bytes for each group that reads it."""
+PARTITION_WITH_RECORDS = 3_000
+"""In addition."""
+RECORD = 65
+"""For one that goes through a partitioner, and each group that handles it."""
+KEY = 50
+SPAN = 500
+MEMBER_REBALANCE = 700
+"""For each member in each rebalance of the classic protocol."""
+MEMBER_TARGET = 16
+"""For each member in each target that a broker computes."""
+REASSIGNED_PARTITION = 150
+"""For each partition of an assignment that no member has had before."""
+
+
+class Memory:
+    def __init__(self, scenario: Scenario) -> None:
+        """Refuses at once what the scenario's size alone rules out."""
+        self._bytes = 0.0
+        sizes = {name: topic.partitions for name, topic in scenario.topics.items()}
+        fed = {producer.settings.topic for producer in scenario.producers.values()}
+        fed.update(*(group.lag for group in scenario.groups.values()))
+        readers = dict.fromkeys(fed, 0)
+        for group in scenario.groups.values():
+            subscriptions = {id(each.topics): each.topics for each in group.members.values()}
+            for topic in set[str]().union(*subscriptions.values()):
+                self.spend(sizes.get(topic, 0) * PARTITION)
+                if topic in fed:
+                    readers[topic] += 1
+        for topic in fed:
+            self.spend(sizes.get(topic, 0) * max(readers[topic], 1) * PARTITION_WITH_RECORDS)
+        for producer in scenario.producers.values():
+            if not producer.partition_rates and producer.records is None:
+                settings = producer.settings
+                records = settings.rate * (producer.stop_ms - settings.start_ms) / 1_000
+                self.spend(records * RECORD * (1 + max(readers[settings.topic], 1)) / 2)
+                self.spend(settings.keys.count * KEY * (settings.keys.distribution != "uniform"))
+
+    def spend(self, size: float) -> None:
+        self._bytes += size
+        if self._bytes > limits.MEMORY.most:
+            limits.MEMORY.check(self._bytes)
