@@ -11,6 +11,7 @@ from simulator.analysis.findings import Finding
 from simulator.analysis.metrics import GroupMetrics, measure
 from simulator.analysis.rules import judge, qualities
 from simulator.common.plain import plain
+from simulator.common.wording import listing
 from simulator.scenario.resolved import Scenario
 from simulator.trace import Trace
 
@@ -26,6 +27,8 @@ class Result:
     hazards: Sequence[Finding]
     groups: Mapping[str, GroupMetrics]
     trace: Trace = field(repr=False)
+    notes: Sequence[str] = ()
+    """What was not judged, or not played in full."""
 
     @property
     def ok(self) -> bool:
@@ -42,6 +45,7 @@ class Result:
             "violations": [finding.to_json() for finding in self.violations],
             "guesses": self.scenario.caveats(),
             "hazards": [finding.to_json() for finding in self.hazards],
+            "notes": list(self.notes),
             "producers": self.trace.sent.totals(),
             "groups": {name: plain(metrics) for name, metrics in self.groups.items()},
         }
@@ -58,12 +62,18 @@ def assess(
 ) -> Result:
     """Judge and measure a trace."""
     findings: list[Finding] = []
-    groups = {}
+    groups, notes = {}, list(trace.notes)
     for name, recorded in trace.by_group().items():
         events = settling.marked(recorded, trace.end_ms)
         account = Account(trace, name, events)
         required = scenario.expect.require
         found = list(changes(events)) if optimum or required else []
+        if not found and (unjudged := [f"`{q}`" for q in required if q != "order-independent"]):
+            verb = "was" if len(unjudged) == 1 else "were"
+            notes.append(
+                f"In {name}, {listing(unjudged)} {verb} not judged: no rebalance ended with every "
+                "partition assigned."
+            )
         findings += judge(name, events, account)
         findings += qualities.check(name, events, found, required, twin)
         groups[name] = measure(
@@ -73,4 +83,4 @@ def assess(
     forbidden = scenario.expect.forbid
     violations = [each for each in findings if not each.hazard or each.rule in forbidden]
     hazards = [each for each in findings if each.hazard]
-    return Result(scenario, seed, assignor, violations, hazards, groups, trace)
+    return Result(scenario, seed, assignor, violations, hazards, groups, trace, notes)

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|yaml|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# ([\w-]+\.\w+)\n")
+FAILING = re.compile(r"FAIL\b|BROKEN\b|\S+: broken\b")
 DOCS_BROKER = "localhost:9092"
 DOCS_RECORD = "{'id': 7, 'amount': 20}"
 
@@ -44,13 +45,15 @@ def shell(command, folder):
 
 
 def check_console(text, folder):
+    """A command must exit with 0, unless the page shows a verdict that fails."""
     for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
         command, *shown = entry.splitlines()
         if "--seed" not in command:  # Or each run would search other cases.
             command = command.replace("groupsim check ", "groupsim check --seed 0 ")
         done = shell(command, folder)
         printed = " ".join((done.stdout + done.stderr).split())
-        assert done.returncode in (0, 1), f"{command}: {printed}"
+        expected = int(any(FAILING.match(line) for line in shown))
+        assert done.returncode == expected, f"{command}: {printed}"
         assert "Traceback (most recent call last)" not in printed
         for piece in " ... ".join(shown).split("..."):
             assert " ".join(piece.split()) in printed, f"{command}:\n{done.stdout}{done.stderr}"
@@ -69,7 +72,9 @@ def test_examples_run(blocks, tmp_path, request):
         if language == "python":
             program.append(text)
         elif language == "yaml":
-            check_console(f"$ groupsim run {file.name}", tmp_path)
+            command = f"$ groupsim run {file.name}\n"
+            if not any(command in other for _, other in blocks):
+                check_console(command + "PASS", tmp_path)
         else:
             check_console(text, tmp_path)
     if program:

@@ -6,7 +6,7 @@ from simulator.compare.candidates import OFFERED, Candidate
 from simulator.hosts.factory import Description
 from simulator.hosts.java.assignors import BROKER_SIDE, CLIENT_SIDE, as_property
 from simulator.scenario import Scenario
-from simulator.scenario.resolved import Member
+from simulator.scenario.resolved import ScenarioMember
 
 _OWN_SETTINGS = ("rack", "slot", "weight")
 _TOPICS_SHOWN = 4
@@ -55,7 +55,11 @@ def _java(listed: Sequence[Description]) -> str | None:
 
 
 def _python(
-    scenario: Scenario, group: str, member: Member, client: str, listed: Sequence[Description]
+    scenario: Scenario,
+    group: str,
+    member: ScenarioMember,
+    client: str,
+    listed: Sequence[Description],
 ) -> str:
     offered = {key: getattr(member.settings, key) for key in _OWN_SETTINGS}
     # The simulator hands over each partition's rate, which in production a GroupConsumer measures.

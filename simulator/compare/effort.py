@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from simulator.scenario import Scenario
-from simulator.scenario.resolved import Group
+from simulator.scenario.resolved import ScenarioGroup
 
 QUICK_STEPS = 50_000
 """A run of more than this is played with one seed, unless more are asked for."""
@@ -42,6 +42,6 @@ def rebalance_steps(scenario: Scenario) -> int:
     return sum(_partitions(scenario, g) + _STEPS_A_MEMBER * len(g.members) for g in groups)
 
 
-def _partitions(scenario: Scenario, group: Group) -> int:
+def _partitions(scenario: Scenario, group: ScenarioGroup) -> int:
     topics = set[str]().union(*{member.topics for member in group.members.values()})
     return sum(scenario.topics[t].partitions for t in topics if t in scenario.topics)

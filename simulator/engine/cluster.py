@@ -15,7 +15,7 @@ from simulator.scenario.resolved import Scenario, Topic
 LOAD_WINDOW_MS = 60_000
 
 
-class Reader(Protocol):
+class FastForwarder(Protocol):
     def interrupt(self) -> None: ...
 
 
@@ -37,7 +37,7 @@ class Cluster:
         self.counts_records = any(group.lag for group in scenario.groups.values()) or any(
             producer.partition_rates for producer in scenario.producers.values()
         )
-        self.fast_forwarding: dict[Reader, None] = {}
+        self.fast_forwarding: dict[FastForwarder, None] = {}
         """Those that count on the logs staying as they are."""
         self.sending_until_ms = max((p.stop_ms for p in scenario.producers.values()), default=0)
         self.fetch_delay_ms = scenario.cluster.network_delay_ms

@@ -55,7 +55,18 @@ class SimulatedGroup:
         if cluster.keeps_records:
             ledger = Ledger(name, cluster, offsets, divergence, written)
         decode = lru_cache(_ASSIGNMENTS_KEPT)(self._decode_assignment)
-        self._context = Context(name, clock, self._emit, cluster, host, choices, divergence, ledger, decode)
+        self._context = Context(
+            name,
+            clock,
+            self._emit,
+            written.notes,
+            cluster,
+            host,
+            choices,
+            divergence,
+            ledger,
+            decode,
+        )
         self._network_delay_ms = settings.network_delay_ms
         self._processes: dict[str, ConsumerProcess] = {}
         self._outage_ends_ms: int | None = None
@@ -89,7 +100,7 @@ class SimulatedGroup:
         process = self._processes.get(name)
         return process if process and process.application.running else None
 
-    def start(self, spec: resolved.Group) -> None:
+    def start(self, spec: resolved.ScenarioGroup) -> None:
         processes = [self._launch(member) for member in spec.members.values()]
         if spec.assignment is None or not processes:
             for process in processes:
@@ -134,10 +145,10 @@ class SimulatedGroup:
             protocol = next(iter(join.protocols)) if isinstance(join, JoinGroup) else ""
             client.resume_in(protocol, assignments[client.member_id], None)
 
-    def join(self, spec: resolved.Member) -> None:
+    def join(self, spec: resolved.ScenarioMember) -> None:
         self._launch(spec).application.poll()
 
-    def _launch(self, spec: resolved.Member) -> ConsumerProcess:
+    def _launch(self, spec: resolved.ScenarioMember) -> ConsumerProcess:
         delay = self._context.choices.delays(self.name, spec.name, self._network_delay_ms)
         interval_ms = MODELS[spec.settings.client].heartbeat_interval_ms(spec.settings)
         if spec.settings.protocol == "consumer":  # The broker decides.
@@ -165,4 +176,4 @@ class SimulatedGroup:
         self._network.lose_coordinator()
         for process in self._processes.values():
             if process.application.running:
-                process.application.abort()
+                process.application.halt()

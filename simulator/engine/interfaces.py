@@ -98,7 +98,7 @@ class Host(Protocol):
     """Builds fresh plug-ins. Here and in the assignors, a failure raises `CallFailed`."""
 
     def assignors(
-        self, group: str, member: resolved.Member, client: Client, load: Load
+        self, group: str, member: resolved.ScenarioMember, client: Client, load: Load
     ) -> Assignors:
         """For a consumer process that starts."""
 

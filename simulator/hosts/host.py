@@ -18,7 +18,7 @@ from simulator.hosts.java.build import ClassPath, has_broker_jars
 from simulator.hosts.java.jvm import jvm_for
 from simulator.hosts.partitioners import HostedPartitioner
 from simulator.scenario.changes import with_settings
-from simulator.scenario.resolved import Member, Producer, Scenario
+from simulator.scenario.resolved import Producer, Scenario, ScenarioMember
 from simulator.scenario.settings import Settings
 
 T = TypeVar("T")
@@ -76,11 +76,13 @@ class PluginHost:
         for classpath in filter(None, {given.classpath, *(each.classpath for each in classes)}):
             jvm_for(classpath).reset()
 
-    def assignors(self, group: str, member: Member, client: Client, load: Load) -> Assignors:
+    def assignors(
+        self, group: str, member: ScenarioMember, client: Client, load: Load
+    ) -> Assignors:
         hosted = [self._hosted(f, group, member, client, load) for f in self._factories(member)]
         return AssignorList(hosted, client, self._calls)
 
-    def _factories(self, member: Member) -> Iterator[Factory]:
+    def _factories(self, member: ScenarioMember) -> Iterator[Factory]:
         settings, classpath = member.settings, self._given.classpath
         yield from self._client_side
         for entry in () if self._client_side else settings.assignor:
@@ -90,7 +92,7 @@ class PluginHost:
                 yield plugins.assignor_named(entry)
 
     def _hosted(
-        self, factory: Factory, group: str, member: Member, client: Client, load: Load
+        self, factory: Factory, group: str, member: ScenarioMember, client: Client, load: Load
     ) -> HostedAssignor:
         settings, run = member.settings, self._calls.run
         if settings.arguments:
@@ -131,7 +133,7 @@ class _GuardedBrokerAssignor:
         return self._calls.run("assign", self._assignor.assign, group)
 
 
-def _with_own_arguments(factory: Factory, member: Member) -> Factory:
+def _with_own_arguments(factory: Factory, member: ScenarioMember) -> Factory:
     """A built-in assignor passes over what it does not take, so that it can be compared."""
     arguments = member.settings.arguments
     strange = [key for key in arguments if not factory.accepts(key)]
@@ -141,7 +143,7 @@ def _with_own_arguments(factory: Factory, member: Member) -> Factory:
     return factory.given({key: arguments[key] for key in arguments if key not in strange})
 
 
-def _consumer_properties(group: str, member: Member) -> dict[str, object]:
+def _consumer_properties(group: str, member: ScenarioMember) -> dict[str, object]:
     settings = member.settings
     properties = {
         "group.id": group,

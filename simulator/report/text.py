@@ -37,6 +37,9 @@ def render(result: Result, *, full: bool = False) -> Iterator[Line]:
     several = len(result.groups) > 1
     yield from _findings("hazard", permitted, "warning", several, full)
     yield from _findings("violation", result.violations, "bad", several, full)
+    for note in result.notes:
+        yield Line()
+        yield from wrapped(note)
     yield from guesses(result.scenario)
     yield Line()
     yield verdict(result)

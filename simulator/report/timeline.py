@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 def entries(written: trace.Trace) -> Iterator[Entry]:
-    plans: dict[str, dict[str, trace.Partitions]] = {group: {} for group in written.handled}
+    targets: dict[str, dict[str, trace.Partitions]] = {group: {} for group in written.handled}
     converted: set[str] = set()
     starting: dict[str, list[str]] = {}
     for event in written.events:
@@ -46,8 +46,8 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
                 yield Entry(at_ms, event.group, f"the partitions of {event.member} wait for it")
             case trace.TargetComputed():
                 if event.known is not None or event.group not in converted:
-                    yield _plan(event, plans[event.group])
-                plans[event.group] = {share.member: share.partitions for share in event.assignments}
+                    yield _target(event, targets[event.group])
+                targets[event.group] = {part.member: part.partitions for part in event.assignments}
             case trace.Removed(cause="join timeout" | "sync timeout" | "rebalance timeout"):
                 yield Entry(
                     at_ms, event.group, f"{event.member} is removed from the group: {event.cause}"
@@ -63,21 +63,21 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
                 yield Entry(at_ms, None, text)
 
 
-def _plan(plan: trace.TargetComputed, before: Mapping[str, trace.Partitions]) -> Entry:
-    where = f"led by {plan.leader}" if plan.leader else "on the broker"
-    title = f"{plan.title}: {plan.assignor}, {where}"
-    if plan.known is None:
-        title = f"{plan.title}: the starting assignment"
+def _target(target: trace.TargetComputed, before: Mapping[str, trace.Partitions]) -> Entry:
+    where = f"led by {target.leader}" if target.leader else "on the broker"
+    title = f"{target.title}: {target.assignor}, {where}"
+    if target.known is None:
+        title = f"{target.title}: the starting assignment"
     changed = sorted(
-        share for share in plan.assignments if share.partitions != before.get(share.member)
+        part for part in target.assignments if part.partitions != before.get(part.member)
     )
     if not changed:
-        return Entry(plan.at_ms, plan.group, f"{title}; nothing changes")
-    if len(plan.assignments) <= _MEMBERS_SHOWN:
-        changed = sorted(plan.assignments)
+        return Entry(target.at_ms, target.group, f"{title}; nothing changes")
+    if len(target.assignments) <= _MEMBERS_SHOWN:
+        changed = sorted(target.assignments)
     shown = changed[: _MEMBERS_SHOWN + (len(changed) == _MEMBERS_SHOWN + 1)]
-    width = max(len(share.member) for share in shown)
+    width = max(len(part.member) for part in shown)
     details = [f"{s.member:{width}}  {name_partitions(s.partitions) or 'nothing'}" for s in shown]
     if len(changed) > len(shown):
         details.append(f"and {len(changed) - len(shown):,} more members")
-    return Entry(plan.at_ms, plan.group, title, "plain", tuple(details))
+    return Entry(target.at_ms, target.group, title, "plain", tuple(details))

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from simulator.scenario.resolved import Join, Member, Scenario
+from simulator.scenario.resolved import Join, Scenario, ScenarioMember
 from simulator.scenario.settings import Settings
 
 
 def with_settings(scenario: Scenario, changes: Callable[[Settings], Mapping[str, Any]]) -> Scenario:
     """Nothing checks the changes, and the scenario's `written` does not show them."""
 
-    def changed(member: Member) -> Member:
+    def changed(member: ScenarioMember) -> ScenarioMember:
         update = changes(member.settings)
         return (
             replace(member, settings=member.settings.model_copy(update=update))

@@ -12,9 +12,9 @@ from simulator.errors import InputError, Place, quote
 from simulator.scenario.complaints import complaint
 from simulator.scenario.document import Document, GroupSection
 from simulator.scenario.durations import DAY_MS
+from simulator.scenario.members import GroupMembers
 from simulator.scenario.plugins import Kind, check_name
-from simulator.scenario.resolved import Group, Producer, Scenario
-from simulator.scenario.roster import Roster
+from simulator.scenario.resolved import Producer, Scenario, ScenarioGroup
 from simulator.scenario.settings import Plugin, ProducerSettings, Record, Settings
 from simulator.scenario.source import Source
 from simulator.scenario.starting import StartingAssignment
@@ -57,7 +57,7 @@ class _Resolver:
         with self.at("topics"):
             self.topology = Topology(document)
         self.totals: Counter[limits.Limit] = Counter()
-        self.rosters: dict[str, Roster] = {}
+        self.members_by_group: dict[str, GroupMembers] = {}
         self.plugins: list[tuple[Kind, Plugin, Place]] = []
         self.owned = 0
         self.lagging = 0
@@ -80,7 +80,7 @@ class _Resolver:
         for index, event in enumerate(document.events):
             if isinstance(event, Settings):
                 self.check_settings(event, "events", index)
-        events = Timeline(self.topology, self.rosters).play(
+        events = Timeline(self.topology, self.members_by_group).play(
             (event, source.place("events", index)) for index, event in enumerate(document.events)
         )
         last_ms = events[-1].at_ms if events else 0
@@ -122,7 +122,7 @@ class _Resolver:
         if entry.arguments or kind == "partitioner":
             self.plugins.append((kind, entry, self.source.place(*path)))
 
-    def group(self, name: str, section: GroupSection) -> Group:
+    def group(self, name: str, section: GroupSection) -> ScenarioGroup:
         self.check_settings(section, "groups", name)
         if section.instance_id is not None:
             raise InputError(
@@ -130,25 +130,27 @@ class _Resolver:
                 "give each its own, or write `static: true` here",
                 self.source.place("groups", name, "instance_id"),
             )
-        roster = self.rosters[name] = Roster(name, section, self.topology, self.totals)
+        group = self.members_by_group[name] = GroupMembers(
+            name, section, self.topology, self.totals
+        )
         start = StartingAssignment(self.topology, self.spend_owned)
         for key, written in section.members.items():
             path = ("groups", name, "members", key)
             self.check_settings(written, *path)
             with self.at(*path):
                 if written.count is None:
-                    member = roster.start(key, written.overrides())
+                    member = group.start(key, written.overrides())
                 elif written.owns is None:
-                    list(roster.start_many(key, written.count, written.overrides()))
+                    list(group.start_many(key, written.count, written.overrides()))
                 else:
                     raise InputError("`owns` is for one member: drop `count`, and list each")
             if written.owns is not None:
                 with self.at(*path, "owns"):
                     start.add_member(member, written.owns)
-        members = dict(roster.known)
+        members = dict(group.known)
         if section.owners:
             with self.at("groups", name, "owners"):
-                start.seat(list(members.values()))
+                start.number_members(list(members.values()))
         for topic, places in section.owners.items():
             with self.at("groups", name, "owners", topic):
                 start.add_topic(topic, places)
@@ -156,8 +158,10 @@ class _Resolver:
         for topic, numbers in section.lag.items():
             with self.at("groups", name, "lag", topic):
                 lag[topic] = self.lag(topic, numbers)
-        everyone = {key: start.shares.get(key, {}) for key in members}
-        return Group(name, members, everyone if start.shares else None, lag, section.guessed)
+        everyone = {key: start.assignments.get(key, {}) for key in members}
+        return ScenarioGroup(
+            name, members, everyone if start.assignments else None, lag, section.guessed
+        )
 
     def spend_owned(self, partitions: int) -> None:
         self.owned += partitions

@@ -11,7 +11,7 @@ from simulator.scenario.settings import Cluster, Expect, Plugin, ProducerSetting
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class ScenarioMember:
     """One consumer process."""
 
     name: str
@@ -23,9 +23,9 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class ScenarioGroup:
     name: str
-    members: Mapping[str, Member]
+    members: Mapping[str, ScenarioMember]
     """Those that are there at time 0."""
     assignment: Mapping[str, Mapping[str, Sequence[int]]] | None
     """Member -> topic -> partitions, for every member, if the group starts settled."""
@@ -73,7 +73,7 @@ class Join(_Event):
     """A new process starts. None of that name is running."""
 
     group: str
-    member: Member
+    member: ScenarioMember
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,7 +182,7 @@ class Scenario:
     """Broker id -> rack."""
     topics: Mapping[str, Topic]
     """Those that exist at time 0."""
-    groups: Mapping[str, Group]
+    groups: Mapping[str, ScenarioGroup]
     producers: Mapping[str, Producer]
     events: Sequence[Event]
     """In order of time. Each is possible when its turn comes."""
@@ -198,7 +198,7 @@ class Scenario:
         """What is only a guess, in sentences."""
         return caveats({name: group.guessed for name, group in self.groups.items()})
 
-    def everyone(self, group: str | None = None) -> Iterator[Member]:
+    def everyone(self, group: str | None = None) -> Iterator[ScenarioMember]:
         """Each process that starts, in one group or in all. A restart lists a member again."""
         for each in self.groups.values() if group is None else [self.groups[group]]:
             yield from each.members.values()

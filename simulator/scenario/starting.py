@@ -5,7 +5,7 @@ from functools import cache
 
 from simulator.errors import InputError, quote
 from simulator.scenario.ranges import parse_ranges
-from simulator.scenario.resolved import Member
+from simulator.scenario.resolved import ScenarioMember
 from simulator.scenario.topology import Topology
 
 NO_OWNER = "-"
@@ -15,14 +15,14 @@ class StartingAssignment:
     """One group's. `spend` is told of partitions before any memory goes on them."""
 
     def __init__(self, topology: Topology, spend: Callable[[int], None]) -> None:
-        self.shares: dict[str, dict[str, list[int]]] = {}
+        self.assignments: dict[str, dict[str, list[int]]] = {}
         self._topology = topology
         self._spend = spend
         self._owners: dict[str, dict[int, str]] = {}
         self._places: dict[str, tuple[str, frozenset[str]]] = {}
 
-    def add_member(self, member: Member, owns: Mapping[str, str]) -> None:
-        share = self.shares[member.name] = {}
+    def add_member(self, member: ScenarioMember, owns: Mapping[str, str]) -> None:
+        assignment = self.assignments[member.name] = {}
         subscribed = set(member.topics)
         for topic, text in owns.items():
             size = self._topology.size(topic)
@@ -47,16 +47,16 @@ class StartingAssignment:
                 taken.update(dict.fromkeys(span, member.name))
                 partitions += span
             if partitions:
-                share[topic] = sorted(partitions)
+                assignment[topic] = sorted(partitions)
 
-    def seat(self, members: Sequence[Member]) -> None:
+    def number_members(self, members: Sequence[ScenarioMember]) -> None:
         """Number the members, for `add_topic`."""
-        if self.shares:
+        if self.assignments:
             raise InputError("members have `owns` already: write either that or `owners`")
         as_set = cache(frozenset[str])
         for place, member in enumerate(members):
             self._places[str(place)] = member.name, as_set(member.topics)
-            self.shares[member.name] = {}
+            self.assignments[member.name] = {}
 
     def add_topic(self, topic: str, text: str) -> None:
         size, given = self._topology.size(topic), text.count(",") + 1
@@ -68,7 +68,7 @@ class StartingAssignment:
                 name, subscribed = self._places[place]
                 if topic not in subscribed:
                     raise _not_subscribed(name, topic)
-                self.shares[name].setdefault(topic, []).append(partition)
+                self.assignments[name].setdefault(topic, []).append(partition)
             elif place != NO_OWNER:
                 raise InputError(
                     f"{quote(place)} is not a place among {len(self._places)} members: "

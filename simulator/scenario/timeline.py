@@ -11,7 +11,7 @@ from simulator.errors import InputError, Place, quote, unknown
 from simulator.scenario import events as written
 from simulator.scenario import resolved as primitive
 from simulator.scenario.durations import DAY_MS, format_duration
-from simulator.scenario.roster import Roster
+from simulator.scenario.members import GroupMembers
 from simulator.scenario.topology import Topology
 
 _VERB_OF = {model: verb for verb, model in written.VERBS.items()}
@@ -22,9 +22,9 @@ _Step: TypeAlias = Callable[[], None]
 class Timeline:
     """Plays steps in order of time. A shorthand's step plans further steps."""
 
-    def __init__(self, topology: Topology, rosters: Mapping[str, Roster]) -> None:
+    def __init__(self, topology: Topology, members_by_group: Mapping[str, GroupMembers]) -> None:
         self._topology = topology
-        self._rosters = rosters
+        self._members_by_group = members_by_group
         self._agenda: list[tuple[int, int, int, _Step]] = []
         self._ties = count()
         self._played: list[primitive.Event] = []
@@ -63,15 +63,15 @@ class Timeline:
             case written.JoinEvent():
                 self._join_all(event)
             case written.LeaveEvent() | written.CrashEvent():
-                for roster, name in self._subjects(event):
-                    self._stop(roster, name, graceful=isinstance(event, written.LeaveEvent))
+                for group, name in self._subjects(event):
+                    self._stop(group, name, graceful=isinstance(event, written.LeaveEvent))
             case written.RestartEvent():
-                for roster, name in self._subjects(event):
-                    self._restart(roster, name, event)
+                for group, name in self._subjects(event):
+                    self._restart(group, name, event)
             case written.RollingRestartEvent():
                 self._roll(event)
             case written.ScaleEvent():
-                self._scale(self._roster(event), event)
+                self._scale(self._members_of(event), event)
             case written.StallEvent():
                 self._disturb(primitive.Stall, event, event.for_ms)
             case written.SlowPollEvent():
@@ -79,9 +79,9 @@ class Timeline:
             case written.CutEvent():
                 self._disturb(primitive.Cut, event, event.for_ms)
             case written.SubscribeEvent():
-                for roster, name in self._subjects(event):
-                    topics = roster.subscribe(name, event.topics)
-                    self._emit(primitive.Subscribe, roster.name, name, topics)
+                for group, name in self._subjects(event):
+                    topics = group.subscribe(name, event.topics)
+                    self._emit(primitive.Subscribe, group.name, name, topics)
             case written.FailoverEvent():
                 self._emit(primitive.Failover, self._named(event.failover).name, event.for_ms)
             case written.CreateEvent():
@@ -101,68 +101,68 @@ class Timeline:
             case _:
                 raise NotImplementedError(type(event))
 
-    def _named(self, group: str) -> Roster:
-        if group not in self._rosters:
-            raise InputError(unknown("group", group, self._rosters))
-        return self._rosters[group]
+    def _named(self, group: str) -> GroupMembers:
+        if group not in self._members_by_group:
+            raise InputError(unknown("group", group, self._members_by_group))
+        return self._members_by_group[group]
 
-    def _roster(self, event: written.InGroup) -> Roster:
-        if event.group is None and len(self._rosters) > 1:
-            example = next(iter(self._rosters))
+    def _members_of(self, event: written.InGroup) -> GroupMembers:
+        if event.group is None and len(self._members_by_group) > 1:
+            example = next(iter(self._members_by_group))
             raise InputError(f"there are several groups: say which, as in `group: {example}`")
-        return self._named(event.group or next(iter(self._rosters)))
+        return self._named(event.group or next(iter(self._members_by_group)))
 
-    def _subjects(self, event: written.InGroup) -> Iterator[tuple[Roster, str]]:
-        roster = self._roster(event)
+    def _subjects(self, event: written.InGroup) -> Iterator[tuple[GroupMembers, str]]:
+        group = self._members_of(event)
         for name in getattr(event, _VERB_OF[type(event)]):
-            roster.require_known(name)
-            yield roster, name
+            group.require_known(name)
+            yield group, name
 
     def _join_all(self, event: written.JoinEvent) -> None:
-        roster = self._roster(event)
+        group = self._members_of(event)
         for name in event.join:
             if event.count is None:
-                self._join(roster, name, event.overrides())
+                self._join(group, name, event.overrides())
             else:
-                for member in roster.start_many(name, event.count, event.overrides()):
-                    self._emit(primitive.Join, roster.name, member)
+                for member in group.start_many(name, event.count, event.overrides()):
+                    self._emit(primitive.Join, group.name, member)
 
-    def _join(self, roster: Roster, name: str, overrides: Mapping[str, Any]) -> None:
-        self._emit(primitive.Join, roster.name, roster.start(name, overrides))
+    def _join(self, group: GroupMembers, name: str, overrides: Mapping[str, Any]) -> None:
+        self._emit(primitive.Join, group.name, group.start(name, overrides))
 
-    def _stop(self, roster: Roster, name: str, *, graceful: bool) -> None:
-        roster.stop(name, self._now)
-        self._emit(primitive.Leave if graceful else primitive.Crash, roster.name, name)
+    def _stop(self, group: GroupMembers, name: str, *, graceful: bool) -> None:
+        group.stop(name, self._now)
+        self._emit(primitive.Leave if graceful else primitive.Crash, group.name, name)
 
-    def _restart(self, roster: Roster, name: str, event: written.Restarting) -> None:
-        if name in roster.running:
-            self._stop(roster, name, graceful=event.graceful)
-        self._plan(event.down_ms, partial(self._join, roster, name, event.overrides()))
+    def _restart(self, group: GroupMembers, name: str, event: written.Restarting) -> None:
+        if name in group.running:
+            self._stop(group, name, graceful=event.graceful)
+        self._plan(event.down_ms, partial(self._join, group, name, event.overrides()))
 
     def _roll(self, event: written.RollingRestartEvent) -> None:
-        roster = self._roster(event)
-        names = list(roster.running if event.rolling_restart == ("all",) else event.rolling_restart)
+        group = self._members_of(event)
+        names = list(group.running if event.rolling_restart == ("all",) else event.rolling_restart)
         every = event.down_ms + _ROLLING_GAP_MS if event.every_ms is None else event.every_ms
         self._reserve(2 * len(names))
 
         def restart_unless_gone(name: str) -> None:
-            if name in roster.running:
-                self._restart(roster, name, event)
+            if name in group.running:
+                self._restart(group, name, event)
 
         for turn, name in enumerate(names):
-            roster.require_known(name)
+            group.require_known(name)
             self._plan(turn * every, partial(restart_unless_gone, name))
 
-    def _scale(self, roster: Roster, event: written.ScaleEvent) -> None:
+    def _scale(self, group: GroupMembers, event: written.ScaleEvent) -> None:
         limits.MEMBERS.check(event.scale)
-        change = event.scale - len(roster.running)
+        change = event.scale - len(group.running)
         self._reserve(abs(change))
 
         def step() -> None:
-            if change > 0 and len(roster.running) < event.scale:
-                self._emit(primitive.Join, roster.name, roster.start_copy(event.overrides()))
-            elif change < 0 and len(roster.running) > event.scale:
-                self._stop(roster, roster.newest(), graceful=True)
+            if change > 0 and len(group.running) < event.scale:
+                self._emit(primitive.Join, group.name, group.start_copy(event.overrides()))
+            elif change < 0 and len(group.running) > event.scale:
+                self._stop(group, group.newest(), graceful=True)
 
         for turn in range(abs(change)):
             self._plan(turn * event.every_ms, step)
@@ -170,9 +170,9 @@ class Timeline:
     def _disturb(
         self, kind: Callable[..., primitive.Event], event: written.InGroup, for_ms: int
     ) -> None:
-        for roster, name in self._subjects(event):
-            roster.require_running(name)
-            self._emit(kind, roster.name, name, for_ms)
+        for group, name in self._subjects(event):
+            group.require_running(name)
+            self._emit(kind, group.name, name, for_ms)
 
     def _crash_broker(self, broker: int, down_ms: int | None) -> None:
         self._topology.set_running(broker, False)
@@ -188,9 +188,9 @@ class Timeline:
         topology = self._topology
         brokers = {key: at for key, at in topology.brokers.items() if key not in topology.down}
         members = [
-            (roster, name, roster.known[name].settings.rack)
-            for roster in self._rosters.values()
-            for name in roster.running
+            (group, name, group.known[name].settings.rack)
+            for group in self._members_by_group.values()
+            for name in group.running
         ]
         racks = {*brokers.values(), *(at for _, _, at in members)}
         if rack not in racks:
@@ -198,7 +198,7 @@ class Timeline:
             raise InputError(f"{problem} (nothing is running in {quote(rack)})")
         for broker in (broker for broker, at in brokers.items() if at == rack):
             self._crash_broker(broker, down_ms)
-        for roster, name, _ in (member for member in members if member[2] == rack):
-            self._stop(roster, name, graceful=False)
+        for group, name, _ in (member for member in members if member[2] == rack):
+            self._stop(group, name, graceful=False)
             if down_ms is not None:
-                self._plan(down_ms, partial(self._join, roster, name, {}))
+                self._plan(down_ms, partial(self._join, group, name, {}))

@@ -115,6 +115,8 @@ class Trace:
     """Likewise, the offset at which those begin."""
     handled: dict[str, Handled] = field(default_factory=dict)
     """By group. Every group has an entry."""
+    notes: dict[str, None] = field(default_factory=dict)
+    """Sentences about short cuts that the engine took."""
 
     def by_group(self) -> dict[str, list[Event]]:
         """Each group's events, and among them those of the brokers and of its topics."""

@@ -29,7 +29,7 @@ class RecordMetrics:
     unread: int = 0
     """Records that still wait in the log at the end."""
     peak_lag: int = 0
-    """The most at any millisecond, whether or not `lag` has a sample there."""
+    """The most at any millisecond, not only of the samples."""
     lag: list[tuple[int, int]] = field(default_factory=list)
     """Times, and how many records had been sent and not yet handled by each."""
     delay_ms: dict[str, int] = field(default_factory=dict)
@@ -122,16 +122,18 @@ class _Lag:
             self._curve.add(first_ms, last_ms, sign * len(steady))
 
     def peak_and_samples(self, at_end: int) -> tuple[int, list[tuple[int, int]]]:
-        peak, samples = self._at_start, {}
+        peak, peak_ms, samples = self._at_start, None, {}
         lags = zip(self.times, accumulate(self.changes), self._curve.at(self.times), strict=True)
         for at_ms, listed, counted in lags:
             lag = max(listed + self._at_start + ceil(counted - 0.005), 0)
             if lag > peak:
-                peak = lag
+                peak, peak_ms = lag, at_ms
             if at_ms in self._samples:
                 samples[at_ms] = lag
+        if peak_ms is not None:  # So that a chart of the samples shows it.
+            samples[peak_ms] = peak
         samples[self.times[-1]] = at_end
-        return max(peak, at_end), list(samples.items())
+        return max(peak, at_end), sorted(samples.items())
 
 
 def _distinct(ascending: Iterable[int]) -> Iterator[int]:

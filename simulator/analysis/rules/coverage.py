@@ -52,25 +52,25 @@ _CONVERTED = "the group changed its protocol in the middle of a rebalance, which
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
     readers = _Readers()
-    plan: TargetComputed | None = None
-    stand_ins: set[str] = set()  # Members whose part in the latest plan another process took up.
+    target: TargetComputed | None = None
+    stand_ins: set[str] = set()  # Members whose part in the latest target another process took up.
     reported: set[Partition] = set()
     converted: GroupConverted | None = None
     for index, event in enumerate(events):
         if type(event) is Held:
             readers.held[event.member] = event.partitions
         elif type(event) is TargetComputed:
-            plan = event
+            target = event
         elif type(event) is GenerationFormed:
             stand_ins = set(event.absent)
-        elif type(event) is Settled and plan:
+        elif type(event) is Settled and target:
             gaps = readers.gaps()
             reported &= gaps
             if fresh := gaps - reported:
-                if plan.leader is None:
-                    findings = _explain_broker(event, fresh, plan, converted)
+                if target.leader is None:
+                    findings = _explain_broker(event, fresh, target, converted)
                 else:
-                    findings = _explain(event, fresh, plan, stand_ins, events[:index])
+                    findings = _explain(event, fresh, target, stand_ins, events[:index])
                 for finding in findings:
                     reported.update(finding.partitions)
                     yield finding
@@ -87,16 +87,16 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         elif type(event) is AssignorFailed or type(event) is Diverged:
             return
     # Under the consumer protocol, a group can also come to rest short of its target.
-    if plan and plan.leader is None and type(events[-1]) is not Settled:
+    if target and target.leader is None and type(events[-1]) is not Settled:
         downgraded = converted and converted.protocol == "classic"
-        if (downgraded or _outdated(events, plan)) and (gaps := readers.gaps() - reported):
+        if (downgraded or _outdated(events, target)) and (gaps := readers.gaps() - reported):
             cause = _CONVERTED if downgraded else _ONLY_CLASSIC
-            yield _finding(events[-1].at_ms, plan, cause, sorted(gaps))
+            yield _finding(events[-1].at_ms, target, cause, sorted(gaps))
 
 
-def _outdated(events: Sequence[Event], plan: TargetComputed) -> bool:
+def _outdated(events: Sequence[Event], target: TargetComputed) -> bool:
     raised = (event.epoch for event in reversed(events) if type(event) is GroupEpochRaised)
-    return next(raised, 0) > plan.epoch
+    return next(raised, 0) > target.epoch
 
 
 class _Readers:
@@ -146,14 +146,14 @@ class _Readers:
 def _explain(
     settled: Settled,
     gaps: Partitions,
-    plan: TargetComputed,
+    target: TargetComputed,
     stand_ins: set[str],
     history: Sequence[Event],
 ) -> Iterator[Finding]:
-    asked_for = {topic for share in plan.assignments for topic in share.topics}
-    planned = NOTHING.union(*(share.partitions for share in plan.assignments))
+    asked_for = {topic for part in target.assignments for topic in part.topics}
+    planned = NOTHING.union(*(part.partitions for part in target.assignments))
     interrupted = NOTHING.union(
-        *(share.partitions for share in plan.assignments if share.member in stand_ins),
+        *(part.partitions for part in target.assignments if part.member in stand_ins),
         *(e.partitions for e in history if type(e) is Held and e.member in stand_ins),
     )
     causes: dict[str, list[Partition]] = {}
@@ -165,9 +165,9 @@ def _explain(
             cause = _INHERITED
         elif partition in planned:
             continue  # Its member refused the whole assignment, which another rule reports.
-        elif plan.known is None:
+        elif target.known is None:
             cause = _START
-        elif number < plan.known.get(topic, 0):
+        elif number < target.known.get(topic, 0):
             cause = _ASSIGNOR
         elif settled.final:
             cause = _UNWATCHED
@@ -175,18 +175,18 @@ def _explain(
             continue  # The leader has yet to refresh its metadata.
         causes.setdefault(cause, []).append(partition)
     for cause, partitions in causes.items():
-        yield _finding(settled.at_ms, plan, cause, partitions, stand_ins)
+        yield _finding(settled.at_ms, target, cause, partitions, stand_ins)
 
 
 def _explain_broker(
-    settled: Settled, gaps: Partitions, plan: TargetComputed, converted: GroupConverted | None
+    settled: Settled, gaps: Partitions, target: TargetComputed, converted: GroupConverted | None
 ) -> Iterator[Finding]:
     causes: dict[str, list[Partition]] = {}
     for partition in sorted(gaps):
         topic, number = partition
-        if plan.known is None:
+        if target.known is None:
             cause = _CONVERTED if converted else _START
-        elif number < plan.known.get(topic, 0):
+        elif number < target.known.get(topic, 0):
             cause = _ASSIGNOR
         elif settled.final:
             cause = _CONVERTED if converted and converted.protocol == "classic" else _ONLY_CLASSIC
@@ -194,23 +194,23 @@ def _explain_broker(
             continue  # The next heartbeat brings a new target.
         causes.setdefault(cause, []).append(partition)
     for cause, partitions in causes.items():
-        yield _finding(settled.at_ms, plan, cause, partitions)
+        yield _finding(settled.at_ms, target, cause, partitions)
 
 
 def _finding(
     at_ms: int,
-    plan: TargetComputed,
+    target: TargetComputed,
     cause: str,
     partitions: Sequence[Partition],
     stand_ins: Collection[str] = (),
 ) -> Finding:
-    why = cause.format(target=plan.title, members=listing(sorted(stand_ins)))
+    why = cause.format(target=target.title, members=listing(sorted(stand_ins)))
     return Finding(
         "coverage" if cause is _ASSIGNOR else "unread",
         at_ms,
-        plan.group,
+        target.group,
         f"the group has settled and nobody reads {name_partitions(partitions)}: {why}",
-        plan.epoch,
+        target.epoch,
         tuple(partitions),
         hazard=cause is not _ASSIGNOR,
     )

@@ -51,7 +51,7 @@ class History:
                 absent = event.absent
                 self._note_standing(absent, event.at_ms, removed=True)
             elif type(event) is TargetComputed:
-                present = {share.member for share in event.new_parts}.difference(absent)
+                present = {part.member for part in event.new_parts}.difference(absent)
                 self._note_standing(present, event.at_ms, removed=False)
             elif type(event) is Incident:
                 self._incidents.append(event)

@@ -143,34 +143,34 @@ class _Owners:
             del self._unaccounted[held.member_id]
         return held.member_id in self._unaccounted
 
-    def on_target(self, plan: TargetComputed) -> None:
+    def on_target(self, target: TargetComputed) -> None:
         self._reported = set()
-        if self._gives_twice(plan):
-            given = [share.partitions for share in plan.assignments]
+        if self._gives_twice(target):
+            given = [part.partitions for part in target.assignments]
             counts = Counter(partition for partitions in given for partition in partitions)
             twice = frozenset(partition for partition, count in counts.items() if count > 1)
-            members = sorted(share.member for share in plan.assignments if share.partitions & twice)
+            members = sorted(part.member for part in target.assignments if part.partitions & twice)
             message = (
-                f"{plan.title} gives {name_partitions(twice)} to more than one "
+                f"{target.title} gives {name_partitions(twice)} to more than one "
                 f"member: {listing(members)}"
             )
-            self._report("single-owner", plan, message, twice, members)
-        self._reconciling = plan.leader is None
-        if self._reconciling and plan.known is None:
+            self._report("single-owner", target, message, twice, members)
+        self._reconciling = target.leader is None
+        if self._reconciling and target.known is None:
             self._note_unaccounted()
         if self._rightful.taken and not self._reconciling:
-            self._check_handover(plan)
+            self._check_handover(target)
 
-    def _gives_twice(self, plan: TargetComputed) -> bool:
+    def _gives_twice(self, target: TargetComputed) -> bool:
         """Whether it gives a partition to two members, and the target before did not."""
-        if plan.leader is not None:
-            given = [share.partitions for share in plan.assignments]
+        if target.leader is not None:
+            given = [part.partitions for part in target.assignments]
             return len(NOTHING.union(*given)) < sum(map(len, given))
-        if plan.changes is None:
+        if target.changes is None:
             self._targeted = Tally()
-        for member_id in plan.changes or ():
+        for member_id in target.changes or ():
             self._targeted.put(member_id, NOTHING)
-        clashes = [self._targeted.put(part.member_id, part.partitions) for part in plan.new_parts]
+        clashes = [self._targeted.put(part.member_id, part.partitions) for part in target.new_parts]
         return any(clashes)
 
     def on_sent(self, sent: AssignmentSent) -> None:
@@ -187,24 +187,24 @@ class _Owners:
             )
             self._report("handover", sent, message, partitions, sorted({*holders, sent.member}))
 
-    def _check_handover(self, plan: TargetComputed) -> None:
+    def _check_handover(self, target: TargetComputed) -> None:
         """Eager members let go before they join, so whatever is held now is held cooperatively."""
         rightful = self._rightful
         snatched: set[Partition] = set()
         takers = []
-        for share in plan.assignments:
-            gained = share.partitions - rightful.by_member.get(share.member, NOTHING)
+        for part in target.assignments:
+            gained = part.partitions - rightful.by_member.get(part.member, NOTHING)
             if gained and (taken := (gained & rightful.taken) - self._reported):
                 snatched |= taken
-                takers.append(share.member)
+                takers.append(part.member)
         if partitions := frozenset(snatched):
             holders = rightful.holders(partitions)
             message = (
-                f"{plan.title} gives {name_partitions(partitions)} to "
+                f"{target.title} gives {name_partitions(partitions)} to "
                 f"{listing(sorted(takers))} before {listing(holders)} can revoke it: a "
                 "cooperative assignor must give a moving partition to nobody for one rebalance"
             )
-            self._report("handover", plan, message, partitions, sorted({*holders, *takers}))
+            self._report("handover", target, message, partitions, sorted({*holders, *takers}))
 
     def _report(
         self,

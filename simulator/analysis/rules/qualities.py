@@ -76,7 +76,7 @@ def split(change: Change) -> Finding | None:
     alike: defaultdict[tuple[int, frozenset[str]], list[str]] = defaultdict(list)
     for topic, count in sorted(change.problem.partitions.items()):
         readers = frozenset(
-            share.member for share in change.target.assignments if topic in share.topics
+            part.member for part in change.target.assignments if topic in part.topics
         )
         alike[count, readers].append(topic)
     for (count, _), topics in alike.items():
@@ -93,14 +93,14 @@ def split(change: Change) -> Finding | None:
 
 
 def _order_dependence(group: str, events: Sequence[Event], twin: Twin) -> Finding | None:
-    """The first plan that differs. The finding's `members` are those whom the order starves."""
+    """The first target that differs. The finding's `members` are those whom the order starves."""
     reordered = twin.trace.by_group()[group]
-    plans = (
+    targets = (
         [event for event in run if type(event) is TargetComputed] for run in (events, reordered)
     )
-    for plan, other in zip(*plans, strict=False):
+    for target, other in zip(*targets, strict=False):
         ours, theirs = (
-            {share.member_id: share for share in each.assignments} for each in (plan, other)
+            {part.member_id: part for part in each.assignments} for each in (target, other)
         )
         if ours.keys() != theirs.keys():
             break
@@ -112,13 +112,13 @@ def _order_dependence(group: str, events: Sequence[Event], twin: Twin) -> Findin
         first, second = (
             name_partitions(run[example].partitions) or "nothing" for run in (ours, theirs)
         )
-        order = listing(ours[member].member for member in twin.replaced[group, plan.epoch])
+        order = listing(ours[member].member for member in twin.replaced[group, target.epoch])
         message = (
-            f"{plan.title} gives {ours[example].member} {first} when the members "
+            f"{target.title} gives {ours[example].member} {first} when the members "
             f"are listed as {order}, but {second} when they are listed in order of id"
         )
         names = tuple(ours[member].member for member in starved)
         return Finding(
-            "order-independent", plan.at_ms, plan.group, message, plan.epoch, members=names
+            "order-independent", target.at_ms, target.group, message, target.epoch, members=names
         )
     return None

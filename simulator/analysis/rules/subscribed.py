@@ -41,15 +41,17 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
 
 
 def _finding(
-    plan: TargetComputed, culprits: Sequence[MemberTarget], existing: Partitions
+    target: TargetComputed, culprits: Sequence[MemberTarget], existing: Partitions
 ) -> Finding:
     foreign = [frozenset(p for p in s.partitions if p[0] not in s.topics) for s in culprits]
-    unreal = [share.partitions - existing for share in culprits]
-    members = tuple(share.member for share in culprits)
+    unreal = [part.partitions - existing for part in culprits]
+    members = tuple(part.member for part in culprits)
     given = name_partitions(foreign[0] or unreal[0])
     why = "it does not subscribe to" if foreign[0] else "does not exist"
-    message = f"{plan.title} gives {members[0]} {given}, which {why}"
+    message = f"{target.title} gives {members[0]} {given}, which {why}"
     if members[1:]:
         message += f"; likewise {listing(members[1:])}"
     partitions = tuple(sorted(NOTHING.union(*foreign, *unreal)))
-    return Finding("subscribed", plan.at_ms, plan.group, message, plan.epoch, partitions, members)
+    return Finding(
+        "subscribed", target.at_ms, target.group, message, target.epoch, partitions, members
+    )

@@ -27,7 +27,7 @@ class Membership(Committer, Protocol):
 class Application:
     membership: Membership
 
-    def __init__(self, spec: resolved.Member, context: Context) -> None:
+    def __init__(self, spec: resolved.ScenarioMember, context: Context) -> None:
         self.name = spec.name
         self.settings = spec.settings
         self.model = MODELS[spec.settings.client]
@@ -114,15 +114,16 @@ class Application:
         """End the process, with whatever it has in hand."""
         if self.worker:
             self.worker.abandon()
-        self.abort()
+        self.running = False
+        self.membership.close()
         if self.held:
             self.hold(NOTHING, "stopped")
         self._emit(trace.Stopped(self._clock.now, self._group, self.name, cause))
         self.report_pause()
 
-    def abort(self) -> None:
-        """Take no further step."""
+    def halt(self) -> None:
+        """Its group is simulated no further."""
         self.running = False
         self.membership.close()
         if self.worker:
-            self.worker.suspend()
+            self.worker.halt()

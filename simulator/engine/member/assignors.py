@@ -13,6 +13,7 @@ from simulator.engine.member.context import Context
 from simulator.engine.messages import JoinGroup, MemberAssignment
 from simulator.engine.metadata import Metadata
 from simulator.scenario import resolved
+from simulator.scenario.durations import format_duration
 
 _MOST_LOOKS = 2_000
 
@@ -37,7 +38,11 @@ class MemberAssignors:
     """To an assignor with `attach`, this is the `Client`. If one fails, the group is halted."""
 
     def __init__(
-        self, spec: resolved.Member, context: Context, application: Application, client: Rejoinable
+        self,
+        spec: resolved.ScenarioMember,
+        context: Context,
+        application: Application,
+        client: Rejoinable,
     ) -> None:
         self.rack = spec.settings.rack
         self._context = context
@@ -110,7 +115,12 @@ class MemberAssignors:
     def watch(self, seconds: float, observer: Observer) -> None:
         """Looks go on while records are sent. In a very long scenario they are further apart."""
         if until_ms := self._context.cluster.sending_until_ms:
-            period_ms = max(round(seconds * 1_000), until_ms // _MOST_LOOKS, 1)
+            asked_ms = max(round(seconds * 1_000), 1)
+            if (period_ms := max(asked_ms, until_ms // _MOST_LOOKS)) > asked_ms:
+                self._context.notes[
+                    f"In {self._context.group}, to save time, the assignor was shown its offsets "
+                    f"every {format_duration(period_ms)}, not every {format_duration(asked_ms)}."
+                ] = None
             self._context.clock.after(period_ms, self._look, period_ms, observer)
 
     def _look(self, period_ms: int, observer: Observer) -> None:

@@ -36,7 +36,7 @@ _NO_ERROR, _REBALANCE_IN_PROGRESS = Error.NONE, Error.REBALANCE_IN_PROGRESS
 
 class ClassicClient(ProtocolClient):
     def __init__(
-        self, spec: resolved.Member, context: Context, application: Application, link: Link
+        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
     ) -> None:
         super().__init__(spec, context, application, link)
         publisher, max_age_ms = context.cluster.publisher, spec.settings.metadata_max_age_ms

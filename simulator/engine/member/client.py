@@ -18,7 +18,7 @@ class ProtocolClient(ABC):
     """One process's side of a group protocol. It reaches its coordinator only through `link`."""
 
     def __init__(
-        self, spec: resolved.Member, context: Context, application: Application, link: Link
+        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
     ) -> None:
         self.member_id = NO_MEMBER_ID
         self.epoch = NO_GENERATION

@@ -32,7 +32,7 @@ class ConsumerClient(ProtocolClient):
     cooperative = True
 
     def __init__(
-        self, spec: resolved.Member, context: Context, application: Application, link: Link
+        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
     ) -> None:
         super().__init__(spec, context, application, link)
         self._librdkafka = spec.settings.client == "librdkafka"

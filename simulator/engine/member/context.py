@@ -1,8 +1,7 @@
 """What the members of one group have around them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
 
 from simulator import trace
 from simulator.engine.choices import Choices
@@ -14,12 +13,12 @@ from simulator.engine.messages import MemberAssignment
 from simulator.engine.records.ledger import Ledger
 
 
-
 @dataclass(frozen=True, slots=True)
 class Context:
     group: str
     clock: Clock
     emit: Callable[[trace.Event], None]
+    notes: dict[str, None]
     cluster: Cluster
     host: Host
     choices: Choices

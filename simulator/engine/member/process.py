@@ -12,7 +12,7 @@ from simulator.scenario import resolved
 
 
 class ConsumerProcess:
-    def __init__(self, spec: resolved.Member, context: Context, link: Link) -> None:
+    def __init__(self, spec: resolved.ScenarioMember, context: Context, link: Link) -> None:
         self.spec = spec
         self.application = Application(spec, context)
         kind: type[ClassicClient | ConsumerClient | GroupConsumerClient] = ClassicClient

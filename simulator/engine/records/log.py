@@ -13,7 +13,7 @@ from simulator.scenario.resolved import Topic
 _NO_FLOW = trace.Flow(0)
 
 
-class Offsets(Protocol):
+class StoredOffsets(Protocol):
     def on_truncation(self, partition: trace.Partition, length: int, *, deleted: bool) -> None: ...
 
 
@@ -21,7 +21,7 @@ class Brokers(NamedTuple):
     running: set[int]
     registered: set[int]
     """Alive as far as the controller knows: a crashed broker stays until its session ends."""
-    ledgers: list[Offsets]
+    ledgers: list[StoredOffsets]
     """Each group's stored offsets."""
 
 

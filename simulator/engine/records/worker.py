@@ -504,6 +504,13 @@ class Worker:
         """Die with whatever is in hand."""
         self._drop_batch()
 
+    def halt(self) -> None:
+        """The simulation stops here. What was committed ahead is then unread, and not lost."""
+        self._drop_batch()
+        for cursor in self._cursors.values():
+            if cursor.position < cursor.committed:
+                self._ledger.on_truncation(cursor.log.partition, cursor.position, deleted=False)
+
     def _drop_batch(self) -> None:
         self.suspend()
         self._put_back()

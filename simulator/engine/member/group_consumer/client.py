@@ -42,7 +42,7 @@ _CAUSES: dict[type[Exception], str] = {
 
 class GroupConsumerClient(ProtocolClient):
     def __init__(
-        self, spec: resolved.Member, context: Context, application: Application, link: Link
+        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
     ) -> None:
         super().__init__(spec, context, application, link)
         self._stale = True  # The machine has not been stepped since it was told something.

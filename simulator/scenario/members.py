@@ -11,20 +11,20 @@ from typing import Any
 from simulator import limits
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario.durations import format_duration
-from simulator.scenario.resolved import Member
+from simulator.scenario.resolved import ScenarioMember
 from simulator.scenario.settings import Settings
 from simulator.scenario.topology import Topology
 
 _ORDINAL = re.compile(r"(.*)-([0-9]{1,9})", re.DOTALL)
 
 
-class Roster:
+class GroupMembers:
     def __init__(
         self, name: str, settings: Settings, topology: Topology, totals: Counter[limits.Limit]
     ) -> None:
         self.name = name
         self.settings = Settings.model_construct(**settings.overrides())
-        self.known: dict[str, Member] = {}
+        self.known: dict[str, ScenarioMember] = {}
         """Everyone who has run so far, as they last were, oldest first."""
         self.running: dict[str, None] = {}
         self._topology = topology
@@ -34,7 +34,9 @@ class Roster:
         self._read: set[str] = set()
         self._stopped_at: dict[str, int] = {}
 
-    def start(self, name: str, overrides: Mapping[str, Any], like: Member | None = None) -> Member:
+    def start(
+        self, name: str, overrides: Mapping[str, Any], like: ScenarioMember | None = None
+    ) -> ScenarioMember:
         """Start a member as it last was; if it is new, like `like` or as the group says."""
         if name in self.running:
             raise InputError(
@@ -63,12 +65,14 @@ class Roster:
             self._spend(limits.MEMBERS, 1)
             self._spend(limits.SUBSCRIPTIONS, len(topics))
         instance_id = settings.instance_id or (name if settings.static else None)
-        self.known[name] = member = Member(name, topics, instance_id, settings)
+        self.known[name] = member = ScenarioMember(name, topics, instance_id, settings)
         self.running[name] = None
         heapq.heappush(self._by_age, (-self._ranks.setdefault(name, len(self._ranks)), name))
         return member
 
-    def start_many(self, stem: str, number: int, overrides: Mapping[str, Any]) -> Iterator[Member]:
+    def start_many(
+        self, stem: str, number: int, overrides: Mapping[str, Any]
+    ) -> Iterator[ScenarioMember]:
         """Start `number` members under the lowest free names `stem-0`, `stem-1` and so on."""
         limits.MEMBERS.check(number)
         for _, ordinal in zip(range(number), self._free_ordinals(stem, 0), strict=False):
@@ -79,7 +83,7 @@ class Roster:
                 own["slot"] += ordinal
             yield self.start(f"{stem}-{ordinal}", own)
 
-    def start_copy(self, overrides: Mapping[str, Any]) -> Member:
+    def start_copy(self, overrides: Mapping[str, Any]) -> ScenarioMember:
         """Start one more like the newest member, under the next free number."""
         newest = self.newest() if self.running else next(iter(self.known), None)
         if newest is None:
