@@ -1,7 +1,9 @@
 """`simulator.run`: a scenario in, a judged result out."""
 
+import logging
 import os
 import random
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -64,7 +66,7 @@ def run(
 
     def play(choices: Choices) -> Trace:
         host = PluginHost(given, calls)
-        with _seeded(seed), calls.limited_to(time_limit):
+        with _seeded(seed), _silent_members(), calls.limited_to(time_limit):
             return simulate(scenario, host, choices)
 
     trace = play(choices or Choices(seed))
@@ -106,6 +108,21 @@ def _given(
     return Given(
         assignors, None if partitioner is None else load(partitioner, "partitioner"), classpath
     )
+
+
+@contextmanager
+def _silent_members() -> Iterator[None]:
+    """What a simulated `GroupConsumer` logs is in the trace. A real one has other threads."""
+    log, thread = logging.getLogger("assignors.consumer"), threading.get_ident()
+
+    def from_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    log.addFilter(from_another_thread)
+    try:
+        yield
+    finally:
+        log.removeFilter(from_another_thread)
 
 
 @contextmanager

@@ -67,8 +67,6 @@ class _Commands(click.Group):
 @contextmanager
 def _clean_endings(ctx: click.Context) -> Iterator[None]:
     """click would end these with status 1, which here means that a rule is broken."""
-    # What a simulated GroupConsumer would log is in the report, with its time and its member.
-    logging.getLogger("assignors.consumer").addHandler(logging.NullHandler())
     try:
         try:
             yield

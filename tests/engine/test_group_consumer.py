@@ -118,6 +118,12 @@ def test_it_will_not_deliver_where_the_broker_ignores_id_mod():
     assert not events(result, Held, member="old")
 
 
+def test_it_logs_nothing_in_a_converted_group(caplog):
+    members = {"new": {"protocol": "consumer", "client": "java"}}
+    assert counts(play(members, [{"at": "10s", "join": "old"}])) == [2, 2]
+    assert not caplog.records
+
+
 def test_an_assignor_that_always_asks_to_rejoin_breaks_convergence():
     class Restless(Dealer):
         def attach(self, client):
