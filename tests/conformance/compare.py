@@ -124,17 +124,19 @@ def compare(scenario, recording, tries=TRIES):
 
     outcomes = simulated()
     for act in range(len(draws)):
-        closest, random = differences(outcomes, act), Random(act)
-        active = sorted({seen.member for seen in _seen_in(recording, act)} - {None})
+        closest = current = differences(outcomes, act)
+        active, random = sorted({s.member for s in _seen_in(recording, act)} - {None}), Random(act)
         for draw in range(1, tries + 1):
             if not (closest and active):
                 break
-            # Draw again for some of the members, and keep that unless it is further off.
-            kept, changed = draws[act], random.sample(active, random.randint(1, len(active)))
+            # Draw again for one or two members. Keep that if it is closer, and at times if not.
+            kept, changed = draws[act], random.choices(active, k=2)
             draws[act] = kept | {name: random.choice([draw, draw, None]) for name in changed}
             outcomes = simulated()
-            if _changed_lines(text := differences(outcomes, act)) <= _changed_lines(closest):
-                closest = text
+            text = differences(outcomes, act)
+            closest = min(closest, text, key=_changed_lines)
+            if _changed_lines(text) <= _changed_lines(current) + random.expovariate(0.8):
+                current = text
             else:
                 draws[act] = kept
         if closest:

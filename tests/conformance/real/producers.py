@@ -3,20 +3,21 @@
 import json
 import logging
 import time
+from random import Random
 
 from confluent_kafka import Producer
 
 from simulator.scenario.settings import Record
 
 
-def planned_records(producer):
-    """Each record and its time. Generated ones go through the keys in turn."""
+def planned_records(producer, seed):
+    """Each record and its time. Generated ones draw their keys evenly."""
     settings = producer.settings
     if producer.records is not None:
         return producer.records
-    records, at_ms = [], settings.start_ms
+    records, at_ms, random = [], settings.start_ms, Random(seed)
     while at_ms < producer.stop_ms:
-        key = len(records) % settings.keys.count
+        key = random.randrange(settings.keys.count)
         records.append((at_ms, Record(key=str(key) if settings.keyed else None, value={"id": key})))
         at_ms = settings.start_ms + int(len(records) * 1000 / settings.rate)
     return records

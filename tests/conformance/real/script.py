@@ -75,7 +75,8 @@ def _cues(scenario):
         if isinstance(event, resolved.Stall | resolved.SlowPoll | resolved.Cut):
             yield Recover(event.at_ms + event.for_ms, event)
     for name, producer in scenario.producers.items():
-        yield from (Send(at_ms, name, record) for at_ms, record in planned_records(producer))
+        records = planned_records(producer, scenario.seed)
+        yield from (Send(at_ms, name, record) for at_ms, record in records)
 
 
 def _check(scenario):
