@@ -1,5 +1,6 @@
 """`python -m tests.conformance` plays every scenario on real brokers, and compares."""
 
+import logging
 import sys
 import time
 from collections import Counter
@@ -23,6 +24,7 @@ from tests.conformance.wrong_models import WRONG_MODELS
 @keeping_recordings
 def main(patterns, count, seed, at_once, tries, recordings, offline):
     """Play the scenarios whose names match PATTERNS, such as 'static-*', or else all."""
+    logging.disable()  # Simulated members run real code, which logs.
     scenarios = chosen(written() | generated(range(seed, seed + count)), patterns)
     began, failed, tally, runs = time.monotonic(), [], Counter(), {}
     for name, played in real_runs(scenarios, at_once, recordings, offline):

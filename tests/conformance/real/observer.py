@@ -91,6 +91,8 @@ class Observer:
                 return False
             case "FindCoordinator" | "OffsetFetch" | "LeaveGroup":
                 return False
+            case "Heartbeat" if request.GenerationId < 0:
+                return False  # `GroupConsumer` sends these to see that its coordinator is alive.
             case "JoinGroup":
                 self._on_join(request, reply)
             case "SyncGroup":
