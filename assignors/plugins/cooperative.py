@@ -9,7 +9,7 @@ from assignors.group import Group, Member, Plan
 from assignors.internals.assignor import calling_client
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor, assignments
 from assignors.protocol.client import OwnedPartitions
-from assignors.protocol.codec import Assignment, Subscription
+from assignors.protocol.codec import Assignment, Subscription, by_topic
 from assignors.protocol.handover import hand_over
 from assignors.protocol.leader import JoinedMember
 from assignors.protocol.ownership import Owner, Ownership

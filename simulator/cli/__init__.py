@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import logging
 import os
 import sys
 import traceback
