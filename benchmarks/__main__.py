@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PAGES = HERE.parent / "docs" / "benchmarks"
+PAGES = HERE / "results"
 NAMES = sorted(path.stem for path in HERE.glob("[a-z]*.py") if path.stem != "harness")
 TABLE = re.compile(r"^(### .+)\n\n(?:\|.*\n)+", re.MULTILINE)
 
@@ -25,7 +25,7 @@ def run(name: str, full: bool) -> tuple[bool, str]:
 
 
 def write_tables(printed: str) -> None:
-    """Replace each table in the docs by the new one with the same title."""
+    """Replace each table in the result pages by the new one with the same title."""
     fresh = {table[1]: table[0] for table in TABLE.finditer(printed)}
     placed = set()
     for page in PAGES.glob("*.md"):
@@ -40,7 +40,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
     parser.add_argument("--full", action="store_true", help="add the large and slow cases")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/benchmarks")
+    parser.add_argument("--write", action="store_true", help="put the tables in results/")
     options = parser.parse_args()
     if unknown := set(options.names).difference(NAMES):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")

@@ -1,4 +1,4 @@
-"""The most that `groupsim` takes on. docs/scenarios.md lists these."""
+"""The most that `groupsim` takes on. docs/reference/scenarios.md lists these."""
 
 from typing import NamedTuple
 

@@ -22,5 +22,5 @@ def no_common_strategy(group: str | None, ours: Sequence[str], in_use: str) -> E
     return errors.InconsistentGroupProtocolError(
         f"group {group!r} has members that offer none of {', '.join(ours)}. Move it in two"
         f" deploys: one that lists {ours[0]!r} and then {theirs} in every member, and one that"
-        f" drops {theirs}. See docs/migrating.md"
+        f" drops {theirs}. See docs/guides/migrating.md"
     )

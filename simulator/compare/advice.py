@@ -79,7 +79,7 @@ def on_changing(scenario: Scenario, best: Candidate, current: Candidate) -> Iter
     elif name not in before:
         yield (
             "To switch a running group, deploy twice: first list the new strategy ahead of the "
-            "old one, then drop the old one. See docs/migrating.md."
+            "old one, then drop the old one. See docs/guides/migrating.md."
         )
     if before <= _ALIGNING and name not in _ALIGNING and _may_join_topics(scenario):
         keep = "keep range" if clients & {"java", "librdkafka"} else "use copartitioned"

@@ -1,4 +1,4 @@
-"""Which strategy is best, and why. docs/compare.md states the same order."""
+"""Which strategy is best, and why. docs/guides/compare.md states the same order."""
 
 from collections.abc import Sequence
 from math import inf, sqrt

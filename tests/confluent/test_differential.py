@@ -1,6 +1,6 @@
 """The same calls on `confluent_kafka.Consumer` and on ours: results, callbacks and errors.
 
-docs/confluent.md lists what differs. The last test here pins those.
+docs/guides/confluent.md lists what differs. The last test here pins those.
 """
 
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""The steps of docs/migrating.md, on a live group."""
+"""The steps of docs/guides/migrating.md, on a live group."""
 
 import pytest
 from kafka import KafkaConsumer

@@ -22,7 +22,7 @@ from simulator.scenario.schema import SHIPPED, json_schema
 from simulator.scenario.source import parse_source
 
 PINNED = Path(__file__).with_name("version_1.yaml")
-MANUAL = Path(__file__).parents[2] / "docs" / "scenarios.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "scenarios.md"
 
 
 def test_version_1_opens_whole():

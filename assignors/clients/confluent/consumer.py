@@ -45,7 +45,7 @@ class GroupConsumer(Service[Message]):
     """A `confluent_kafka.Consumer` that takes any assignor, and can run a handler for you.
 
     `config` is librdkafka's property dictionary. Without `assignors`, the strategies are those
-    that `partition.assignment.strategy` names. docs/confluent.md lists what differs.
+    that `partition.assignment.strategy` names. docs/guides/confluent.md lists what differs.
     """
 
     def __init__(

@@ -58,7 +58,7 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
     """A `KafkaConsumer` that rebalances beside the application, and can run a handler for it.
 
     It takes the same arguments. The default strategy is `CooperativeStickyAssignor`, which cannot
-    join a running `range` or `roundrobin` group in one step: see docs/migrating.md.
+    join a running `range` or `roundrobin` group in one step: see docs/guides/migrating.md.
     """
 
     DEFAULT_CONFIG: dict[str, Any] = KafkaConsumer.DEFAULT_CONFIG | {

@@ -1,4 +1,4 @@
-"""The optimal sticky strategy. docs/sticky.md explains each step, and why the result is exact."""
+"""The optimal sticky strategy. docs/internals/sticky.md explains why the result is exact."""
 
 from collections.abc import Mapping
 

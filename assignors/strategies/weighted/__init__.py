@@ -1,4 +1,4 @@
-"""The weighted strategy: the least load per weight on the busiest member. See docs/weighted.md."""
+"""The least load per weight on the busiest member. See docs/guides/weighted.md."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Where the simulated clients differ. docs/simulator.md has the same table."""
+"""Where the simulated clients differ. docs/reference/simulator.md has the same table."""
 
 from typing import NamedTuple
 
