@@ -1,109 +1,146 @@
-"""`GroupConsumer`'s throughput on a real broker, beside a stock `KafkaConsumer`'s."""
+"""`GroupConsumer`'s throughput and delay on a real broker, beside its peers."""
 
 import argparse
 import statistics
 import tempfile
+import threading
 import time
 from collections import defaultdict
-from functools import partial
+from contextlib import suppress
 
 import sqlalchemy as sa
-from kafka import KafkaConsumer, KafkaProducer
+from confluent_kafka import Producer
 
 from assignors import GroupConsumer
 from assignors.sql import ProcessedRecords
-from benchmarks.harness import print_table, ratio
+from benchmarks.consumer_peers import consume, filled_topic
+from benchmarks.harness import duration, print_table, ratio
 from tests.support.broker import shared_broker, unique
 from tests.support.postgres import start_postgres
+
+BARE_POLL, BARE_CONSUME = "kafka-python `poll()`", "confluent-kafka `consume(500)`"
+OURS, OURS_CONFLUENT = "**`run()` on kafka-python**", "**`run()` on confluent-kafka**"
+RELEASED, QUIX = "`run()` in release 0.1.0", "Quix Streams"
+CONTENDERS = {
+    OURS: ("ours", {}),
+    "the same, at-most-once": ("ours", {"delivery": "at-most-once"}),
+    "our `poll()`": ("ours_poll", {}),
+    RELEASED: ("released", {}),
+    BARE_POLL: ("kafka_python", {}),
+    OURS_CONFLUENT: ("ours_confluent", {}),
+    "our `consume(500)`": ("ours_consume", {}),
+    "our `poll()` on confluent-kafka": ("ours_consume", {"one_by_one": True}),
+    BARE_CONSUME: ("confluent", {}),
+    "confluent-kafka `poll()`": ("confluent", {"one_by_one": True}),
+    QUIX: ("quix", {}),
+    "aiokafka `getmany()`": ("aiokafka", {}),
+    "FastStream": ("faststream", {}),
+}
+RATIOS = [
+    (OURS, RELEASED),
+    (OURS, BARE_POLL),
+    (OURS_CONFLUENT, BARE_CONSUME),
+    (OURS_CONFLUENT, QUIX),
+]
+SHAPES = [
+    (6, 100, 3_000_000),
+    (6, 5_000, 300_000),
+    (1_000, 100, 3_000_000),
+    (1_000, 5_000, 300_000),
+]
+SECONDS = 2.5
+
+
+def throughput(broker, shapes, rounds):
+    runs = defaultdict(list)
+    for shape in shapes:
+        partitions, size, records = shape
+        topic = filled_topic(broker, partitions, range(records), size)
+        for _ in range(rounds):
+            for name, (program, how) in CONTENDERS.items():
+                figures = consume(program, broker, topic, records=records, seconds=SECONDS, **how)
+                runs[name, shape].append(figures["per_cpu_second"])
+        broker.delete_topic(topic)
+
+    def spread(ours, peer, shape):
+        each = [a / b for a, b in zip(runs[ours, shape], runs[peer, shape], strict=True)]
+        return f"{ratio(statistics.median(each))} ({ratio(min(each))} to {ratio(max(each))})"
+
+    columns = [f"{partitions:,} partitions, {size:,} B" for partitions, size, _ in shapes]
+    print_table(
+        "Records per CPU-second",
+        ["Loop", *columns],
+        (
+            [name, *(int(round(statistics.median(runs[name, shape]), -2)) for shape in shapes)]
+            for name in CONTENDERS
+        ),
+    )
+    print_table(
+        "Ratios of records per CPU-second: the median round, and the range",
+        ["Ours", "To", *columns],
+        (
+            [ours.strip("*"), peer, *(spread(ours, peer, shape) for shape in shapes)]
+            for ours, peer in RATIOS
+        ),
+    )
+
+
+def delay_rows(broker, records):
+    """A record every 300 ms, which is long enough for a topic's id to need checking again."""
+    programs = {
+        OURS_CONFLUENT: "ours_confluent",
+        "confluent-kafka `poll()`": "confluent",
+        OURS: "ours",
+        BARE_POLL: "kafka_python",
+    }
+    producer, results, threads = (
+        Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 0}),
+        {},
+        [],
+    )
+    topics = [broker.create_topic(6) for _ in programs]
+
+    def measure(name, program, topic):
+        how = {"one_by_one": True} if program == "confluent" else {}
+        results[name] = consume(program, broker, topic, records=records, delays=True, **how)
+
+    for arguments in zip(programs, programs.values(), topics, strict=True):
+        threads.append(threading.Thread(target=measure, args=arguments))
+        threads[-1].start()
+    time.sleep(5)
+    while any(thread.is_alive() for thread in threads):
+        for topic in topics:
+            producer.produce(topic, repr(time.time()))
+            producer.poll(0)
+            time.sleep(0.3 / len(topics))
+    producer.flush()
+    return (
+        [name, duration(results[name]["median"]), duration(results[name]["p99"])]
+        for name in programs
+    )
 
 
 class Finished(Exception):
     pass
 
 
-class Stopwatch:
-    """A handler that times everything from its first record to its last."""
+def applied_per_second(broker, topic, processed, records):
+    times = []
 
-    def __init__(self, records):
-        self.records = self.left = records
-
-    def __call__(self, record, connection=None):
-        if self.left == self.records:
-            self.started = time.perf_counter(), time.process_time()
-        self.left -= 1
-        if not self.left:
-            self.rate = self.records / (time.perf_counter() - self.started[0])
-            self.cpu_rate = self.records / (time.process_time() - self.started[1])
+    def handler(record, connection):
+        times.append(time.perf_counter())
+        if len(times) == records:
             raise Finished
 
-
-def poll(consumer, handler, commit_first=False):
-    while True:
-        polled = consumer.poll(1000)
-        if commit_first:
-            consumer.commit()
-        for records in polled.values():
-            for record in records:
-                handler(record)
-
-
-def iterate(consumer, handler):
-    for record in consumer:
-        handler(record)
-
-
-PAIRS = {
-    "`poll()`": (poll, poll),
-    "iterator": (iterate, iterate),
-    "`run()`, at-least-once; stock `poll()`": (poll, GroupConsumer.run),
-    "`run()`, at-most-once; stock `poll()`, `commit()`": (
-        partial(poll, commit_first=True),
-        partial(GroupConsumer.run, delivery="at-most-once"),
-    ),
-}
-
-
-def filled_topic(broker, partitions, records, size):
-    topic = broker.create_topic(partitions)
-    with KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=100) as producer:
-        for number in range(records):
-            producer.send(topic, bytes(size), partition=number % partitions)
-    return topic
-
-
-def timed(broker, topic, records, kind, consume):
     settings = {"bootstrap_servers": broker.bootstrap, "auto_offset_reset": "earliest"}
-    watch = Stopwatch(records)
-    with kind(topic, group_id=unique("throughput"), **settings) as consumer:
-        try:
-            consume(consumer, watch)
-        except Finished:
-            return watch
-
-
-def throughput_rows(broker, shapes, rounds):
-    for partitions, records, size in shapes:
-        topic = filled_topic(broker, partitions, records, size)
-        for name, loops in PAIRS.items():
-            runs = defaultdict(list)
-            for _ in range(rounds):
-                for kind, consume in zip((KafkaConsumer, GroupConsumer), loops, strict=True):
-                    runs[kind].append(timed(broker, topic, records, kind, consume))
-            # Each round's pair ran back to back, so a busy spell mostly cancels in its ratio.
-            pairs = list(zip(*runs.values(), strict=True))
-            yield [
-                f"{partitions} x {size:,} B",
-                name,
-                *(round(statistics.median(run.rate for run in each)) for each in runs.values()),
-                ratio(statistics.median(ours.rate / stock.rate for stock, ours in pairs)),
-                ratio(statistics.median(ours.cpu_rate / stock.cpu_rate for stock, ours in pairs)),
-                "≥ 0.95x",
-            ]
+    with GroupConsumer(topic, group_id=unique("bench"), **settings) as consumer, suppress(Finished):
+        consumer.run(handler, "effectively-once", processed=processed)
+    return round(records / (times[-1] - times[0]))
 
 
 def database_rows(broker):
-    topic = filled_topic(broker, 6, 20_000, 100)
-    identities = {"position": None, "message id": lambda r: f"{r.partition}-{r.offset}"}
+    topic = filled_topic(broker, 6, range(20_000))
+    identities = {"position": None, "message id": lambda record: record.key}
     with start_postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         for url in (f"sqlite:///{folder}/processed.db", postgres.new_database()):
             engine = sa.create_engine(url)
@@ -113,30 +150,27 @@ def database_rows(broker):
                     processed = ProcessedRecords(
                         engine, message_id=message_id, records_per_transaction=size
                     )
-                    run = partial(
-                        GroupConsumer.run, delivery="effectively-once", processed=processed
-                    )
-                    rates.append(round(timed(broker, topic, records, GroupConsumer, run).rate))
+                    rates.append(applied_per_second(broker, topic, processed, records))
                 yield [engine.name, identity, *rates]
             engine.dispose()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="more shapes and rounds")
+    parser.add_argument("--full", action="store_true", help="all four shapes, three rounds each")
     full = parser.parse_args().full
-    shapes = [(6, 60_000, 100)] + ([(100, 100_000, 100), (6, 10_000, 5_000)] if full else [])
     with shared_broker() as broker:
         print_table(
-            "Records a second",
-            ["Partitions x value", "Loop", "Stock", "Ours", "Ratio", "Per CPU-second", "Target"],
-            throughput_rows(broker, shapes, 9 if full else 5),
+            "From send to handler on a quiet topic",
+            ["Loop", "Median", "99th centile"],
+            delay_rows(broker, 110),
         )
         print_table(
             "Effectively-once: records a second, with a handler that writes nothing",
             ["Database", "Identity", "1 a transaction", "100 a transaction"],
             database_rows(broker),
         )
+        throughput(broker, SHAPES if full else SHAPES[:1], 3 if full else 1)
 
 
 if __name__ == "__main__":

@@ -1,148 +1,238 @@
-"""How long partitions go unread in a rolling restart on a real broker, under every strategy."""
+"""How long partitions go unread in a deploy, and how long a newcomer waits, on a real broker."""
 
 import argparse
-import logging
+import math
+import os
 import random
-import tempfile
+import statistics
 import threading
 import time
-from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
 from pathlib import Path
 
-from kafka import KafkaConsumer, KafkaProducer
+from confluent_kafka import Producer
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.coordinator.assignors.range import RangePartitionAssignor
-from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from assignors import GroupConsumer
-from benchmarks.harness import print_table, ratio
-from tests.chaos.director import PROCESSES
-from tests.chaos.evidence import Journal
-from tests.support.broker import shared_broker, unique
+from benchmarks.consumer_peers import filled_topic
+from benchmarks.harness import duration, print_table, ratio
+from tests.support.broker import start_cluster, unique
+from tests.support.members import Jvm, start_member
+from tests.support.waiting import wait_until
 
-OURS = "GroupConsumer"
-STOCK = {
-    "range": RangePartitionAssignor,
-    "roundrobin": RoundRobinPartitionAssignor,
-    "sticky": StickyPartitionAssignor,
-    "cooperative-sticky": CooperativeStickyAssignor,
+OURS = "**`GroupConsumer`**"
+OTHER_HEARTBEATS = {
+    "the same, heartbeat 1 s": ("group-consumer", {"heartbeat.interval.ms": 1000}),
+    "the same, heartbeat 3 s": ("group-consumer", {"heartbeat.interval.ms": 3000}),
 }
-MEMBERS, PARTITIONS = 8, 32
-TICK_MS, PAUSE_MS = 100, 250
-# Long enough for GroupConsumer's heartbeats to slow down again after the group has formed.
-QUIET_SECONDS = 36
-# What is varied: the most ticks that a member works on one poll, and its settings.
-WORKLOADS = {
-    "0 to 0.5 s of work a poll": (5, {}),
-    "no work": (0, {}),
-    "0 to 0.5 s of work a poll, 200 ms heartbeats for all": (5, {"heartbeat_interval_ms": 200}),
-    "no work, 200 ms heartbeats for all": (0, {"heartbeat_interval_ms": 200}),
+PEERS = {
+    "kafka-python, range": ("kafka-python", {}),
+    "kafka-python, cooperative-sticky": (
+        "kafka-python",
+        {"partition.assignment.strategy": [CooperativeStickyAssignor]},
+    ),
+    "librdkafka, cooperative-sticky": (
+        "librdkafka",
+        {"partition.assignment.strategy": "cooperative-sticky"},
+    ),
+    "librdkafka, KIP-848": ("librdkafka", {"group.protocol": "consumer"}),
 }
+CONTENDERS = {OURS: ("group-consumer", {}), **OTHER_HEARTBEATS, **PEERS}
+MEMBERS, PARTITIONS = 4, 12
+TICK, LATE = 0.1, 0.05
+# Every contender is at rest again this long after a member has left.
+WINDOW = 20
 
 
-def milliseconds_since(epoch):
-    return int((time.monotonic() - epoch) * 1000)
+class Probes:
+    """A record for each partition every tick. A late one stands for a tick of pause."""
 
+    def __init__(self, broker):
+        self.topic, self.sent_at = broker.create_topic(PARTITIONS), []
+        self._producer = Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 1})
 
-def member(name, topic, settings, work, journal, epoch, orders):
-    """Notes a partition as read when its records arrive, and each tick while they are worked on."""
-    logging.disable(logging.ERROR)
-    note = journal.writer()
-    if name == OURS:
-        consumer = GroupConsumer(topic, **settings)
-    else:
-        consumer = KafkaConsumer(topic, partition_assignment_strategy=[STOCK[name]], **settings)
-    with consumer:
-        while not orders.poll():
-            # A long poll, which is what a stock consumer needs.
-            if polled := consumer.poll(10_000):
-                for tick in range(random.randint(0, work) + 1):
-                    time.sleep(TICK_MS / 1000 if tick else 0)
-                    for partition in polled:
-                        note(partition.partition, milliseconds_since(epoch))
-
-
-def paused_seconds(entries, start, end):
-    reads = defaultdict(list)
-    for partition, at in entries:
-        if start < at < end:
-            reads[partition].append(at)
-    moments = ([start, *sorted(reads[partition]), end] for partition in range(PARTITIONS))
-    gaps = (later - earlier for each in moments for earlier, later in pairwise(each))
-    return sum(gap - TICK_MS for gap in gaps if gap > PAUSE_MS) / 1000
-
-
-@contextmanager
-def a_record_every_tick(broker, topic):
-    done = threading.Event()
-
-    def produce():
-        with KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=10) as producer:
-            while not done.wait(TICK_MS / 1000):
+    @contextmanager
+    def flowing(self):
+        def send():
+            while not done.wait(TICK - time.time() % TICK):
+                self.sent_at.append(time.time())
                 for number in range(PARTITIONS):
-                    producer.send(topic, b"", partition=number)
+                    self._producer.produce(self.topic, b"", partition=number)
+                self._producer.poll(0)
 
-    thread = threading.Thread(target=produce)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+        done, thread = threading.Event(), threading.Thread(target=send)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+            self._producer.flush()
+
+    def paused(self, members, first_tick):
+        handled = {}
+        for event in sorted(event for member in members for event in member.of_kind("handled")):
+            handled.setdefault((event.detail[1], event.detail[2]), event.at)
+        ticks = range(first_tick, len(self.sent_at))
+        return TICK * sum(
+            handled.get((number, tick), math.inf) > self.sent_at[tick] + LATE
+            for number in range(PARTITIONS)
+            for tick in ticks
+        )
 
 
-def rolling_restart(broker, work, extra):
-    """Paused partition-seconds for each strategy. Their groups are restarted in step."""
-    topic, epoch, chance = broker.create_topic(PARTITIONS), time.monotonic(), random.Random(0)
+def rolling_restart(broker, apart, delay):
+    """Paused partition-seconds for each contender. Their groups are restarted in step."""
+    time.sleep(delay)
+    probes, chance = Probes(broker), random.Random()
+    groups = {name: unique("rolling") for name in CONTENDERS}
+    members = {name: [] for name in CONTENDERS}
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        journals = {name: Journal(folder / unique("rolling")) for name in [*STOCK, OURS]}
-        stack.enter_context(a_record_every_tick(broker, topic))
 
         def start_in_every_group():
-            orders, leave = PROCESSES.Pipe(duplex=False)
-            stack.enter_context(leave)
-            with orders:
-                for name, journal in journals.items():
-                    where = {"bootstrap_servers": broker.bootstrap, "group_id": journal.path.name}
-                    arguments = (name, topic, where | extra, work, journal, epoch, orders)
-                    process = PROCESSES.Process(target=member, args=arguments, daemon=True)
-                    process.start()
-                    stack.callback(process.kill)
-            return leave
+            for name, (client, settings) in CONTENDERS.items():
+                where = {
+                    "bootstrap.servers": broker.bootstrap,
+                    "group.id": groups[name],
+                    "auto.offset.reset": "earliest",
+                }
+                members[name].append(
+                    member := stack.enter_context(start_member(client, where | settings))
+                )
+                member.subscribe([probes.topic])
 
-        running = [start_in_every_group() for _ in range(MEMBERS)]
-        time.sleep(QUIET_SECONDS)
-        began = milliseconds_since(epoch)
-        for leave in running:
-            leave.send("leave")
-            time.sleep(chance.uniform(1, 3))
+        for _ in range(MEMBERS):
             start_in_every_group()
-            time.sleep(chance.uniform(3, 5))
-        ended = milliseconds_since(epoch)
-        return {name: paused_seconds(j.entries(), began, ended) for name, j in journals.items()}
+        wait_until(
+            lambda: all(len(m.owned) == PARTITIONS // MEMBERS for g in members.values() for m in g),
+            timeout=240,
+        )
+        with probes.flowing():
+            time.sleep(3)
+        first_tick = len(probes.sent_at)
+        for number in range(MEMBERS):
+            began, last = time.monotonic(), number == MEMBERS - 1
+            with probes.flowing():
+                for group in members.values():
+                    group[number].leave()
+                time.sleep(chance.uniform(1, 3))
+                start_in_every_group()
+                time.sleep(began + (WINDOW if last else min(apart, WINDOW)) - time.monotonic())
+            time.sleep(0 if last else max(began + apart - time.monotonic(), 0))
+        return {name: probes.paused(group, first_tick) for name, group in members.items()}
+
+
+def restart_table(broker, runs):
+    results = {}
+    # The runs overlap in time, but start so far apart that few restart at once.
+    for apart, stagger in ((10, 35), (60, 12)):
+        with ThreadPoolExecutor(runs) as threads:
+            futures = [
+                threads.submit(rolling_restart, broker, apart, stagger * n) for n in range(runs)
+            ]
+        results[apart] = [future.result() for future in futures]
+
+    def spread(figures, show):
+        return f"{show(statistics.median(figures))} ({show(min(figures))} to {show(max(figures))})"
+
+    rows = [
+        [name, *(spread([run[name] for run in each], "{:.1f}".format) for each in results.values())]
+        for name in CONTENDERS
+    ]
+    shares = (
+        [run[OURS] / min(run[peer] for peer in PEERS) for run in each] for each in results.values()
+    )
+    rows.append(
+        ["Ours, to the best peer of the same run", *(spread(each, ratio) for each in shares)]
+    )
+    print_table(
+        f"Paused partition-seconds in a rolling restart: {MEMBERS} members, {PARTITIONS} partitions",
+        ["Consumer", *(f"Restarts {apart} s apart" for apart in results)],
+        rows,
+    )
+
+
+def newcomer_rows(broker, runs):
+    topic = filled_topic(broker, 6, range(60_000))
+    clients = {OURS: "group-consumer", "kafka-python": "kafka-python", "Java": "java"}
+
+    def waited(client, jvm, after):
+        config = {
+            "bootstrap.servers": broker.bootstrap,
+            "group.id": unique("newcomer"),
+            "auto.offset.reset": "earliest",
+        }
+        with ExitStack() as stack:
+            first, second = (
+                stack.enter_context(start_member(client, config, handler_ms=100, jvm=jvm))
+                for _ in "ab"
+            )
+            first.subscribe([topic])
+            wait_until(lambda: first.of_kind("handled") and second.ready)
+            time.sleep(after)
+            second.subscribe([topic])
+            began = time.time()
+            return wait_until(lambda: second.of_kind("handled"), timeout=400)[0].at - began
+
+    # A stock batch of 500 takes 50 s, so the newcomers arrive at even steps through it.
+    moments = [50 * (n + 0.5) / runs for n in range(runs)]
+    with Jvm() as jvm, ThreadPoolExecutor(runs * len(clients)) as threads:
+        futures = {
+            name: [threads.submit(waited, client, jvm, at) for at in moments]
+            for name, client in clients.items()
+        }
+        times = {name: [future.result() for future in each] for name, each in futures.items()}
+    for name, each in times.items():
+        median = statistics.median(each)
+        yield [
+            name,
+            duration(median),
+            duration(min(each)),
+            duration(max(each)),
+            ratio(median / statistics.median(times[OURS])),
+        ]
+
+
+def heartbeat_rows(broker):
+    def broker_seconds():
+        fields = Path(f"/proc/{broker.nodes[0].process.pid}/stat").read_text().split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    def over_ten_seconds():
+        before, sent = broker_seconds(), len(heartbeats)
+        time.sleep(10)
+        return broker_seconds() - before, len(heartbeats) - sent
+
+    heartbeats = []
+    idle, _ = over_ten_seconds()
+    settings = {"bootstrap_servers": broker.bootstrap, "group_id": unique("heartbeats")}
+    with GroupConsumer(broker.create_topic(1), heartbeat_interval_ms=2, **settings) as consumer:
+        wait_until(lambda: consumer.poll(100) or consumer.assignment())
+        consumer._core.on_outcome = heartbeats.append
+        over_ten_seconds()
+        busy, count = over_ten_seconds()
+    each = (busy - idle) / count
+    for interval in (0.5, 3):
+        yield [duration(interval), duration(each), f"{1000 * each / interval:.1%}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="all four workloads")
-    workloads = list(WORKLOADS.items())[: None if parser.parse_args().full else 1]
-
-    def rows(broker):
-        for workload, arguments in workloads:
-            paused = rolling_restart(broker, *arguments)
-            share = paused[OURS] / min(paused[name] for name in STOCK)
-            yield [workload, *(f"{each:.0f}" for each in paused.values()), ratio(share), "≤ 0.5x"]
-
-    with shared_broker() as broker:
+    parser.add_argument("--full", action="store_true", help="five runs of each")
+    runs = 5 if parser.parse_args().full else 1
+    with start_cluster() as broker:
         print_table(
-            f"Paused partition-seconds: {MEMBERS} members, {PARTITIONS} partitions",
-            ["Workload", *(f"Stock {name}" for name in STOCK), OURS, "To the best stock", "Target"],
-            rows(broker),
+            "What heartbeats cost the broker",
+            ["Interval", "CPU for each", "Of a core, for 1,000 members"],
+            heartbeat_rows(broker),
         )
+        print_table(
+            "A newcomer's wait for a record, under a backlog and a 100 ms handler",
+            ["Consumer", "Median", "Shortest", "Longest", "Median, to ours"],
+            newcomer_rows(broker, runs),
+        )
+        restart_table(broker, runs)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,89 @@
+"""Many slow handlers at once, in order per key, on a real broker; and memory under a backlog."""
+
+import argparse
+import random
+from collections import Counter
+
+from benchmarks.consumer_peers import consume, filled_topic
+from benchmarks.harness import print_table, ratio
+from tests.support.broker import shared_broker
+
+PARTITIONS, KEYS = 6, 1_000
+CLIENTS = {"kafka-python": "ours", "confluent-kafka": "ours_confluent"}
+WORKERS = {
+    "64 threads, 20 ms": {"concurrency": 64, "work": 0.02},
+    "500 tasks, 100 ms": {"concurrency": 500, "work": 0.1, "tasks": True},
+}
+
+
+def even_rows(broker, chance):
+    records = 50_000
+    topic = filled_topic(broker, PARTITIONS, chance.choices(range(KEYS), k=records))
+    for name, how in WORKERS.items():
+        ideal = how["concurrency"] / how["work"]
+        cells = []
+        for program in CLIENTS.values():
+            rate = consume(program, broker, topic, records=records, order_by="key", **how)[
+                "per_second"
+            ]
+            cells.append(f"{rate:,.0f} ({rate / ideal:.0%})")
+        for program, ordered in (("faststream", {"ordered": True}), ("quix", {})):
+            figures = consume(
+                program, broker, topic, records=records, seconds=8, work=how["work"], **ordered
+            )
+            cells.append(round(figures["per_second"]))
+        yield [name, round(ideal), *cells]
+
+
+def zipf_rows(broker, chance):
+    for exponent, records in ((1.0, 4_000), (0.7, 12_000)):
+        weights = [1 / rank**exponent for rank in range(1, KEYS + 1)]
+        keys = chance.choices(range(KEYS), weights, k=records)
+        topic, how = filled_topic(broker, PARTITIONS, keys), WORKERS["64 threads, 20 ms"]
+        alone = max(Counter(keys).values()) * how["work"]
+        times = (
+            consume(p, broker, topic, records=records, order_by="key", **how)["seconds"]
+            for p in CLIENTS.values()
+        )
+        yield [exponent, records, f"{alone:.1f} s", *(ratio(seconds / alone) for seconds in times)]
+
+
+def memory_rows(broker, sizes):
+    """The handlers are slow for 8 s, so that the buffer fills, and then drain the backlog."""
+    for records in sizes:
+        topic = filled_topic(broker, PARTITIONS, (number % KEYS for number in range(records)))
+        how = {"records": records, "concurrency": 4, "work": 0.02, "slow_for": 8}
+        yield [
+            records,
+            *(f"{consume(p, broker, topic, **how)['megabytes']:.0f} MB" for p in CLIENTS.values()),
+        ]
+        broker.delete_topic(topic)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true", help="add a backlog of ten million")
+    sizes = [1_000_000, 10_000_000][: 1 + parser.parse_args().full]
+    chance = random.Random()
+    with shared_broker() as broker:
+        print_table(
+            f"Records a second: {PARTITIONS} partitions, {KEYS:,} keys",
+            [
+                "Handlers",
+                "Ideal",
+                *(f"Ours on {name}" for name in CLIENTS),
+                "FastStream",
+                "Quix Streams",
+            ],
+            even_rows(broker, chance),
+        )
+        print_table(
+            "Zipf keys on 64 threads: the time taken, to what the hottest key needs alone",
+            ["Exponent", "Records", "Hottest key alone", *CLIENTS],
+            zipf_rows(broker, chance),
+        )
+        print_table("Peak memory of the process", ["Backlog", *CLIENTS], memory_rows(broker, sizes))
+
+
+if __name__ == "__main__":
+    main()
