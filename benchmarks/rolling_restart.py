@@ -147,7 +147,7 @@ def restart_table(broker, runs):
         ["Ours, to the best peer of the same run", *(spread(each, ratio) for each in shares)]
     )
     print_table(
-        f"Paused partition-seconds in a rolling restart: {MEMBERS} members, {PARTITIONS} partitions",
+        f"Paused partition-seconds in a deploy: {MEMBERS} members, {PARTITIONS} partitions",
         ["Consumer", *(f"Restarts {apart} s apart" for apart in results)],
         rows,
     )

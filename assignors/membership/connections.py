@@ -18,6 +18,7 @@ from assignors.membership.wire import Wire
 # Timeouts and back-off are the member's own business, so the client's must not come sooner.
 _OVERRIDES = {
     "request_timeout_ms": 2**31 - 1,
+    "default_api_timeout_ms": 2**31 - 1,
     "reconnect_backoff_ms": 10,
     "reconnect_backoff_max_ms": 50,
     "max_in_flight_requests_per_connection": 100,
@@ -34,7 +35,8 @@ class _Sent(NamedTuple):
 
 def network_client(config: Mapping[str, Any]) -> Any:
     """`config` holds kafka-python's settings. Nothing connects yet."""
-    client = config.get("kafka_client", KafkaNetClient)(**{**config, **_OVERRIDES})
+    given = {name: value for name, value in config.items() if value is not None}
+    client = config.get("kafka_client", KafkaNetClient)(**given | _OVERRIDES)
     client.cluster.close()  # It would refresh metadata that nobody reads.
     return client
 

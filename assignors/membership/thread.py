@@ -10,12 +10,16 @@ from assignors.membership.connections import Connections
 from assignors.membership.messages import Call, Request
 
 _LONGEST_WAIT = 1.0
+_NETWORK_LOGGERS = (
+    "kafka.cluster",
+    "kafka.protocol.parser",
+    *(f"kafka.net.{part}" for part in ("connection", "inet", "manager", "transport")),
+)
 
 
-def _keeps_no_secret(record: logging.LogRecord) -> bool:
-    """At DEBUG, kafka-python logs the bytes that it sends, a login's password among them."""
-    ours = isinstance(threading.current_thread(), MembershipThread)
-    return record.levelno > logging.DEBUG or not ours
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    """kafka-python logs every failed attempt to connect and, at DEBUG, a login's password."""
+    return bool(record.exc_info) or not isinstance(threading.current_thread(), MembershipThread)
 
 
 class Machine(Protocol):
@@ -51,8 +55,8 @@ class MembershipThread(threading.Thread):
         self.wake()
 
     def run(self) -> None:
-        for name in ("kafka.net.connection", "kafka.protocol.parser"):
-            logging.getLogger(name).addFilter(_keeps_no_secret)
+        for name in _NETWORK_LOGGERS:
+            logging.getLogger(name).addFilter(_is_not_ours)
         try:
             outcomes: list[tuple[Request, object]] = []
             while not self._ending:

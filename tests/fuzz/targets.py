@@ -11,6 +11,7 @@ from kafka.protocol.consumer.metadata import (
     ConsumerProtocolSubscription,
 )
 
+from assignors.delivery import commit_metadata
 from assignors.protocol import codec, userdata, wire
 from assignors.protocol.client import OwnedPartitions
 from simulator.audit import audit
@@ -138,7 +139,17 @@ def _scenario_seeds():
     return [anchored, *(path.read_bytes() for path in (pinned, *bundled().values()))]
 
 
+def commit(data):
+    """Whatever a commit's metadata holds, it never moves the offset, and is written back alike."""
+    progress, count = commit_metadata.read(7, "assignors/1:" + data.decode(errors="replace"))
+    assert progress.offset == 7
+    again, count_again = commit_metadata.read(7, commit_metadata.write(progress, count))
+    assert (again.horizon, count_again) == (progress.horizon, count)
+    assert [*again.unfinished] == [*progress.unfinished]
+
+
 TARGETS = {
+    "commit-metadata": (commit, lambda: [b"hhc9c", b"ah"]),
     "user-data": (user_data, _user_data_seeds),
     "messages": (messages, _message_seeds),
     "paste": (paste, _paste_seeds),

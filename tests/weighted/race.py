@@ -7,7 +7,8 @@ from contextlib import ExitStack
 
 from kafka import KafkaProducer
 
-from assignors import GroupConsumer
+from assignors import GroupConsumer, confluent
+from tests.consumer.support import place
 from tests.support.broker import unique
 from tests.support.waiting import wait_until
 
@@ -18,7 +19,7 @@ CAPACITY, HOT, COLD = 100, 75, 2
 class Race(ExitStack):
     """Two members on four partitions."""
 
-    def __init__(self, broker, assignor):
+    def __init__(self, broker, assignor, client="kafka-python"):
         super().__init__()
         self._topic = broker.create_topic(4)
         self._producer = KafkaProducer(bootstrap_servers=broker.bootstrap)
@@ -27,19 +28,20 @@ class Race(ExitStack):
         self.peak_lag = 0
         self.hot = self._started = None
         group = unique("race")
-        self.members = [self._member(broker, group, assignor()) for _ in range(2)]
+        self.members = [self._member(broker, group, assignor(), client) for _ in range(2)]
 
-    def _member(self, broker, group, assignor):
-        consumer = GroupConsumer(
-            self._topic,
-            bootstrap_servers=broker.bootstrap,
-            group_id=group,
-            partition_assignment_strategy=[assignor],
-            auto_offset_reset="earliest",
-            heartbeat_interval_ms=200,
-            fetch_max_wait_ms=100,
-            max_poll_records=20,
-        )
+    def _member(self, broker, group, assignor, client):
+        settings = {
+            "bootstrap_servers": broker.bootstrap,
+            "group_id": group,
+            "auto_offset_reset": "earliest",
+        }
+        if client == "confluent":
+            config = {name.replace("_", "."): value for name, value in settings.items()}
+            consumer = confluent.GroupConsumer(config, [assignor])
+        else:
+            consumer = GroupConsumer(partition_assignment_strategy=[assignor], **settings)
+        consumer.subscribe([self._topic])
         free_at = 0
 
         def handle(record):
@@ -47,7 +49,7 @@ class Race(ExitStack):
             nonlocal free_at
             free_at = max(free_at, time.monotonic() - 0.5) + 1 / CAPACITY
             time.sleep(max(0, free_at - time.monotonic()))
-            self.handled.append((record.partition, record.offset))
+            self.handled.append(place(record))
 
         thread = threading.Thread(target=consumer.run, args=[handle], daemon=True)
         thread.start()

@@ -1,14 +1,17 @@
 from functools import partial
 
+import pytest
+
 from assignors import CooperativeStickyAssignor, CopartitionedAssignor, WeightedAssignor
-from tests.consumer.support import Rig
+from tests.consumer.support import CLIENTS, Rig
 from tests.support.waiting import wait_until
 from tests.weighted.race import HOT, Race
 
 
-def test_two_hot_partitions_on_one_member_are_parted_and_the_group_catches_up(broker):
+@pytest.mark.parametrize("client", CLIENTS)
+def test_two_hot_partitions_on_one_member_are_parted_and_the_group_catches_up(broker, client):
     with (
-        Race(broker, partial(WeightedAssignor, load="rate", cooldown=2)) as ours,
+        Race(broker, partial(WeightedAssignor, load="rate", cooldown=2), client) as ours,
         Race(broker, CooperativeStickyAssignor) as sticky,
     ):
         ours.wait_until_even()

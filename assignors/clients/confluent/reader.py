@@ -13,6 +13,7 @@ from assignors.clients.reader import Chunk, Read
 from assignors.delivery.records import RecordFormat
 
 _RECORDS_PER_READ = 2_000
+_SAMPLE_STEP = 13
 _INVALID_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 # librdkafka goes on trying, and our own metadata shows what has become of the topic.
 _PASSING = (
@@ -93,7 +94,7 @@ class ConfluentReader:
         for topic, of_topic in by_topic:
             for number, run in groupby(of_topic, _message.partition):
                 runs[topic, number] += run
-        chunks = [Chunk(TopicPartition(*key), run, sum(map(len, run))) for key, run in runs.items()]
+        chunks = [Chunk(TopicPartition(*key), run, _size(run)) for key, run in runs.items()]
         self._begun.update(chunk.partition for chunk in chunks)
         return chunks
 
@@ -113,3 +114,9 @@ class ConfluentReader:
                     failure = failure or KafkaException(error)
                     failure.add_note(f"Raised while reading {name.topic}-{name.partition}.")
         return Read(self._chunks(records), invalid, failure)
+
+
+def _size(messages: list[Message]) -> int:
+    """An estimate is enough to bound the buffer, and saves a pass."""
+    sample = messages[::_SAMPLE_STEP]
+    return sum(map(len, sample)) * len(messages) // len(sample)
