@@ -126,6 +126,7 @@ class Core:
             self.run_callbacks()
         finally:
             self.closed = True
+            self.consumption.log_error()
             self._thread.end()
             self._thread.join(_COURTESY)
 
@@ -291,7 +292,7 @@ class Core:
         if self.consumption.error or self.member.fenced:
             with self.lock:
                 error, self.consumption.error = self.consumption.error or self.member.fenced, None
-                self.failed = not self.member.active
+                self.failed = not (self.member.active or self.consumption.manual)
             assert error is not None
             raise error
 

@@ -15,7 +15,7 @@ from assignors.delivery.records import Fetched, RecordPosition, locate
 from assignors.membership.thread import MembershipThread
 
 # The buffer. A partition is full at its own limit, or at its share once the whole is. At twice
-# the whole, nothing is read at all.
+# the whole, nothing is read at all, and full partitions give back what is over their share.
 _PARTITION_RECORDS = 20_000
 _RECORDS = 100_000
 _BYTES = 32 * 2**20
@@ -144,11 +144,19 @@ class Feed:
         if load < 1 and scheduler.buffered < _PARTITION_RECORDS:
             return True
         flowing = [each for each in partitions if not (each.paused or each in self._full)]
+        starving = any(
+            each.buffered < _STARVING and each.unfetched and fullness(each) < 1 for each in flowing
+        )
         if over := [each for each in flowing if fullness(each) >= 1]:
             draining_fast = scheduler.rate >= _SLOW_RATE and (scheduler.ready or scheduler.running)
-            if draining_fast or not any(p.buffered < _STARVING and p.unfetched for p in flowing):
+            if draining_fast or not starving:
                 return False
             self._full.update(over)
+        if load >= 2 and starving:
+            for each in partitions:
+                if each.paused or each in self._full:
+                    share = min(_RECORDS, _BYTES / max(each.record_size, 1)) / len(partitions)
+                    self._consumption.trim(each, int(share) + 1)
         return load < 2
 
     def _read(self, seconds: float) -> None:
@@ -202,19 +210,23 @@ class Feed:
             locate(error, RecordPosition(*name, offset), "deserializing")
         if policy.order_by is None:
             return Fetched(records, size, None, rejected)
-        if policy.order_by == "key":
-            return Fetched(records, size, [*map(self._reader.format.key, raw)], rejected)
-        keys: list[Hashable] = []
-        for record in records:
-            if (offset := self._reader.format.offset(record)) not in rejected:
+        order_by, offset_of = policy.order_by, self._reader.format.offset
+        if order_by == "key":
+            keys: list[Hashable] = [*map(self._reader.format.key, raw)]
+        else:
+            keys = [None] * len(records)
+            for index, record in enumerate(records):
                 try:
-                    hash(key := policy.order_by(record))
-                    keys.append(key)
-                    continue
+                    if offset_of(record) not in rejected:
+                        keys[index] = key = order_by(record)
+                        hash(key)
                 except Exception as error:
-                    locate(error, RecordPosition(*name, offset), "calling order_by for")
-                    rejected[offset] = error
-            keys.append(object() if policy.dead_letter else ALONE)
+                    locate(error, RecordPosition(*name, offset_of(record)), "calling order_by for")
+                    rejected[offset_of(record)] = error
+        for index, record in enumerate(records) if rejected else ():
+            if offset_of(record) in rejected:
+                # Its error must come when all before it is done: the cure is to seek past it.
+                keys[index] = object() if policy.dead_letter else ALONE
         return Fetched(records, size, keys, rejected)
 
     def _admit(self) -> bool:

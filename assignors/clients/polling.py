@@ -93,6 +93,7 @@ class Polling:
                     if turn.error is None:
                         return turn
                     core.scheduler.finish(turn, now)
+                    consumption.refetch(turn.lane.partition)  # The next attempt may succeed.
                     raise turn.error
             if last_try:
                 break

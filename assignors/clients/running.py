@@ -24,6 +24,7 @@ class Running:
         self.thread: int | None = None
         """The one that reads, while a loop runs."""
         self.loop: asyncio.AbstractEventLoop | None = None
+        """That of the last `run_async`."""
         self._core, self._idle_limit = core, idle_limit
 
     def stop(self) -> None:
@@ -129,7 +130,7 @@ class Running:
                 core.raise_any_error()
         finally:
             with core.lock:
-                self.thread = self.loop = None
+                self.thread = None
                 self.stopping, core.on_work = False, lambda: None
                 core.changed.notify_all()
 

@@ -112,7 +112,7 @@ class Consumption:
             _log_unraised(error)
 
     def log_error(self) -> None:
-        """For when the application is raising another."""
+        """For when the application is raising another, or closing."""
         if self.error is not None:
             _log_unraised(self.error)
             self.error = None
@@ -156,6 +156,14 @@ class Consumption:
         if partition.buffered and not partition.running:
             self.scheduler.restart(partition, partition.progress(), partition.leader_epoch)
             self.locator.moved.add(partition.name)
+
+    def trim(self, partition: Partition, keep: int) -> None:
+        """Drop buffered records beyond about `keep`, to be read again later."""
+        if partition.buffered > keep:
+            self.scheduler.halt(partition)
+            if dropped := partition.trim(keep):
+                self.scheduler.buffered -= dropped
+                self.locator.moved.add(partition.name)
 
     def set_paused(self, partition: Partition, paused: bool) -> None:
         partition.paused = paused
@@ -305,6 +313,8 @@ def _log_unraised(error: BaseException) -> None:
     """Only its type: the message may quote a record."""
     if position := getattr(error, "record_position", None):
         log.error("Record at %s failed too (%s)", position, type(error).__name__)
+    else:
+        log.error("The consumer was ending already, and met this too: %r", error)
 
 
 def _listed(partitions: Set[TopicPartition]) -> str:

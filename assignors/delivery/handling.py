@@ -9,7 +9,7 @@ import inspect
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from time import monotonic
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -97,9 +97,7 @@ class Handling(ABC):
                 await self._call(self._handler, records)
             else:
                 progress.in_handler = False
-                partition = turn.lane.partition
-                batch = Batch(self._group, partition.name, records, partition.format, turn.topic_id)
-                async with self._transaction(batch) as (connection, unseen):
+                async with self._transaction(self._batch(turn, records)) as (connection, unseen):
                     progress.in_handler = True
                     for each in ([[*unseen]] if unseen else []) if self._policy.batch else unseen:
                         progress.record = unseen[0] if self._policy.batch else each
@@ -117,12 +115,31 @@ class Handling(ABC):
         for record in turn.records[turn.done : turn.done + count]:
             turn.calls += 1
             try:
-                await self._call_dead_letter(record, cause)
-            except Exception as error:
+                await self._give_dead_letter(turn, record, cause)
+            except DatabaseBusyError:
+                turn.verdict = Verdict.POSTPONE
+                return
+            except BaseException as error:
                 locate(error, turn.position(record), "giving dead_letter")
                 turn.error, turn.verdict = error, Verdict.RAISE
+                if not isinstance(error, Exception):
+                    raise
                 return
             turn.done += 1
+
+    async def _give_dead_letter(self, turn: Turn, record: Any, error: BaseException | None) -> None:
+        processed = self._policy.processed
+        if processed is None or processed.by_message_id:
+            await self._call_dead_letter(record, error)
+            return
+        # Unless it is marked too, its timestamp could later pass for that of a new topic.
+        async with self._transaction(self._batch(turn, [record])) as (_, unseen):
+            if unseen:
+                await self._call_dead_letter(record, error)
+
+    def _batch(self, turn: Turn, records: Sequence[Any]) -> Batch:
+        partition = turn.lane.partition
+        return Batch(self._group, partition.name, records, partition.format, turn.topic_id)
 
     def _log(self, turn: Turn, what: str) -> None:
         """Only the error's type: its message may quote the record."""
@@ -203,17 +220,27 @@ class AsyncHandling(Handling):
     async def _call(self, function: Callable[..., Any], *arguments: Any) -> None:
         if not inspect.isawaitable(work := function(*arguments)):
             raise _WrongShapeError("run_async() needs an async def handler: use run() for this one")
-        _refuse_unfinished(await work)
+        _refuse_unfinished(await _uncancelled(work))
 
     async def _call_dead_letter(self, record: Any, error: BaseException | None) -> None:
         function = self._policy.dead_letter
         assert function is not None and isinstance(error, Exception)
         result = await asyncio.to_thread(function, record, error)
-        _refuse_unfinished(await result if inspect.iscoroutine(result) else result)
+        _refuse_unfinished(await _uncancelled(result) if inspect.iscoroutine(result) else result)
 
     def _transaction(self, batch: Batch) -> _Transaction:
         assert self._policy.processed is not None
         return self._policy.processed.claim_async(batch)
+
+
+async def _uncancelled(work: Awaitable[object]) -> object:
+    """Someone else's cancellation is a failure. Passed on, it would end the consumer in silence."""
+    try:
+        return await work
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("the function awaited something that was cancelled") from error
 
 
 def _refuse_unfinished(result: object) -> None:

@@ -203,6 +203,35 @@ class Partition:
         self.skip_to(offset_of(last) + 1)
         return self._admit() if keys is not None else self.lanes.values()
 
+    def trim(self, keep: int) -> int:
+        """Drop the newest records, but none that is begun or passed. Its turns must be halted."""
+        offset_of = self.format.offset
+        lined_up = sorted(
+            offset_of(record) for lane in self.lanes.values() for record in lane.records
+        )
+        offsets = [*lined_up, *(offset_of(record) for _, record in self._overflow)]
+        cut = max(offsets[keep], self._horizon)
+        for lane in self.lanes.values():
+            if begun := max(
+                lane.asked, lane.in_commit, lane.turn.done + lane.turn.unit if lane.turn else 0
+            ):
+                cut = max(cut, offset_of(lane.records[min(begun, len(lane.records)) - 1]) + 1)
+        if not (dropped := len(offsets) - bisect_left(offsets, cut)):
+            return 0
+        for lane in [*self.lanes.values()]:
+            kept = bisect_left(lane.records, cut, key=offset_of)
+            del lane.records[kept:]
+            if lane.turn:
+                del lane.turn.records[kept:]
+            if not kept:
+                del self.lanes[lane.key]
+        self._overflow = deque(entry for entry in self._overflow if offset_of(entry[1]) < cut)
+        self.rejected = {offset: error for offset, error in self.rejected.items() if offset < cut}
+        self.buffered -= dropped
+        self.fetched = cut
+        self.version += 1
+        return dropped
+
     def skip_to(self, offset: int) -> None:
         """The reader has nothing more below `offset`."""
         assert self.fetched is not None

@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from assignors import HandlerTimeoutError, IdModAssignor
 from assignors.clients import feed
-from tests.consumer.support import Handler, Rig, stop
+from tests.consumer.support import Handler, Rig, place, stop
 
 SHORT_POLL_INTERVAL = {"max_poll_interval_ms": 3000, "session_timeout_ms": 3000}
 
@@ -138,6 +138,20 @@ def test_a_full_partition_does_not_keep_another_waiting(group, monkeypatch):
     released.set()
     group.wait_until_committed()
     assert sorted(handler.seen) == sorted(group.sent)
+
+
+def test_a_stuck_partition_that_has_overfilled_the_buffer_gives_some_back(group, monkeypatch):
+    monkeypatch.setattr(feed, "_BYTES", 50_000)
+    released = group.gate()
+    group.send(200, group.partitions[:1], bytes(10_000))
+    handler = Handler(lambda record, _: place(record)[1] == 0 and released.wait())
+    group.start(handler, concurrency=2)
+    group.wait(lambda: handler.seen)
+    (late,) = group.send(1, group.partitions[1:2])
+    group.wait(lambda: late in handler.seen)
+    released.set()
+    group.wait_until_committed()
+    assert sorted(handler.seen, key=lambda entry: entry[1]) == group.sent
 
 
 def test_leaving_does_not_wait_for_a_rebalance_that_a_peer_holds_up(group):

@@ -7,7 +7,9 @@ from collections import Counter, defaultdict
 
 import pytest
 import sqlalchemy as sa
+from kafka import AsyncConsumerRebalanceListener
 from kafka.serializer import JsonSerializer
+from kafka.structs import OffsetAndMetadata
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from assignors import Retry
@@ -15,6 +17,14 @@ from assignors.sql import ProcessedRecords
 from tests.consumer.support import Handler, every_delivery, field, place, stop
 
 QUICK = Retry(backoff=0.01, max_backoff=0.05)
+
+
+class Interrupt(BaseException):
+    pass
+
+
+def interrupt(*_):
+    raise Interrupt
 
 
 @pytest.fixture(params=["threads", "tasks"])
@@ -148,6 +158,7 @@ def test_attempts_back_off_and_end_in_the_dead_letters(group, start, caplog):
         ({"retry": Retry(attempts=2, backoff=0.01)}, 2, ValueError),
         ({"retry": Retry(on=OSError)}, 1, ValueError),
         ({"dead_letter": lambda record, error: 1 / 0}, 1, ZeroDivisionError),
+        ({"dead_letter": interrupt, "concurrency": 2}, 1, Interrupt),
     ],
 )
 def test_nothing_is_skipped_unless_a_dead_letter_is_taken(group, start, how, calls, raised):
@@ -195,6 +206,72 @@ def test_records_that_cannot_be_read_or_ordered(rig, dead_letter):
             rig.sent[1],
             [0],
         )
+
+
+@pytest.mark.parametrize("order_by", ["key", lambda record: record.key])
+def test_seeking_past_a_bad_record_passes_no_earlier_one_of_another_key(rig, order_by):
+    rig.send(10, rig.partitions[:1], b"1", key=b"a")
+    rig.send(1, rig.partitions[:1], b"{not json", key=b"b")
+    rig.send(2, rig.partitions[:1], b"1", key=b"c")
+    consumer, handler = rig.consumer(value_deserializer=JsonSerializer()), Handler(seconds=0.02)
+    with pytest.raises(ValueError) as raised:
+        consumer.run(handler, concurrency=4, order_by=order_by)
+    consumer.seek(rig.partitions[0], raised.value.record_position.offset + 1)
+    rig.start(handler, consumer)
+    rig.wait_until_committed()
+    assert handler.offsets == [*range(10), 11, 12]
+
+
+def test_a_dead_letter_is_not_mistaken_for_a_new_topic_when_it_is_read_again(rig, tmp_path):
+    for timestamp in (1000, 999):
+        rig.send(1, rig.partitions[:1], timestamp_ms=timestamp)
+    letters, handler = [], Handler(lambda record, _: 1 / record.offset)
+    processed = ProcessedRecords(sa.create_engine(f"sqlite:///{tmp_path}/test.db"))
+    consumer = rig.consumer(consumer_timeout_ms=200)
+    for _ in range(2):
+        consumer.run(
+            handler,
+            "effectively-once",
+            processed=processed,
+            dead_letter=lambda *letter: letters.append(letter),
+        )
+        consumer.seek_to_beginning()
+    assert (handler.offsets, len(letters)) == ([0, 1], 1)
+
+
+def test_a_cancellation_that_is_not_the_consumers_is_an_error(group):
+    async def handle(record):
+        (other := asyncio.get_running_loop().create_future()).cancel()
+        await other
+
+    (sent,) = group.send(1, group.partitions[:1])
+    with pytest.raises(RuntimeError, match="cancelled") as raised:
+        asyncio.run(group.consumer().run_async(handle))
+    assert raised.value.record_position == sent
+
+
+@pytest.mark.parametrize("closed_from", ["the loop", "a thread"])
+def test_an_async_listener_awaits_asyncio_and_commits(rig, closed_from):
+    class Listener(AsyncConsumerRebalanceListener):
+        async def on_partitions_assigned(self, assigned):
+            await consumer.commit_async({rig.partitions[1]: OffsetAndMetadata(0)})
+            loops.append(asyncio.get_running_loop())
+
+        async def on_partitions_revoked(self, revoked):
+            await asyncio.sleep(0.01)
+            loops.append(asyncio.get_running_loop())
+
+    async def handle(record):
+        consumer.stop()
+
+    async def main():
+        await consumer.run_async(handle)
+        consumer.close() if closed_from == "the loop" else await asyncio.to_thread(consumer.close)
+        return [loop is asyncio.get_running_loop() for loop in loops]
+
+    rig.send()
+    consumer, loops = rig.member(listener=Listener()), []
+    assert asyncio.run(main()) == [True, closed_from == "a thread"]
 
 
 @pytest.mark.parametrize("batch", [None, 4])

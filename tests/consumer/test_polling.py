@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import pytest
 from kafka import (
@@ -374,3 +375,42 @@ def test_a_record_that_cannot_be_deserialized_is_named_and_can_be_passed_alone(r
     member.seek(partition, raised.value.record_position.offset + 1)
     read_to_the_end()
     assert seen == [0, 1, *range(3, 10)]
+
+
+def test_a_deserializer_that_failed_in_passing_is_asked_again(rig):
+    class Flaky(JsonSerializer):
+        def deserialize(self, topic, headers, data):
+            if failures:
+                raise failures.pop()
+            return data
+
+    failures = [TimeoutError()]
+    rig.send()
+    member = rig.member(value_deserializer=Flaky())
+    with pytest.raises(TimeoutError):
+        rig.read_everything(member)
+    rig.read_everything(member)
+    assert rig.all_read() == rig.sent
+
+
+def test_a_handlers_error_does_not_fail_a_consumer_with_partitions_of_its_own_choice(rig):
+    rig.send()
+    member = rig.member(topics=[])
+    member.assign(rig.partitions)
+    with pytest.raises(ZeroDivisionError):
+        member.run(lambda record: 1 / 0)
+    assert member.status().state == "stable"
+
+
+def test_a_last_commit_that_is_refused_is_logged(rig, caplog):
+    member = rig.member()
+    rig.send()
+    rig.read_everything(member)
+    commits = rig.hold(member, messages.CommitOffsets)
+    closing = threading.Thread(target=member.close)
+    closing.start()
+    request = wait_until(lambda: commits.requests)[0]
+    with member._core.lock:
+        member._core.consumption.receive(request, errors.GroupAuthorizationFailedError(), 0)
+    closing.join()
+    assert "GroupAuthorizationFailedError" in caplog.text

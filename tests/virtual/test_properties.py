@@ -17,7 +17,7 @@ from assignors.delivery.scheduler import Scheduler
 from assignors.membership.member import GroupMember
 from tests.virtual.world import READ_SIZE, Consumer, World
 
-KEYS, BUFFER = 6, 40
+KEYS = 6
 GRACEFUL = ["join", "leave", "produce", "wait", "stuck key", "slow key", "mend keys"]
 HARSH = [*GRACEFUL, "crash", "cut", "bad network", "good network"]
 
@@ -27,6 +27,7 @@ def histories(kinds):
         {
             "seed": st.integers(0, 2**32),
             "delivery": st.sampled_from(["at-least-once", "at-most-once"]),
+            "buffer": st.sampled_from([6, 40]),
             "concurrency": st.sampled_from([1, 2, 8]),
             "order_by": st.sampled_from([None, "key"]),
             "batch": st.sampled_from([None, None, 3]),
@@ -39,7 +40,7 @@ def histories(kinds):
 
 
 @contextmanager
-def virtual_world(seed, delivery, concurrency, order_by, batch, attempts):
+def virtual_world(seed, buffer, delivery, concurrency, order_by, batch, attempts):
     once = delivery == "at-most-once"
     policy = Policy(
         delivery,
@@ -50,7 +51,7 @@ def virtual_world(seed, delivery, concurrency, order_by, batch, attempts):
         dead_letter=lambda record, error: world.dead_letters.add(record),
     )
     world = World(random.Random(seed), policy, partitions=4)
-    small = {"_RECORDS": BUFFER, "_PARTITION_RECORDS": BUFFER // 2, "_STARVING": 2}
+    small = {"_RECORDS": buffer, "_PARTITION_RECORDS": buffer // 2 + 2, "_STARVING": 2}
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(feed, monotonic=lambda: world.now, **small))
         stack.enter_context(patch.object(handling, "monotonic", lambda: world.now))
@@ -101,6 +102,7 @@ def play(assignor, static, events, **arguments):
         join()
         settle(world)
     judge(world)
+    assert world.most_buffered <= 2 * arguments["buffer"] + READ_SIZE
     return world
 
 
@@ -130,7 +132,6 @@ def judge(world):
     if world.graceful:
         assert max(world.finished.values(), default=0) <= 1, "repeated"
         assert world.dead_letters.isdisjoint(world.finished), "repeated"
-    assert world.most_buffered <= 2 * BUFFER + READ_SIZE
 
 
 @settings(max_examples=120)
@@ -189,7 +190,13 @@ def test_a_planted_mistake_is_caught(target, mistake, kinds):
     with patch(target, mistake), pytest.raises(AssertionError):
         for seed in range(60):
             events = random.Random(seed).choices(kinds, k=14)
-            how = {"concurrency": 8, "order_by": "key", "batch": None, "attempts": None}
+            how = {
+                "buffer": 40,
+                "concurrency": 8,
+                "order_by": "key",
+                "batch": None,
+                "attempts": None,
+            }
             play(
                 CooperativeStickyAssignor, False, events, seed=seed, delivery="at-least-once", **how
             )

@@ -12,7 +12,7 @@ from kafka.structs import TopicPartition
 from assignors.clients.reader import Chunk, Read
 from assignors.delivery.records import RecordFormat
 
-_RECORDS_PER_READ = 2_000
+_RECORDS_PER_READ, _BYTES_PER_READ = 2_000, 2**21
 _SAMPLE_STEP = 13
 _INVALID_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 # librdkafka goes on trying, and our own metadata shows what has become of the topic.
@@ -38,6 +38,7 @@ class ConfluentReader:
         self._assigned: set[TopicPartition] = set()
         self._begun: set[TopicPartition] = set()
         self._only_topic: str | None = None
+        self._read_size = 16
 
     def move(self, remove: Collection[TopicPartition], add: Mapping[TopicPartition, int]) -> None:
         for name in remove:
@@ -65,10 +66,10 @@ class ConfluentReader:
             self._only_topic = topics.pop() if len(topics) == 1 else None
 
     def read(self, seconds: float) -> Read:
-        messages = self._consumer.consume(_RECORDS_PER_READ, 0)
+        messages = self._consumer.consume(self._read_size, 0)
         # `consume` would wait for all that it was asked for.
         if not messages and seconds and (message := self._consumer.poll(seconds)) is not None:
-            messages = [message, *self._consumer.consume(_RECORDS_PER_READ, 0)]
+            messages = [message, *self._consumer.consume(self._read_size, 0)]
         if any(map(_message.error, messages)):
             return self._with_events(messages)
         return Read(self._chunks(messages))
@@ -96,6 +97,9 @@ class ConfluentReader:
                 runs[topic, number] += run
         chunks = [Chunk(TopicPartition(*key), run, _size(run)) for key, run in runs.items()]
         self._begun.update(chunk.partition for chunk in chunks)
+        if messages:
+            fitting = _BYTES_PER_READ * len(messages) // (sum(chunk.size for chunk in chunks) + 1)
+            self._read_size = min(max(fitting, 1), _RECORDS_PER_READ)
         return chunks
 
     def _with_events(self, messages: list[Any]) -> Read:

@@ -1,6 +1,5 @@
 """A `KafkaConsumer` whose group membership, positions and commits are our own."""
 
-import asyncio
 import inspect
 import math
 import re
@@ -17,6 +16,7 @@ from kafka.util import ensure_valid_topic_name
 
 from assignors.clients.core import TICK, Core
 from assignors.clients.idleness import Idleness
+from assignors.clients.kafka_python.awaiting import AwaitableFuture, complete
 from assignors.clients.kafka_python.metrics import CoordinatorMetrics
 from assignors.clients.kafka_python.reader import KafkaPythonReader
 from assignors.clients.listener import Change
@@ -254,7 +254,7 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
             raise error
 
     def commit_async(self, offsets: Offsets | None = None, callback: Any = None) -> Future:
-        future = Future()
+        future = AwaitableFuture()
         if offsets := self._offsets(offsets):
             self._core.commit(
                 offsets, self._seconds(None), partial(self._call_back, callback, future)
@@ -283,20 +283,9 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         try:
             result = getattr(listener, f"on_partitions_{change}")(partitions)
             if inspect.iscoroutine(result):
-                self._await(result)
+                complete(result, self._running.loop)
         except Exception as error:
             raise errors.KafkaError("User rebalance callback throws an error") from error
-
-    def _await(self, coroutine: Any) -> None:
-        if self._running.loop is not None:
-            asyncio.run_coroutine_threadsafe(coroutine, self._running.loop).result()
-            return
-        # Not on asyncio: like kafka-python's own loop, this serves only its futures.
-        for future in coroutine.__await__():
-            if not isinstance(future, Future | None):
-                coroutine.close()
-                raise TypeError("outside run_async(), a listener can await only commit_async()")
-            self._core.wait(lambda: future is None or future.is_done, math.inf)  # noqa: B023
 
     def _call_back(self, callback: Any, future: Future | None, commit: Commit) -> None:
         callback = callback or self.config["default_offset_commit_callback"]
