@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: oldest bench conformance chaos demo test lint schema fuzz picture
+.PHONY: oldest bench conformance chaos demo test lint schema reference fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -39,6 +39,9 @@ $(BIN)/python:
 
 schema: .venv/.dev
 	$(BIN)/python -m simulator.scenario.schema
+
+reference: .venv/.dev
+	$(BIN)/python -m docs.generate
 
 # Ten minutes for each of four parsers; ARGS='paste --seconds 60' runs one, briefly.
 fuzz: .venv/.dev

@@ -18,6 +18,8 @@ from simulator.trace import Trace
 
 @dataclass(frozen=True)
 class Result:
+    """What `run` returns. `ok` says that no rule is broken."""
+
     scenario: Scenario = field(repr=False)
     seed: int
     assignor: str | None

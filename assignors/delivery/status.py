@@ -32,6 +32,8 @@ class Rebalance(NamedTuple):
 
 @dataclass(frozen=True)
 class Status:
+    """What `GroupConsumer.status()` returns. docs/guides/service.md explains each state."""
+
     state: State
     generation: int
     partitions: Mapping[TopicPartition, PartitionStatus]

@@ -110,6 +110,7 @@ class ProcessedRecords:
             self._forget(connection, group, topic)
 
     async def forget_async(self, group: str, topic: str) -> None:
+        """`forget`, for an async engine."""
         async with self._engine.connect() as connection:
             await connection.run_sync(self._forget, group, topic)
 

@@ -15,6 +15,8 @@ def _name(length: int) -> sa.String:
 
 
 METADATA = sa.MetaData()
+"""All three tables, for a migration tool."""
+
 POSITIONS = sa.Table(
     "kafka_processed_positions_v1",
     METADATA,
@@ -24,6 +26,8 @@ POSITIONS = sa.Table(
     sa.Column("last_offset", sa.BigInteger, nullable=False),
     sa.Column("newest_timestamp_ms", sa.BigInteger, nullable=False),
 )
+"""The table `kafka_processed_positions_v1`: the last applied offset of each partition."""
+
 TOPICS = sa.Table(
     "kafka_processed_topics_v1",
     METADATA,
@@ -32,6 +36,8 @@ TOPICS = sa.Table(
     # The topic that the positions are in. Empty if the broker has no topic ids.
     sa.Column("topic_id", sa.String(32), nullable=False),
 )
+"""The table `kafka_processed_topics_v1`: the topic id that those offsets belong to."""
+
 MESSAGES = sa.Table(
     "kafka_processed_messages_v1",
     METADATA,
@@ -43,6 +49,7 @@ MESSAGES = sa.Table(
     sa.Column("processed_at_ms", sa.BigInteger, nullable=False),
     sa.Index("kafka_processed_messages_v1_age", "processed_at_ms"),
 )
+"""The table `kafka_processed_messages_v1`: the ids of the applied messages."""
 
 
 def require_exact_names(table: sa.Table, row: sa.Row[Any], batch: Batch) -> None:

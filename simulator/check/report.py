@@ -51,6 +51,8 @@ class Counterexample(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
+    """What a check found. `ok` says that no case broke a rule."""
+
     kind: str
     label: str
     seed: int

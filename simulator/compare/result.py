@@ -106,6 +106,8 @@ class Switch(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `compare` returns: a row of figures for each strategy, and the advice."""
+
     stage: Stage = field(repr=False)
     what_if: Sequence[str]
     seeds: Sequence[int]

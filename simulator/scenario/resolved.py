@@ -174,6 +174,8 @@ Event: TypeAlias = (
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
+    """A scenario that has been read and checked, with its defaults filled in."""
+
     name: str
     description: str
     seed: int

@@ -15,6 +15,8 @@ __all__ = ["Balance", "GroupMetrics", "Optimality", "RecordMetrics", "measure"]
 
 @dataclass(frozen=True, slots=True)
 class GroupMetrics:
+    """The figures of one group in one run."""
+
     generations: int
     """Rebalances that reached the end of their join phase with somebody there."""
     moves: int
