@@ -16,7 +16,7 @@ from benchmarks.harness import duration, print_table, ratio, side_by_side
 from tests.support.broker import shared_broker
 from tests.support.groups import cluster_of
 
-TARGETS = {6: 2, 100: 6, 1000: 30}
+COUNTS = [6, 100, 1000]
 PEER = "DefaultPartitioner"
 
 
@@ -47,24 +47,23 @@ def call_rows():
     as_json = [(key, json.dumps(value).encode()) for key, value in records]
     uuids = [(str(uuid.uuid4()).encode(), value) for _, value in records]
     cases = [
-        ("KeyPartitioner", KeyPartitioner(), records, True),
-        ("IdModPartitioner, dict values", IdModPartitioner(), records, True),
-        ("KeyPartitioner, UUID keys", KeyPartitioner(), uuids, True),
-        ("KeyPartitioner, crc32", KeyPartitioner("crc32"), records, False),
-        ("KeyPartitioner, no key", KeyPartitioner(), [(None, v) for _, v in records], False),
-        ("ReservedPartitioner", ReservedPartitioner("audit"), records, False),
-        ("IdModPartitioner, JSON bytes", IdModPartitioner(), as_json, False),
+        ("KeyPartitioner", KeyPartitioner(), records),
+        ("IdModPartitioner, dict values", IdModPartitioner(), records),
+        ("KeyPartitioner, UUID keys", KeyPartitioner(), uuids),
+        ("KeyPartitioner, crc32", KeyPartitioner("crc32"), records),
+        ("KeyPartitioner, no key", KeyPartitioner(), [(None, v) for _, v in records]),
+        ("ReservedPartitioner", ReservedPartitioner("audit"), records),
+        ("IdModPartitioner, JSON bytes", IdModPartitioner(), as_json),
     ]
-    for count, target in TARGETS.items():
+    for count in COUNTS:
         cluster = cluster_of({"t": count})
-        for label, ours, inputs, has_target in cases:
+        for label, ours, inputs in cases:
             contenders = {label: ours, PEER: DefaultPartitioner()}
             best = side_by_side(
                 {name: partial(place_all, p, inputs, cluster) for name, p in contenders.items()}
             )
             times = [duration(seconds / len(inputs)) for seconds in best.values()]
-            gain = ratio(best[PEER] / best[label])
-            yield count, label, *times, gain, f"{target}x" if has_target else ""
+            yield count, label, *times, ratio(best[PEER] / best[label])
 
 
 def send_all(producer, topic, records):
@@ -104,8 +103,8 @@ def send_rows(broker, counts):
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="also send to 1,000 partitions")
-    counts = list(TARGETS) if parser.parse_args(arguments).full else [6, 100]
-    header = ["Partitions", "Partitioner", "Ours", PEER, "Ratio", "Target"]
+    counts = COUNTS if parser.parse_args(arguments).full else COUNTS[:-1]
+    header = ["Partitions", "Partitioner", "Ours", PEER, "Ratio"]
     print_table("One call", header, call_rows())
     with shared_broker() as broker:
         header = ["Partitions", "Partitioner", "Records a CPU-second", "Ratio"]

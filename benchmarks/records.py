@@ -92,12 +92,12 @@ def main() -> None:
     parser.add_argument("--full", action="store_true", help="go on to ten million records")
     counts = [100_000, 1_000_000, 10_000_000][: 3 if parser.parse_args().full else 2]
     print_table(
-        "Records produced and consumed per CPU-second (target: 5x)",
+        "Records produced and consumed per CPU-second",
         ["Scenario's records a second", "Simulator", "kafka-python and a broker", "Ratio"],
         speeds(),
     )
     print_table(
-        "A whole process (target: 10,000,000 in 1,000 MB, and about 10x a row)",
+        "A whole process",
         ["Records", "CPU", "Against the row above", "Peak memory"],
         sizes(counts),
     )

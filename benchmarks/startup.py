@@ -29,16 +29,13 @@ def main() -> None:
     ]
     kafka, added, whole_kafka, help_ = map(min, zip(*turns, strict=True))
     rows = [
-        ("`import assignors`, after `import kafka`", added, kafka, "0.2x"),
-        ("`groupsim --help`, a whole process", help_, whole_kafka, "2x"),
+        ("`import assignors`, after `import kafka`", added, kafka),
+        ("`groupsim --help`, a whole process", help_, whole_kafka),
     ]
     print_table(
         "Start-up",
-        ["Step", "CPU", "`import kafka`", "Ratio", "Target, at most"],
-        (
-            [what, duration(t), duration(peer), ratio(t / peer), goal]
-            for what, t, peer, goal in rows
-        ),
+        ["Step", "CPU", "`import kafka`", "Ratio"],
+        ([what, duration(t), duration(peer), ratio(t / peer)] for what, t, peer in rows),
     )
 
 

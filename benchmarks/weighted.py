@@ -57,9 +57,9 @@ def speed(shape, change):
     return row
 
 
-def quality(label, cases, judge, target):
+def quality(label, cases, judge):
     gaps = workloads.gaps(cases, judge)
-    return [label, len(gaps), f"{mean(gaps):.2%}", f"{max(gaps):.2%}", target]
+    return [label, len(gaps), f"{mean(gaps):.2%}", f"{max(gaps):.2%}"]
 
 
 def moves(label, make, cases):
@@ -103,7 +103,7 @@ def race(seconds=30):
 def print_speed(full):
     contenders = ["cooperative-sticky", "weighted", "Ratio", "copartitioned", "Ratio"]
     print_table(
-        "assign(), and its time over cooperative-sticky's (target: 5x at 500 members)",
+        "assign(), and its time over cooperative-sticky's",
         ["Members", "Topics x partitions", "Change", *contenders],
         (speed(shape, change) for shape in SHAPES[: None if full else -1] for change in CHANGES),
     )
@@ -112,17 +112,17 @@ def print_speed(full):
 def print_quality(full):
     seeds = range(1000 if full else 100)
     judges = [
-        ("small, exact optimum", map(workloads.small, seeds), workloads.optimum, "2%, 10%"),
-        ("large, lower bound", map(workloads.large, seeds), workloads.lower_bound, "5% at worst"),
+        ("small, exact optimum", map(workloads.small, seeds), workloads.optimum),
+        ("large, lower bound", map(workloads.large, seeds), workloads.lower_bound),
     ]
     print_table(
         "The busiest member above the best possible, with no tolerance",
-        ["Groups and judge", "Workloads", "Mean", "Worst", "Target"],
+        ["Groups and judge", "Workloads", "Mean", "Worst"],
         (quality(*judge) for judge in judges),
     )
     sizes = [(workloads.small, 100), (workloads.medium, 100), (workloads.large, 5)]
     print_table(
-        "Moves under drifting load (target: 20% of a fresh greedy plan's)",
+        "Moves under drifting load",
         ["Groups", "Workloads", "weighted", "Greedy", "Share", "Busiest above greedy's, at worst"],
         (moves(make.__name__, make, cases) for make, cases in sizes),
     )
@@ -130,7 +130,7 @@ def print_quality(full):
 
 def print_race():
     print_table(
-        "Two hot partitions on one member, for 30 s on a real broker (target: 0.5x)",
+        "Two hot partitions on one member, for 30 s on a real broker",
         ["Assignor", "Parted after", "Peak lag", "Ratio", "Lag at the end"],
         race(),
     )
