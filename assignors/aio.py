@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from aiokafka.cluster import ClusterMetadata
+try:
+    from aiokafka.cluster import ClusterMetadata
+except ImportError as error:
+    raise ImportError("assignors.aio needs it: pip install aiokafka") from error
+
 from aiokafka.coordinator.protocol import (
     ConsumerProtocolMemberAssignment,
     ConsumerProtocolMemberMetadata,

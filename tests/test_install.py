@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -11,6 +12,20 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+UV = [sys.executable, "-m", "uv", "--quiet"]
+EXTRAS = {"aiokafka": "assignors.aio", "confluent": "assignors.confluent", "sql": "assignors.sql"}
+SERVICE = """
+import sys
+from kafka import KafkaProducer
+from assignors import GroupConsumer, IdModAssignor, IdModPartitioner
+
+where, topic = {"bootstrap_servers": sys.argv[1]}, sys.argv[2]
+with KafkaProducer(partitioner=IdModPartitioner(), **where) as producer:
+    producer.send(topic, b'{"id": 7}').get(60)
+settings = {"auto_offset_reset": "earliest", "partition_assignment_strategy": [IdModAssignor]}
+with GroupConsumer(topic, group_id=topic, **where, **settings) as consumer:
+    consumer.run(lambda record: print(record.partition) or consumer.stop())
+"""
 PLUG_INS = """
 import assignors, simulator, sys
 from importlib.resources import files
@@ -40,15 +55,37 @@ def oldest_kafka_python():
     return re.search(r"kafka-python>=([\d.]+)", " ".join(dependencies))[1]
 
 
+def clean_environment(folder):
+    """Its Python, and the command that installs into it."""
+    venv.create(folder / "env", symlinks=True)
+    python = folder / "env" / "bin" / "python"
+    return python, [*UV, "pip", "install", "--python", python]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    succeed(*UV, "build", "--wheel", "--out-dir", folder, ROOT, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def git_url(tmp_path_factory):
+    """A repository of the files as they are now, whether or not they have been committed."""
+    folder = tmp_path_factory.mktemp("repository")
+    git = ["git", "--git-dir", folder, "--work-tree", ROOT]
+    succeed("git", "init", "--bare", cwd=folder)
+    succeed(*git, "add", "--all", cwd=ROOT)
+    succeed(*git, "-c", "user.name=test", "-c", "user.email=", "commit", "-m", "All", cwd=ROOT)
+    return f"git+{folder.as_uri()}"
+
+
 @pytest.mark.timeout(600)
-def test_a_wheel_works_in_a_clean_environment_and_names_the_kafka_python_it_needs(tmp_path):
-    uv = [sys.executable, "-m", "uv", "--quiet"]
-    succeed(*uv, "build", "--wheel", "--out-dir", tmp_path, ROOT, cwd=tmp_path)
-    venv.create(tmp_path / "env")
-    python, groupsim = (tmp_path / "env" / "bin" / name for name in ("python", "groupsim"))
-    install = [*uv, "pip", "install", "--python", python]
+def test_a_wheel_works_in_a_clean_environment_and_names_the_kafka_python_it_needs(wheel, tmp_path):
+    python, install = clean_environment(tmp_path)
+    groupsim = python.with_name("groupsim")
     oldest = oldest_kafka_python()
-    succeed(*install, *tmp_path.glob("*.whl"), f"kafka-python=={oldest}", cwd=tmp_path)
+    succeed(*install, wheel, f"kafka-python=={oldest}", cwd=tmp_path)
 
     assert "single-owner" in succeed(groupsim, "demo", cwd=tmp_path)
     succeed(groupsim, "run", "scale-out", "--html", "page.html", cwd=tmp_path)
@@ -61,6 +98,36 @@ def test_a_wheel_works_in_a_clean_environment_and_names_the_kafka_python_it_need
     refused = run(groupsim, "demo", cwd=tmp_path)
     assert (refused.returncode, advice in refused.stderr) == (2, True), refused.stderr
     assert "Traceback" not in refused.stderr
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_each_extra_brings_what_its_module_needs(source, tmp_path, request):
+    python, install = clean_environment(tmp_path)
+    where = request.getfixturevalue(source)
+    succeed(*install, f"kafka-assignors @ {where}", cwd=tmp_path)
+    assert "watch" in succeed(python.with_name("groupsim"), "--help", cwd=tmp_path)
+    for extra, module in EXTRAS.items():
+        assert "pip install" in run(python, "-c", f"import {module}", cwd=tmp_path).stderr
+        succeed(*install, f"kafka-assignors[{extra}] @ {where}", cwd=tmp_path)
+        succeed(python, "-c", f"import {module}", cwd=tmp_path)
+
+
+@pytest.mark.timeout(600)
+def test_a_service_runs_on_the_lean_install_that_the_manual_gives(wheel, broker, tmp_path):
+    manual = (ROOT / "docs" / "guides" / "installing.md").read_text()
+    ours, theirs = re.search(r"pip install (--no-deps) \.\npip install (.+)", manual).groups()
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert set(shlex.split(theirs)) < set(declared)
+
+    python, install = clean_environment(tmp_path)
+    succeed(*install, ours, wheel, cwd=tmp_path)
+    succeed(*install, *shlex.split(theirs), cwd=tmp_path)
+    installed = succeed(sys.executable, "-m", "uv", "pip", "freeze", "-p", python, cwd=tmp_path)
+    names = re.findall(r"^[\w-]+", installed, re.MULTILINE)
+    assert names == ["crc32c", "kafka-assignors", "kafka-python"]
+    topic = broker.create_topic(6)
+    assert succeed(python, "-c", SERVICE, broker.bootstrap, topic, cwd=tmp_path) == "1\n"
 
 
 def test_importing_the_library_loads_only_kafka_python_and_the_standard_library():
