@@ -16,15 +16,19 @@ class Tally:
 
     def put(self, member: str, partitions: Partitions) -> Partitions:
         """Replace what a member has. Returns the partitions that it newly shares with another."""
+        if self.by_member.get(member) is partitions:
+            return NOTHING
         before = self.by_member.pop(member, NOTHING)
         if partitions:
             self.by_member[member] = partitions
         if before:
-            released = before - partitions
+            released = before - partitions if partitions else before
             if self._extra_holders and (shared := self._extra_holders.keys() & released):
                 self._extra_holders -= Counter(shared)
                 released -= shared
             self.taken -= released
+            if not partitions:
+                return NOTHING
             partitions -= before
         clash = NOTHING
         if not self.taken.isdisjoint(partitions):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from simulator.analysis.tally import Tally
 from simulator.trace import (
     NOTHING,
+    AssignmentSent,
     AssignorFailed,
     Diverged,
     Event,
@@ -52,6 +53,8 @@ class Ownership:
         self._last_starts = {e.member: i for i, e in enumerate(events) if type(e) is Started}
 
         for index, event in enumerate(events):
+            if type(event) is AssignmentSent:
+                continue
             if self._since_ms is not None:
                 self.paused_partition_ms += len(self._unread) * (event.at_ms - self._since_ms)
                 self._since_ms = event.at_ms
@@ -82,6 +85,8 @@ class Ownership:
 
     def _read(self, member: str, partitions: Partitions) -> None:
         before = self._reading.by_member.get(member)
+        if before is partitions:
+            return
         self._reading.put(member, partitions)
         if before:
             self._unread |= (before - self._reading.taken) & self._wanted
