@@ -1,11 +1,26 @@
 """`client: group-consumer`, which runs the production state machine."""
 
+from random import Random
+
 import pytest
 
+import simulator
 from assignors.membership.member import GroupMember
 from assignors.membership.ownership import Ownership
+from simulator.analysis.settling import marked
 from simulator.engine.clock import Clock
-from simulator.trace import GenerationFormed, Held, Paused, RebalanceStarted, Removed, Stopped
+from simulator.engine.coordinator.classic import ClassicGroup
+from simulator.engine.messages import Error
+from simulator.trace import (
+    GenerationFormed,
+    Held,
+    Paused,
+    RebalanceStarted,
+    Removed,
+    Settled,
+    Stopped,
+)
+from tests.engine import generated
 from tests.engine.support import Dealer, broken, counts, events, hazards, times
 from tests.engine.support import play as play_with_any_client
 
@@ -136,3 +151,39 @@ def test_an_assignor_that_always_asks_to_rejoin_breaks_convergence():
     for restless in "ab":
         members = {"a": {}, "b": {}} | {restless: {"rack": "x"}}
         assert broken(play(members, using=Restless)) == {"convergence"}
+
+
+def test_its_leader_mends_a_gap_in_the_starting_assignment():
+    assert counts(play({"a": {"owns": {"t": 0}}, "b": {}})) == [2, 2]
+
+
+def test_a_commit_that_keeps_failing_is_retried_at_a_steady_pace(monkeypatch):
+    steps, step, check = [], GroupMember.step, ClassicGroup.check_commit
+
+    def counted(*given):
+        steps.append(1)
+        assert len(steps) < 2_000
+        return step(*given)
+
+    def refusing(group, request):
+        return Error.REBALANCE_IN_PROGRESS if group._step.now < 10_000 else check(group, request)
+
+    monkeypatch.setattr(GroupMember, "step", counted)
+    monkeypatch.setattr(ClassicGroup, "check_commit", refusing)
+    assert play("a", lag={"t": 5}).trace.handled["g"].committed == {("t", n): 5 for n in range(4)}
+
+
+def test_any_faults_with_a_starting_assignment_and_counted_records():
+    for each in range(80):
+        scenario, random = generated.scenario(each, records=True, broker_faults=True), Random(each)
+        group, size = scenario["groups"]["g"], scenario["topics"]["x"]["partitions"]
+        for member in group["members"].values():
+            member["client"] = "group-consumer"
+        if readers := [member for member in group["members"].values() if "x" in member["topics"]]:
+            readers[0]["owns"] = {"x": list(range(size))}
+        group |= {"lag": {"x": random.choice([0, 10**9])}, "concurrency": random.choice([1, 4])}
+        scenario["producers"] = {"p": {"topic": "x", "partition_rates": random.choice([1, 3_000])}}
+        result = simulator.run(scenario, optimum=False)
+        assert result.ok, (scenario, result.violations)
+        if result.groups["g"].final:
+            assert type(marked(result.trace.events, result.trace.end_ms)[-1]) is Settled, scenario

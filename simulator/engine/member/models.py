@@ -49,7 +49,7 @@ class ClientModel(NamedTuple):
             return settings.batch_size, settings.commit_interval_ms
         # A batch stands for the work between two commits.
         work_ms = _COMMITTED_AHEAD_MS if settings.delivery == "at-most-once" else _COMMIT_MS
-        work_ms = min(work_ms, settings.max_poll_interval_ms // 2)
+        work_ms = min(work_ms, settings.max_poll_interval_ms // (2 * settings.concurrency))
         return max(int(settings.rate * settings.concurrency * work_ms / 1_000), 1), _COMMIT_MS
 
 

@@ -367,7 +367,7 @@ class Worker:
         stretch = fast_forward.plan(demands, self._capacity, horizon_ms, exact=exact)
         if not stretch or stretch.duration_ms < 1 or membership.needs_next_poll:
             return False
-        if max(stretch.batch_ms, self._capacity.step_ms) >= self._settings.max_poll_interval_ms:
+        if max(stretch.batch_ms, self._capacity.step_ms) > self._settings.max_poll_interval_ms:
             return False
         commits = membership.commits_will_succeed()
         if self._delivery.commits_first and not commits:

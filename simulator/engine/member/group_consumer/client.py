@@ -50,6 +50,7 @@ class GroupConsumerClient(ProtocolClient):
         self._revoking_since_ms: int | None = None
         self._same_generation = (NO_GENERATION, 0)
         self._timed_out: str | None = None
+        self._retry_at_ms = -1
 
     def start(self) -> None:
         spec, settings, context = self._spec, self._spec.settings, self._context
@@ -104,10 +105,9 @@ class GroupConsumerClient(ProtocolClient):
             joined.members = [(self.member_id, replace(join, protocols=everything))]
         carrier.on_reply(joined)
         self._step()
+        carrier.held_join, carrier.holds_joins = None, False
         carrier.on_reply(held)
         self.link.heartbeat_faster(0, 0)
-        self._step()
-        carrier.held_join, carrier.holds_joins = None, False
         self._wake()
 
     # For its assignors
@@ -282,7 +282,10 @@ class GroupConsumerClient(ProtocolClient):
         self._carrier.run()
         if member.events or not done:
             member.commits.fail_all(errors.KafkaTimeoutError())
-            self._clock.after(0 if member.events else RETRY_BACKOFF_MS, self._wake)
+            due_ms = self._clock.now + (0 if member.events else RETRY_BACKOFF_MS)
+            if not self._clock.now < self._retry_at_ms <= due_ms:
+                self._retry_at_ms = due_ms
+                self._clock.at(due_ms, self._wake)
         return not done[0].refused and not member.ownership.lost
 
     # Changing and leaving
