@@ -56,8 +56,10 @@ def throughput(broker, shapes, rounds):
     for shape in shapes:
         partitions, size, records = shape
         topic = filled_topic(broker, partitions, range(records), size)
-        for _ in range(rounds):
+        for round_ in range(rounds):
             for name, (program, how) in CONTENDERS.items():
+                if round_ and not any(name in pair for pair in RATIOS):
+                    continue
                 figures = consume(program, broker, topic, records=records, seconds=SECONDS, **how)
                 runs[name, shape].append(figures["per_cpu_second"])
         broker.delete_topic(topic)
@@ -157,7 +159,7 @@ def database_rows(broker):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="all four shapes, three rounds each")
+    parser.add_argument("--full", action="store_true", help="all four shapes, and three rounds")
     full = parser.parse_args().full
     with shared_broker() as broker:
         print_table(

@@ -17,7 +17,8 @@ from pathlib import Path
 class Meter:
     """Makes the handlers, and ends the process with its figures after `records` or `seconds`.
 
-    `work` is a handler's wait in seconds, for the first `slow_for` seconds.
+    `work` is a handler's wait in seconds, for the first `slow_for` seconds. Without it,
+    `seconds` are of CPU time.
     """
 
     def __init__(self, servers, topic, group, records, seconds=600, work=0, slow_for=600, **how):
@@ -84,7 +85,14 @@ class Meter:
 
     def _begin(self):
         self._began = time.monotonic() - self._work
-        threading.Timer(self._seconds, self._end).start()
+        threading.Thread(target=self._end_in_time, daemon=True).start()
+
+    def _end_in_time(self):
+        clock = time.monotonic if self._work else time.process_time
+        deadline = clock() + self._seconds
+        while clock() < deadline:
+            time.sleep(0.1)
+        self._end()
 
     def _end(self):
         records, seconds = next(self._counter) - 1, time.monotonic() - self._began

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import pytest
 import sqlalchemy as sa
 from kafka import TopicPartition
-from kafka.admin import ElectionType
 
 from assignors import CooperativeStickyAssignor
 from assignors.sql import ProcessedRecords
@@ -16,7 +15,7 @@ from tests.support.broker import start_cluster, start_replicated_cluster
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.java, pytest.mark.timeout(600)]
-SESSION = 18
+SESSION, PREFERRED = 18, 0
 
 
 def test_three_brokers(tmp_path, caplog):
@@ -33,15 +32,19 @@ def reassign(cluster, replicas):
     """Give partitions these replicas, led by the one in front."""
     with cluster.admin() as admin:
         admin.alter_partition_reassignments(replicas)
+        (name, *_), numbers = zip(*replicas, strict=True)
 
         def led():
             if not admin.list_partition_reassignments():
-                admin.elect_leaders(ElectionType.PREFERRED, raise_errors=False)
-            (topic,) = admin.describe_topics([next(iter(replicas)).topic])
+                admin.elect_leaders(PREFERRED, {name: [*numbers]}, raise_errors=False)
+            (topic,) = admin.describe_topics([name])
             leaders = {each["partition_index"]: each["leader_id"] for each in topic["partitions"]}
-            return all(leaders[name.partition] == nodes[0] for name, nodes in replicas.items())
+            return all(leaders[each.partition] == nodes[0] for each, nodes in replicas.items())
 
-        wait_until(led)
+        wait_until(
+            led,
+            explain=lambda: (admin.describe_topics([name]), admin.list_partition_reassignments()),
+        )
 
 
 def leaders_move_under_a_backlog(cluster, folder):

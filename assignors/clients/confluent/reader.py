@@ -12,7 +12,7 @@ from kafka.structs import TopicPartition
 from assignors.clients.reader import Chunk, Read
 from assignors.delivery.records import RecordFormat
 
-_RECORDS_PER_READ, _BYTES_PER_READ = 2_000, 2**21
+_RECORDS_PER_READ, _BYTES_PER_READ = 500, 2**21
 _SAMPLE_STEP = 13
 _INVALID_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 # librdkafka goes on trying, and our own metadata shows what has become of the topic.
