@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -215,7 +216,9 @@ def _build_folder() -> tempfile.TemporaryDirectory[str]:
 def java() -> list[str]:
     folder = Path(_build_folder().name)
     goal = ["dependency:build-classpath", f"-Dmdep.outputFile={folder / 'jars'}"]
-    subprocess.run(["mvn", "--quiet", "--batch-mode", *goal], cwd=HERE / "java", check=True)
+    # Even a quiet Maven prints colour codes, which would land in the middle of a table.
+    command = ["mvn", "--quiet", "--batch-mode", *goal]
+    subprocess.run(command, cwd=HERE / "java", stdout=sys.stderr, check=True)
     path = (folder / "jars").read_text() + os.pathsep + str(folder)
     subprocess.run(["javac", "-cp", path, "-d", folder, HERE / "java/Peer.java"], check=True)
     return ["java", "-Xms2g", "-Xmx6g", "-cp", path, "Peer"]

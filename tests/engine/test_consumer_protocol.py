@@ -205,6 +205,17 @@ def test_a_classic_member_that_never_reports_a_revocation_is_found_out():
     assert broken(play("a", [join], protocol="classic", using=Clinging)) == {"convergence"}
 
 
+def test_our_consumer_may_finish_its_record_before_it_revokes_in_a_converted_group():
+    incidents = [
+        {"at": "1m", "slow_poll": "a", "for": "20s"},
+        {"at": "61s", "join": "b", "protocol": "consumer", "client": "java", "topics": ["t"]},
+        {"at": "62s", "subscribe": "a", "topics": ["u"]},
+    ]
+    settings = {"protocol": "classic", "client": "group-consumer", "assignor": "cooperative-sticky"}
+    result = play({"a": {"topics": ["t"]}}, incidents, {"t": 2, "u": 1}, **settings)
+    assert result.ok and not result.hazards and counts(result) == [1, 2]
+
+
 # The broker validates nothing, so the rules must.
 
 
@@ -281,3 +292,9 @@ def test_a_targets_changes_are_all_that_differs_from_the_one_before():
                     key: part for key, part in (parts | target.changes).items() if part
                 } == whole
             parts = whole
+
+
+@pytest.mark.parametrize("seed", [633, 705, 2418])
+def test_our_consumer_is_not_taken_to_spin_when_it_joins_several_times_in_one_epoch(seed):
+    scenario = generated.scenario(seed, protocols=("classic", "consumer"))
+    assert not events(simulator.run(scenario, optimum=False), trace.Spinning)

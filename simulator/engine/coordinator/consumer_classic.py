@@ -3,8 +3,6 @@
 A JoinGroup works as a heartbeat and is answered at once. Its generation is the member epoch.
 """
 
-from collections import Counter
-
 from assignors.protocol.codec import Subscription, read_subscription
 from simulator import trace
 from simulator.engine.choices import Choices
@@ -25,8 +23,6 @@ from simulator.engine.messages import (
     SyncGroup,
 )
 
-_FUTILE_JOINS = 4
-
 
 class ClassicMembersOfConsumerGroup:
     def __init__(
@@ -37,7 +33,8 @@ class ClassicMembersOfConsumerGroup:
         self._step = step
         self._choices = choices
         self._welcome = welcome
-        self._futile_joins: Counter[ConsumerMember] = Counter()
+        self._futile_since: dict[ConsumerMember, int] = {}
+        self._spinning: set[ConsumerMember] = set()
 
     def join(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | Error:
         group = self._group
@@ -72,7 +69,9 @@ class ClassicMembersOfConsumerGroup:
         group.update_epoch(reason)
         group.update_target(member)
         changed = group.reconcile(member, _owned(request), resubscribed=reason is not None)
-        self._count_join(member, futile=not changed and member.state == "UNREVOKED_PARTITIONS")
+        self._count_join(
+            member, request, futile=not changed and member.state == "UNREVOKED_PARTITIONS"
+        )
         if changed and member.state != "UNREVOKED_PARTITIONS":
             member.deadlines.pop("rebalance timeout", None)
         member.deadlines.pop("join timeout", None)
@@ -96,13 +95,19 @@ class ClassicMembersOfConsumerGroup:
             group.downgrade(None)
         return _joined(member, request)
 
-    def _count_join(self, member: ConsumerMember, *, futile: bool) -> None:
-        """One whose assignor goes on reporting what it has revoked would rejoin for ever."""
+    def _count_join(self, member: ConsumerMember, request: JoinGroup, *, futile: bool) -> None:
+        """One whose assignor goes on reporting what it has revoked would rejoin for ever.
+
+        So does one that has a record in hand, but only for as long as a handler may take.
+        """
         if not futile:
-            self._futile_joins.pop(member, None)
+            self._futile_since.pop(member, None)
+            self._spinning.discard(member)
             return
-        self._futile_joins[member] += 1
-        if self._futile_joins[member] == _FUTILE_JOINS:
+        since_ms = self._futile_since.setdefault(member, self._step.now)
+        patience_ms = 2 * request.rebalance_timeout_ms + request.session_timeout_ms
+        if self._step.now > since_ms + patience_ms and member not in self._spinning:
+            self._spinning.add(member)
             who = self._group.name, member.name, member.member_id
             reason = "it reports that it still owns partitions that it was told to revoke"
             self._step.emit(trace.Spinning(self._step.now, *who, member.epoch, reason))
@@ -138,7 +143,7 @@ class ClassicMembersOfConsumerGroup:
 
     def _must_rejoin(self, member: ConsumerMember) -> bool:
         if member.state == "UNREVOKED_PARTITIONS":
-            return self._futile_joins[member] < _FUTILE_JOINS
+            return member not in self._spinning
         if member.epoch < self._group.target.assignment_epoch:
             return True
         return member.state == "UNRELEASED_PARTITIONS" and not self._members.awaits_release(member)

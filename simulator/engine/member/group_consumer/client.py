@@ -32,6 +32,8 @@ from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition
 
 _FUTILE_REJOINS = 3
+_FUTILE_REJOINS_IF_CONVERTED = 10
+"""There a member joins several times in one epoch, for each step towards its target."""
 _RELEASE_TOGETHER_MS = 1_000
 """Partitions that move together wait this long for the one with the record in hand."""
 _CAUSES: dict[type[Exception], str] = {
@@ -223,9 +225,13 @@ class GroupConsumerClient(ProtocolClient):
     def _count_rebalance(self) -> None:
         """A member whose rejoins change nothing would go on for ever, in no time at all."""
         generation, times = self._same_generation
-        times = times + 1 if generation == self.epoch else 1
+        # A converted group has it rejoin at every heartbeat until it has finished revoking.
+        again = generation == self.epoch and not self._member.ownership.revoking
+        times = times + 1 if again else 1
         self._same_generation = self.epoch, times
-        if times >= _FUTILE_REJOINS and not self._member.settled:
+        converted = self._carrier.joined is not None and not self._carrier.joined.leader
+        most = _FUTILE_REJOINS_IF_CONVERTED if converted else _FUTILE_REJOINS
+        if times >= most and not self._member.settled:
             self._carrier.holds_joins, self._settled = True, False
             where = self._clock.now, self._context.group, self._spec.name
             reason = "its assignor asks to rejoin"
