@@ -20,9 +20,12 @@ from tests.real_groups.stage import Stage, fill, traffic
 from tests.support.broker import shared_broker
 from tests.support.members import Jvm, strategy
 
-HANDLER_MS = 20
+HANDLER_MS = 25
 SHARES = [1.1, 0.9, 1.05, 0.95, 1, 1] * 2
 STEP_S = 0.1
+PACE = {"down": "10s", "every": "22s"}
+TAIL_S = 25
+"""For how long after the last event lag is followed."""
 
 
 class Case(NamedTuple):
@@ -32,22 +35,18 @@ class Case(NamedTuple):
     members: int
     what_if: str
     traffic: int
-    """Records a second, where a member handles about 49."""
+    """Records a second, where a member handles about 39."""
     backlog: int
-    pace: dict | None = None
 
 
 OURS = {"partition.assignment.strategy": [CooperativeStickyAssignor], "client.id": None}
 STICKY = strategy("librdkafka", "cooperative-sticky")
-SLOWLY = {"down": "20s", "every": "50s"}
 CASES = [
-    Case("java", "range", {}, 3, "rolling-restart", 100, 1_200, SLOWLY),
-    Case("librdkafka", "cooperative-sticky", STICKY, 3, "rolling-restart", 100, 1_200),
-    Case("java", "uniform", {"group.protocol": "consumer"}, 3, "rolling-restart", 100, 1_200),
-    Case("kafka-python", "range", {}, 2, "scale=4", 110, 600),
-    Case("group-consumer", "cooperative-sticky", OURS, 2, "scale=4", 110, 600),
-    # A member returns while the others are still in their batches, so rebalances may merge.
-    Case("java", "range", {}, 3, "rolling-restart", 100, 1_200),
+    Case("java", "range", {}, 3, "rolling-restart", 80, 1_080),
+    Case("librdkafka", "cooperative-sticky", STICKY, 3, "rolling-restart", 80, 1_080),
+    Case("java", "uniform", {"group.protocol": "consumer"}, 3, "rolling-restart", 80, 1_080),
+    Case("kafka-python", "range", {}, 2, "scale=4", 88, 120),
+    Case("group-consumer", "cooperative-sticky", OURS, 2, "scale=4", 88, 120),
 ]
 
 
@@ -62,7 +61,6 @@ def predicted(scenario, times, rate):
         (metrics,) = simulator.run(scenario, seed=seed).groups.values()
         series = metrics.records.lag
         lags = [series[bisect_right(series, 1_000 * t, key=lambda p: p[0]) - 1][1] for t in times]
-        print("SIM", metrics.moves, lags[::30], file=sys.stderr)
         runs.append((metrics.moves, *costs(lags, rate)))
     return [fmean(figure) for figure in zip(*runs, strict=True)]
 
@@ -96,7 +94,7 @@ def play(broker, jvm, case):
             imported = subprocess.run(command, capture_output=True, text=True, check=True).stdout
             began = time.time()
             print(imported, file=sys.stderr)
-            scenario = suppose(parse_scenario(imported), case.what_if, case.pace or {})
+            scenario = suppose(parse_scenario(imported), case.what_if, PACE)
             # Processes start beforehand, as `down` is the time from a leave to the next join.
             recipe = case.client, HANDLER_MS
             joins = [event for event in scenario.events if isinstance(event, Join)]
@@ -107,31 +105,29 @@ def play(broker, jvm, case):
                     stage.join(event.member.name, ready.pop(0))
                 else:
                     stage.members.pop(event.member).leave()
-            time.sleep(began + scenario.until_ms / 1_000 - time.time())
+            time.sleep(TAIL_S)
     first = {}
     for _, member in stage.everyone:
         for event in member.of_kind("handled"):
             record = tuple(event.detail[:3])
             first[record] = min(event.at, first.get(record, event.at))
     handled = sorted(first.values())
-    start_s, end_s = scenario.events[0].at_ms / 1_000, scenario.until_ms / 1_000
+    start_s, end_s = scenario.events[0].at_ms / 1_000, scenario.events[-1].at_ms / 1_000 + TAIL_S
     times = [start_s + STEP_S * step for step in range(int((end_s - start_s) / STEP_S))]
     lags = [
         backlog * len(SHARES) + bisect_right(written, began + t) - bisect_right(handled, began + t)
         for t in times
     ]
     real = moves_since(stage, began), *costs(lags, case.traffic)
-    print(case.client, case.strategy, real[0], [round(x) for x in lags[::30]], file=sys.stderr)
     return predicted(scenario, times, case.traffic), real
 
 
 def row(case, plays):
-    pace = "".join(f", {key} {value}" for key, value in (case.pace or {}).items())
-    cells = [f"{case.client}, {case.strategy}, {case.members} members", f"`{case.what_if}`{pace}"]
+    cells = [f"{case.client}, {case.strategy}, {case.members} members", f"`{case.what_if}`"]
     for figure, unit in enumerate(["", "", " s"]):
         ours, real = ([play[side][figure] for play in plays] for side in (0, 1))
         cells.append(f"{median(ours):,.0f}{unit} / {median(real):,.0f}{unit}")
-        errors = sorted(a / b - 1 for a, b in zip(ours, real, strict=True))
+        errors = sorted((a - b) / max(b, 1) for a, b in zip(ours, real, strict=True))
         cells.append(" to ".join(dict.fromkeys(f"{e:+.0%}" for e in (errors[0], errors[-1]))))
     return cells
 

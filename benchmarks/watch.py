@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from tests.support.waiting import wait_until
 
 TOPIC_SIZE = 500
 MEMBERS = 10
-WARM_UP_S = 15
+WARM_UP_S = 10
 
 
 def usage(pid):
@@ -96,10 +97,12 @@ def main(arguments=()):
     seconds = 240 if parser.parse_args(arguments).full else 60
     with shared_broker() as broker:
         topics = [broker.create_topic(TOPIC_SIZE) for _ in range(10_000 // TOPIC_SIZE)]
-        cases = [(topics[:2], "classic"), (topics, "classic"), (topics, "consumer")]
+        cases = [(topics, "classic"), (topics, "consumer")]
         header = ["Partitions", "Protocol", "Of a core", "Memory, first quarter", "Last quarter"]
         header += ["Members looked at every", "Offsets every"]
-        print_table("`groupsim watch`", header, (measure(broker, *c, seconds) for c in cases))
+        with ThreadPoolExecutor(len(cases)) as pool:
+            rows = pool.map(lambda case: measure(broker, *case, seconds), cases)
+            print_table("`groupsim watch`", header, rows)
         with broker.admin() as admin:
             admin.delete_topics(topics)
 

@@ -127,7 +127,11 @@ class GroupSettings:
             if paces[key].sure and abs(rate / usual - 1) > _ALIKE
         }
         names = [name for name, member in self._group.members.items() if member.id in measured]
-        self.notes.append(f"measured {rounded(usual):,} records a second on {listing(names)}")
+        note = f"measured {rounded(usual):,} records a second on {listing(names)}"
+        if not any(pace.sure for pace in paces.values()):
+            self._guessed.append("rate")
+            note += ", but roughly: the backlog lasted for only a commit or two"
+        self.notes.append(note)
         return {"rate": rounded(usual)} | section
 
     def _commits(self, paces: list[Pace]) -> dict[str, Any]:

@@ -56,13 +56,16 @@ def page_of_comparison(comparison: Comparison) -> Page:
         scope = f"seed {result.seed} alone:" * (len(row.trials) > 1)
         tags = list(_tags(comparison, row))
         shown.append(_Shown(result, result.trace.by_group(), row.label, tags, scope))
-    headline, reason = table.verdict(comparison), comparison.reason
+    headline = table.verdict(comparison)
+    reason = f"{headline}. {comparison.reason}"
+    breakers = [row.candidate for row in comparison.all_rows if row.failure]
+    failures = zip(breakers, table.failures(comparison), strict=True)
+    own_failures = [text for candidate, text in failures if candidate.given or candidate.current]
     if failed:
         rules = dict.fromkeys(
             f.rule for row in failed if row.failure for f in row.failure.violations
         )
         labels = listing([row.label for row in failed], 3)
-        reason = f"{headline}. {reason}"
         headline = f"{labels} break{'s' * (len(failed) == 1)} {listing(rules)}"
     return Page(
         command="compare",
@@ -75,7 +78,7 @@ def page_of_comparison(comparison: Comparison) -> Page:
         sections=_sections(shown),
         notes=comparison.notes,
         template="comparison.html",
-        extras={"comparison": comparison, "table": table, "tags": _tags},
+        extras={"comparison": comparison, "table": table, "tags": _tags, "own_failures": own_failures},
     )
 
 
