@@ -78,7 +78,12 @@ def page_of_comparison(comparison: Comparison) -> Page:
         sections=_sections(shown),
         notes=comparison.notes,
         template="comparison.html",
-        extras={"comparison": comparison, "table": table, "tags": _tags, "own_failures": own_failures},
+        extras={
+            "comparison": comparison,
+            "table": table,
+            "tags": _tags,
+            "own_failures": own_failures,
+        },
     )
 
 
