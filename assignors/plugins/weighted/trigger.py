@@ -1,4 +1,4 @@
-"""When a member asks for a rebalance. docs/guides/weighted.md argues that this cannot flap."""
+"""When a member asks for a rebalance. docs/internals/weighted.md says why this cannot flap."""
 
 from assignors.plugins.weighted.messages import Reply
 

@@ -1,4 +1,4 @@
-"""The least load per weight on the busiest member. See docs/guides/weighted.md."""
+"""The least load per weight on the busiest member. See docs/internals/weighted.md."""
 
 from collections.abc import Mapping
 
