@@ -1,16 +1,29 @@
-"""`groupsim compare` beside the last release, and `groupsim size` beside `compare`."""
+"""`groupsim compare` beside the last release, and `groupsim size` beside `compare`.
+
+`--full` also tries the count from `size`, and one fewer, with real consumers.
+"""
 
 import json
 import random
+import re
+import sys
 import time
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import yaml
+
 from benchmarks.harness import duration, print_table, python, ratio
+from simulator.scenario.plugins import ASSIGNORS
+from tests.real_groups.stage import Stage, traffic
+from tests.support.broker import shared_broker
+from tests.support.members import Jvm, strategy
 from tests.support.released import released_source
 
 TOPICS = [f"topic-{n}" for n in range(10)]
+HANDLER_MS = 25
+WATCHED_S = 20
 
 
 def settled(members: int, partitions: int) -> dict:
@@ -47,13 +60,22 @@ def groupsim(command: str, scenario: dict, *options: str, source: Path = Path())
     return json.loads(done.output), done.seconds, wall
 
 
-def beside_the_release(members: int, partitions: int) -> list[object]:
+def beside_the_release(members: int, partitions: int, which: str, *options: str) -> list[object]:
     scenario = settled(members, partitions)
-    then, then_cpu, then_wall = groupsim("compare", scenario, source=released_source())
-    now, cpu, wall = groupsim("compare", scenario)
+    then, then_cpu, then_wall = groupsim("compare", scenario, *options, source=released_source())
+    now, cpu, wall = groupsim("compare", scenario, *options)
+    played = f"{len(then['strategies'])}, {len(now['strategies'] + now['other_clients'])}"
     assert (then["what_if"], then["seeds"]) == (now["what_if"], now["seeds"])
     times = map(duration, (then_cpu, cpu, then_wall, wall))
-    return [members, partitions, *times, ratio(then_cpu / cpu), ratio(then_wall / wall)]
+    return [
+        members,
+        partitions,
+        which,
+        played,
+        *times,
+        ratio(then_cpu / cpu),
+        ratio(then_wall / wall),
+    ]
 
 
 def size_beside_compare(name: str, scenario: dict) -> list[object]:
@@ -63,11 +85,73 @@ def size_beside_compare(name: str, scenario: dict) -> list[object]:
     return [name, *counts, duration(compare_cpu), duration(cpu), ratio(cpu / compare_cpu)]
 
 
+def growth(stage: Stage, sent: list[int]) -> float:
+    """The records a second by which the lag of the member that does worst changes."""
+
+    def lags() -> dict[str, int]:
+        events = (e for _, member in stage.everyone for e in member.of_kind("handled"))
+        reached = dict(sorted((event.detail[1], event.detail[2] + 1) for event in events))
+        return {
+            name: sum(sent[number] - reached.get(number, 0) for _, number in member.owned)
+            for name, member in stage.members.items()
+        }
+
+    stage.settle()
+    before = lags()
+    time.sleep(WATCHED_S)
+    return max(lag - before[name] for name, lag in lags().items()) / WATCHED_S
+
+
+def on_a_broker(broker, jvm, name: str, rates: list[float], config: dict) -> list[object]:
+    """Two members fall behind. Their group is imported and sized, with nothing typed in."""
+    topic = broker.create_topic(len(rates))
+    with Stage(broker, [topic], jvm) as stage, traffic(broker, topic, rates) as sent:
+
+        def scale(count: int) -> None:
+            for number in range(len(stage.members), count):
+                stage.start(f"pod-{number}", "java", HANDLER_MS, max_poll_records=10, **config)
+
+        scale(2)
+        stage.settle()
+        live = "--bootstrap-server", broker.bootstrap, "--group", stage.name
+        imported = yaml.safe_load(python("-m", "simulator", "import", *live).output)
+        count = groupsim("size", imported)[0]["groups"][stage.name]["members"]
+        figures = []
+        for members in count - 1, count:
+            scale(members)
+            figures.append(f"{growth(stage, sent):+.1f}")
+    return [name, round(sum(rates)), count, *figures]
+
+
+def real_groups():
+    uneven = [24, 4, 4, 18, 24, 4, 12, 8]
+    with shared_broker() as broker, Jvm() as jvm:
+        yield on_a_broker(broker, jvm, "range, even", [15] * 12, strategy("java", "range"))
+        yield on_a_broker(broker, jvm, "roundrobin, uneven", uneven, strategy("java", "roundrobin"))
+        yield on_a_broker(broker, jvm, "uniform, even", [15] * 12, {"group.protocol": "consumer"})
+
+
 def main() -> None:
+    quick = [
+        f"--assignor={name}" for name in ASSIGNORS if not re.match("kafka-python.*sticky", name)
+    ]
+    compared = [(10, 100, "default"), (100, 2_000, "default")]
+    compared.append((100, 2_000, "the same", "--only", *quick))
     print_table(
         "`compare` beside release 0.1.0",
-        ["Members", "Partitions", "CPU then", "CPU now", "Wall then", "Wall now", "CPU", "Wall"],
-        (beside_the_release(*size) for size in [(10, 100), (100, 2_000)]),
+        [
+            "Members",
+            "Partitions",
+            "Strategies",
+            "Played then, now",
+            "CPU then",
+            "CPU now",
+            "Wall then",
+            "Wall now",
+            "CPU",
+            "Wall",
+        ],
+        (beside_the_release(*case) for case in compared),
     )
     large = settled(100, 2_000)
     cases = {
@@ -81,6 +165,12 @@ def main() -> None:
         ["Group", "Members", "Deploy", "One lost", "`compare`", "`size`", "Ratio"],
         (size_beside_compare(*case) for case in cases.items()),
     )
+    if "--full" in sys.argv:
+        print_table(
+            "`size` on a real broker",
+            ["Group", "Records a second", "`size`", "Lag with one fewer", "Lag with that count"],
+            real_groups(),
+        )
 
 
 if __name__ == "__main__":
