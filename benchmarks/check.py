@@ -1,16 +1,28 @@
-"""`groupsim check`: histories a second, the gain from more cores, and time to a first finding.
+"""`groupsim check`: histories a second, time to a first finding, and what its shrinker gains.
 
 `--full` runs the default search on ten seeds for each fault known in kafka-python's assignors.
 """
 
 import json
-import subprocess
+import os
 import sys
-from statistics import median
+import time
+from contextlib import chdir
+from pathlib import Path
+from statistics import fmean, median
 
-from benchmarks.harness import duration, print_table, ratio
+import hypothesis
+
+from benchmarks.harness import duration, print_table, python, ratio
 from simulator import run
+from simulator.check.assignor import AssignorSubject
+from simulator.check.shrink import shrink
 from simulator.check.smaller import size
+from simulator.hosts.calls import Calls
+from simulator.testing import histories
+from tests.check import zoo
+from tests.hosts import jars
+from tests.support.released import released_source
 
 # (the command's arguments, {a fault: the rule and the words by which it is known})
 SEARCHES = [
@@ -24,23 +36,73 @@ SEARCHES = [
         {"starved member": ("order-independent", "nothing when")},
     ),
 ]
+BUDGET_S = 5
 
 
-def check(*arguments: str) -> dict:
-    command = [sys.executable, "-m", "simulator", "check", *arguments, "--json"]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+def check(*arguments: str, source: Path = Path()) -> dict:
+    if arguments[0].startswith("java:"):
+        arguments += ("--classpath", os.pathsep.join(jars.brokers()))
+    with chdir(source):
+        return json.loads(python("-m", "simulator", "check", *arguments, "--json").output)
 
 
-def throughput(name: str, seconds: int) -> list[object]:
-    reports = (check(name, "--seed=1", f"--budget={seconds}s", f"--jobs={n}") for n in (1, 2))
-    one, two = (report["cases"] / report["seconds"] for report in reports)
-    return [name, round(one), round(two), ratio(two / one), "1.7x"]
+def rate(name: str, jobs: int, source: Path = Path()) -> float:
+    report = check(name, "--seed=1", f"--budget={BUDGET_S}s", f"--jobs={jobs}", source=source)
+    return report["cases"] / report["seconds"]
+
+
+def beside_the_release(name: str) -> list[object]:
+    then, now = rate(name, 2, released_source()), rate(name, 2)
+    return [name, round(then), round(now), ratio(now / then)]
+
+
+def java_beside_python(in_python: str, in_java: str) -> list[object]:
+    ours, theirs = rate(in_python, 2), rate(in_java, 2)
+    return [in_python, round(ours), round(theirs), ratio(theirs / ours)]
 
 
 def first_finding(arguments: list[str]) -> list[object]:
-    reports = [check(*arguments, f"--seed={seed}", "--first") for seed in range(3)]
-    seconds = median(report["first_finding_seconds"] for report in reports)
-    return [" ".join(arguments), duration(seconds)]
+    """The time that the command takes to reach its search, and then the search's own."""
+    times = []
+    for seed in range(3):
+        report = check(*arguments, f"--seed={seed}", "--first", "--jobs=1")
+        times.append(report["first_finding_seconds"])
+    started = time.perf_counter()
+    refused = [arguments[0], "--records=none"]
+    if arguments[0].startswith("java:"):
+        refused += ["--classpath", os.pathsep.join(jars.brokers())]
+    # This is refused just after the assignor has been loaded, where a search would begin.
+    assert "is an assignor" in python("-m", "simulator", "check", *refused).errors
+    return [" ".join(arguments), duration(time.perf_counter() - started + median(times))]
+
+
+def both_shrinkers(assignor: type) -> list[tuple[int, ...]]:
+    """For hypothesis's and then ours: histories played, and the size of the result."""
+    subject = AssignorSubject(assignor, assignor.__name__)
+    subject.load(Calls())
+    verdicts = []
+
+    def fails(history: dict) -> bool:
+        rules = [flaw.rule for flaw in subject.judge(history, Calls(), 5)]
+        verdicts.append((history, zoo.ZOO[assignor] in rules))
+        return verdicts[-1][1]
+
+    settings = hypothesis.settings(
+        max_examples=3_000, database=None, derandomize=True, deadline=None
+    )
+    theirs = hypothesis.find(histories(), fails, settings=settings)
+    start = next(n for n, (_, failed) in enumerate(verdicts) if failed)
+    first, their_tries = verdicts[start][0], len(verdicts) - start
+    verdicts.clear()
+    *_, ours = first, *shrink(subject, first, fails)
+    outcomes = (their_tries, size(theirs)), (len(verdicts), size(ours))
+    return [(tries, each.members, each.events, each.details) for tries, each in outcomes]
+
+
+def shrinkers():
+    outcomes = zip(*map(both_shrinkers, zoo.ZOO), strict=True)
+    for name, each in zip(("hypothesis's", "ours"), outcomes, strict=True):
+        yield [name, len(each), *(f"{fmean(column):.1f}" for column in zip(*each, strict=True))]
 
 
 def known_faults(seeds: range):
@@ -65,16 +127,38 @@ def known_faults(seeds: range):
             yield [fault, f"{len(sizes)} of {len(reports)}", replays, *largest]
 
 
-def main() -> None:
+def speed() -> None:
     print_table(
-        "Histories a second",
-        ["Assignor", "1 job", "2 jobs", "Ratio", "Target"],
-        (throughput(name, 10) for name in ("range", "cooperative-sticky")),
+        "Histories a second, beside release 0.1.0",
+        ["Assignor", "Then", "Now", "Ratio"],
+        map(beside_the_release, ("range", "cooperative-sticky", "kafka-python:range")),
     )
+    print_table(
+        "Histories a second, Java beside Python",
+        ["Strategy", "Ours, in Python", "Kafka's, in Java", "Ratio"],
+        (java_beside_python(n, f"java:{n}") for n in ("range", "cooperative-sticky", "uniform")),
+    )
+
+
+def first_findings() -> None:
+    in_java = [
+        ["java:cooperative-sticky", "--require=balanced"],
+        ["java:uniform", "--require=sticky"],
+    ]
     print_table(
         "Time to the first finding, median of three seeds",
         ["Search", "Time"],
-        (first_finding(arguments) for arguments, _ in SEARCHES),
+        map(first_finding, [*(arguments for arguments, _ in SEARCHES), *in_java]),
+    )
+
+
+def main() -> None:
+    speed()
+    first_findings()
+    print_table(
+        "Shrinking, as means over the broken assignors of the tests",
+        ["Shrinker", "Assignors", "Histories played", "Members", "Events", "Values"],
+        shrinkers(),
     )
     if "--full" in sys.argv:
         print_table(

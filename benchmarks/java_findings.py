@@ -22,7 +22,9 @@ def client_jars(release: str) -> list[str]:
     if not jar.exists():
         artifact = f"-Dartifact=org.apache.kafka:kafka-clients:{release}"
         command = ["mvn", "--quiet", "--batch-mode", "dependency:copy", artifact]
-        subprocess.run([*command, f"-DoutputDirectory={CACHE}"], check=True)
+        subprocess.run(
+            [*command, f"-DoutputDirectory={CACHE}"], check=True, stdout=subprocess.DEVNULL
+        )
     return [str(jar), *jars.kafka("slf4j-api")]
 
 

@@ -41,7 +41,7 @@ _NAMES = (
 )
 _TOPIC_NAMES = (TOPICS, TOPICS, ("a.b", "a_b", "__consumer_offsets", "A-1"))
 _SIZES = (1, 2, 3, 4, 6, 2, 4, 5, 7, 8, 12, 13, 33)
-_STEPS = (0, 1, 2, 2, 3, 3, 4, 4, 5, 6, 8, 10)
+_STEPS = (0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 10)
 _CROWDS = (5, 9, 11, 12, 17, 33)
 _RACKS = ("east", "west", "north", None)
 # Around the heartbeat interval and the session timeout, an event falls inside a rebalance.
@@ -72,7 +72,7 @@ class Space:
     """Which of `slot`, `weight` and `load` to vary, for an assignor that takes them."""
     assignors: Sequence[Any] = ()
     """Values of a scenario's `assignor`. Each process draws one, so restarts migrate."""
-    clients: Sequence[str] = (*["kafka-python"] * 4, "incremental", "group-consumer")
+    clients: Sequence[str] = (*["kafka-python"] * 4, "java", "group-consumer")
     calm: bool = False
     """One graceful change at a time and no racks, as for measuring balance and moves."""
     protocols: Sequence[str] = ("classic",)

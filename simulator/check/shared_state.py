@@ -8,6 +8,7 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
+from assignors import Assignor, EagerAssignor
 from simulator.hosts.python import class_of
 
 _DATA = (dict, list, set, deque, bytearray, tuple, frozenset, str, bytes, int, float, type(None))
@@ -17,7 +18,7 @@ class SharedState:
     """Puts that data back as it was, so that no case depends on the ones before it."""
 
     def __init__(self, plugin: Any) -> None:
-        classes = [each for each in class_of(plugin).__mro__ if not _is_standard(each)]
+        classes = [each for each in class_of(plugin).__mro__ if not _is_trusted(each)]
         written = [plugin] if inspect.isfunction(plugin) else classes
         modules = filter(None, (sys.modules.get(each.__module__) for each in written))
         self._homes: list[Any] = [*classes, *dict.fromkeys(modules)]
@@ -51,5 +52,7 @@ class SharedState:
                     yield home, name, value
 
 
-def _is_standard(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in sys.stdlib_module_names
+def _is_trusted(kind: type) -> bool:
+    """Looking takes time in every case, so it spares the base classes that hold no data."""
+    standard = kind.__module__.partition(".")[0] in sys.stdlib_module_names
+    return standard or kind in (*Assignor.__mro__, EagerAssignor)

@@ -3,12 +3,13 @@
 Most findings depend on the order of the members' random ids, so several groups play each at once.
 """
 
+import operator
 import os
 import re
 import subprocess
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from kafka.admin import ConfigResource
@@ -64,6 +65,7 @@ class Groups(ExitStack):
         self.counts = dict(story.topics)
         self.subscriptions, self.errors = {}, []
         self.owned = [{} for _ in range(copies)]
+        self.changes = [0] * copies
         for topic, count in story.topics.items():
             broker.create_topic(count, name=self.real(topic))
         with broker.admin() as admin:
@@ -89,6 +91,7 @@ class Groups(ExitStack):
             if verb == "threw":
                 self.errors.append(rest)
             else:
+                self.changes[int(copy)] += 1
                 found = re.findall(r"\.(\w+)-(\d+)[,\]]", rest)
                 self.owned[int(copy)][member] = {(topic, int(n)) for topic, n in found}
 
@@ -155,18 +158,45 @@ def times_left_unread(broker, copies, client_jars=None):
         return sum(len(groups.owners(copy)) < 2 for copy in range(copies))
 
 
-def times_thrown(broker, copies, client_jars=None):
-    """A topic is deleted and made again with fewer partitions than its reader had."""
-    story = Story("assignor-error", {"orders": 3, "payments": 2}, [("a", ["orders", "payments"])])
+@contextmanager
+def _after_shrinking(broker, story, count, copies, client_jars):
+    """`payments` is deleted and at once made again, with fewer partitions than its readers own."""
     seldom = COOPERATIVE | {"metadata.max.age.ms": 5_000}
     with Groups(broker, story, seldom, copies, client_jars) as groups:
-        groups.join(*story.steps[0])
+        for step in story.steps:
+            groups.join(*step)
         groups.settle()
         with broker.admin() as admin:
-            admin.delete_topics([groups.real("orders")])
-        broker.create_topic(1, name=groups.real("orders"))
+            admin.delete_topics([groups.real("payments")])
+        broker.create_topic(count, name=groups.real("payments"))
         time.sleep(_GIVE_UP_S)
+        yield groups
+
+
+def times_thrown(broker, copies, client_jars=None):
+    story = Story("assignor-error", {"orders": 2, "payments": 8}, [("a", BOTH)])
+    with _after_shrinking(broker, story, 1, copies, client_jars) as groups:
         return sum("IllegalStateException" in error for error in groups.errors)
 
 
-OTHERS = {times_left_unread: "subscribed", times_thrown: "assignor-error"}
+def times_shared(broker, copies, client_jars=None):
+    story = Story("single-owner", {"orders": 2, "payments": 2}, [("a", BOTH), ("b", ["orders"])])
+    with _after_shrinking(broker, story, 1, copies, client_jars) as groups:
+        return sum(bool(owned["a"] & owned["b"]) for owned in groups.owned)
+
+
+def times_restless(broker, copies, client_jars=None):
+    steps = [("a", BOTH), ("b", BOTH), ("c", ["orders"])]
+    story = Story("convergence", {"orders": 30, "payments": 31}, steps)
+    with _after_shrinking(broker, story, 3, copies, client_jars) as groups:
+        before = list(groups.changes)
+        time.sleep(_GIVE_UP_S / 3)
+        return sum(map(operator.ne, before, groups.changes))
+
+
+OTHERS = {
+    times_left_unread: "subscribed",
+    times_thrown: "assignor-error",
+    times_shared: "single-owner",
+    times_restless: "convergence",
+}
