@@ -19,6 +19,8 @@ from simulator.compare.what_if import (
     only_adds_traffic,
     suppose,
 )
+from simulator.scenario.changes import with_settings
+from simulator.scenario.settings import Settings
 from simulator.errors import InputError
 from simulator.hosts.calls import Calls
 from simulator.hosts.java.build import ClassPathLike, class_path
@@ -124,6 +126,8 @@ class Contest:
         self._classpath = class_path(classpath)
         loading = partial(describe_given, self._given, self._scenario, self._classpath)
         described = sandboxed(loading) if self._given and jobs != 0 else loading(Calls())
+        if self._classpath or any(each.interface in ("java", "broker") for each in described):
+            self._scenario = with_settings(self._scenario, _java_unless_said)
         given = zip(self._given, described, strict=True)
         self._candidates = candidates(self._scenario, given, only=only, moving_to=moving_to)
         slow = effort.too_slow(self._scenario)
@@ -193,3 +197,8 @@ class Contest:
             return None
         reason = "It keeps every rule." if own.failure else ranking.contrast(other, own)
         return Switch(other.label, reason, configuration(self._scenario, other.candidate))
+
+
+def _java_unless_said(settings: Settings) -> dict[str, str]:
+    """Who brings Java's classes to a scenario that names no client has a Java group."""
+    return {} if "client" in settings.model_fields_set else {"client": "java"}

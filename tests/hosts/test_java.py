@@ -116,14 +116,14 @@ def test_kafkas_cooperative_sticky_misses_the_optimum(quality):
 
 
 def test_a_java_group_is_compared_under_kafkas_own_classes():
-    data = JOIN | {"topics": {"t": 5, "u": 4}, "groups": {"g": {"members": 2, "client": "java"}}}
+    data = JOIN | {"topics": {"t": 5, "u": 4}, "groups": {"g": {"members": 2}}}
     mine = zoo("Tiered(acme.premium=true)")
     comparison = simulator.compare(data, [mine], classpath=jars.clients(), seeds=1, jobs=1)
     assert comparison.ok and not any("stood in" in note for note in comparison.notes)
     assert len(comparison.rows) == 7 and not comparison.other_clients
     [row] = [row for row in comparison.rows if row.label == "cooperative-sticky"]
     theirs = simulator.run(data, "java:CooperativeStickyAssignor", classpath=jars.clients())
-    ours = simulator.run(data, "cooperative-sticky")
+    ours = simulator.run(comparison.scenario, "cooperative-sticky")
     assert comparison.replay(row).trace.events == theirs.trace.events != ours.trace.events
 
 
