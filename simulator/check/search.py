@@ -135,6 +135,9 @@ class _Search:
                 f"{self._subject.label} is too slow to finish one case within the budget of "
                 f"{self._budget.seconds:g}s: give it a larger one"
             )
+        timed_out = monotonic() > self.started + self._budget.seconds
+        if timed_out and not self._hits and self.tried < _BATCH:
+            self.notes.append("So few cases say little. A larger budget gives more.")
 
     def _batches(self) -> Iterator[_Batch]:
         budget = self._budget

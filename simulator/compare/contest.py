@@ -19,13 +19,13 @@ from simulator.compare.what_if import (
     only_adds_traffic,
     suppose,
 )
-from simulator.scenario.changes import with_settings
-from simulator.scenario.settings import Settings
 from simulator.errors import InputError
 from simulator.hosts.calls import Calls
 from simulator.hosts.java.build import ClassPathLike, class_path
 from simulator.hosts.plugins import PluginLike, try_arguments
 from simulator.hosts.sandbox import CAN_FORK, Sandbox, cores, sandboxed
+from simulator.scenario.changes import with_settings
+from simulator.scenario.settings import Settings
 
 SEEDS = 3
 

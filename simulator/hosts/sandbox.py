@@ -11,6 +11,7 @@ import logging
 import multiprocessing
 import os
 import re
+import shutil
 import signal
 import sys
 import threading
@@ -216,7 +217,7 @@ def _last_line(stack: str) -> str | None:
 
 def _serve(subject: object, pipe: Any, shown: Any, stack_file: Path, quiet: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and kills this.
-    threading.Thread(target=_exit_with_parent, args=[os._exit], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[stack_file, os._exit], daemon=True).start()
     _divert_output(quiet)
     _report_last_line(stack_file.open("w"))
     # A trace only grows, and walking it for garbage would take a fifth of the run.
@@ -241,9 +242,10 @@ def _serve(subject: object, pipe: Any, shown: Any, stack_file: Path, quiet: bool
             pipe.send(("done", None))
 
 
-def _exit_with_parent(exit_now: Callable[[int], NoReturn]) -> None:
+def _exit_with_parent(stack_file: Path, exit_now: Callable[[int], NoReturn]) -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        shutil.rmtree(stack_file.parent, ignore_errors=True)
         exit_now(1)
 
 

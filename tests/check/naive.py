@@ -25,15 +25,15 @@ class Modulo(AbstractPartitionAssignor):
         pass
 
     def assign(self, cluster, members):
-        shares = {member.member_id: defaultdict(list) for member in members}
+        assignments = {member.member_id: defaultdict(list) for member in members}
         for topic in self.topics(cluster, members):
             readers = self.readers(topic, members)
             for number in self.numbers(cluster, topic):
                 for owner in self.owners(topic, number, readers):
-                    shares[owner.member_id][topic].append(number)
+                    assignments[owner.member_id][topic].append(number)
         return {
-            member_id: ConsumerProtocolAssignment(0, sorted(share.items()), b"")
-            for member_id, share in shares.items()
+            member_id: ConsumerProtocolAssignment(0, sorted(assigned.items()), b"")
+            for member_id, assigned in assignments.items()
         }
 
     def topics(self, cluster, members):
@@ -77,12 +77,13 @@ class Chatty(Modulo):
     def assign(self, cluster, members):
         print("assigning")
         return {
-            member: share.encode() for member, share in super().assign(cluster, members).items()
+            member: assigned.encode()
+            for member, assigned in super().assign(cluster, members).items()
         }
 
 
 class NeverMoves(Modulo):
-    """Cooperative, by leaving each partition with its newest claimant for good."""
+    """Cooperative, by leaving each partition with the newest member that reports it for good."""
 
     held = ()
     generation = -1
@@ -106,20 +107,22 @@ class NeverMoves(Modulo):
         self.held = [(entry.topic, entry.partitions) for entry in assignment.assigned_partitions]
         self.generation = generation
 
-    def claimants(self, topic, number, readers):
+    def reported_owners(self, topic, number, readers):
         """Newest first."""
-        claiming = [
+        reporting = [
             member
             for member in readers
             for entry in member.metadata.owned_partitions
             if entry.topic == topic and number in entry.partitions
         ]
         return sorted(
-            claiming, key=lambda member: -struct.unpack(">i", member.metadata.user_data)[0]
+            reporting, key=lambda member: -struct.unpack(">i", member.metadata.user_data)[0]
         )
 
     def owners(self, topic, number, readers):
-        return self.claimants(topic, number, readers)[:1] or super().owners(topic, number, readers)
+        return self.reported_owners(topic, number, readers)[:1] or super().owners(
+            topic, number, readers
+        )
 
 
 class LastTakesAll(Assignor):

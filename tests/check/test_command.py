@@ -29,7 +29,7 @@ def shell(tmp_path):
 
 
 def test_a_saved_finding_replays_to_the_same_violation(shell, tmp_path):
-    assignor = f"{ROOT}/tests/check/zoo.py:OldestClaimWins"
+    assignor = f"{ROOT}/tests/check/zoo.py:OldestOwnerWins"
     checked = shell("check", assignor, "--seed=3", "--first", "--jobs=1", "--save=found.yaml")
     assert checked.returncode == 1
     assert "seed 3" in checked.stdout and "FAIL: 1 violation of handover" in checked.stdout

@@ -27,7 +27,7 @@ def drive(machine, examples):
 
 
 class Unattached:
-    """An assignor in a client that tells it nothing, so that it claims from memory."""
+    """An assignor in a client that tells it nothing, so that it remembers what it owns."""
 
     def __init__(self, assignor):
         self._assignor = assignor
@@ -51,7 +51,7 @@ def test_each_keeps_the_rules_and_its_own_promises(name):
 
 
 @pytest.mark.parametrize("name", COOPERATIVE)
-def test_claims_from_memory_keep_the_rules(name):
+def test_owned_partitions_from_memory_keep_the_rules(name):
     factory = plugins.load_assignor(name)
     check_assignor(lambda: Unattached(factory.build()), cases=100)
 

@@ -83,8 +83,12 @@ class DropsTheRemainder(Modulo):
 @breaks("assignor-error")
 class OmitsIdleMembers(Modulo):
     def assign(self, cluster, members):
-        shares = super().assign(cluster, members)
-        return {member: share for member, share in shares.items() if share.assigned_partitions}
+        assignments = super().assign(cluster, members)
+        return {
+            member: assigned
+            for member, assigned in assignments.items()
+            if assigned.assigned_partitions
+        }
 
 
 @breaks("assignor-error")
@@ -231,7 +235,7 @@ class AdvertisesOldTopics(Modulo):
 
 @breaks("assignor-error")
 class TrustsGenerationsToBeConsecutive(Modulo):
-    """Wrong only for a member that has missed a round."""
+    """Wrong only for a member that has missed a rebalance."""
 
     generation = None
 
@@ -241,19 +245,21 @@ class TrustsGenerationsToBeConsecutive(Modulo):
         self.generation = generation
 
 
-# Wrong about claims
+# Wrong about owned partitions
 
 
 @breaks("single-owner")
-class BelievesEveryClaim(NeverMoves):
+class BelievesEveryOwner(NeverMoves):
     def owners(self, topic, number, readers):
-        return self.claimants(topic, number, readers) or super().owners(topic, number, readers)
+        return self.reported_owners(topic, number, readers) or super().owners(
+            topic, number, readers
+        )
 
 
 @breaks("handover")
-class OldestClaimWins(NeverMoves):
-    def claimants(self, topic, number, readers):
-        return super().claimants(topic, number, readers)[::-1]
+class OldestOwnerWins(NeverMoves):
+    def reported_owners(self, topic, number, readers):
+        return super().reported_owners(topic, number, readers)[::-1]
 
 
 @breaks("coverage")
@@ -262,8 +268,8 @@ class WaitsForPhantoms(NeverMoves):
 
     def owners(self, topic, number, readers):
         target = Modulo.owners(self, topic, number, readers)
-        claimants = self.claimants(topic, number, readers)
-        return target if all(claimant is target[0] for claimant in claimants) else []
+        reported_owners = self.reported_owners(topic, number, readers)
+        return target if all(owner is target[0] for owner in reported_owners) else []
 
 
 @breaks("subscribed")
@@ -272,22 +278,22 @@ class KeepsDroppedTopics(NeverMoves):
         self.members = members
         return super().assign(cluster, members)
 
-    def claimants(self, topic, number, readers):
-        return super().claimants(topic, number, self.members)
+    def reported_owners(self, topic, number, readers):
+        return super().reported_owners(topic, number, self.members)
 
 
 @breaks("handover")
-class ClaimsOnlyItsFirstTopic(NeverMoves):
+class ReportsOnlyItsFirstTopic(NeverMoves):
     def on_assignment(self, assignment, generation):
         super().on_assignment(assignment, generation)
         self.held = self.held[:1]
 
 
 @breaks("single-owner")
-class ClaimsOnTheClass(BelievesEveryClaim):
+class OwnsOnTheClass(BelievesEveryOwner):
     def on_assignment(self, assignment, generation):
         super().on_assignment(assignment, generation)
-        ClaimsOnTheClass.held = vars(self).pop("held")
+        OwnsOnTheClass.held = vars(self).pop("held")
 
 
 # Wrong on our own base class
