@@ -100,7 +100,7 @@ def both_shrinkers(assignor: type) -> list[tuple[int, ...]]:
 
 
 def shrinkers():
-    outcomes = zip(*map(both_shrinkers, zoo.ZOO), strict=True)
+    outcomes = zip(*map(both_shrinkers, list(zoo.ZOO)[::4]), strict=True)
     for name, each in zip(("hypothesis's", "ours"), outcomes, strict=True):
         yield [name, len(each), *(f"{fmean(column):.1f}" for column in zip(*each, strict=True))]
 
@@ -156,7 +156,7 @@ def main() -> None:
     speed()
     first_findings()
     print_table(
-        "Shrinking, as means over the broken assignors of the tests",
+        "Shrinking, as means over every fourth broken assignor of the tests",
         ["Shrinker", "Assignors", "Histories played", "Members", "Events", "Values"],
         shrinkers(),
     )

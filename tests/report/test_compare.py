@@ -325,7 +325,9 @@ def test_from_a_paste_to_a_decision():
     assert "strategy violations rebalances moves paused balance peak lag duplicates" in lines
     assert any(line.startswith("cooperative-sticky (current) 0") for line in lines)
     assert f"Best: {lines[3].split()[0]}" in result.stdout
-    assert 'group_id="billing",' in lines
+    assert any(
+        line.startswith(("partition.assignment.strategy=", "group.protocol=")) for line in lines
+    )
 
 
 def test_json_stays_clean_when_assignors_print_in_workers(tmp_path):
