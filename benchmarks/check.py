@@ -36,7 +36,22 @@ SEARCHES = [
         {"starved member": ("order-independent", "nothing when")},
     ),
 ]
-BUDGET_S = 5
+CASES = 2_000
+# The search of `groupsim check`, in one process, with the JVM's time if it has one.
+RATE = """
+import gc, os, sys
+from simulator import testing
+name, cases, *jars = sys.argv[1:]
+gc.freeze(), gc.set_threshold(100_000)
+before = sum(os.times()[:4])
+try:
+    report = testing.check_assignor(name, cases=int(cases), **({"classpath": jars} if jars else {}))
+except testing.CheckFailed:
+    sys.exit(f"{name} has a finding, and the time would include its shrinking")
+if jars:
+    sys.modules["simulator.hosts.java.jvm"]._close_all()
+print(report.cases / (sum(os.times()[:4]) - before))
+"""
 
 
 def check(*arguments: str, source: Path = Path()) -> dict:
@@ -46,18 +61,21 @@ def check(*arguments: str, source: Path = Path()) -> dict:
         return json.loads(python("-m", "simulator", "check", *arguments, "--json").output)
 
 
-def rate(name: str, jobs: int, source: Path = Path()) -> float:
-    report = check(name, "--seed=1", f"--budget={BUDGET_S}s", f"--jobs={jobs}", source=source)
-    return report["cases"] / report["seconds"]
+def rate(name: str, source: Path = Path()) -> float:
+    classpath = jars.brokers() if name.startswith("java:") else ()
+    with chdir(source):
+        done = python("-c", RATE, name, CASES, *classpath)
+    assert done.status == 0, done.errors
+    return float(done.output)
 
 
 def beside_the_release(name: str) -> list[object]:
-    then, now = rate(name, 2, released_source()), rate(name, 2)
+    then, now = rate(name, released_source()), rate(name)
     return [name, round(then), round(now), ratio(now / then)]
 
 
 def java_beside_python(in_python: str, in_java: str) -> list[object]:
-    ours, theirs = rate(in_python, 2), rate(in_java, 2)
+    ours, theirs = rate(in_python), rate(in_java)
     return [in_python, round(ours), round(theirs), ratio(theirs / ours)]
 
 
@@ -100,7 +118,7 @@ def both_shrinkers(assignor: type) -> list[tuple[int, ...]]:
 
 
 def shrinkers():
-    outcomes = zip(*map(both_shrinkers, list(zoo.ZOO)[::4]), strict=True)
+    outcomes = zip(*map(both_shrinkers, list(zoo.ZOO)[:32:4]), strict=True)
     for name, each in zip(("hypothesis's", "ours"), outcomes, strict=True):
         yield [name, len(each), *(f"{fmean(column):.1f}" for column in zip(*each, strict=True))]
 
@@ -129,14 +147,14 @@ def known_faults(seeds: range):
 
 def speed() -> None:
     print_table(
-        "Histories a second, beside release 0.1.0",
+        "Histories a CPU-second, beside release 0.1.0",
         ["Assignor", "Then", "Now", "Ratio"],
         map(beside_the_release, ("range", "cooperative-sticky", "kafka-python:range")),
     )
     print_table(
-        "Histories a second, Java beside Python",
+        "Histories a CPU-second, Java beside Python",
         ["Strategy", "Ours, in Python", "Kafka's, in Java", "Ratio"],
-        (java_beside_python(n, f"java:{n}") for n in ("range", "cooperative-sticky", "uniform")),
+        (java_beside_python(n, f"java:{n}") for n in ("range", "roundrobin", "uniform")),
     )
 
 
@@ -156,7 +174,7 @@ def main() -> None:
     speed()
     first_findings()
     print_table(
-        "Shrinking, as means over every fourth broken assignor of the tests",
+        "Shrinking, as means over eight broken assignors of the tests",
         ["Shrinker", "Assignors", "Histories played", "Members", "Events", "Values"],
         shrinkers(),
     )

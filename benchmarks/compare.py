@@ -50,23 +50,21 @@ def with_traffic(scenario: dict, spread: float, busy: float, **group: object) ->
 
 
 def groupsim(command: str, scenario: dict, *options: str, source: Path = Path()):
-    """What it prints as JSON, its CPU time and its wall time."""
+    """What it prints as JSON, and its CPU time."""
     with TemporaryDirectory() as folder, chdir(source):
         (file := Path(folder, "scenario.json")).write_text(json.dumps(scenario))
-        started = time.perf_counter()
         done = python("-m", "simulator", command, file, "--json", *options)
-        wall = time.perf_counter() - started
     assert done.status == 0, done.errors
-    return json.loads(done.output), done.seconds, wall
+    return json.loads(done.output), done.seconds
 
 
 def beside_the_release(members: int, partitions: int, which: str, *options: str) -> list[object]:
     scenario = settled(members, partitions)
-    then, then_cpu, then_wall = groupsim("compare", scenario, *options, source=released_source())
-    now, cpu, wall = groupsim("compare", scenario, *options)
+    then, then_cpu = groupsim("compare", scenario, *options, source=released_source())
+    now, cpu = groupsim("compare", scenario, *options)
     played = f"{len(then['strategies'])}, {len(now['strategies'] + now['other_clients'])}"
     assert (then["what_if"], then["seeds"]) == (now["what_if"], now["seeds"])
-    times = map(duration, (then_cpu, cpu, then_wall, wall))
+    times = map(duration, (then_cpu, cpu))
     return [
         members,
         partitions,
@@ -79,8 +77,8 @@ def beside_the_release(members: int, partitions: int, which: str, *options: str)
 
 
 def size_beside_compare(name: str, scenario: dict) -> list[object]:
-    _, compare_cpu, _ = groupsim("compare", scenario)
-    answer, cpu, _ = groupsim("size", scenario)
+    _, compare_cpu = groupsim("compare", scenario)
+    answer, cpu = groupsim("size", scenario)
     counts = (answer["groups"]["g"][key] for key in ("members", "through_deploy", "with_one_lost"))
     return [name, *counts, duration(compare_cpu), duration(cpu), ratio(cpu / compare_cpu)]
 
@@ -146,10 +144,7 @@ def main() -> None:
             "Played then, now",
             "CPU then",
             "CPU now",
-            "Wall then",
-            "Wall now",
-            "CPU",
-            "Wall",
+            "Ratio",
         ],
         (beside_the_release(*case) for case in compared),
     )

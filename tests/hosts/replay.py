@@ -159,36 +159,36 @@ def times_left_unread(broker, copies, client_jars=None):
 
 
 @contextmanager
-def _after_shrinking(broker, story, count, copies, client_jars):
-    """`payments` is deleted and at once made again, with fewer partitions than its readers own."""
+def _after_shrinking(broker, story, topic, count, copies, client_jars):
+    """A topic is deleted and at once made again, with fewer partitions than its readers own."""
     seldom = COOPERATIVE | {"metadata.max.age.ms": 5_000}
     with Groups(broker, story, seldom, copies, client_jars) as groups:
         for step in story.steps:
             groups.join(*step)
         groups.settle()
         with broker.admin() as admin:
-            admin.delete_topics([groups.real("payments")])
-        broker.create_topic(count, name=groups.real("payments"))
+            admin.delete_topics([groups.real(topic)])
+        broker.create_topic(count, name=groups.real(topic))
         time.sleep(_GIVE_UP_S)
         yield groups
 
 
 def times_thrown(broker, copies, client_jars=None):
-    story = Story("assignor-error", {"orders": 2, "payments": 8}, [("a", BOTH)])
-    with _after_shrinking(broker, story, 1, copies, client_jars) as groups:
+    story = Story("assignor-error", {"orders": 3, "payments": 2}, [("a", BOTH)])
+    with _after_shrinking(broker, story, "orders", 1, copies, client_jars) as groups:
         return sum("IllegalStateException" in error for error in groups.errors)
 
 
 def times_shared(broker, copies, client_jars=None):
     story = Story("single-owner", {"orders": 2, "payments": 2}, [("a", BOTH), ("b", ["orders"])])
-    with _after_shrinking(broker, story, 1, copies, client_jars) as groups:
+    with _after_shrinking(broker, story, "payments", 1, copies, client_jars) as groups:
         return sum(bool(owned["a"] & owned["b"]) for owned in groups.owned)
 
 
 def times_restless(broker, copies, client_jars=None):
     steps = [("a", BOTH), ("b", BOTH), ("c", ["orders"])]
     story = Story("convergence", {"orders": 30, "payments": 31}, steps)
-    with _after_shrinking(broker, story, 3, copies, client_jars) as groups:
+    with _after_shrinking(broker, story, "payments", 3, copies, client_jars) as groups:
         before = list(groups.changes)
         time.sleep(_GIVE_UP_S / 3)
         return sum(map(operator.ne, before, groups.changes))
