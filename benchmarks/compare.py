@@ -72,7 +72,6 @@ def beside_the_release(members: int, partitions: int, which: str, *options: str)
         played,
         *times,
         ratio(then_cpu / cpu),
-        ratio(then_wall / wall),
     ]
 
 

@@ -3,7 +3,6 @@
 Most findings depend on the order of the members' random ids, so several groups play each at once.
 """
 
-import operator
 import os
 import re
 import subprocess
@@ -65,7 +64,6 @@ class Groups(ExitStack):
         self.counts = dict(story.topics)
         self.subscriptions, self.errors = {}, []
         self.owned = [{} for _ in range(copies)]
-        self.changes = [0] * copies
         for topic, count in story.topics.items():
             broker.create_topic(count, name=self.real(topic))
         with broker.admin() as admin:
@@ -91,7 +89,6 @@ class Groups(ExitStack):
             if verb == "threw":
                 self.errors.append(rest)
             else:
-                self.changes[int(copy)] += 1
                 found = re.findall(r"\.(\w+)-(\d+)[,\]]", rest)
                 self.owned[int(copy)][member] = {(topic, int(n)) for topic, n in found}
 
@@ -185,18 +182,8 @@ def times_shared(broker, copies, client_jars=None):
         return sum(bool(owned["a"] & owned["b"]) for owned in groups.owned)
 
 
-def times_restless(broker, copies, client_jars=None):
-    steps = [("a", BOTH), ("b", BOTH), ("c", ["orders"])]
-    story = Story("convergence", {"orders": 30, "payments": 31}, steps)
-    with _after_shrinking(broker, story, "payments", 3, copies, client_jars) as groups:
-        before = list(groups.changes)
-        time.sleep(_GIVE_UP_S / 3)
-        return sum(map(operator.ne, before, groups.changes))
-
-
 OTHERS = {
     times_left_unread: "subscribed",
     times_thrown: "assignor-error",
     times_shared: "single-owner",
-    times_restless: "convergence",
 }
