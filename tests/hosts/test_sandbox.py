@@ -44,7 +44,7 @@ def test_a_loop_that_python_cannot_interrupt_is_a_finding_with_a_page(command, t
     printed = " ".join(result.stdout.split())
     assert result.exit_code == 1
     assert "did not return within 0.5s" in printed and "in misbehave" in printed
-    assert "did not return within" in (tmp_path / "page.html").read_text()
+    assert "assignor-error" in (tmp_path / "page.html").read_text()
 
 
 def test_a_comparison_from_python_survives_and_replays_without_dying():
