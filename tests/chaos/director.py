@@ -19,6 +19,7 @@ from tests.support.waiting import wait_until
 
 GRACEFUL = ("join", "leave", "resubscribe", "slow", "burst", "grow")
 HARSH = ("stall", "kill", *GRACEFUL, "freeze coordinator", "kill coordinator")
+OF_THE_CLUSTER = ("grow", "freeze coordinator", "kill coordinator")
 FEWEST, MOST = 2, 4
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["assignors.sql", "psycopg", "tests.chaos.worker"])
@@ -154,7 +155,9 @@ def run_chaos(broker, modes, folder, *, kinds, faults, rate, gap, seed=0, patien
         "session_timeout_ms": session * 1000,
         "metadata_max_age_ms": 5000,
     }
-    schedule = list(islice(cycle(kinds), faults))
+    # A round of every kind; then members fail and change five times as often as the cluster does.
+    frequent = [kind for kind in kinds if kind not in OF_THE_CLUSTER]
+    schedule = list(islice(cycle([*kinds, *frequent * 4]), faults))
     # The first strikes a settled group, so that a short run surely has an expulsion.
     schedule[1:] = chance.sample(schedule[1:], faults - 1)
 
@@ -186,7 +189,7 @@ def run_chaos(broker, modes, folder, *, kinds, faults, rate, gap, seed=0, patien
             traffic.flow(rate, gap * chance.uniform(0.2, 1.8), tend)
             if fault == "burst":
                 traffic.send(int(rate * gap * 2))
-            elif fault in ("grow", "freeze coordinator", "kill coordinator"):
+            elif fault in OF_THE_CLUSTER:
                 while not brokers.healthy():  # One broker at a time is all that three can spare.
                     traffic.flow(rate, 1, tend)
                 traffic.grow() if fault == "grow" else brokers.strike(fault, session + 2)
