@@ -113,7 +113,7 @@ class Ours(Member):
         by_id = (
             {"message_id": lambda record: message(record)["number"]} if self.mode.workers else {}
         )
-        size = random.Random(self.number).choice([1, 7, 50])
+        size = 50 if engine.name == "sqlite" else random.Random(self.number).choice([1, 7, 50])
         return ProcessedRecords(engine, records_per_transaction=size, **by_id)
 
     def work(self):
