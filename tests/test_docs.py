@@ -89,3 +89,7 @@ def test_examples_run(blocks, tmp_path, request):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(((?!https?:)[^)#\s]*)#([^)]+)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.+)", linked.read_text().lower(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

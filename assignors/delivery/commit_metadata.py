@@ -1,4 +1,4 @@
-"""What we keep in a commit's metadata. docs/internals/architecture.md gives the format.
+"""What we keep in a commit's metadata. docs/internals/bytes.md gives the format.
 
 Anything else that is found there is somebody else's, and counts as empty.
 """

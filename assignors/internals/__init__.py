@@ -1,4 +1,4 @@
 """Everything that depends on kafka-python's private side.
 
-The two `test_internals.py` in tests/assignors and tests/consumer fail when any of it changes.
+tests/assignors/test_internals.py fails when any of it changes.
 """
