@@ -177,8 +177,8 @@ def commands() -> Iterator[str]:
         [(f"[`{name}`](#groupsim-{name})", summary) for name, (_, summary) in COMMANDS.items()],
     )
     yield (
-        "Every command exits with 130 on Ctrl-C and 141 on a closed pipe. It writes a file whole or\n"
-        "not at all, and never over one of its own inputs."
+        "Every command exits with 130 on Ctrl-C and 141 on a closed pipe. It writes a file\n"
+        "whole or not at all, and never over one of its own inputs."
     )
     yield "`groupsim --version` prints the version, and every command takes `--help`."
     top = click.Context(groupsim, info_name="groupsim")
