@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from difflib import unified_diff
 
 from simulator import trace
+from simulator.scenario import resolved
 from tests.conformance.real import script
 
 
@@ -95,6 +96,11 @@ def real_outcome(scenario, recording, group):
     log = recording.seen[group]
     names = {seen.detail["member_id"]: seen.member for seen in log if seen.kind == "named"}
     formed = set()
+    ours = {each.name for each in scenario.everyone() if each.settings.client == "group-consumer"}
+    # It commits every tenth of a second, so a crash may repeat the record just finished.
+    repeating = {m.name for m in scenario.everyone() if m.settings.delivery == "at-least-once"}
+    crashed = {event.member for event in scenario.events if isinstance(event, resolved.Crash)}
+    unsure = len(ours & repeating & crashed)
     # A conversion deletes the record of every member, and not only of the one that caused it.
     downgrades = {seen.at_ms for seen in log if seen.kind == "consumer group deleted"}
     for act, at_ms, member, kind, detail in log:
@@ -118,7 +124,8 @@ def real_outcome(scenario, recording, group):
             case "assigned" | "revoked" | "lost" if not detail["closing"]:
                 topics.update(topic for topic, _ in detail["partitions"])
                 outcome.told(act, member, kind, detail["partitions"])
-            case "refused":
+            # `GroupConsumer` heeds no refusal of a commit from before its latest join.
+            case "refused" if not (detail["late"] and member in ours):
                 outcome.refused(act, member, detail["error"])
             case "died":
                 outcome.died(act, member)
@@ -128,7 +135,7 @@ def real_outcome(scenario, recording, group):
                 handled[detail["serial"]] += 1
     outcome.records(
         lost=any(topic in topics and n not in handled for n, topic, _ in recording.sent),
-        duplicated=any(times > 1 for times in handled.values()),
+        duplicated=handled.total() - len(handled) > unsure,
     )
     return outcome
 
