@@ -216,8 +216,10 @@ class Director:
         if stage.cluster.size > 1:
             stage.meet_brokers_again()
         for name, group in self._groups.items():
-            why = partial(group.why_restless, max(time.time(), self._metadata_due))
-            self._wait(f"{name} to rest", lambda why=why: not why(), every=0.15, explain=why)
+            # The second look shows that no member still had in hand what the first saw committed.
+            for _ in range(2 if stage.fed else 1):
+                why = partial(group.why_restless, max(time.time(), self._metadata_due))
+                self._wait(f"{name} to rest", lambda why=why: not why(), every=0.15, explain=why)
 
     def _wait(self, what, condition, every=TICK, patience=PATIENCE, explain=str):
         deadline = time.time() + patience

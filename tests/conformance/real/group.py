@@ -113,9 +113,7 @@ class RealGroup:
         for member in running:
             wire, process = member.wire, member.process
             news = (e.at for e in reversed(process.events) if e.kind != "starved")
-            handling = self._stage.stretch * (
-                2 / member.planned.settings.rate + bool(self._stage.fed)
-            )
+            handling = 2 * self._stage.stretch / member.planned.settings.rate
             topics = member.topics & sizes.keys()
             if wire.beats[0] < max(since, self.last_step_at, next(news) + handling):
                 return f"{member.name} has not had two quiet heartbeats"
