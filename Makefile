@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: oldest bench conformance chaos demo test lint schema reference fuzz picture
+.PHONY: oldest bench conformance timing chaos demo test lint schema reference fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -53,3 +53,7 @@ picture: .venv/.dev
 
 conformance: .venv/.dev
 	$(BIN)/python -m tests.conformance
+
+# It fails if over a tenth of the figures are off, and needs a machine with nothing else to do.
+timing: .venv/.dev
+	$(BIN)/python -m tests.conformance.timing

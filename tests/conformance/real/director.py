@@ -8,7 +8,7 @@ from functools import partial
 from kafka.errors import KafkaConnectionError
 
 from simulator.scenario import resolved
-from tests.conformance.real import script
+from tests.conformance.real import proxy, script
 from tests.conformance.real.group import RealGroup
 from tests.conformance.real.member import is_classic
 from tests.conformance.real.producers import Producers
@@ -61,6 +61,7 @@ class Director:
         self._ordered = ordered
         self._starts = []
         self._judged = {}
+        self._standstills_judged = len(proxy.standstills)
         self._metadata_due = -math.inf
         self._groups = {
             name: RealGroup(name, scenario, stage, ordered=ordered) for name in scenario.groups
@@ -234,6 +235,10 @@ class Director:
 
     def _judge_timing(self):
         """Only the machine's delays count here, never what a client or the broker decided."""
+        for since, seconds in proxy.standstills[self._standstills_judged :]:
+            self._standstills_judged += 1
+            if since + seconds > self._began():
+                self._allow("the proxy", seconds)
         for member in self._members():
             if member.proxy.failure:
                 raise member.proxy.failure

@@ -27,7 +27,10 @@ APIS = {
 }
 NAME_BROKERS = ("Metadata", "FindCoordinator")
 TICK = 0.01
+PULSE = 0.1
 
+standstills = []
+"""When the thread that carries every connection did not get to run, and for how many seconds."""
 _starting = threading.Lock()
 
 
@@ -36,7 +39,14 @@ def _loop():
     """One thread carries every connection."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
+    loop.call_soon_threadsafe(_pulse, loop, time.time())
     return loop
+
+
+def _pulse(loop, due):
+    if (late := time.time() - due) > PULSE:
+        standstills.append((due, late))
+    loop.call_later(PULSE, _pulse, loop, time.time() + PULSE)
 
 
 def _run(coroutine):

@@ -12,4 +12,4 @@ groups:
     members: [a]
 events:
   - {at: 1m, join: [b, c]}
-  - {at: 2m, leave: [a, b]}
+  - {at: 2m, leave: a}
