@@ -126,7 +126,7 @@ def rolling_restart(broker, apart, delay):
 def restart_table(broker, runs):
     results = {}
     # The runs overlap in time, but start so far apart that few restart at once.
-    for apart, stagger in ((10, 35), (60, 12)):
+    for apart, stagger in ((10, 22), (60, 12)):
         with ThreadPoolExecutor(runs) as threads:
             futures = [
                 threads.submit(rolling_restart, broker, apart, stagger * n) for n in range(runs)

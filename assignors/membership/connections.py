@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -24,10 +25,12 @@ _OVERRIDES = {
     "max_in_flight_requests_per_connection": 100,
     "metrics": None,
 }
+_NAMES = 64
 _REFUSED_LOGIN = (errors.SaslAuthenticationFailedError, errors.AuthorizationError)
 
 
 class _Sent(NamedTuple):
+    line: str
     node: str
     future: Future
     read: Callable[[Any], object]
@@ -53,15 +56,17 @@ class Connections:
         self._client = network_client(config)
         self._wire = Wire(settings)
         self._sent: dict[Request, _Sent] = {}
+        self._hang_ups: Counter[str] = Counter()
         self._poisoned = False
 
     def send(self, request: Request) -> None:
         joining = isinstance(request, Join | Sync)
         if joining:
             for abandoned in [each for each in self._sent if isinstance(each, Join | Sync)]:
-                self._client.close(self._sent.pop(abandoned).node)
+                self._hang_up(abandoned)
         host, port = request.to
-        name = f"{'join' if joining else 'main'}-{host}:{port}"
+        line = f"{'join' if joining else 'main'}-{host}:{port}"
+        name = f"{line}-{self._hang_ups[line] % _NAMES}"
         # The one public way to give kafka-python an address to connect to.
         place = SimpleNamespace(error_code=0, node_id=name, host=host, port=port)
         node = self._client.cluster.add_coordinator(place, 0, name)
@@ -70,7 +75,7 @@ class Connections:
             future = self._client.send(node, message)
         except _REFUSED_LOGIN as error:
             future, self._poisoned = Future().failure(error), True
-        self._sent[request] = _Sent(node, future, read)
+        self._sent[request] = _Sent(line, node, future, read)
 
     def poll(self, seconds: float) -> list[tuple[Request, object]]:
         """The outcomes that have arrived, after waiting up to `seconds` for something to happen."""
@@ -86,7 +91,7 @@ class Connections:
             if sent.future.is_done:
                 outcomes.append((request, _outcome(self._sent.pop(request))))
             elif now >= request.sent_at + request.timeout:
-                self._client.close(self._sent.pop(request).node)
+                self._hang_up(request)
                 silence = f"{request.to[0]}:{request.to[1]} did not answer in {request.timeout:g} s"
                 outcomes.append((request, errors.KafkaTimeoutError(silence)))
         if self._poisoned and not self._sent:
@@ -101,6 +106,12 @@ class Connections:
 
     def close(self) -> None:
         self._client.close()
+
+    def _hang_up(self, request: Request) -> None:
+        """kafka-python raises on a send while it is closing, so the next gets another name."""
+        sent = self._sent.pop(request)
+        self._client.close(sent.node)
+        self._hang_ups[sent.line] += 1
 
 
 def _outcome(sent: _Sent) -> object:

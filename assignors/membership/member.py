@@ -410,7 +410,8 @@ class GroupMember:
             self._renew_session(request)
             if outcome and self.state is State.STABLE and request.sent_at >= self._synced_at:
                 self._cause = self._cause or "another member joined, left or asked for it"
-                self._urgent = True
+                # A broker that assigns repeats this until we have revoked, but waits for nobody.
+                self._urgent |= not self._told_broker_assigns
         elif not (isinstance(outcome, errors.RetriableError) or self._on_refusal(outcome)):
             self._give_up(outcome, lose=True)
 

@@ -1,0 +1,38 @@
+"""A connection that is given up, with a request still unsent, does not break the next request."""
+
+import time
+from contextlib import closing
+
+import pytest
+from kafka import errors
+
+from assignors.membership import messages
+from assignors.membership.connections import Connections, bootstrap_addresses
+from assignors.membership.settings import MemberSettings
+from tests.support.broker import unique
+
+
+@pytest.mark.parametrize("given_up", ["replaced", "timed out"])
+def test_the_next_request_is_answered(broker, given_up):
+    config = {"bootstrap_servers": broker.bootstrap}
+    addresses = bootstrap_addresses(config)
+    settings = MemberSettings(group_id=unique("group"), bootstrap_servers=addresses)
+
+    def send(timeout=60):
+        request = messages.Sync(1, "nobody", "range", {})
+        request.to, request.sent_at, request.timeout = addresses[0], time.monotonic(), timeout
+        connections.send(request)
+        return request
+
+    def outcome(request):
+        while request not in (outcomes := dict(connections.poll(1))):
+            pass
+        return type(outcomes[request])
+
+    with closing(Connections(config, settings)) as connections:
+        refusal = outcome(send())
+        if given_up == "replaced":
+            send()
+        else:
+            assert outcome(send(timeout=0)) in (errors.KafkaTimeoutError, refusal)
+        assert outcome(send()) is refusal is errors.UnknownMemberIdError
