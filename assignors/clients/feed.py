@@ -23,6 +23,7 @@ _STARVING = 100
 # Pausing makes librdkafka fetch again. Faster handlers than this empty the buffer soon enough.
 _SLOW_RATE = 10_000
 _READ_AHEAD_SECONDS = 0.025
+_POSITIONS_AT_ONCE = 4
 # Clients fetch by name. Records count only if their topic had the same id this shortly before.
 _SHORTEST_LEASE, _LONGEST_LEASE, _LEASE_PER_PARTITION = 0.25, 1.0, 0.001
 
@@ -46,6 +47,7 @@ class Feed:
         """Paused for want of room."""
         self._unconfirmed: list[tuple[Partition, int, Fetched]] = []
         self._read_at = self._compared_at = -math.inf
+        self._markers_from = 0
 
     @property
     def holds_records(self) -> bool:
@@ -190,11 +192,13 @@ class Feed:
 
     def _pass_markers(self) -> None:
         """Or a commit would stop short of a transaction's marker, and the lag never reach 0."""
-        behind = {
-            name: at
-            for name, at in self._reading.items()
-            if at[0].unfetched and at[0] not in self._paused
-        }
+        waiting = [
+            at for at in self._reading.values() if at[0].unfetched and at[0] not in self._paused
+        ]
+        # A few at a time: for each position, kafka-python looks at every partition.
+        start = self._markers_from % len(waiting) if waiting else 0
+        self._markers_from = start + _POSITIONS_AT_ONCE
+        behind = {at[0].name: at for at in waiting[start : self._markers_from]}
         positions = self._reader.positions(behind) if behind else {}
         with self._changed:
             for name, position in positions.items():
