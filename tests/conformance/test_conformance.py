@@ -29,7 +29,8 @@ def test_the_simulator_agrees_with_the_broker_and_wrong_models_do_not(broker):
     """One test, so that the real runs overlap, and are made once however tests are shared out."""
     scenarios = {name: each for name, each in written().items() if name in SLICE}
     played = play_all(scenarios, len(scenarios), lambda _: nullcontext(Cluster(broker, 1)))
-    runs = {name: (scenarios[name], future.result()) for name, future in played}
+    # To its end before any result: collected on the proxy's thread, it would wait for that thread.
+    runs = {name: (scenarios[name], future.result()) for name, future in [*played]}
 
     differences = {name: compare(*run).difference for name, run in runs.items()}
     assert not any(differences.values()), "\n".join(f"{n}\n{d}" for n, d in differences.items())

@@ -41,7 +41,7 @@ class FakeBroker:
         self.offsets = {}
         self.members = {}
         self.state, self.generation, self.leader, self.protocol = "empty", 0, "", ""
-        self.removals = 0
+        self.removals, self.expired = 0, set()
         self._session, self._rebalance_timeout = session_timeout, rebalance_timeout
         self._on_commit = on_commit
         self._ids, self._issued = count(), set()
@@ -65,6 +65,8 @@ class FakeBroker:
         for member_id, member in list(self.members.items()):
             if not member.waiting and (late or now > member.heard_at + self._session):
                 self.removals += 1
+                if not late:
+                    self.expired.add(member_id)
                 self._remove(member_id, now)
 
     def _member(self, request, instance_id, now):

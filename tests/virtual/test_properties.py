@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from assignors import CooperativeStickyAssignor, IdModAssignor, RangeAssignor, Retry
 from assignors.clients import feed
 from assignors.delivery import handling, partition
+from assignors.delivery.committer import Committer
 from assignors.delivery.policy import Policy
-from assignors.delivery.scheduler import Scheduler
 from assignors.membership.member import GroupMember
 from tests.virtual.world import READ_SIZE, Consumer, World
 
@@ -162,41 +162,26 @@ def outlive_the_session(self, request):
     self.session_ends = float("inf")
 
 
-def run_a_lane_twice(self, lane, *, first=False, honest=Scheduler.offer):
-    turn, lane.turn = lane.turn, None
-    honest(self, lane)
-    lane.turn = turn
+def ignore_the_key(self, key, honest=partition.Partition._lane):
+    return honest(self, object())
 
 
 @pytest.mark.parametrize(
-    ("target", "mistake", "kinds"),
+    ("owner", "method", "mistake"),
     [
-        (
-            "assignors.delivery.committer.Committer.is_committed",
-            release_without_committing,
-            GRACEFUL,
-        ),
-        ("assignors.delivery.partition.Partition.progress", commit_what_was_fetched, GRACEFUL),
-        ("assignors.delivery.partition.Partition.progress", forget_the_gaps, GRACEFUL),
-        (
-            f"{GroupMember.__module__}.GroupMember._renew_session",
-            outlive_the_session,
-            ["cut", "join", "wait", "produce"],
-        ),
-        ("assignors.delivery.scheduler.Scheduler.offer", run_a_lane_twice, GRACEFUL),
+        (Committer, "is_committed", release_without_committing),
+        (partition.Partition, "progress", commit_what_was_fetched),
+        (partition.Partition, "progress", forget_the_gaps),
+        (GroupMember, "_renew_session", outlive_the_session),
+        (partition.Partition, "_lane", ignore_the_key),
     ],
 )
-def test_a_planted_mistake_is_caught(target, mistake, kinds):
-    with patch(target, mistake), pytest.raises(AssertionError):
+def test_a_planted_mistake_is_caught(owner, method, mistake):
+    events = ["stuck key", "produce", "join", "leave", "wait", "cut", "wait", "wait"]
+    how = {"buffer": 40, "concurrency": 8, "order_by": "key", "batch": None, "attempts": None}
+    with patch.object(owner, method, mistake), pytest.raises(AssertionError):
         for seed in range(60):
-            events = random.Random(seed).choices(kinds, k=14)
-            how = {
-                "buffer": 40,
-                "concurrency": 8,
-                "order_by": "key",
-                "batch": None,
-                "attempts": None,
-            }
+            chosen = events if mistake is outlive_the_session else events[:5]
             play(
-                CooperativeStickyAssignor, False, events, seed=seed, delivery="at-least-once", **how
+                CooperativeStickyAssignor, False, chosen, seed=seed, delivery="at-least-once", **how
             )

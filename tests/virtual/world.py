@@ -140,9 +140,13 @@ class Consumer:
 
     async def _handle(self, handed):
         records = handed if isinstance(handed, list) else [handed]
-        self.world.begin(self, records)
-        await Sleep(self.world.duration(records[0]))
-        self.world.end(self, records)
+        try:
+            self.world.begin(self, records)
+            await Sleep(self.world.duration(records[0]))
+            self.world.end(self, records)
+        except AssertionError as violation:
+            self.world.violations.append(violation)  # Or it would pass for the handler's failure.
+            raise
 
     def _resume(self, turn, coroutine):
         if not self.alive:
@@ -207,7 +211,7 @@ class World:
     def __init__(self, chance, policy, partitions):
         self.chance, self.policy, self.now = chance, policy, 0.0
         self.broker = FakeBroker(partitions, SESSION, REBALANCE_TIMEOUT, self._check_commit)
-        self.consumers, self.unfinished = [], []
+        self.consumers, self.unfinished, self.violations = [], [], []
         self.fault_rate = self.failure_rate = 0.0
         self.failing_keys, self.slow_keys = set(), set()
         self.begun, self.finished = Counter(), Counter()
@@ -240,6 +244,8 @@ class World:
         while self._timers[0][0] <= end:
             self.now, _, action, arguments = heapq.heappop(self._timers)
             action(*arguments)
+            if self.violations:
+                raise self.violations[0]
         self.now = end
 
     def produce(self, records, keys):
@@ -273,8 +279,7 @@ class World:
         assert lane not in self.in_hand or (
             self.in_hand[lane] is not consumer and self.broker.removals
         )
-        registered = consumer.member.member_id in self.broker.members
-        assert registered or self.broker.removals
+        assert consumer.member.member_id not in self.broker.expired, "began after its session"
         self.in_hand[lane] = consumer
         self.begun.update(records)
         assert {self._lane(record) for record in records} == {lane}

@@ -28,6 +28,7 @@ class KafkaPythonReader:
         self._consumer, self._cluster = consumer, cluster
         self._assigned: set[TopicPartition] = set()
         self._topics: set[str] = set()
+        self._error: errors.KafkaError | None = None
         self._dropped: list[TopicPartition] = []
         self._key, self._value = _decoder(keys), _decoder(values)
 
@@ -50,21 +51,23 @@ class KafkaPythonReader:
         # Asking about all topics is the one way to leave it out.
         leaders = map(self._cluster.leader_for_partition, self._dropped)
         self._cluster.need_all_topic_metadata = None in leaders
+        if error := self._error:
+            self._error = None
+            return self._trouble(error)
         try:
             polled = self._consumer.poll(seconds * 1000, _RECORDS_PER_READ)
-        except errors.LogTruncationError as error:
-            return Read([], error.divergent_offsets)
-        except errors.OffsetOutOfRangeError as error:
-            return Read([], error.args[0])
-        except errors.KafkaError as error:
-            # It may have been left in the middle of a batch, on which the next poll would spin.
-            return Read([], tuple(self._assigned), error)
+        except errors.KafkaError as raised:
+            return self._trouble(raised)
         return Read(
             [Chunk(p, records, sum(map(_VALUE_SIZE, records))) for p, records in polled.items()]
         )
 
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
-        return {each: self._consumer.position(each, 0) or 0 for each in partitions}
+        try:
+            return {each: self._consumer.position(each, 0) or 0 for each in partitions}
+        except errors.KafkaError as error:  # It is raised once, by whichever call comes next.
+            self._error = error
+            return {}
 
     def deserialize(self, records: list[Any]) -> tuple[list[Any], dict[int, Exception]]:
         key, value = self._key, self._value
@@ -84,6 +87,14 @@ class KafkaPythonReader:
             else:
                 decoded.append(tuple.__new__(ConsumerRecord, fields))
         return decoded, rejected
+
+    def _trouble(self, error: errors.KafkaError) -> Read:
+        if isinstance(error, errors.LogTruncationError):
+            return Read([], error.divergent_offsets)
+        if isinstance(error, errors.OffsetOutOfRangeError):
+            return Read([], error.args[0])
+        # It may have been left in the middle of a batch, on which the next poll would spin.
+        return Read([], tuple(self._assigned), error)
 
     def _assign(self, partitions: set[TopicPartition]) -> None:
         self._assigned = partitions
