@@ -26,6 +26,8 @@ _READ_AHEAD_SECONDS = 0.025
 _POSITIONS_AT_ONCE = 4
 # Clients fetch by name. Records count only if their topic had the same id this shortly before.
 _SHORTEST_LEASE, _LONGEST_LEASE, _LEASE_PER_PARTITION = 0.25, 1.0, 0.001
+# After this part of a lease without records, the id is checked anew. A new topic takes as long.
+_SILENCE = 0.4
 
 
 class Feed:
@@ -46,7 +48,7 @@ class Feed:
         self._full: set[Partition] = set()
         """Paused for want of room."""
         self._unconfirmed: list[tuple[Partition, int, Fetched]] = []
-        self._read_at = self._compared_at = -math.inf
+        self._read_at = self._compared_at = self._admitted_at = -math.inf
         self._markers_from = 0
 
     @property
@@ -237,19 +239,21 @@ class Feed:
         consumption = self._consumption
         metadata, waiting = consumption.member.metadata, self._unconfirmed
         wanted = [each for each in waiting if each[0].version == each[1] and not each[0].ending]
-        slack = math.inf
+        slack, shortest = math.inf, _SHORTEST_LEASE
         for topic in {partition.name.topic for partition, _, _ in wanted if partition.topic_id}:
             lease = max(
                 _SHORTEST_LEASE, min(metadata.count(topic) * _LEASE_PER_PARTITION, _LONGEST_LEASE)
             )
+            if self._read_at - self._admitted_at > lease * _SILENCE:
+                lease = shortest = 0
             slack = min(slack, metadata.id_known_at(topic) + lease - self._read_at)
-        if slack < _SHORTEST_LEASE / 5 and self._compared_at < self._read_at:
+        if slack < shortest / 5 and self._compared_at < self._read_at:
             self._compared_at = self._read_at
-            metadata.refresh_unless_asked_since(self._read_at - _SHORTEST_LEASE / 2)
+            metadata.refresh_unless_asked_since(self._read_at - shortest / 2)
             self._thread.wake()
         if slack < 0:
             return False
-        self._unconfirmed = []
+        self._unconfirmed, self._admitted_at = [], monotonic()
         for partition, _, fetched in wanted:
             consumption.scheduler.add(partition, fetched, self._read_at)
         return True
