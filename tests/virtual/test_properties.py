@@ -177,11 +177,12 @@ def ignore_the_key(self, key, honest=partition.Partition._lane):
     ],
 )
 def test_a_planted_mistake_is_caught(owner, method, mistake):
-    events = ["stuck key", "produce", "join", "leave", "wait", "cut", "wait", "wait"]
+    events = ["stuck key", "produce", "cut", "wait", "wait"]
+    changes = ["slow key", *["produce", "join", "produce", "leave"] * 3]
     how = {"buffer": 40, "concurrency": 8, "order_by": "key", "batch": None, "attempts": None}
     with patch.object(owner, method, mistake), pytest.raises(AssertionError):
         for seed in range(60):
-            chosen = events if mistake is outlive_the_session else events[:5]
+            chosen = events if mistake is outlive_the_session else changes
             play(
                 CooperativeStickyAssignor, False, chosen, seed=seed, delivery="at-least-once", **how
             )
