@@ -22,10 +22,6 @@ from tests.support.members import Jvm, start_member
 from tests.support.waiting import wait_until
 
 OURS = "**`GroupConsumer`**"
-OTHER_HEARTBEATS = {
-    "the same, heartbeat 1 s": ("group-consumer", {"heartbeat.interval.ms": 1000}),
-    "the same, heartbeat 3 s": ("group-consumer", {"heartbeat.interval.ms": 3000}),
-}
 PEERS = {
     "kafka-python, range": ("kafka-python", {}),
     "kafka-python, cooperative-sticky": (
@@ -38,7 +34,7 @@ PEERS = {
     ),
     "librdkafka, KIP-848": ("librdkafka", {"group.protocol": "consumer"}),
 }
-CONTENDERS = {OURS: ("group-consumer", {}), **OTHER_HEARTBEATS, **PEERS}
+CONTENDERS = {OURS: ("group-consumer", {}), **PEERS}
 MEMBERS, PARTITIONS = 4, 12
 TICK, LATE = 0.1, 0.05
 # Every contender is at rest again this long after a member has left.
@@ -126,7 +122,7 @@ def rolling_restart(broker, apart, delay):
 def restart_table(broker, runs):
     results = {}
     # The runs overlap in time, but start so far apart that few restart at once.
-    for apart, stagger in ((10, 22), (60, 12)):
+    for apart, stagger in ((10, 34), (60, 12)):
         with ThreadPoolExecutor(runs) as threads:
             futures = [
                 threads.submit(rolling_restart, broker, apart, stagger * n) for n in range(runs)
