@@ -185,8 +185,11 @@ def run_chaos(broker, modes, folder, *, kinds, faults, rate, gap, seed=0, patien
         for _ in range(3):
             director.strike("join")
         wait_until(formed, timeout=240)
-        for fault in [*schedule, None]:
+        for index, fault in enumerate([*schedule, None]):
             traffic.flow(rate, gap * chance.uniform(0.2, 1.8), tend)
+            # A rebalance or a new coordinator renews sessions, so the opening stall runs alone.
+            while index == 1 and director.stalled:
+                traffic.flow(rate, 1, tend)
             if fault == "burst":
                 traffic.send(int(rate * gap * 2))
             elif fault in OF_THE_CLUSTER:
