@@ -5,14 +5,14 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pymysql
 import pytest
 
 from tests.support.broker import free_port
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_until_accepting
 
 
 class MariaDB:
@@ -54,13 +54,7 @@ def start_mariadb():
             process = subprocess.Popen(command, stdout=output, stderr=output)
         try:
             server = MariaDB(port)
-
-            def accepting():
-                assert process.poll() is None, log.read_text()
-                with suppress(pymysql.OperationalError), server.connect():
-                    return True
-
-            wait_until(accepting, explain=log.read_text)
+            wait_until_accepting(server, process, log, pymysql.OperationalError)
             yield server
         finally:
             process.kill()

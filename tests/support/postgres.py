@@ -6,14 +6,14 @@ import signal
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from tests.support.broker import free_port
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_until_accepting
 
 # PostgreSQL refuses to run as root.
 AS_USER = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
@@ -60,13 +60,7 @@ def start_postgres():
             process = subprocess.Popen(serve, **how)
         try:
             server = Postgres(port)
-
-            def accepting():
-                assert process.poll() is None, log.read_text()
-                with suppress(psycopg.OperationalError), server.connect():
-                    return True
-
-            wait_until(accepting, explain=log.read_text)
+            wait_until_accepting(server, process, log, psycopg.OperationalError)
             yield server
         finally:
             process.send_signal(signal.SIGQUIT)
