@@ -36,7 +36,9 @@ class _Timing:
     owns: Partitions = field(default_factory=dict)
     committed_at: float | None = None
     waiting: Offsets = field(default_factory=dict)
-    """Its lag at `committed_at`."""
+    """Its lag at `committed_at`, the time of the sample that showed a commit."""
+    surely_waiting: Offsets = field(default_factory=dict)
+    """Without what came since the sample before, which may have come after that commit."""
     busy: _Busy = field(default_factory=_Busy)
     longest: _Busy = field(default_factory=_Busy)
     gaps: deque[float] = field(default_factory=lambda: deque(maxlen=_GAPS_KEPT))
@@ -108,7 +110,7 @@ class Meter:
         if owns is not timing.owns and owns != timing.owns:
             timing.owns, timing.committed_at, timing.busy = owns, None, _Busy()
         lags: Offsets = {}
-        handled = waited = left = 0
+        handled = waited = surely_waited = left = 0
         committed = False
         for topic, numbers in owns.items():
             old, new = before.committed.get(topic, _NOTHING), sample.committed.get(topic, _NOTHING)
@@ -120,6 +122,8 @@ class Meter:
                 committed = True
                 handled += sum([max(0, new[p] - old[p]) for p in moved if p in old])
                 waited += sum([waiting.get(p, 0) for p in moved])
+                surely_waiting = timing.surely_waiting.get(topic, _NOTHING)
+                surely_waited += sum([surely_waiting.get(p, 0) for p in moved])
                 left += sum([lag[p] for p in moved])
                 self._backlog.setdefault(topic, {}).update({p: lag[p] for p in moved})
         timing.records += handled
@@ -127,14 +131,23 @@ class Meter:
         if committed or self._sparse:
             if timing.committed_at is not None:
                 seconds = now_s - timing.committed_at
-                busy = handled <= waited or self._stayed_behind(seconds, handled, waited, left)
-                _step(timing, seconds, handled, waited, busy)
+                behind = self._stayed_behind(seconds, handled, waited, left)
+                _step(timing, seconds, handled, waited, handled <= surely_waited or behind)
             timing.committed_at, timing.waiting = now_s, lags
+            timing.surely_waiting = lags if self._sparse else _less_arrivals(lags, before, sample)
 
     def _stayed_behind(self, seconds: float, handled: int, waited: int, left: int) -> bool:
         # More than can have come between a commit and the sample that shows it.
         least = max(_LEAST_BUSY_RECORDS, handled / seconds * max(1, 3 * self._tick_s))
         return min(waited, left) >= least and abs(waited - left) >= _LEAST_CHANGE * handled
+
+
+def _less_arrivals(lags: Offsets, before: Sample, sample: Sample) -> Offsets:
+    earlier: Offsets = {}
+    for topic, each in lags.items():
+        old, new = before.ends.get(topic, _NOTHING), sample.ends.get(topic, _NOTHING)
+        earlier[topic] = {p: max(0, lag - new[p] + old.get(p, 0)) for p, lag in each.items() if lag}
+    return earlier
 
 
 def _step(timing: _Timing, seconds: float, handled: int, waited: int, was_busy: bool) -> None:

@@ -8,11 +8,11 @@ from simulator.importers.snapshot import Sample, SeenMember
 TICK_S = 0.2
 
 
-def measured(capacity, traffic, backlog, commit_every_s, late_s=0):
+def measured(capacity, traffic, backlog, commit_every_s, late_s=0, start_s=10.1):
     """Twelve seconds of one member. Each commit covers what it had handled `late_s` before."""
     meter, member = Meter(), SeenMember("a", owns={"t": [0]})
     for tick in range(61):
-        now = 10.1 + tick * TICK_S
+        now = start_s + tick * TICK_S
         covered = now - now % commit_every_s - late_s
         handled = int(min(capacity * covered, backlog + traffic * covered))
         meter.add(
@@ -37,3 +37,11 @@ def test_a_member_that_keeps_up_shows_none(commit_every_s, late_s):
     rates = measured(1_000, 80, 0, commit_every_s, late_s)
     assert rates.members["a"].capacity is None
     assert rates.backlog["t"][0] <= 80 * (TICK_S + late_s) + 1
+
+
+@pytest.mark.parametrize("commit_every_s", [0.1, 0.19, TICK_S, 0.21, 0.4])
+@pytest.mark.parametrize("start_s", [10.01, 10.1, 10.18, 10.195])
+@pytest.mark.parametrize("traffic", [10, 80])
+def test_nor_does_it_where_commits_keep_step_with_the_samples(commit_every_s, start_s, traffic):
+    """A sample just before each commit sees as much lag as that commit then covers."""
+    assert measured(1_000, traffic, 0, commit_every_s, 0.03, start_s).members["a"].capacity is None
