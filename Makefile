@@ -43,7 +43,7 @@ schema: .venv/.dev
 reference: .venv/.dev
 	$(BIN)/python -m docs.generate
 
-# Ten minutes for each of four parsers; ARGS='paste --seconds 60' runs one, briefly.
+# Ten minutes for each parser in tests/fuzz/targets.py; ARGS='paste --seconds 60' runs one, briefly.
 fuzz: .venv/.dev
 	$(BIN)/python -m pip install --quiet --editable '.[fuzz]'
 	$(BIN)/python -m tests.fuzz $(ARGS)

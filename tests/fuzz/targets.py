@@ -25,6 +25,7 @@ from simulator.scenario import (
     parse_duration,
     parse_scenario,
 )
+from tests.fuzz import java_host
 from tests.real_groups import support as pastes
 from tests.support.groups import claiming, cluster_of, received, shares
 
@@ -153,6 +154,7 @@ TARGETS = {
     "user-data": (user_data, _user_data_seeds),
     "messages": (messages, _message_seeds),
     "paste": (paste, _paste_seeds),
+    "java-replies": (java_host.java_replies, java_host.seeds),
     "duration": (duration, lambda: [b"1m30s", b"1.5 s", b"0", b"366d", b"250ms"]),
     "scenario": (scenario, _scenario_seeds),
 }

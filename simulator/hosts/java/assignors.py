@@ -1,10 +1,10 @@
 """A `ConsumerPartitionAssignor` or a `ConsumerGroupPartitionAssignor`, called from Python."""
 
 import struct
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from assignors.protocol import codec, wire
 from simulator.engine.interfaces import GroupSpec, JoinedMember
@@ -14,7 +14,9 @@ from simulator.hosts import clusters
 from simulator.hosts.calls import ForeignError
 from simulator.hosts.java import build
 from simulator.hosts.java.build import ClassPath
-from simulator.hosts.java.jvm import Jvm, jvm_for
+from simulator.hosts.java.jvm import Jvm, jvm_for, nothing, one_of
+
+T = TypeVar("T")
 
 _CLIENTS = "org.apache.kafka.clients.consumer"
 _BROKERS = "org.apache.kafka.coordinator.group.assignor"
@@ -41,17 +43,16 @@ class JavaClass:
     classpath: ClassPath
     broker_side: bool
 
-    def __call__(self, /, **properties: Any) -> "ClientAssignor | BrokerAssignor":
+    def __call__(self, /, **properties: Any) -> "JavaClientAssignor | JavaBrokerAssignor":
         jvm = jvm_for(self.classpath)
         properties = {key: value for key, value in properties.items() if value is not None}
         texts = [wire.string(as_property(part)) for entry in properties.items() for part in entry]
-        reply = jvm.request("create", wire.string(self.name), wire.integer(len(properties)), *texts)
-        handle, name = reply.take(4), reply.nullable_string()
-        if not name:
+        kind = JavaBrokerAssignor if self.broker_side else JavaClientAssignor
+        fields = wire.string(self.name), wire.integer(len(properties)), *texts
+        built = jvm.request("create", lambda reply: kind(jvm, reply), *fields)
+        if not built.name:
             raise ForeignError("has no name: name() must return one")
-        if self.broker_side:
-            return BrokerAssignor(jvm, handle, name)
-        return ClientAssignor(jvm, handle, name, reply.strings())
+        return built
 
 
 @lru_cache(maxsize=64)
@@ -62,7 +63,7 @@ def java_class(name: str, classpath: ClassPath) -> JavaClass:
     full_name = _SHORT_NAMES.get(name, name)
     jvm = jvm_for(classpath)
     try:
-        side = jvm.request("side", wire.string(full_name)).string()
+        side = jvm.request("side", _side, wire.string(full_name))
     except ForeignError as error:
         raise unloadable(full_name, str(error)) from None
     except InputError:
@@ -82,6 +83,10 @@ def java_class(name: str, classpath: ClassPath) -> JavaClass:
     return JavaClass(full_name, classpath, side == "broker")
 
 
+def _side(reply: wire.Reader) -> str:
+    return one_of(reply, "client", "broker", "neither")
+
+
 def unloadable(name: str, problem: str) -> InputError:
     if "NoSuchMethodException" in problem or "IllegalAccessException" in problem:
         problem = "must be public, with a public constructor that takes no arguments"
@@ -95,18 +100,26 @@ def as_property(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-class ClientAssignor:
-    def __init__(self, jvm: Jvm, handle: bytes, name: str, protocols: Collection[str]) -> None:
-        self.name = name
-        self.protocols = protocols
-        self._request = jvm.request
-        self._handle = handle
+class _JavaObject:
+    def __init__(self, jvm: Jvm, created: wire.Reader) -> None:
+        self._jvm = jvm
+        self._handle = created.take(4)
+        self.name = created.nullable_string() or ""
+
+    def _call(self, method: str, read: Callable[[wire.Reader], T], *fields: bytes) -> T:
+        return self._jvm.request(method, read, self._handle, *fields)
+
+
+class JavaClientAssignor(_JavaObject):
+    def __init__(self, jvm: Jvm, created: wire.Reader) -> None:
+        super().__init__(jvm, created)
+        self.protocols: Collection[str] = created.strings()
         self._metadata: Metadata | None = None
 
     def subscription(self, topics: Iterable[str]) -> bytes:
         listed = sorted(topics)
-        reply = self._request("subscriptionUserData", self._handle, wire.strings(listed))
-        return codec.write_subscription(codec.Subscription(listed, reply.nullable_bytes()))
+        data = self._call("subscriptionUserData", wire.Reader.nullable_bytes, wire.strings(listed))
+        return codec.write_subscription(codec.Subscription(listed, data))
 
     def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
         changed = not clusters.same(self._metadata, metadata)
@@ -116,13 +129,19 @@ class ClientAssignor:
         for member_id, instance_id, subscription in members:
             fields += wire.string(member_id), wire.nullable_string(instance_id)
             fields.append(wire.nullable_bytes(subscription))
-        reply = self._request("assign", self._handle, *fields)
-        result = {reply.nullable_string(): reply.nullable_bytes() for _ in range(reply.integer())}
+        result = self._call("assign", _assignments, *fields)
         return {member_id: got for member_id, _, _ in members if (got := result.get(member_id))}
 
     def on_assignment(self, assignment: bytes, member_id: str, generation: int) -> None:
         fields = wire.nullable_bytes(assignment), wire.integer(generation), wire.string(member_id)
-        self._request("onAssignment", self._handle, *fields)
+        self._call("onAssignment", nothing, *fields)
+
+
+def _assignments(reply: wire.Reader) -> dict[str | None, bytes | None]:
+    result = {reply.nullable_string(): reply.nullable_bytes() for _ in range(reply.integer())}
+    for assignment in filter(None, result.values()):
+        codec.read_assignment(assignment)  # The engine takes these for readable.
+    return result
 
 
 def _cluster(metadata: Metadata) -> bytes:
@@ -142,12 +161,7 @@ def _partition(state: clusters.PartitionState) -> bytes:
     return struct.pack(f">{len(numbers)}i", *numbers)
 
 
-class BrokerAssignor:
-    def __init__(self, jvm: Jvm, handle: bytes, name: str) -> None:
-        self.name = name
-        self._request = jvm.request
-        self._handle = handle
-
+class JavaBrokerAssignor(_JavaObject):
     def assign(self, group: GroupSpec) -> Mapping[str, frozenset[tuple[str, int]]]:
         existing = group.metadata.snapshot.topics
         homogeneous = len({frozenset(member.topics) for member in group.members.values()}) <= 1
@@ -160,13 +174,11 @@ class BrokerAssignor:
             fields += map(wire.nullable_string, (member_id, member.instance_id, member.rack))
             fields.append(wire.strings(sorted(filter(existing.__contains__, member.topics))))
             fields.append(wire.partitions(target.items()))
-        reply = self._request("assign", self._handle, *fields)
-        return {
-            member_id: frozenset(
-                (t, n) for t, numbers in reply.partitions().items() for n in numbers
-            )
-            for member_id in group.members
-        }
+        return self._call("assign", lambda r: {m: _target(r) for m in group.members}, *fields)
+
+
+def _target(reply: wire.Reader) -> frozenset[tuple[str, int]]:
+    return frozenset((topic, n) for topic, numbers in reply.partitions().items() for n in numbers)
 
 
 def _topics(group: GroupSpec) -> bytes:

@@ -5,19 +5,24 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
-from typing import IO, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, TypeVar, cast
 
 from assignors.protocol import wire
-from simulator.errors import InputError
+from simulator.errors import InputError, quote
 from simulator.hosts.calls import ForeignError, Overdue, ProcessEnded, ending
 from simulator.hosts.java import build
 from simulator.hosts.java.build import ClassPath
+
+T = TypeVar("T")
 
 _ANNOUNCEMENT = b"\0groupsim\n"
 _OPTIONS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:auto")
 """Calls are short and many, so a quick start matters more than the best machine code."""
 _ENDING_S = 5.0
+_STARTING_S = 120.0
+_LONGEST_REPLY = 2**30
 
 _running: dict[tuple[int, int, ClassPath], "Jvm"] = {}
 
@@ -52,7 +57,8 @@ class Jvm:
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
         try:
-            self.request("start")
+            with self._killed_after(_STARTING_S):  # No time limit of a plug-in's covers this.
+                self.request("start", nothing)
         except ForeignError as error:
             self.close()
             raise InputError(f"`java` {error} at its start: does `java -version` work?") from None
@@ -64,24 +70,38 @@ class Jvm:
         """Forget every assignor object, and all static state. It goes with the next request."""
         self._write(wire.string("reset"))
 
-    def request(self, name: str, *fields: bytes) -> wire.Reader:
-        """Raises `ForeignError` for whatever the call throws."""
+    def request(self, name: str, read: Callable[[wire.Reader], T], *fields: bytes) -> T:
+        """What `read` makes of the reply. Raises `ForeignError` for whatever the call throws."""
         if not self.alive:
             raise ProcessEnded("lost its JVM, which a call in another group had ended")
         try:
-            self._write(wire.string(name) + b"".join(fields))
+            return self._outcome(self._exchange(wire.string(name) + b"".join(fields)), read)
+        except wire.GarbledError as error:
+            self.close()  # There is no telling where its next reply starts.
+            raise ProcessEnded(
+                f"garbled the JVM's reply to {name} ({error}), as a thread or native code can "
+                "by writing to standard output"
+            ) from None
+
+    def _exchange(self, request: bytes) -> wire.Reader:
+        try:
+            self._write(request)
             with suppress(BrokenPipeError):  # The reply says why.
                 self._requests.flush()
-            reply = self._read()
+            return self._read()
         except Overdue as overdue:
             overdue.locate = self._interrupt
             raise
         except BaseException:
             self.close()
             raise
-        how = reply.string()
-        if how == "returned":
-            return reply
+
+    def _outcome(self, reply: wire.Reader, read: Callable[[wire.Reader], T]) -> T:
+        if (how := one_of(reply, "returned", "threw", "ended")) == "returned":
+            result = read(reply)
+            if reply.remaining:
+                raise wire.GarbledError(f"it goes on past byte {reply.position}")
+            return result
         thrown, message, where = _failure(reply)
         if how == "threw":
             _refuse_wrong_class_path(thrown.removeprefix("java.lang."), message or "")
@@ -103,7 +123,11 @@ class Jvm:
             if stray := line.removesuffix(_ANNOUNCEMENT):
                 sys.stderr.write(stray.decode(errors="replace"))
             if line.endswith(_ANNOUNCEMENT):
-                return wire.Reader(self._replies.read(int.from_bytes(self._replies.read(4))))
+                if (size := int.from_bytes(self._replies.read(4))) > _LONGEST_REPLY:
+                    raise wire.GarbledError(f"{size} bytes are declared")
+                if size and len(reply := self._replies.read(size)) == size:
+                    return wire.Reader(reply)
+                break
         return wire.Reader(wire.strings(["ended", "", "", ""])[4:])
 
     def _wait(self) -> int:
@@ -115,16 +139,34 @@ class Jvm:
     def _interrupt(self) -> str | None:
         """End a JVM that is stuck in a call, and return the line at which it was."""
         self._process.terminate()
-        killer = threading.Timer(_ENDING_S, self._process.kill)
-        killer.start()
         try:
-            reply = self._read()
+            with self._killed_after(_ENDING_S):
+                reply = self._read()
             return _failure(reply)[2] if reply.string() == "ended" else None
         except wire.GarbledError:  # The call returned after all, and half its reply was read.
             return None
         finally:
-            killer.cancel()
             self.close()
+
+    @contextmanager
+    def _killed_after(self, seconds: float) -> Iterator[None]:
+        killer = threading.Timer(seconds, self._process.kill)
+        killer.start()
+        try:
+            yield
+        finally:
+            killer.cancel()
+            killer.join()  # A sandbox may be forked next.
+
+
+def nothing(reply: wire.Reader) -> None:
+    """Reads the reply of a call that returns nothing."""
+
+
+def one_of(reply: wire.Reader, *words: str) -> str:
+    if (word := reply.string()) not in words:
+        raise wire.GarbledError(f"{quote(word)} stands where {' or '.join(words)} should")
+    return word
 
 
 def _refuse_wrong_class_path(thrown: str, message: str) -> None:
