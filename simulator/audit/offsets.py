@@ -1,6 +1,7 @@
 """What a group's offsets show: lag, and commits that are missing, lost or impossible."""
 
 from collections.abc import Iterable, Iterator
+from math import inf
 from statistics import median_low
 
 from simulator.analysis.findings import Finding
@@ -69,7 +70,7 @@ def _unhandled(standing: Standing) -> Offsets:
             each = lags[topic] = {p: lag for p, lag in each.items() if p in owners}
         if earlier and latest:
             ends, committed = earlier.ends.get(topic, {}), latest.committed.get(topic, {})
-            lags[topic] = each | {p: 0 for p in each if committed.get(p, -1) >= ends.get(p, 0)}
+            lags[topic] = each | {p: 0 for p in each if committed.get(p, -1) >= ends.get(p, inf)}
     return lags
 
 

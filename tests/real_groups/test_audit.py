@@ -215,6 +215,13 @@ def test_a_busy_group_that_commits_every_few_seconds_is_not_behind():
     assert judged(first + second).status == "healthy"
 
 
+@pytest.mark.parametrize("earlier", [[], [("t", 1, "-", "-", "a")]])
+def test_lag_counts_where_the_earlier_sample_has_no_end(earlier):
+    first = table_of(("t", 0, 5, 5, "a"), *earlier)
+    second = table_of(("t", 0, 9, 9, "a"), ("t", 1, 100, 900_100, "a"))
+    assert "900,000" in only_message(judged(first + second))
+
+
 def test_commits_that_advance_without_members():
     paste = table_of(("t", 0, 400, 400, "-")) + table_of(("t", 0, 950, 950, "-"))
     assert (judged(paste).status, "assign()" in only_message(judged(paste))) == ("warning", True)
