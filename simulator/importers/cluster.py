@@ -170,7 +170,8 @@ class Cluster:
         offsets: Offsets = {topic: {} for topic in self._leaders}
         for response in self._send(self._offset_requests[which]):
             for topic in response.topics:
-                _check(max(each.error_code for each in topic.partitions), topic.name)
+                # UNKNOWN_SERVER_ERROR is -1.
+                _check(max((each.error_code for each in topic.partitions), key=abs), topic.name)
                 offsets[topic.name] |= {p.partition_index: p.offset for p in topic.partitions}
         return offsets
 
