@@ -1,5 +1,6 @@
 """`groupsim import`."""
 
+from math import isnan
 from typing import Any, get_args
 
 import click
@@ -40,6 +41,8 @@ def command(output: str | None, rate: float | None, client: Client | None, **inp
     FILEs or a pipe that hold the output of `kafka-consumer-groups.sh --describe`, `rpk group
     describe` and `kafka-topics.sh --describe`.
     """
+    if rate is not None and isnan(rate):  # It passes every range.
+        raise click.BadParameter("nan is not a number", param_hint="'--rate'")
     output = None if output == "-" else output
     check_destination(output, *inputs["files"], inputs["command_config"])
     if inputs["sample"] is None and inputs["bootstrap_server"] is not None:

@@ -188,3 +188,9 @@ def test_what_was_not_measured_is_a_guess_unless_it_is_given():
     assert not guessed(two_samples(0), *given) & {"rate", "client"}
     settings = imported(offsets(), *given)[0].groups["billing"].members["web"].settings
     assert (settings.rate, settings.client) == (3.85, "librdkafka")
+
+
+@pytest.mark.parametrize("rate", ["nan", "inf", "0"])
+def test_a_rate_that_no_member_can_have_is_refused(rate):
+    result = invoke("import", "--rate", rate, stdin=everything())
+    assert result.exit_code == 2 and "Invalid value for '--rate'" in result.stderr
