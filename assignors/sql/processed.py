@@ -99,6 +99,8 @@ class ProcessedRecords:
 
     def prune(self, group: str) -> int:
         """Delete the message ids older than `keep`. Consuming does this once a minute."""
+        if self.is_async:
+            raise TypeError("prune() needs an Engine; with an AsyncEngine, run_async() prunes")
         with self._engine.begin() as connection:
             return self._prune(connection, group)
 
@@ -111,6 +113,8 @@ class ProcessedRecords:
 
     async def forget_async(self, group: str, topic: str) -> None:
         """`forget`, for an async engine."""
+        if not self.is_async:
+            raise TypeError("with an engine that is not async, call forget()")
         async with self._engine.connect() as connection:
             await connection.run_sync(self._forget, group, topic)
 
