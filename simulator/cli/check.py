@@ -22,7 +22,7 @@ from simulator.hosts import plugins
 from simulator.hosts.calls import Calls
 from simulator.hosts.java.build import ClassPath, class_path
 from simulator.hosts.sandbox import cores, sandboxed
-from simulator.keys.reading import read_records
+from simulator.keys.json_lines import read_records
 from simulator.report.check import ProgressShown, render
 from simulator.report.terminal import Line, note, print_json, print_lines, progress
 from simulator.scenario import dump_scenario

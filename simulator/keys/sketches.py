@@ -29,7 +29,7 @@ class DistinctSample:
         return {hashes for hashes in keys if not (hash(hashes) >> 32) % self.one_in}
 
 
-class Tally(NamedTuple):
+class KeyCount(NamedTuple):
     at_most: int
     at_least: int
     key: bytes
@@ -40,7 +40,7 @@ class HeavyHitters:
     """Counts of the most frequent keys: the Space-Saving method, applied a batch at a time."""
 
     def __init__(self) -> None:
-        # Plain tuples in the order of Tally, which cost far less to make.
+        # Plain tuples in the order of KeyCount, which cost far less to make.
         self._tallies: dict[Hashes, tuple[int, int, bytes]] = {}
         self._forgotten = 0  # no key that is absent from the tallies was seen more often
 
@@ -62,9 +62,9 @@ class HeavyHitters:
             self._forgotten = max(self._forgotten, cut)
             self._tallies = {hashes: tally for hashes, tally in tallies.items() if tally[0] > cut}
 
-    def most_frequent(self, top: int) -> list[Tally]:
+    def most_frequent(self, top: int) -> list[KeyCount]:
         """Up to `top` keys known to repeat, the most frequent first and ties in order of key."""
         repeated = (
-            Tally(*tally, hashes) for hashes, tally in self._tallies.items() if tally[1] > 1
+            KeyCount(*tally, hashes) for hashes, tally in self._tallies.items() if tally[1] > 1
         )
         return heapq.nsmallest(top, repeated, key=lambda tally: (-tally.at_least, tally.key))
