@@ -9,10 +9,15 @@ from simulator import limits
 from simulator.errors import InputError, Place, quote, unknown
 from simulator.keys.lines import TITLE_LINES, Lines, Note
 
+_AS_TEXT = "if a spreadsheet made it of a whole number, export the column as text"
 _DELIMITERS = ",;\t|"
 TABLE_RULE = re.compile(r"(?=.*[-=]{3})[-+|=: ]++")
 _TABLE_END = re.compile(r"\(\d+ rows?( affected)?\)|Time: [\d.]+ ms.*|\d+ rows? in set.*|\+[-+]+")
-_REFORMATTED_INTEGER = re.compile(r"-?[0-9]+\.0+|-?[0-9](\.[0-9]+)?E\+[0-9]+")
+# 7.0, 1.2E+15 and 1,234,567. Four numbers with points between are more likely an IP address.
+_REFORMATTED_INTEGER = re.compile(
+    r"-?(?:[0-9]++\.0++|[0-9](?:\.[0-9]++)?E\+[0-9]++"
+    r"|[1-9][0-9]{0,2}(?:(?:[,' \xa0\u202f][0-9]{3})++|(?:\.[0-9]{3}){1,2}))"
+)
 
 
 def from_column(lines: Lines, column: str, note: Note) -> Iterator[bytes | None]:
@@ -24,7 +29,7 @@ def from_column(lines: Lines, column: str, note: Note) -> Iterator[bytes | None]
     rest = _without_table_marks(rest)
     if delimiter != "\t":  # indentation would hide an opening quote
         rest = (line.strip() + "\n" for line in rest)
-    first = True
+    noted = False
     try:
         for row in csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True):
             key = row[index].strip() if index < len(row) else ""
@@ -33,9 +38,9 @@ def from_column(lines: Lines, column: str, note: Note) -> Iterator[bytes | None]
             if len(row) <= index or (len(row) > len(header) and any(row[len(header) :])):
                 raise lines.error(f"the header has {len(header)} cells and this row {len(row)}")
             if key != header[index] or [cell.strip() for cell in row] != header:
-                if first and key:
-                    first = False
-                    _note_if_reformatted(key, lines, note)
+                if not noted and _REFORMATTED_INTEGER.fullmatch(key):
+                    noted = True
+                    note(str(lines.error(f"{quote(key)} is hashed as written: {_AS_TEXT}")))
                 yield key.encode() or None
     except csv.Error as error:
         raise lines.error(f"broken CSV, probably a stray or unclosed quote ({error})") from None
@@ -47,12 +52,6 @@ def _without_table_marks(rest: Iterator[str]) -> Iterator[str]:
     if not TABLE_RULE.fullmatch(first.strip()):
         return chain([first], rest)
     return (line for line in rest if not _TABLE_END.fullmatch(line.strip()))
-
-
-def _note_if_reformatted(key: str, lines: Lines, note: Note) -> None:
-    if _REFORMATTED_INTEGER.fullmatch(key):
-        advice = "if a spreadsheet made it of a whole number, export the column as text"
-        note(str(lines.error(f"{quote(key)} is hashed as written: {advice}")))
 
 
 def _find_header(lines: Lines, rest: Iterator[str], column: str) -> tuple[list[str], str]:

@@ -98,11 +98,17 @@ def test_a_code_fence_is_no_key(read, text, options):
     assert read(f"```text\n{text}\n```\n", **options) == [b"7"]
 
 
-@pytest.mark.parametrize(("key", "noted"), [("7.0", 1), ("1.2E+15", 1), ("7", 0), ("7.5", 0)])
+@pytest.mark.parametrize(
+    ("key", "noted"),
+    [
+        *((key, 1) for key in ("7.0", "1.2E+15", "1,234,567", "25.000", "1\xa0001", "1'001")),
+        *((key, 0) for key in ("7", "7.5", "1,23", "192.168.100.200")),
+    ],
+)
 def test_ids_that_a_spreadsheet_reformatted_are_pointed_out(read, key, noted):
     notes = []
-    keys = read(f"id,name\n,a\n{key},b\n{key},c", column="id", note=notes.append)
-    assert (keys, len(notes)) == ([None, key.encode(), key.encode()], noted)
+    keys = read(f"id;name\n;a\n5;a\n{key};b\n{key};c", column="id", note=notes.append)
+    assert (keys, len(notes)) == ([None, b"5", key.encode(), key.encode()], noted)
 
 
 def test_progress_adds_up_to_nearly_the_whole_file(read):
