@@ -5,11 +5,11 @@ from typing import Literal
 
 from assignors.group import Group, Member, Plan
 from assignors.strategies.sticky import sticky
-from simulator.audit.result import Balance, Bottleneck, Move
+from simulator.audit.result import BestBalance, Bottleneck, Move
 from simulator.importers.standing import Standing
 
 
-def best_balance(standing: Standing) -> tuple[Balance, dict[str, int]]:
+def best_balance(standing: Standing) -> tuple[BestBalance, dict[str, int]]:
     """The balance now and at best, and each member's count at best."""
     plan = _best_plan(standing)
     best = {name: sum(map(len, plan[name].values())) for name in standing.counts}
@@ -31,7 +31,9 @@ def best_balance(standing: Standing) -> tuple[Balance, dict[str, int]]:
     now = standing.counts.values()
     bottlenecks = list(_bottlenecks(standing, plan, best))
     fewest, most = min(best.values()), max(best.values())
-    balance = Balance(min(now), max(now), fewest, most, sorted(moves), bottlenecks, sorted(unread))
+    balance = BestBalance(
+        min(now), max(now), fewest, most, sorted(moves), bottlenecks, sorted(unread)
+    )
     return balance, best
 
 

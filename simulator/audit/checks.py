@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from simulator.analysis.findings import Finding
 from simulator.audit import causes
 from simulator.audit.offsets import advanced
-from simulator.audit.result import Balance
+from simulator.audit.result import BestBalance
 from simulator.audit.wording import finding, name_partitions, span
 from simulator.common.wording import listing, plural
 from simulator.importers.standing import Standing
@@ -24,7 +24,7 @@ def ownership(standing: Standing) -> Iterator[Finding]:
     yield from _abandoned(standing)
 
 
-def evenness(standing: Standing, balance: Balance | None) -> Iterator[Finding]:
+def evenness(standing: Standing, balance: BestBalance | None) -> Iterator[Finding]:
     """Without a `balance`, only the members' counts are known."""
     yield from _idle(standing, balance)
     if balance and not _by_design(standing):
@@ -118,7 +118,7 @@ def _strays(standing: Standing) -> Iterator[Finding]:
         yield finding("subscribed", standing, message, {topic: partitions}, [name])
 
 
-def _idle(standing: Standing, balance: Balance | None) -> Iterator[Finding]:
+def _idle(standing: Standing, balance: BestBalance | None) -> Iterator[Finding]:
     if idle := [name for name, count in standing.counts.items() if not count]:
         partitions = sum(size for topic, size in standing.sizes.items() if standing.readers[topic])
         partitions = partitions if balance else sum(standing.counts.values())
@@ -135,7 +135,7 @@ def _idle(standing: Standing, balance: Balance | None) -> Iterator[Finding]:
         yield finding("idle", standing, message, members=idle)
 
 
-def _unbalanced(standing: Standing, balance: Balance) -> Iterator[Finding]:
+def _unbalanced(standing: Standing, balance: BestBalance) -> Iterator[Finding]:
     if balance.moves:
         message = (
             f"members have {span(balance.fewest, balance.most)} partitions; "

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from simulator.analysis.findings import Finding
 from simulator.common.plain import plain
-from simulator.importers.snapshot import Protocol, State
+from simulator.importers.snapshot import GroupState, Protocol
 
 Status: TypeAlias = Literal["healthy", "warning", "rebalancing", "broken"]
 BEST_FIRST: tuple[Status, ...] = ("healthy", "warning", "rebalancing", "broken")
@@ -51,7 +51,7 @@ class MemberLoad:
 
 
 @dataclass(frozen=True, slots=True)
-class Balance:
+class BestBalance:
     """The fewest and the most partitions on a member: now, and at best."""
 
     fewest: int
@@ -68,7 +68,7 @@ class Balance:
 @dataclass(frozen=True, slots=True)
 class GroupAudit:
     name: str
-    state: State
+    state: GroupState
     strategy: str | None
     fixed_layout: bool
     """Its strategy would give this layout again, so only another one can make the moves."""
@@ -81,7 +81,7 @@ class GroupAudit:
     members: Mapping[str, MemberLoad]
     lag: Mapping[str, Mapping[int, int]]
     """Topic -> partition -> lag, where it is known."""
-    balance: Balance | None
+    balance: BestBalance | None
     """None unless the group is stable."""
     violations: Sequence[Finding]
     """The group is broken."""

@@ -7,7 +7,7 @@ import click
 
 from simulator.audit import Audit, audit
 from simulator.audit.offsets import MAX_LAG
-from simulator.cli.page import html_option, write_page
+from simulator.cli.output import html_option, json_option, write_page
 from simulator.cli.real_groups import read_snapshot, real_group_inputs
 from simulator.common.files import check_destination
 from simulator.report.audit import print_audit
@@ -18,7 +18,7 @@ REBALANCING = 3
 
 @click.command("audit")
 @real_group_inputs
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings, and 3 in mid-rebalance.")
 @click.option(
     "--max-lag",

@@ -15,7 +15,8 @@ from simulator.check.partitioner import PartitionerSubject
 from simulator.check.report import Report
 from simulator.check.search import TIME_LIMIT_S, Budget, search
 from simulator.check.subject import Subject
-from simulator.cli.options import classpath_option, seconds, time_limit_option
+from simulator.cli.options import classpath_option, jobs_option, seconds, time_limit_option
+from simulator.cli.output import json_option
 from simulator.common.files import check_destination, write_file
 from simulator.errors import InputError, quote
 from simulator.hosts import plugins
@@ -23,7 +24,8 @@ from simulator.hosts.calls import Calls
 from simulator.hosts.java.build import ClassPath, class_path
 from simulator.hosts.sandbox import cores, sandboxed
 from simulator.keys.json_lines import read_records
-from simulator.report.check import ProgressShown, render
+from simulator.report.check import render
+from simulator.report.check_progress import ProgressShown
 from simulator.report.terminal import Line, note, print_json, print_lines, progress
 from simulator.scenario import dump_scenario
 from simulator.scenario.plugins import Kind
@@ -57,7 +59,7 @@ _PARTITIONER_CASES = 2_000
 )
 @click.option("--cases", type=click.IntRange(min=1), metavar="N", help="Or how many to draw.")
 @click.option("--first", is_flag=True, help="Stop exploring at the first finding.")
-@click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="By default, one a core.")
+@jobs_option
 @time_limit_option(TIME_LIMIT_S)
 @click.option("--partitioner", is_flag=True, help="Read a built-in name as a partitioner's.")
 @click.option(
@@ -66,7 +68,7 @@ _PARTITIONER_CASES = 2_000
     help='For a partitioner, your own records to send: lines of {"key": ..., "value": ...}.',
 )
 @click.option("--save", metavar="FILE", help="Write the first finding as a scenario.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @click.pass_context
 def command(
     ctx: click.Context,

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from simulator.api import TIME_LIMIT_S
-from simulator.cli.options import classpath_option, pace_option, time_limit_option
-from simulator.cli.page import html_option, page_of, save_page
+from simulator.cli.options import classpath_option, jobs_option, pace_option, time_limit_option
+from simulator.cli.output import html_option, json_option, page_of, save_page
 from simulator.common.files import check_destination
 from simulator.compare import SEEDS, Comparison, Contest
 from simulator.hosts.calls import Calls
@@ -44,11 +44,9 @@ from simulator.report.terminal import print_json, print_lines, progress
     help=f"How many seeds to play.  [default: {SEEDS}, or 1 if a run is long]",
 )
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The first seed.")
-@click.option(
-    "--jobs", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: one a core]"
-)
+@jobs_option
 @time_limit_option(TIME_LIMIT_S)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @html_option
 @click.pass_context
 def command(

@@ -9,9 +9,9 @@ from simulator.cli.real_groups import read_snapshot, real_group_inputs
 from simulator.common.files import check_destination, write_file
 from simulator.errors import InputError
 from simulator.importers import scenario_data
-from simulator.importers.snapshot import Client
 from simulator.report.terminal import note, progress
 from simulator.scenario import dump_scenario, parse_scenario
+from simulator.scenario.settings import Client
 
 _SAMPLE_S = 12.0
 """Long enough to see two automatic commits, five seconds apart."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from simulator.cli.output import json_option
 from simulator.keys import analyse_keys, read_keys
 from simulator.keys.analysis import HASH_NAMES
 from simulator.report.keys import render
@@ -32,7 +33,7 @@ from simulator.report.terminal import console, note, print_json, progress
     help="A larger count to try; repeatable. By default, half as many again and double.",
 )
 @click.option("--top", default=10, show_default=True, metavar="N", help="Hottest keys to list.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def command(
     file: str,
     partitions: int,

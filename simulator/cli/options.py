@@ -36,6 +36,9 @@ def time_limit_option(default: float) -> Callable[[Command], Command]:
     )
 
 
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1, 256), metavar="N", help="Processes.  [default: one a core]"
+)
 classpath_option = click.option(
     "--classpath",
     multiple=True,

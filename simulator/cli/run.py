@@ -9,7 +9,7 @@ import click
 
 from simulator.api import TIME_LIMIT_S, run
 from simulator.cli.options import classpath_option, time_limit_option
-from simulator.cli.page import html_option, page_of, save_page
+from simulator.cli.output import html_option, json_option, page_of, save_page
 from simulator.common.files import check_destination
 from simulator.hosts.calls import Calls
 from simulator.hosts.plugins import file_of
@@ -35,7 +35,7 @@ from simulator.scenario import bundled, load_scenario
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="In place of the scenario's.")
 @time_limit_option(TIME_LIMIT_S)
 @click.option("--full", is_flag=True, help="Shorten neither the timeline nor the findings.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @html_option
 @click.pass_context
 def command(

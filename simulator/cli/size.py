@@ -3,7 +3,8 @@
 import click
 
 from simulator.api import TIME_LIMIT_S
-from simulator.cli.options import classpath_option, pace_option, time_limit_option
+from simulator.cli.options import classpath_option, jobs_option, pace_option, time_limit_option
+from simulator.cli.output import json_option
 from simulator.report.size import render
 from simulator.report.terminal import print_json, print_lines, progress
 from simulator.size import size
@@ -21,11 +22,9 @@ from simulator.size import size
 @click.option("--assignor", metavar="A", help="In place of the scenario's, as for run.")
 @classpath_option
 @pace_option
-@click.option(
-    "--jobs", type=click.IntRange(1, 256), metavar="N", help="Processes.  [default: one a core]"
-)
+@jobs_option
 @time_limit_option(TIME_LIMIT_S)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @click.pass_context
 def command(
     ctx: click.Context,

@@ -9,7 +9,7 @@ from threading import Event, Thread
 
 import click
 
-from simulator.cli.page import html_option, write_page
+from simulator.cli.output import html_option, write_page
 from simulator.cli.real_groups import command_config_option, duration, timeout_option
 from simulator.common.files import check_destination, write_file
 from simulator.common.wording import seconds as in_seconds

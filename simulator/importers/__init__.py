@@ -1,6 +1,7 @@
 """Real consumer groups, read from a cluster or from the output of Kafka's tools.
 
-`paste` and `infer`, or `live`, make a `snapshot`. `convert` turns that into a scenario.
+`paste` and `infer`, or `live` and `sampling`, make a `snapshot`.
+`convert` turns that into a scenario.
 """
 
 import time
@@ -76,7 +77,7 @@ def read_live(
     a backlog has yet to show the members' rate.
     """
     from simulator.importers.connection import connect
-    from simulator.importers.live import SECOND_LOOK_S, Sampling, read_cluster
+    from simulator.importers.sampling import SECOND_LOOK_S, Sampling, read_cluster
 
     if not (names := _names(groups)):
         raise InputError("say which group to read, with --group")

@@ -2,7 +2,8 @@
 
 from assignors.protocol.codec import Assignment, Subscription
 from assignors.protocol.userdata import read_cooperative
-from simulator.importers.snapshot import CONSUMER_PROTOCOL_ID, Client
+from simulator.importers.snapshot import CONSUMER_PROTOCOL_ID
+from simulator.scenario.settings import Client
 
 _DEFAULT_IDS: dict[str, Client] = {
     "consumer-": "java",

@@ -37,7 +37,7 @@ class NoSuchGroupError(InputError):
     pass
 
 
-class Cluster:
+class LiveCluster:
     def __init__(self, admin: Any, retry_s: float) -> None:
         """`retry_s` should outlast the 9 seconds in which Kafka takes a dead broker for alive."""
         self._admin, self._retry_s = admin, retry_s

@@ -18,7 +18,7 @@ from kafka import KafkaAdminClient, errors
 from kafka.net import KafkaNetClient
 
 from simulator.errors import InputError, quote
-from simulator.importers.cluster import Cluster
+from simulator.importers.cluster import LiveCluster
 from simulator.importers.properties import client_settings
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Connection(AbstractContextManager["Connection"]):
             logging.getLogger(name).addFilter(self._listener)
         with ExitStack() as on_failure:
             on_failure.push(self)
-            self.cluster = Cluster(self.call(self._connect), _RETRYING * self._seconds)
+            self.cluster = LiveCluster(self.call(self._connect), _RETRYING * self._seconds)
             on_failure.pop_all()
         self._listener.connected = True
         return self

@@ -8,9 +8,10 @@ from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError
 from simulator.importers.settings import GroupSettings, rounded
-from simulator.importers.snapshot import Client, SeenGroup, SeenMember, SeenTopic, Snapshot
+from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
 from simulator.importers.standing import Standing
 from simulator.scenario.ranges import format_ranges
+from simulator.scenario.settings import Client
 from simulator.scenario.starting import NO_OWNER
 
 _SHORT_LIST = 32

@@ -1,6 +1,5 @@
 """The broker's description of a group, under either protocol, as a `SeenGroup`."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from assignors import IdModAssignor, WeightedAssignor
@@ -15,6 +14,7 @@ from simulator.importers.snapshot import (
     Partitions,
     SeenGroup,
     SeenMember,
+    ascending,
     by_short_name,
     state_named,
     without,
@@ -35,7 +35,7 @@ def classic_group(described: Any, notes: list[str]) -> SeenGroup:
         if state == "rebalancing":
             continue
         given = _assignment(bytes(entry.member_assignment))
-        member.owns = _ascending(given.assigned_partitions.items()) if given else {}
+        member.owns = ascending(given.assigned_partitions.items()) if given else {}
         try:
             sent = read_subscription(bytes(entry.member_metadata))
         except GarbledError:
@@ -44,7 +44,7 @@ def classic_group(described: Any, notes: list[str]) -> SeenGroup:
             continue
         member.topics, member.rack = frozenset(sent.topics), sent.rack_id or None
         member.client = client_of(member.client_id, sent, given)
-        member.revoking = without(_ascending(sent.owned_partitions.items()), member.owns)
+        member.revoking = without(ascending(sent.owned_partitions.items()), member.owns)
         generations.append(sent.generation_id)
         _read_arguments(member, strategy, sent.user_data)
     if unreadable:
@@ -100,11 +100,7 @@ def _assignment(data: bytes) -> Assignment | None:
 
 
 def _listed(assignment: Any) -> Partitions:
-    return _ascending((each.topic_name, each.partitions) for each in assignment.topic_partitions)
-
-
-def _ascending(topics: Iterable[tuple[str, Iterable[int]]]) -> Partitions:
-    return {topic: held for topic, numbers in topics if (held := sorted(set(numbers)))}
+    return ascending((each.topic_name, each.partitions) for each in assignment.topic_partitions)
 
 
 def _read_arguments(member: SeenMember, strategy: str | None, user_data: bytes | None) -> None:

@@ -13,13 +13,14 @@ from simulator.importers.snapshot import (
     CLASSIC_ID,
     CONSUMER_PROTOCOL_ID,
     UNNAMED,
+    GroupState,
     Partitions,
     Sample,
     SeenGroup,
     SeenMember,
     SeenTopic,
     Snapshot,
-    State,
+    ascending,
     by_short_name,
 )
 
@@ -104,7 +105,7 @@ def _group(
         members = {k: replace(row.member, count=row.declared) for k, row in pasted.members.items()}
     elif pasted.members:
         members = _listed_members(pasted, members, pastes, moving, notes)
-    state: State = "rebalancing" if moving else "stable" if members else "empty"
+    state: GroupState = "rebalancing" if moving else "stable" if members else "empty"
     if state == "empty" and "empty" not in pasted.states and not pasted.offsets:
         raise InputError(
             f"only the state of {quote(name)} is here: add its `--describe` output without --state"
@@ -282,7 +283,7 @@ def _listed_members(
             )
         row.member.owns = by_offsets if listed is None else listed
         if row.target is not None:
-            row.member.set_target(_by_topic(row.target))
+            row.member.set_target(ascending(row.target))
         if row.declared != sum(map(len, row.member.owns.values())) and not moving:
             miscounted.append(key)
     if miscounted:
@@ -297,14 +298,7 @@ def _owned(row: MemberRow, only_help: Pastes | None) -> Partitions | None:
         if only_help is None:
             return None
         cells = [(next(iter(only_help.topics)), cells[0][1])] if cells else []
-    return _by_topic(cells)
-
-
-def _by_topic(cells: list[tuple[str, list[int]]]) -> Partitions:
-    owned: dict[str, set[int]] = {}
-    for topic, partitions in cells:
-        owned.setdefault(topic, set()).update(partitions)
-    return {topic: sorted(held) for topic, held in sorted(owned.items()) if held}
+    return ascending(cells)
 
 
 def _agree(

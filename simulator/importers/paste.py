@@ -11,11 +11,11 @@ from simulator.importers.rpk import SUMMARY, rpk_header_in
 from simulator.importers.snapshot import (
     CONSUMER_PROTOCOL_ID,
     Advance,
+    GroupState,
     Offsets,
     Protocol,
     Sample,
     SeenMember,
-    State,
     state_named,
 )
 from simulator.importers.tables import NUMBER, Header, Row, header_in, parse_assignment
@@ -76,7 +76,7 @@ class PastedGroup:
     starts: Offsets = field(default_factory=dict)
     leaderless: dict[str, set[int]] = field(default_factory=dict)
     members: dict[str, MemberRow] = field(default_factory=dict)
-    states: set[State] = field(default_factory=set)
+    states: set[GroupState] = field(default_factory=set)
     strategy: str | None = None
     size: int | None = None
     protocol: Protocol | None = None

@@ -17,11 +17,10 @@ class RpkHeader(Header):
     """Gives its rows the column names of Kafka's tool. rpk leaves a missing owner blank."""
 
     def __init__(self, line: str) -> None:
-        # Of equal length, so that the columns keep their places.
-        super().__init__("offsets", line.replace("MEMBER-ID", "OWNER-ID-"))
+        super().__init__("offsets", line)
 
     def _name(self, word: str) -> str:
-        return {"OWNER-ID-": "CONSUMER-ID", "INSTANCE-ID": "GROUP-INSTANCE-ID"}.get(word, word)
+        return {"MEMBER-ID": "CONSUMER-ID", "INSTANCE-ID": "GROUP-INSTANCE-ID"}.get(word, word)
 
     def _check_order(self) -> None:
         rest = self.columns[self.columns.index("CONSUMER-ID") :]

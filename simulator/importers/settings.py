@@ -4,10 +4,10 @@ from statistics import median, median_high
 from typing import Any
 
 from simulator.common.wording import listing
-from simulator.importers.snapshot import Client, Pace, SeenGroup, SeenMember
+from simulator.importers.snapshot import Pace, SeenGroup, SeenMember
 from simulator.scenario.durations import format_duration
 from simulator.scenario.plugins import ASSIGNORS
-from simulator.scenario.settings import Settings
+from simulator.scenario.settings import Client, Settings
 
 _NEVER_SENT = {"weighted": "load= or tolerance=", "copartitioned": "together="}
 _UNKNOWN_WITHOUT_USER_DATA = _NEVER_SENT | {

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-State: TypeAlias = Literal["stable", "rebalancing", "empty"]
+from simulator.scenario.settings import Client
+
+GroupState: TypeAlias = Literal["stable", "rebalancing", "empty"]
 Protocol: TypeAlias = Literal["classic", "consumer"]
-Client: TypeAlias = Literal["java", "librdkafka", "kafka-python", "group-consumer"]
 Partitions: TypeAlias = dict[str, list[int]]
 """Topic -> ascending partition numbers."""
 Offsets: TypeAlias = dict[str, dict[int, int]]
@@ -118,7 +119,7 @@ class Rates:
 @dataclass(slots=True)
 class SeenGroup:
     name: str
-    state: State
+    state: GroupState
     members: dict[str, SeenMember]
     """By a short name: the instance id, the client id, or the start of the member id."""
     topics: list[str]
@@ -171,6 +172,14 @@ class Snapshot:
     """What was inferred, and what could not be known."""
 
 
+def ascending(listed: Iterable[tuple[str, Iterable[int]]]) -> Partitions:
+    """Sorted, with no repeats and no empty topic."""
+    owned: dict[str, set[int]] = {}
+    for topic, partitions in listed:
+        owned.setdefault(topic, set()).update(partitions)
+    return {topic: sorted(held) for topic, held in sorted(owned.items()) if held}
+
+
 def without(partitions: Partitions, others: Partitions) -> Partitions:
     left = (
         (topic, sorted({*numbers}.difference(others.get(topic, ()))))
@@ -180,7 +189,7 @@ def without(partitions: Partitions, others: Partitions) -> Partitions:
     return {topic: numbers for topic, numbers in left if numbers}
 
 
-def state_named(text: str) -> State:
+def state_named(text: str) -> GroupState:
     """Kafka's name for a group's state, in either protocol, as one of ours."""
     if text.lower() in ("empty", "dead"):
         return "empty"

@@ -7,11 +7,11 @@ from simulator.analysis.findings import Finding, clock_time
 from simulator.analysis.metrics import GroupMetrics, RecordMetrics
 from simulator.common.wording import listing, plural
 from simulator.report.terminal import Line, Tone, wrapped
-from simulator.report.timeline import Entry, entries
+from simulator.report.timeline import TimelineRow, timeline_rows
 from simulator.result import Result
 from simulator.scenario import Scenario
 
-ENTRIES_SHOWN = 80
+ROWS_SHOWN = 80
 FINDINGS_SHOWN = 3
 """Of each rule. The rest are counted."""
 
@@ -70,21 +70,21 @@ def failure(rules: Sequence[str]) -> Line:
 
 def _timeline(result: Result, full: bool) -> Iterator[Line]:
     marks = [
-        Entry(finding.at_ms, finding.group, f"{kind}: {finding.rule}", tone)
+        TimelineRow(finding.at_ms, finding.group, f"{kind}: {finding.rule}", tone)
         for kind, tone, findings in _kinds(result)
         for finding in findings
     ]
-    story = sorted([*entries(result.trace), *marks], key=lambda entry: entry.at_ms)
+    story = sorted([*timeline_rows(result.trace), *marks], key=lambda row: row.at_ms)
     time_width = len(clock_time(result.trace.end_ms))
     group_width = max(map(len, result.groups)) + 2 if len(result.groups) > 1 else 0
-    half = ENTRIES_SHOWN // 2
+    half = ROWS_SHOWN // 2
     hidden = range(0) if full else range(half, len(story) - half)
-    for index, entry in enumerate(story):
+    for index, row in enumerate(story):
         if index not in hidden:
-            group = (entry.group or "") if group_width else ""
-            margin = f"  {clock_time(entry.at_ms):>{time_width}}  {group:{group_width}}"
-            yield Line(margin + entry.text, entry.tone)
-            yield from (Line(f"{'':{len(margin)}}  {detail}") for detail in entry.details)
+            group = (row.group or "") if group_width else ""
+            margin = f"  {clock_time(row.at_ms):>{time_width}}  {group:{group_width}}"
+            yield Line(margin + row.text, row.tone)
+            yield from (Line(f"{'':{len(margin)}}  {detail}") for detail in row.details)
         elif index == hidden.start:
             yield Line(f"  ... {plural(len(hidden), 'more step')}; --full shows all", "faint")
 

@@ -11,7 +11,7 @@ from simulator.report.terminal import Tone
 _MEMBERS_SHOWN = 6
 
 
-class Entry(NamedTuple):
+class TimelineRow(NamedTuple):
     at_ms: int
     group: str | None
     text: str
@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     details: tuple[str, ...] = ()
 
 
-def entries(written: trace.Trace) -> Iterator[Entry]:
+def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
     targets: dict[str, dict[str, trace.Partitions]] = {group: {} for group in written.handled}
     converted: set[str] = set()
     starting: dict[str, list[str]] = {}
@@ -28,7 +28,9 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
             continue
         starting.setdefault(event.group, []).append(event.member)
     for group, members in starting.items():
-        yield Entry(0, group, f"{listing(members)} start{'s' * (len(members) == 1)}", "strong")
+        yield TimelineRow(
+            0, group, f"{listing(members)} start{'s' * (len(members) == 1)}", "strong"
+        )
 
     for event in written.events:
         at_ms = event.at_ms
@@ -36,34 +38,38 @@ def entries(written: trace.Trace) -> Iterator[Entry]:
             case trace.Held() | trace.AssignmentSent() | trace.Paused() | trace.Resumed():
                 pass
             case trace.Incident() if at_ms or event.kind != "join":
-                yield Entry(at_ms, event.group, event.text, "strong")
+                yield TimelineRow(at_ms, event.group, event.text, "strong")
             case trace.RebalanceStarted():
-                yield Entry(at_ms, event.group, f"rebalance: {event.reason}", "faint")
+                yield TimelineRow(at_ms, event.group, f"rebalance: {event.reason}", "faint")
             case trace.GroupConverted():
                 converted.add(event.group)
-                yield Entry(at_ms, event.group, f"the group turns to the {event.protocol} protocol")
+                yield TimelineRow(
+                    at_ms, event.group, f"the group turns to the {event.protocol} protocol"
+                )
             case trace.MemberReconciled() if event.epoch < 0:
-                yield Entry(at_ms, event.group, f"the partitions of {event.member} wait for it")
+                yield TimelineRow(
+                    at_ms, event.group, f"the partitions of {event.member} wait for it"
+                )
             case trace.TargetComputed():
                 if event.known is not None or event.group not in converted:
                     yield _target(event, targets[event.group])
                 targets[event.group] = {part.member: part.partitions for part in event.assignments}
             case trace.Removed(cause="join timeout" | "sync timeout" | "rebalance timeout"):
-                yield Entry(
+                yield TimelineRow(
                     at_ms, event.group, f"{event.member} is removed from the group: {event.cause}"
                 )
             case trace.Inherited():
                 text = f"{event.member} takes its partitions back, with no rebalance"
-                yield Entry(at_ms, event.group, text)
+                yield TimelineRow(at_ms, event.group, text)
             case trace.Refused():
-                yield Entry(at_ms, event.group, f"{event.member} is told {event.error}")
+                yield TimelineRow(at_ms, event.group, f"{event.member} is told {event.error}")
             case trace.Truncated():
                 text = f"{name_partitions([event.partition])} loses "
                 text += f"{plural(len(event.records) + event.counted, 'record')}: {event.cause}"
-                yield Entry(at_ms, None, text)
+                yield TimelineRow(at_ms, None, text)
 
 
-def _target(target: trace.TargetComputed, before: Mapping[str, trace.Partitions]) -> Entry:
+def _target(target: trace.TargetComputed, before: Mapping[str, trace.Partitions]) -> TimelineRow:
     where = f"led by {target.leader}" if target.leader else "on the broker"
     title = f"{target.title}: {target.assignor}, {where}"
     if target.known is None:
@@ -72,7 +78,7 @@ def _target(target: trace.TargetComputed, before: Mapping[str, trace.Partitions]
         part for part in target.assignments if part.partitions != before.get(part.member)
     )
     if not changed:
-        return Entry(target.at_ms, target.group, f"{title}; nothing changes")
+        return TimelineRow(target.at_ms, target.group, f"{title}; nothing changes")
     if len(target.assignments) <= _MEMBERS_SHOWN:
         changed = sorted(target.assignments)
     shown = changed[: _MEMBERS_SHOWN + (len(changed) == _MEMBERS_SHOWN + 1)]
@@ -80,4 +86,4 @@ def _target(target: trace.TargetComputed, before: Mapping[str, trace.Partitions]
     details = [f"{s.member:{width}}  {name_partitions(s.partitions) or 'nothing'}" for s in shown]
     if len(changed) > len(shown):
         details.append(f"and {len(changed) - len(shown):,} more members")
-    return Entry(target.at_ms, target.group, title, "plain", tuple(details))
+    return TimelineRow(target.at_ms, target.group, title, "plain", tuple(details))

@@ -112,7 +112,7 @@ def test_where_there_is_no_fork_processes_are_spawned(command, monkeypatch):
 def test_a_slow_assignor_cannot_draw_out_the_budget(name, cut_short, monkeypatch):
     """Unchecked, grading or shrinking these takes minutes."""
     monkeypatch.setattr(search, "_LEAST_OVERTIME_S", 0.1)
-    monkeypatch.setattr("simulator.report.check._FIRST_NEWS_S", 0)
+    monkeypatch.setattr("simulator.report.check_progress._FIRST_NEWS_S", 0)
     result = invoke("check", named(name), "--seed=5", "--jobs=1", "--budget=1.5s", "--json")
     assert f"Time ran out while {cut_short}" in str(json.loads(result.stdout)["notes"])
     assert "exploring: 1 tried" in result.stderr

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 from kafka import errors
 
-from simulator.importers.cluster import Cluster
+from simulator.importers.cluster import LiveCluster
 
 
 @pytest.mark.parametrize("error", [errors.UnknownError, errors.NotLeaderForPartitionError])
@@ -21,7 +21,7 @@ def test_an_error_on_one_partition_is_not_taken_for_its_offset(error):
     admin._manager.run.return_value = [
         SimpleNamespace(topics=[SimpleNamespace(name="t", partitions=answers)])
     ]
-    cluster = Cluster(admin, retry_s=0)
+    cluster = LiveCluster(admin, retry_s=0)
     cluster.topics(["t"])
     with pytest.raises(error):
         cluster.ends()

@@ -26,7 +26,7 @@ from assignors.protocol import codec
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.importers import read_live, read_pastes
-from simulator.importers.cluster import Cluster
+from simulator.importers.cluster import LiveCluster
 from simulator.scenario import parse_scenario
 from tests.real_groups.stage import Stage, fill, traffic
 from tests.real_groups.support import invoke, owned
@@ -230,10 +230,10 @@ def test_commits_past_the_end_and_commits_without_members(broker, monkeypatch):
 
     fill(broker, topic, [9])
     commit(broker, name, topic, 1)
-    monkeypatch.setattr("simulator.importers.live.SECOND_LOOK_S", 0.1)
-    looks, ends = iter(range(2, 9)), Cluster.ends
+    monkeypatch.setattr("simulator.importers.sampling.SECOND_LOOK_S", 0.1)
+    looks, ends = iter(range(2, 9)), LiveCluster.ends
     monkeypatch.setattr(
-        Cluster, "ends", lambda it: commit(broker, name, topic, next(looks)) or ends(it)
+        LiveCluster, "ends", lambda it: commit(broker, name, topic, next(looks)) or ends(it)
     )
     assert rules(judged(broker, name, sample=None)) == ["self-assigned"]
 

@@ -17,7 +17,7 @@ from kafka.structs import OffsetAndMetadata
 from assignors.clients.librdkafka_settings import connection_settings
 from simulator.errors import InputError
 from simulator.importers import read_live
-from simulator.importers.cluster import Cluster
+from simulator.importers.cluster import LiveCluster
 from simulator.importers.properties import client_settings
 from simulator.scenario import parse_scenario
 from tests.real_groups.support import invoke
@@ -171,7 +171,7 @@ def test_logins_succeed_or_say_why_and_create_no_topic(secured, caplog, monkeypa
         assert "refused the login" in done.stderr
 
     # A real consumer would itself create the topic that it subscribes to.
-    monkeypatch.setattr(Cluster, "commits", lambda *_: {"absent": {0: 0}})
+    monkeypatch.setattr(LiveCluster, "commits", lambda *_: {"absent": {0: 0}})
     notes = read_live(secured.bootstrap, "g", timeout=120).notes
     assert notes == ["left out topics that do not exist: absent"]
     secured.create_topic(1)  # The controller handles creations in order.

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, TypeAlias
 from simulator.audit import Audit
 from simulator.compare import Comparison
 from simulator.report.html.audit_page import page_of_audit
+from simulator.report.html.comparison_page import page_of_comparison
 from simulator.report.html.page import render
-from simulator.report.html.run_page import page_of_comparison, page_of_result
+from simulator.report.html.run_page import page_of_result
 from simulator.result import Result
 
 if TYPE_CHECKING:

@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-from simulator.analysis.findings import Finding
 from simulator.audit import GroupAudit
 from simulator.common.wording import plural
-from simulator.report.html.chart import Chart, Layout, Mark, Overlap, Severity, Spell
+from simulator.report.html.chart import Chart, Layout, Overlap, Spell
 
 
 def chart_of_audit(group: GroupAudit) -> Chart:
@@ -31,11 +30,7 @@ def chart_of_audit(group: GroupAudit) -> Chart:
     owners = Counter(row for rows in now.values() for row in rows)
     if shared := frozenset(row for row, count in owners.items() if count > 1):
         chart.overlaps.append(Overlap(0, 1, layout.row_set(shared)))
-    findings: list[tuple[Severity, Finding]] = [("violation", f) for f in group.violations]
-    findings += [("hazard", f) for f in group.hazards]
-    for severity, finding in findings:
-        row_set = layout.row_set(layout.rows(finding.partitions))
-        chart.marks.append(Mark(0, severity, finding.rule, finding.message, row_set))
+    chart.marks += layout.marks(group.violations, group.hazards)
     for topic, span in layout.spans.items():
         lags = group.lag.get(topic, {}).items()
         chart.lags |= {span[number]: lag for number, lag in lags if 0 <= number < len(span)}

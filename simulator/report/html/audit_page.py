@@ -8,16 +8,10 @@ from simulator.audit import Audit, GroupAudit
 from simulator.common.wording import listing
 from simulator.report.audit import REBALANCING, awaited, protocol_facts
 from simulator.report.html.audit_chart import chart_of_audit
-from simulator.report.html.page import Bars, Page, Panel, Section, Tone, counted
+from simulator.report.html.page import STATUS_TONES, Bars, GroupSection, Page, Panel, Tone, counted
 
 _LAGGARDS = 10
 _AWAITED = 3
-_TONES: dict[str, Tone] = {
-    "healthy": "good",
-    "warning": "warning",
-    "rebalancing": "plain",
-    "broken": "bad",
-}
 
 
 def page_of_audit(audit: Audit) -> Page:
@@ -33,11 +27,11 @@ def page_of_audit(audit: Audit) -> Page:
         title=listing(list(audit.groups)),
         subtitle="",
         verdict=verdict.replace(" is warning", " has warnings"),
-        tone=_TONES[worst.status],
+        tone=STATUS_TONES[worst.status],
         summary=". ".join([*islice(awaited(worst), _AWAITED), REBALANCING])
         * (worst.state == "rebalancing"),
         sections=[
-            Section(name, [_panel(group)], list(_bars(group)), status=group.status)
+            GroupSection(name, [_panel(group)], list(_bars(group)), status=group.status)
             for name, group in audit.groups.items()
         ],
         notes=audit.notes,
@@ -54,7 +48,7 @@ def _panel(group: GroupAudit) -> Panel:
         )
     if group.total_lag is not None:
         figures.append((f"{group.total_lag:,}", "lag"))
-    tags: list[tuple[str, Tone]] = [(group.status, _TONES[group.status])]
+    tags: list[tuple[str, Tone]] = [(group.status, STATUS_TONES[group.status])]
     tags += [(fact, "plain") for fact in protocol_facts(group)]
     return Panel(group.strategy or group.name, chart_of_audit(group), figures, tags)
 

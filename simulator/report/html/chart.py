@@ -4,11 +4,12 @@ A chart lists what each member held and when, not a span for each partition: a r
 a large group has millions of those.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
+from simulator.analysis.findings import Finding
 from simulator.trace import Partition
 
 Rows: TypeAlias = frozenset[int]
@@ -51,7 +52,7 @@ class Absence(NamedTuple):
     last: int
 
 
-class Rebalance(NamedTuple):
+class RebalanceSpan(NamedTuple):
     start: int
     end: int
     text: str
@@ -88,7 +89,7 @@ class Chart:
     spells: list[Spell] = field(default_factory=list)
     overlaps: list[Overlap] = field(default_factory=list)
     absences: list[Absence] = field(default_factory=list)
-    rebalances: list[Rebalance] = field(default_factory=list)
+    rebalances: list[RebalanceSpan] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     unknown: list[Unknown] = field(default_factory=list)
     epoch: str = "generation"
@@ -138,6 +139,16 @@ class Layout:
         self._row_sets.append(RowSet(base, gaps(rows - before), gaps(before - rows)))
         self._latest[holder] = len(self._row_sets), rows
         return len(self._row_sets)
+
+    def marks(self, violations: Iterable[Finding], hazards: Iterable[Finding]) -> Iterator[Mark]:
+        by_severity: dict[Severity, Iterable[Finding]] = {
+            "violation": violations,
+            "hazard": hazards,
+        }
+        for severity, findings in by_severity.items():
+            for found in findings:
+                row_set = self.row_set(self.rows(found.partitions))
+                yield Mark(found.at_ms, severity, found.rule, found.message, row_set)
 
 
 def gaps(rows: Rows) -> list[int]:

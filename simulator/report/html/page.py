@@ -20,6 +20,12 @@ Tone: TypeAlias = Literal["good", "warning", "bad", "plain"]
 BarRow: TypeAlias = tuple[str, int | None, Sequence[int | None]]
 """A name, the number of the member whose colour it takes, and the values."""
 
+STATUS_TONES: dict[str, Tone] = {
+    "healthy": "good",
+    "warning": "warning",
+    "rebalancing": "plain",
+    "broken": "bad",
+}
 _SCRIPTS = ("theme", "model", "axes", "timeline", "lag", "lists", "hover", "main")
 
 
@@ -68,7 +74,7 @@ class Panel:
 
 
 @dataclass
-class Section:
+class GroupSection:
     """One consumer group."""
 
     group: str
@@ -89,7 +95,7 @@ class Page:
     subtitle: str
     verdict: str
     tone: Tone
-    sections: Sequence[Section]
+    sections: Sequence[GroupSection]
     summary: str = ""
     notes: Sequence[str] = ()
     guesses: Sequence[str] = ()
@@ -128,7 +134,7 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _packed(sections: Sequence[Section]) -> str:
+def _packed(sections: Sequence[GroupSection]) -> str:
     """The charts, as text in which nothing of a user's can be taken for markup."""
     data = [
         [vars(panel.chart) | {"title": panel.title, "lag": panel.lag} for panel in section.panels]

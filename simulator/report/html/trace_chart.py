@@ -12,9 +12,8 @@ from simulator.report.html.chart import (
     Layout,
     Mark,
     Overlap,
-    Rebalance,
+    RebalanceSpan,
     Rows,
-    Severity,
     Spell,
     Unknown,
 )
@@ -25,7 +24,8 @@ _NO_ROWS: Rows = frozenset()
 
 def chart_of_trace(
     events: Sequence[trace.Event],
-    findings: Sequence[tuple[Severity, Finding]],
+    violations: Sequence[Finding],
+    hazards: Sequence[Finding],
     members: list[str],
     end_ms: int,
 ) -> Chart:
@@ -45,9 +45,7 @@ def chart_of_trace(
     for event in events:
         if type(event) is trace.Incident and (event.at_ms or event.kind != "join"):
             chart.marks.append(Mark(event.at_ms, "event", event.text))
-    for severity, finding in findings:
-        row_set = layout.row_set(layout.rows(finding.partitions))
-        chart.marks.append(Mark(finding.at_ms, severity, finding.rule, finding.message, row_set))
+    chart.marks += layout.marks(violations, hazards)
     return chart
 
 
@@ -155,7 +153,7 @@ def _absences(events: Sequence[trace.Event], layout: Layout, end_ms: int) -> Ite
             last[change.topic] = change.at_ms, change.partitions
 
 
-def _rebalances(events: Sequence[trace.Event], end_ms: int) -> Iterator[Rebalance]:
+def _rebalances(events: Sequence[trace.Event], end_ms: int) -> Iterator[RebalanceSpan]:
     """A leader's assignment ends a rebalance. The broker's target ends one once it is reached."""
     started, outcome = None, ""
     for event in events:
@@ -166,7 +164,7 @@ def _rebalances(events: Sequence[trace.Event], end_ms: int) -> Iterator[Rebalanc
             outcome = f"; {event.title}, {event.assignor}, by {event.leader or 'the broker'}"
             ended = not _by_broker(event)
         if started and ended:
-            yield Rebalance(started.at_ms, event.at_ms, started.reason + outcome)
+            yield RebalanceSpan(started.at_ms, event.at_ms, started.reason + outcome)
             started, outcome = None, ""
     if started:
-        yield Rebalance(started.at_ms, end_ms, f"{started.reason}; it did not finish")
+        yield RebalanceSpan(started.at_ms, end_ms, f"{started.reason}; it did not finish")

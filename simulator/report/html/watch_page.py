@@ -3,26 +3,23 @@
 import time
 
 from simulator import trace
-from simulator.analysis.findings import Finding
 from simulator.common.wording import listing, seconds
-from simulator.report.html.chart import Rebalance, Severity, Unknown
-from simulator.report.html.page import Bars, Page, Panel, Section, Tone, counted
+from simulator.report.html.chart import RebalanceSpan, Unknown
+from simulator.report.html.page import STATUS_TONES, Bars, GroupSection, Page, Panel, counted
 from simulator.report.html.trace_chart import chart_of_trace
 from simulator.report.watch import verdict
 from simulator.watch import Watch
 
-_TONES: dict[str, Tone] = {"healthy": "good", "warning": "warning", "broken": "bad"}
 _DRAWN_OTHERWISE = ("start", "rebalance", "stable")
 
 
 def page_of_watch(watch: Watch) -> Page:
     history, final = watch.history, watch.final
     members = list(dict.fromkeys(stay.name for stay in history.stays))
-    findings: list[tuple[Severity, Finding]] = [("violation", f) for f in watch.violations]
-    findings += [("hazard", f) for f in watch.hazards]
-    chart = chart_of_trace(_events(watch), findings, members, max(1, history.end_ms))
+    end_ms = max(1, history.end_ms)
+    chart = chart_of_trace(_events(watch), watch.violations, watch.hazards, members, end_ms)
     chart.rebalances += [
-        Rebalance(
+        RebalanceSpan(
             each.start_ms,
             each.end_ms or history.end_ms,
             listing(each.causes) or "no cause was seen",
@@ -57,8 +54,10 @@ def page_of_watch(watch: Watch) -> Page:
         title=final.name,
         subtitle=f"{seconds(history.end_ms)} from {began}",
         verdict=verdict(watch).capitalize(),
-        tone=_TONES[watch.status],
-        sections=[Section(final.name, [panel], [load], "records written and not yet committed")],
+        tone=STATUS_TONES[watch.status],
+        sections=[
+            GroupSection(final.name, [panel], [load], "records written and not yet committed")
+        ],
         notes=watch.notes,
     )
 

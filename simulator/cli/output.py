@@ -1,4 +1,4 @@
-"""The `--html` option of `run`, `compare`, `audit` and `watch`."""
+"""The options that ask for a report in another form: `--json` and `--html`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from simulator.report.html import Outcome
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 html_option = click.option(
     "--html",
     type=click.Path(dir_okay=False, readable=False, writable=True, path_type=Path),

@@ -1,0 +1,85 @@
+"""How long to look at live groups before taking their snapshot, and how often."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from simulator.importers.cluster import LiveCluster
+from simulator.importers.live import Reader
+from simulator.importers.rates import Meter
+from simulator.importers.snapshot import Advance, Sample, SeenGroup, Snapshot
+
+SECOND_LOOK_S = 6.0
+"""Longer than the 5 seconds between a client's automatic commits."""
+_SAMPLE_EVERY_S = 0.2
+_LAG_WORTH_A_SECOND_LOOK = 1_000
+_BACKLOG_WORTH_TIMING = 100
+
+
+class Sampling(NamedTuple):
+    seconds: float
+    only_in_doubt: bool = False
+    """Sample only if one look is not enough to judge a group."""
+    longest: float = 0
+    """Go on until this, while a backlog has yet to show how fast the members are."""
+
+
+def read_cluster(
+    cluster: LiveCluster, names: Sequence[str], sampling: Sampling, advance: Advance
+) -> Snapshot:
+    reader = Reader(cluster, names)
+    reader.describe()
+    first = latest = reader.sample()
+    at_first = {name: group.members for name, group in reader.groups.items()}
+    seconds = sampling.seconds
+    if sampling.only_in_doubt and not any(_in_doubt(reader, name, first[name]) for name in names):
+        seconds = 0
+    meters = {name: Meter() for name in names}
+    started = looked_at = time.monotonic()
+    while True:
+        for name, group in reader.groups.items():
+            if group.state != "stable":
+                meters[name].interrupt()
+            meters[name].add(latest[name], group.members.values())
+        if looked_at >= started + seconds:
+            slow = (_too_soon(group, meters[name]) for name, group in reader.groups.items())
+            if seconds >= sampling.longest or not any(slow):
+                break
+            seconds = min(sampling.longest, seconds + 1)
+        # A large group takes the cluster longer to answer, and is asked less often.
+        pause = max(_SAMPLE_EVERY_S, time.monotonic() - looked_at)
+        time.sleep(max(0, min(pause, started + seconds - time.monotonic())))
+        advance(min(1, (time.monotonic() - looked_at) / seconds))
+        looked_at = time.monotonic()
+        reader.describe()
+        latest = reader.sample()
+    snapshot = reader.snapshot(latest)
+    for name, group in snapshot.groups.items():
+        if latest is not first:
+            group.earlier, group.rates = first[name], meters[name].rates()
+        if group.members != at_first[name] and reader.unowned(group):
+            group.state = "rebalancing"
+    return snapshot
+
+
+def _too_soon(group: SeenGroup, meter: Meter) -> bool:
+    """Whether members are behind, and have committed too few times to be timed well."""
+    rates, members = meter.rates(), group.members.values()
+    if rates is None or any(pace.sure for pace in rates.members.values()):
+        return False
+    owned = ((topic, n) for m in members for topic, numbers in m.owns.items() for n in numbers)
+    backlog = sum(rates.backlog.get(topic, {}).get(number, 0) for topic, number in owned)
+    return backlog >= max(_BACKLOG_WORTH_TIMING, sum(rates.arriving(m.owns) for m in members))
+
+
+def _in_doubt(reader: Reader, name: str, sample: Sample) -> bool:
+    group = reader.groups[name]
+    if group.state != "stable":
+        return group.state == "empty" and bool(sample.committed)
+    lag = 0
+    for topic, ends in sample.ends.items():
+        committed = sample.committed.get(topic, {})
+        if any(end and number not in committed for number, end in ends.items()):
+            return True
+        lag += sum(abs(ends[number] - committed[number]) for number in ends.keys() & committed)
+    return lag >= _LAG_WORTH_A_SECOND_LOOK or bool(reader.unowned(group))
