@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import confluent_kafka
 from kafka import KafkaProducer
@@ -20,13 +20,25 @@ QUICK = {
 
 
 @contextmanager
+def in_background(work):
+    """Run `work(stop)` on a thread. Yields `stop`, an event that is set at the latest on exit."""
+    stop = threading.Event()
+    thread = threading.Thread(target=work, args=[stop])
+    thread.start()
+    try:
+        yield stop
+    finally:
+        stop.set()
+        thread.join()
+
+
+@contextmanager
 def traffic(broker, topic, rates):
     """Write `rates[p]` records a second to partition p. Yields the time of each, as it is acked."""
     producer = KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=20)
-    sent, stop, started = [0] * len(rates), threading.Event(), time.monotonic()
-    acked = []
+    sent, started, acked = [0] * len(rates), time.monotonic(), []
 
-    def write():
+    def write(stop):
         while not stop.wait(0.1):
             for partition, rate in enumerate(rates):
                 while sent[partition] < rate * (time.monotonic() - started):
@@ -34,14 +46,8 @@ def traffic(broker, topic, rates):
                     future.add_callback(lambda _: acked.append(time.time()))
                     sent[partition] += 1
 
-    thread = threading.Thread(target=write)
-    thread.start()
-    try:
+    with closing(producer), in_background(write):
         yield acked
-    finally:
-        stop.set()
-        thread.join()
-        producer.close()
 
 
 def fill(broker, topic, counts):

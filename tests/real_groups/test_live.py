@@ -28,7 +28,7 @@ from simulator.errors import InputError
 from simulator.importers import read_live, read_pastes
 from simulator.importers.cluster import LiveCluster
 from simulator.scenario import parse_scenario
-from tests.real_groups.stage import Stage, fill, traffic
+from tests.real_groups.stage import Stage, fill, in_background, traffic
 from tests.real_groups.support import invoke, owned
 from tests.support.broker import free_port, unique
 from tests.support.java import run_java
@@ -38,9 +38,7 @@ from tests.support.waiting import wait_until
 PATIENT = 120
 
 
-@contextmanager
 def consuming(broker, group, topics, **config):
-    stop = threading.Event()
     consumer = GroupConsumer(
         *topics,
         bootstrap_servers=broker.bootstrap,
@@ -50,18 +48,12 @@ def consuming(broker, group, topics, **config):
         **config,
     )
 
-    def poll():
+    def poll(stop):
         while not stop.is_set():
             consumer.poll(200)
         consumer.close()
 
-    thread = threading.Thread(target=poll)
-    thread.start()
-    try:
-        yield stop
-    finally:
-        stop.set()
-        thread.join()
+    return in_background(poll)
 
 
 @contextmanager
