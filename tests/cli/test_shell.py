@@ -100,7 +100,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(failure, tmp_path, monk
     file = tmp_path / "file"
     file.write_text("old")
     monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises((InputError, KeyboardInterrupt)):
+    with pytest.raises(InputError if isinstance(failure, OSError) else KeyboardInterrupt):
         write_file(file, "new")
     assert (file.read_text(), list(tmp_path.iterdir())) == ("old", [file])
 
