@@ -41,7 +41,8 @@ def restart_rows() -> Iterator[list[object]]:
         seconds, targets = restart(released_source(), 100, assignor=assignor)
         least = min(least, seconds)
         yield ["commit a338325", f"classic, {assignor}", 100, targets, duration(seconds), ""]
-    for members, assignor in (100, "uniform"), (1_000, "uniform"), (100, "range"):
+    cases = (100, "uniform"), (1_000, "uniform"), (10_000, "uniform"), (100, "range")
+    for members, assignor in cases:
         seconds, targets = restart(ROOT, members, protocol="consumer", remote_assignor=assignor)
         yield [
             "now",

@@ -4,18 +4,21 @@ A change runs from what the members owned to the first target that gives every p
 one owner. If members or topics change on the way, it starts afresh from what is owned by then.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from operator import attrgetter
 
 from simulator.analysis.optimum import MAX_ARCS, Problem, Score, optimum, score
+from simulator.analysis.tally import Tally
 from simulator.trace import (
     NOTHING,
     Event,
     GenerationFormed,
     Held,
     Inherited,
+    MemberTarget,
     Partition,
     Partitions,
     Removed,
@@ -24,6 +27,7 @@ from simulator.trace import (
     TargetComputed,
     TopicChanged,
 )
+from simulator.trace.versions import VersionedTable
 
 _subscription = attrgetter("member_id", "topics")
 
@@ -32,11 +36,15 @@ _subscription = attrgetter("member_id", "topics")
 class Change:
     target: TargetComputed
     rebalances: int
-    before: Mapping[str, Partitions]
-    """What each member owned. Where two overlap, the later one is the owner."""
+    owned: Iterable[tuple[str, Partitions]]
     member_racks: Mapping[str, str | None]
     placements: Mapping[str, Sequence[Sequence[int]]]
     _best: Score | None = None
+
+    @cached_property
+    def before(self) -> Mapping[str, Partitions]:
+        """What each member owned. Where two overlap, the later one is the owner."""
+        return dict(self.owned)
 
     @cached_property
     def owners(self) -> dict[Partition, str]:
@@ -83,8 +91,9 @@ def changes(events: Sequence[Event]) -> Iterator[Change]:
     placements: dict[str, Sequence[Sequence[int]]] = {}
     eager: dict[str, bool] = {}  # Such a member still counts as the owner while it rejoins.
     owned: dict[str, Partitions] = {}
-    before: dict[str, Partitions] = {}
-    targeted: dict[str, tuple[str, Partitions]] = {}  # What a broker last computed, by member id.
+    before: Iterable[tuple[str, Partitions]] = ()
+    targeted = VersionedTable[tuple[str, Partitions]]()  # A broker's last target, by member id.
+    latest = _LatestTarget()
     replaced: tuple[str, Partitions] | None = None
     previous: TargetComputed | None = None
     rebalances = 0  # In the change that is under way.
@@ -98,23 +107,28 @@ def changes(events: Sequence[Event]) -> Iterator[Change]:
                 rebalances = 0
         elif type(event) is Removed:
             owned.pop(event.member, None)
-            replaced = targeted.pop(event.member_id, None)
+            replaced = targeted.rows.get(event.member_id)
+            targeted.put(event.member_id, None)
         elif type(event) is Inherited and replaced:
-            targeted[event.member_id] = event.member, replaced[1]
+            targeted.put(event.member_id, (event.member, replaced[1]))
         elif type(event) is GenerationFormed:
             for member in event.absent:  # It had no chance to say what it owns.
                 owned.pop(member, None)
                 rebalances = 0
         elif type(event) is TargetComputed:
             if event.leader is None:  # A broker starts from its previous target.
-                before, rebalances = dict(targeted.values()), 0
+                before, rebalances = targeted.version(), 0
                 if event.changes is None:
-                    targeted.clear()
-                targeted.update((e.member_id, (e.member, e.partitions)) for e in event.new_parts)
+                    targeted = VersionedTable()
+                for part in event.new_parts:
+                    targeted.put(part.member_id, (part.member, part.partitions))
             elif not (rebalances and previous and _same_problem(previous, event)):
-                before, rebalances = dict(owned), 0
+                before, rebalances = [*owned.items()], 0
             previous, rebalances = event, rebalances + 1
-            if _is_complete(event, counts):
+            if event.changes is None:
+                latest = _LatestTarget()
+            latest.follow(event)
+            if event.known is not None and latest.is_complete(event.known, counts):
                 yield Change(event, rebalances, before, racks, placements)
                 rebalances = 0
         elif type(event) is Settled:
@@ -138,11 +152,28 @@ def _same_problem(first: TargetComputed, second: TargetComputed) -> bool:
     )
 
 
-def _is_complete(target: TargetComputed, counts: Mapping[str, int]) -> bool:
-    if (known := target.known) is None:
-        return False
-    given = [each.partitions for each in target.assignments]
-    if not sum(known.values()) == sum(map(len, given)) == len(NOTHING.union(*given)):
-        return False
-    topics = set[str]().union(*{id(e.topics): e.topics for e in target.assignments}.values())
-    return all(topic in known for topic in topics if counts.get(topic))
+class _LatestTarget:
+    """Kept up to date part by part, since most of a broker's targets differ in few."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, MemberTarget] = {}
+        self._given = Tally()
+        self._subscriptions: Counter[tuple[str, ...]] = Counter()
+
+    def follow(self, target: TargetComputed) -> None:
+        for member_id in target.changes or ():
+            if old := self._parts.pop(member_id, None):
+                self._given.put(member_id, NOTHING)
+                self._subscriptions[old.topics] -= 1
+                if not self._subscriptions[old.topics]:
+                    del self._subscriptions[old.topics]
+        for part in target.new_parts:
+            self._parts[part.member_id] = part
+            self._given.put(part.member_id, part.partitions)
+            self._subscriptions[part.topics] += 1
+
+    def is_complete(self, known: Mapping[str, int], counts: Mapping[str, int]) -> bool:
+        if self._given.any_shared or len(self._given.taken) != sum(known.values()):
+            return False
+        topics = set[str]().union(*self._subscriptions)
+        return all(topic in known for topic in topics if counts.get(topic))

@@ -1,6 +1,5 @@
 """Counting holders per partition, at the speed of set operations while nobody shares one."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 from simulator.trace import NOTHING, Partition, Partitions
@@ -12,19 +11,25 @@ class Tally:
     def __init__(self) -> None:
         self.by_member: dict[str, Partitions] = {}
         self.taken: set[Partition] = set()
-        self._extra_holders: Counter[Partition] = Counter()
+        self._extra_holders: dict[Partition, int] = {}
+
+    @property
+    def any_shared(self) -> bool:
+        return bool(self._extra_holders)
 
     def put(self, member: str, partitions: Partitions) -> Partitions:
         """Replace what a member has. Returns the partitions that it newly shares with another."""
         if self.by_member.get(member) is partitions:
             return NOTHING
-        before = self.by_member.pop(member, NOTHING)
+        before, extra = self.by_member.pop(member, NOTHING), self._extra_holders
         if partitions:
             self.by_member[member] = partitions
         if before:
             released = before - partitions if partitions else before
-            if self._extra_holders and (shared := self._extra_holders.keys() & released):
-                self._extra_holders -= Counter(shared)
+            if extra and (shared := extra.keys() & released):
+                for partition in shared:
+                    if left := extra.pop(partition) - 1:
+                        extra[partition] = left
                 released -= shared
             self.taken -= released
             if not partitions:
@@ -33,7 +38,8 @@ class Tally:
         clash = NOTHING
         if not self.taken.isdisjoint(partitions):
             clash = partitions & self.taken
-            self._extra_holders.update(clash)
+            for partition in clash:
+                extra[partition] = extra.get(partition, 0) + 1
         self.taken |= partitions
         return clash
 

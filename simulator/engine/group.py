@@ -77,7 +77,7 @@ class SimulatedGroup:
             return
         if type(event) is trace.TargetComputed:
             each = memory.MEMBER_TARGET if event.leader is None else memory.MEMBER_REBALANCE
-            self._memory.spend(each * len(event.assignments))
+            self._memory.spend(each * len(event.new_parts))
         self.divergence.observe(event)
 
     def _decode_assignment(self, encoded: bytes) -> MemberAssignment:

@@ -78,6 +78,12 @@ class GroupSpec(NamedTuple):
     metadata: Metadata
     topic_ids: Mapping[str, int]
     """128 bits for each topic that exists, and for any other that a target names."""
+    changed: Collection[str] | None = None
+    """If given, `members` are as this assignor's last result left them, but for these ids."""
+
+
+class Amendments(dict[str, frozenset[tuple[str, int]]]):
+    """A result in which the members that are left out keep their targets."""
 
 
 class BrokerAssignor(Protocol):
@@ -86,7 +92,10 @@ class BrokerAssignor(Protocol):
     name: str
 
     def assign(self, group: GroupSpec) -> Mapping[str, frozenset[tuple[str, int]]]:
-        """The target of each member id. As in Kafka, nothing has validated it."""
+        """The target of each member id. As in Kafka, nothing has validated it.
+
+        Where the group says what has `changed`, the result may be `Amendments`.
+        """
 
 
 class Partitioner(Protocol):

@@ -13,8 +13,8 @@ KEY = 50
 SPAN = 500
 MEMBER_REBALANCE = 700
 """For each member in each rebalance of the classic protocol."""
-MEMBER_TARGET = 16
-"""For each member in each target that a broker computes."""
+MEMBER_TARGET = 700
+"""For each member whose part is new, in each target that a broker computes."""
 REASSIGNED_PARTITION = 150
 """For each partition of an assignment that no member has had before."""
 

@@ -1,5 +1,7 @@
 """The consumer protocol (KIP-848), and migration. tests/conformance compares it with a broker."""
 
+import tracemalloc
+
 import pytest
 
 import simulator
@@ -7,7 +9,7 @@ from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.coordinator import consumer
 from simulator.engine.interfaces import CallFailed
-from simulator.hosts.broker_assignors import BROKER_ASSIGNORS, UniformAssignor
+from simulator.hosts.broker_assignors import BROKER_ASSIGNORS, UniformAssignor, uniform
 from tests.engine import generated
 from tests.engine.support import Dealer, broken, counts, events, hazards, times, written
 
@@ -292,6 +294,38 @@ def test_a_targets_changes_are_all_that_differs_from_the_one_before():
                     key: part for key, part in (parts | target.changes).items() if part
                 } == whole
             parts = whole
+
+
+def rolling_restart(members, partitions, **pace):
+    return {
+        "topics": {"a": partitions, "b": 3},
+        "groups": {"g": {"members": members, "protocol": "consumer"}},
+        "events": [{"at": "1m", "rolling_restart": "all", **pace}],
+    }
+
+
+def test_uniform_gives_the_same_targets_from_the_changes_as_from_the_whole_group(monkeypatch):
+    scenarios = [generated.scenario(seed, protocols=("consumer",)) for seed in range(60)]
+    scenarios += [rolling_restart(20, size, every="700ms") for size in (4, 17, 30, 57, 200)]
+
+    def targets():
+        return [events(simulator.run(s, optimum=False), trace.TargetComputed) for s in scenarios]
+
+    from_changes = targets()
+    monkeypatch.setattr(uniform._Shares, "catch_up", lambda self, group: False)
+    assert from_changes == targets()
+
+
+def test_a_rolling_restart_takes_memory_in_proportion_to_the_members():
+    def peak(members):
+        tracemalloc.start()
+        try:
+            simulator.run(rolling_restart(members, members), optimum=False)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(1_000) < 12 * peak(100)
 
 
 @pytest.mark.parametrize("seed", [633, 705, 2418])

@@ -122,10 +122,14 @@ class _Readers:
 
     def gaps(self) -> Partitions:
         subscriptions, released = self._subscriptions, set(self._gaps)
+        moved = {}
         for member, held in self.held.items():
             if held != (held_before := self._held.by_member.get(member, NOTHING)):
                 released |= held_before
-                self._held.put(member, held)
+                self._held.put(member, NOTHING)  # First, or each move would look like sharing.
+                moved[member] = held
+        for member, held in moved.items():
+            self._held.put(member, held)
         for member, topics in self.topics.items():
             if topics != (before := self._topics.get(member, ())):
                 self._topics[member] = topics

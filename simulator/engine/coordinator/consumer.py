@@ -3,12 +3,13 @@
 The broker computes a target, and each member moves towards its part in its own heartbeats.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from simulator import trace
 from simulator.engine.coordinator.consumer_members import ConsumerMember, ConsumerMembers
 from simulator.engine.coordinator.consumer_target import Target
 from simulator.engine.coordinator.effects import Step
+from simulator.engine.coordinator.heartbeats import Heartbeats
 from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import (
     JOIN_EPOCH,
@@ -37,7 +38,7 @@ class ConsumerGroup:
         name: str,
         step: Step,
         sessions: Sessions,
-        heartbeating_since: Mapping[str, int],
+        heartbeats: Heartbeats,
         settings: Cluster,
         target: Target,
         downgrade: Callable[[str | None], None],
@@ -50,7 +51,7 @@ class ConsumerGroup:
         self._step = step
         self._sessions = sessions
         self._settings = settings
-        self._heartbeating_since = heartbeating_since
+        self._heartbeats = heartbeats
         self._expected_id: str | None = None  # Whose heartbeat will bring the target up to date.
         self._reminder_ms = -1
 
@@ -207,7 +208,7 @@ class ConsumerGroup:
 
     def expect_heartbeat(self, other_than: str | None = None) -> None:
         """`other_than` is a member whose awaited heartbeat has come, or never will."""
-        step, target, since = self._step, self.target, self._heartbeating_since
+        step, target = self._step, self.target
         if other_than == self._expected_id or not (target.outdated or target.changed_topic):
             self._expected_id = None
         if self._expected_id or not (target.outdated or target.changed_topic):
@@ -221,12 +222,8 @@ class ConsumerGroup:
         if len(by_id) <= SMALL_GROUP:
             step.alert([member.address for member in by_id.values() if not member.join])
             return
-        start_ms, interval_ms = step.now + 1, self._settings.consumer_heartbeat_interval_ms
-        waits = [
-            ((at_ms - start_ms) % interval_ms, key) for key, at_ms in since.items() if key in by_id
-        ]
-        if waits:
-            self._expected_id = min(waits)[1]
+        self._expected_id = self._heartbeats.first(step.now + 1, by_id)
+        if self._expected_id:
             step.alert([by_id[self._expected_id].address])
 
     # Leaving

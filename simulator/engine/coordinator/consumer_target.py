@@ -1,16 +1,18 @@
 """A consumer-protocol group's epoch, and the target assignment that the broker computes for it."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import count
 from typing import TypeAlias
 
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.coordinator.consumer_members import ConsumerMember
 from simulator.engine.coordinator.effects import Step
-from simulator.engine.interfaces import GroupSpec, MemberSpec
+from simulator.engine.interfaces import Amendments, GroupSpec, MemberSpec
 from simulator.engine.metadata import Metadata, Snapshot
 from simulator.trace import NOTHING, MemberTarget, Partitions
+from simulator.trace.versions import VersionedTable
 
 DEFAULT_ASSIGNOR = "uniform"
 
@@ -44,7 +46,10 @@ class Target:
         self._members: dict[str, ConsumerMember] = {}
         self._specs: dict[str, MemberSpec] = {}
         self._partitions: dict[str, Partitions] = {}
-        self._traced: dict[str, MemberTarget] = {}
+        self._ranks: dict[str, int] = {}  # In order of arrival.
+        self._arrivals = count()
+        self._author: str | None = None  # The assignor whose result the latest target is.
+        self._traced = VersionedTable[MemberTarget]()
         self._touched: dict[str, None] = {}  # The ids whose entry in `_traced` is out of date.
         self._votes: Counter[str] = Counter()
         self._subscriptions: Counter[tuple[str, ...]] = Counter()
@@ -69,6 +74,7 @@ class Target:
     def add(self, member: ConsumerMember) -> None:
         """To change a member's subscription or vote, `remove` it first and add it again."""
         self._members[member.member_id] = member
+        self._ranks[member.member_id] = next(self._arrivals)
         self._describe(member)
         if member.remote_assignor:
             self._votes[member.remote_assignor] += 1
@@ -79,6 +85,7 @@ class Target:
     def remove(self, member: ConsumerMember) -> None:
         member_id = member.member_id
         del self._members[member_id], self._specs[member_id], self._partitions[member_id]
+        del self._ranks[member_id]
         self._touched[member_id] = None
         if member.remote_assignor:
             self._votes[member.remote_assignor] -= 1
@@ -133,13 +140,21 @@ class Target:
         metadata = self._subscribed()
         if metadata.snapshot.topic_ids.items() - self._topic_ids.items():
             self._forget_namesakes()
-        spec = GroupSpec(self._specs, metadata, self._topic_ids)
-        assignor, computed = self._assign(self.assignor, self.group_epoch, spec)
+        voted = self.assignor
+        changed = self._touched if voted == self._author else None
+        spec = GroupSpec(self._specs, metadata, self._topic_ids, changed)
+        assignor, result = self._assign(voted, self.group_epoch, spec)
+        computed = result
+        if isinstance(result, Amendments):
+            computed = ChainMap(result, self._partitions)
         chosen = self._choices.target(self._group, self.group_epoch, computed)
-        new_part = chosen.get
-        for member_id in [m for m, old in self._partitions.items() if new_part(m) is not old]:
+        self._author = voted if chosen is computed else None
+        concerned: Iterable[str] = self._members
+        if self._author and isinstance(result, Amendments):
+            concerned = sorted(result, key=self._ranks.__getitem__)
+        for member_id in concerned:
             member = self._members[member_id]
-            if (target := new_part(member_id, NOTHING)) != member.target:
+            if (target := chosen.get(member_id, NOTHING)) != member.target:
                 member.target = target
                 self._describe(member)
         self.assignment_epoch = self.group_epoch
@@ -156,14 +171,14 @@ class Target:
         known.update(ids)
 
     def _note(self, assignor: str, *, computed: bool) -> list[ConsumerMember]:
-        first = not self._traced
+        first = not self._traced.rows
         changes: dict[str, MemberTarget | None] = dict.fromkeys(self._touched)
         present = [self._members[key] for key in changes if key in self._members]
-        for member_id in changes.keys() - self._members.keys():
-            self._traced.pop(member_id, None)
         for member in present:
             part = MemberTarget(member.name, member.member_id, member.topics, member.target)
-            changes[member.member_id] = self._traced[member.member_id] = part
+            changes[member.member_id] = part
+        for member_id, changed in changes.items():
+            self._traced.put(member_id, changed)
         self._touched = {}
         self._step.emit(
             trace.TargetComputed(
@@ -172,7 +187,7 @@ class Target:
                 self.assignment_epoch,
                 assignor,
                 None,
-                [*self._traced.values()],
+                self._traced.version(),
                 self._counts if computed else None,
                 self.snapshot.brokers,
                 None if first else changes,

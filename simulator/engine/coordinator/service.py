@@ -15,6 +15,7 @@ from simulator.engine.coordinator.consumer_classic import (
 )
 from simulator.engine.coordinator.consumer_target import Assign, Target
 from simulator.engine.coordinator.effects import Effect, Step, Timer
+from simulator.engine.coordinator.heartbeats import Heartbeats
 from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import (
     JOIN_EPOCH,
@@ -64,7 +65,7 @@ class GroupCoordinator:
             group, step, sessions, choices, settings.initial_rebalance_delay_ms
         )
         self._consumer: ConsumerGroup | None = None
-        self._heartbeating_since: dict[str, int] = {}  # Of consumer-protocol members, by id.
+        self._heartbeats = Heartbeats(settings.consumer_heartbeat_interval_ms)
         self._handlers: dict[type[Request], Callable[[Address, Any], object]] = {
             JoinGroup: self._join,
             DescribeGroups: self._classic.describe,
@@ -184,7 +185,7 @@ class GroupCoordinator:
         interval_ms = settings.consumer_assignment_interval_ms
         target = Target(name, step, choices, self._assign, self._snapshot, interval_ms)
         group = ConsumerGroup(
-            name, step, self._sessions, self._heartbeating_since, settings, target, self._downgrade
+            name, step, self._sessions, self._heartbeats, settings, target, self._downgrade
         )
         welcome = settings.migration_policy != "disabled"
         self._answer_classic_members(
@@ -216,13 +217,13 @@ class GroupCoordinator:
         heartbeat = notice.heartbeat
         self._sessions.heartbeats_started(heartbeat.member_id)
         if type(heartbeat) is ConsumerGroupHeartbeat:
-            self._heartbeating_since[heartbeat.member_id] = self._step.now
+            self._heartbeats.start(heartbeat.member_id, self._step.now)
         elif self._classic_side.has_news(heartbeat):
             self._step.alert([sender])
 
     def _heartbeats_stopped(self, sender: Address, notice: HeartbeatsStopped) -> None:
         self._sessions.heartbeats_stopped(notice.member_id, notice.last_at_ms)
-        if self._heartbeating_since.pop(notice.member_id, None) is not None and self._consumer:
+        if self._heartbeats.stop(notice.member_id) and self._consumer:
             self._consumer.expect_heartbeat(other_than=notice.member_id)
 
     def _commit(self, sender: Address, request: OffsetCommit) -> Error:

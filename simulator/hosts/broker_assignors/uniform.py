@@ -4,64 +4,115 @@ Where Kafka's follows Java's hash order of member ids, topic ids and partition n
 by member id, topic name and number.
 """
 
-from collections.abc import Mapping
-from operator import attrgetter
+from bisect import bisect_left, insort
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 
-from simulator.engine.interfaces import GroupSpec
+from simulator.engine.interfaces import Amendments, GroupSpec
 from simulator.hosts.broker_assignors.uniform_mixed import assign_mixed
 from simulator.trace import NOTHING, Partition, Partitions
-
-_topics, _target = attrgetter("topics"), attrgetter("target")
 
 
 class UniformAssignor:
     name = "uniform"
 
     def __init__(self) -> None:
-        self._counts: Mapping[str, int] = {}
-        self._everything = NOTHING
-        self._latest: set[Partitions] = set()  # The parts of the last result, which cover it all.
+        self._latest: _Shares | None = None
 
-    def assign(self, group: GroupSpec) -> dict[str, Partitions]:
-        member_ids = sorted(group.members)
-        specs = [*map(group.members.__getitem__, member_ids)]
-        subscriptions = [*map(_topics, specs)]
-        if specs and subscriptions.count(subscriptions[0]) < len(specs):
-            return assign_mixed(group, member_ids)
-        counts = group.metadata.snapshot.counts(subscriptions[0] if specs else ())
-        if counts != self._counts:
-            self._counts = counts
-            self._everything = frozenset((t, n) for t in counts for n in range(counts[t]))
-            self._latest = {self._everything}
-        targets = [*map(frozenset, map(_target, specs))]
-        if (present := set(targets)) - self._latest <= {NOTHING}:
-            free = NOTHING.union(*(self._latest - present))  # Far quicker in a large group.
-        else:
-            targets = [target & self._everything for target in targets]
-            free = self._everything.difference(*targets)
-        _assign_equal(targets, sorted(free), len(self._everything))
-        self._latest = set(targets) if targets else self._latest
-        return dict(zip(member_ids, targets, strict=True))
+    def assign(self, group: GroupSpec) -> Mapping[str, Partitions]:
+        if self._latest and self._latest.catch_up(group):
+            return self._latest.even_out()
+        subscriptions = [spec.topics for spec in group.members.values()]
+        topics = subscriptions[0] if subscriptions else ()
+        if subscriptions.count(topics) < len(subscriptions):
+            self._latest = None
+            return assign_mixed(group, sorted(group.members))
+        self._latest = shares = _Shares(group, topics)
+        shares.even_out()
+        return dict(sorted(shares.targets.items()))
 
 
-def _assign_equal(targets: list[Partitions], unassigned: list[Partition], total: int) -> None:
-    """Each member keeps up to its quota. Then those that are short of theirs are filled in turn."""
-    quota, extras = divmod(total, len(targets) or 1)
-    short = []
-    for index, size in enumerate(map(len, targets)):
-        if size == quota and len(targets) - index > extras:
-            continue
-        own_quota = quota
-        # One more goes to a member that has it already, or when no later member could take it.
-        if extras and (size > quota or len(targets) - index <= extras):
-            own_quota, extras = quota + 1, extras - 1
-        if size > own_quota:
-            ordered = sorted(targets[index])
-            targets[index] = frozenset(ordered[:own_quota])
-            unassigned += ordered[own_quota:]
-        elif size < own_quota:
-            short.append((index, own_quota - size))
-    start = 0
-    for index, lacking in short:
-        targets[index] = targets[index].union(unassigned[start : start + lacking])
-        start += lacking
+class _Shares:
+    """The targets of members that subscribe alike. A change costs only as much as it moves."""
+
+    def __init__(self, group: GroupSpec, topics: Collection[str]) -> None:
+        self.targets: dict[str, Partitions] = {}
+        self._topics = topics
+        self._counts = counts = group.metadata.snapshot.counts(topics)
+        self._by_size: dict[int, list[str]] = {}  # Member ids, in order.
+        everything = frozenset((t, n) for t in counts for n in range(counts[t]))
+        for member_id in sorted(group.members):
+            self._add(member_id, everything.intersection(group.members[member_id].target))
+        self._total = len(everything)
+        self._free = everything.difference(*self.targets.values())
+        self._overlap = sum(map(len, self.targets.values())) + len(self._free) > self._total
+
+    def catch_up(self, group: GroupSpec) -> bool:
+        """Follow members that came, went or took another's place. False after anything else."""
+        counts = group.metadata.snapshot.counts(self._topics)
+        if group.changed is None or self._overlap or counts != self._counts:
+            return False
+        released = {self._remove(key) for key in group.changed if key in self.targets}
+        for member_id in group.changed:
+            if spec := group.members.get(member_id):
+                target = frozenset(spec.target)
+                if spec.topics != self._topics or (target and target not in released):
+                    return False
+                released.discard(target)
+                self._add(member_id, target)
+        self._free = NOTHING.union(*released)
+        return True
+
+    def even_out(self) -> Amendments:
+        """Each member keeps up to its quota. Then those that are short of it are filled in turn."""
+        amended, short = Amendments(), []
+        unassigned: list[Partition] = sorted(self._free)
+        for member_id, quota in sorted(self._quotas().items()):
+            if (lacking := quota - len(target := self.targets[member_id])) < 0:
+                ordered = sorted(target)
+                amended[member_id] = frozenset(ordered[:quota])
+                unassigned += ordered[quota:]
+            else:
+                short.append((member_id, lacking))
+        start = 0
+        for member_id, lacking in short:
+            amended[member_id] = self.targets[member_id].union(unassigned[start : start + lacking])
+            start += lacking
+        for member_id, target in amended.items():
+            self._remove(member_id)
+            self._add(member_id, target)
+        return amended
+
+    def _quotas(self) -> dict[str, int]:
+        """Of the members that have more or less than theirs."""
+        quota, extras = divmod(self._total, len(self.targets) or 1)
+        over = [them for size, them in self._by_size.items() if size > quota]
+        others = [them for size, them in self._by_size.items() if size <= quota]
+        quotas = {
+            member_id: quota + (size > quota)
+            for size, them in self._by_size.items()
+            if size not in (quota, quota + 1)
+            for member_id in them
+        }
+        # One more goes to the first members that have it already, and then to the last of the rest.
+        if (spare := extras - sum(map(len, over))) > 0:
+            quotas |= dict.fromkeys(_last(spare, others), quota + 1)
+        elif spare:
+            quotas |= dict.fromkeys(_last(-spare, over), quota)
+        return quotas
+
+    def _add(self, member_id: str, target: Partitions) -> None:
+        self.targets[member_id] = target
+        insort(self._by_size.setdefault(len(target), []), member_id)
+
+    def _remove(self, member_id: str) -> Partitions:
+        target = self.targets.pop(member_id)
+        alike = self._by_size[len(target)]
+        del alike[bisect_left(alike, member_id)]
+        if not alike:
+            del self._by_size[len(target)]
+        return target
+
+
+def _last(count: int, ordered: Iterable[list[str]]) -> list[str]:
+    return sorted(chain.from_iterable(each[-count:] for each in ordered))[-count:]
