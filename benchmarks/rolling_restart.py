@@ -9,9 +9,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
-from confluent_kafka import Producer
+from kafka import KafkaProducer
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from assignors import GroupConsumer
@@ -34,7 +36,14 @@ PEERS = {
     ),
     "librdkafka, KIP-848": ("librdkafka", {"group.protocol": "consumer"}),
 }
-CONTENDERS = {OURS: ("group-consumer", {}), **PEERS}
+SLOWER = {
+    f"`GroupConsumer`, a heartbeat every {n} s": (
+        "group-consumer",
+        {"heartbeat.interval.ms": 1_000 * n},
+    )
+    for n in (1, 3)
+}
+CONTENDERS = {OURS: ("group-consumer", {}), **SLOWER, **PEERS}
 MEMBERS, PARTITIONS = 4, 12
 TICK, LATE = 0.1, 0.05
 # Every contender is at rest again this long after a member has left.
@@ -42,20 +51,29 @@ WINDOW = 20
 
 
 class Probes:
-    """A record for each partition every tick. A late one stands for a tick of pause."""
+    """A record for each partition every tick. A late one stands for a tick of pause.
+
+    Each contender has its own topic and its own moment in the tick. If all woke at once, the wait
+    for a processor would be most of what is counted.
+    """
 
     def __init__(self, broker):
-        self.topic, self.sent_at = broker.create_topic(PARTITIONS), []
-        self._producer = Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 1})
+        self.topics = {name: broker.create_topic(PARTITIONS) for name in CONTENDERS}
+        self.sent_at = {name: [] for name in CONTENDERS}
+        # Unlike librdkafka's, it sends a tick's records in one request.
+        self.producer = KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=1_000)
 
     @contextmanager
     def flowing(self):
         def send():
-            while not done.wait(TICK - time.time() % TICK):
-                self.sent_at.append(time.time())
-                for number in range(PARTITIONS):
-                    self._producer.produce(self.topic, b"", partition=number)
-                self._producer.poll(0)
+            turn = TICK / len(CONTENDERS)
+            while not done.is_set():
+                for name, topic in self.topics.items():
+                    time.sleep(turn - time.time() % turn)
+                    for number in range(PARTITIONS):
+                        self.producer.send(topic, b"", partition=number)
+                    self.sent_at[name].append(time.time())
+                    self.producer.flush()
 
         done, thread = threading.Event(), threading.Thread(target=send)
         thread.start()
@@ -64,17 +82,17 @@ class Probes:
         finally:
             done.set()
             thread.join()
-            self._producer.flush()
 
-    def paused(self, members, first_tick):
-        handled = {}
+    def paused(self, name, members, first_tick):
+        handled, sent_at = {}, self.sent_at[name]
         for event in sorted(event for member in members for event in member.of_kind("handled")):
             handled.setdefault((event.detail[1], event.detail[2]), event.at)
-        ticks = range(first_tick, len(self.sent_at))
-        return TICK * sum(
-            handled.get((number, tick), math.inf) > self.sent_at[tick] + LATE
+        return sum(
+            after - at
+            for tick, (at, after) in enumerate(pairwise(sent_at))
             for number in range(PARTITIONS)
-            for tick in ticks
+            if tick >= first_tick and after - at < WINDOW
+            if handled.get((number, tick), math.inf) > at + LATE
         )
 
 
@@ -85,6 +103,7 @@ def rolling_restart(broker, apart, delay):
     groups = {name: unique("rolling") for name in CONTENDERS}
     members = {name: [] for name in CONTENDERS}
     with ExitStack() as stack:
+        stack.callback(probes.producer.close)
 
         def start_in_every_group():
             for name, (client, settings) in CONTENDERS.items():
@@ -96,7 +115,7 @@ def rolling_restart(broker, apart, delay):
                 members[name].append(
                     member := stack.enter_context(start_member(client, where | settings))
                 )
-                member.subscribe([probes.topic])
+                member.subscribe([probes.topics[name]])
 
         for _ in range(MEMBERS):
             start_in_every_group()
@@ -105,8 +124,8 @@ def rolling_restart(broker, apart, delay):
             timeout=240,
         )
         with probes.flowing():
-            time.sleep(3)
-        first_tick = len(probes.sent_at)
+            time.sleep(chance.uniform(3, 6))
+        first_tick = len(probes.sent_at[OURS])
         for number in range(MEMBERS):
             began, last = time.monotonic(), number == MEMBERS - 1
             with probes.flowing():
@@ -116,18 +135,18 @@ def rolling_restart(broker, apart, delay):
                 start_in_every_group()
                 time.sleep(began + (WINDOW if last else min(apart, WINDOW)) - time.monotonic())
             time.sleep(0 if last else max(began + apart - time.monotonic(), 0))
-        return {name: probes.paused(group, first_tick) for name, group in members.items()}
+        return {name: probes.paused(name, group, first_tick) for name, group in members.items()}
 
 
 def restart_table(broker, runs):
     results = {}
-    # The runs overlap in time, but start so far apart that few restart at once.
-    for apart, stagger in ((10, 34), (60, 12)):
-        with ThreadPoolExecutor(runs) as threads:
-            futures = [
-                threads.submit(rolling_restart, broker, apart, stagger * n) for n in range(runs)
-            ]
-        results[apart] = [future.result() for future in futures]
+    for apart in 10, 60:
+        # While one run rests between two restarts, another has its turn.
+        together, results[apart] = max(apart // WINDOW, 1), []
+        while left := min(runs - len(results[apart]), together):
+            with ThreadPoolExecutor(left) as threads:
+                delays = range(0, left * WINDOW, WINDOW)
+                results[apart] += threads.map(partial(rolling_restart, broker, apart), delays)
 
     def spread(figures, show):
         return f"{show(statistics.median(figures))} ({show(min(figures))} to {show(max(figures))})"
