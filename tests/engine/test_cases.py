@@ -8,7 +8,8 @@ from tests.engine.support import broken, counts, events, plans, play
 STICKY = "cooperative-sticky"
 COOPERATIVE = [STICKY, "id-mod"]
 CLIENTS = ["kafka-python", "incremental"]
-PHANTOM = [{"at": "10s", "stall": "b", "for": "1m"}, {"at": "70s", "join": "a"}]
+# They join together: b hears of its removal a heartbeat after it thaws.
+PHANTOM = [{"at": "10s", "stall": "b", "for": "1m"}, {"at": "73s", "join": "a"}]
 
 
 @pytest.mark.parametrize("client", CLIENTS)

@@ -51,6 +51,20 @@ def test_a_partition_moves_only_in_the_heartbeats_of_its_old_and_its_new_owner()
     assert result.groups["g"].paused_partition_ms == 2 * 2_000
 
 
+@pytest.mark.parametrize(
+    ("client", "commit_interval", "revoked_s", "acknowledged_s"),
+    [("java", "5s", 24, 32), ("java", 0, 16, 24), ("librdkafka", "5s", 16, 16)],
+)
+def test_a_busy_java_member_takes_a_poll_for_each_step(
+    client, commit_interval, revoked_s, acknowledged_s
+):
+    busy = {"lag": {"t": 200}, "rate": 1, "batch_size": 8, "commit_interval": commit_interval}
+    result = play("a", [{"at": "12s", "join": "b"}], client=client, **busy)
+    held = [each.at_ms for each in events(result, trace.Held, member="a") if each.at_ms]
+    assert (held[0], held[-1]) == (1_000 * revoked_s, 1_000 * acknowledged_s)
+    assert not result.groups["g"].records.duplicated
+
+
 def test_a_target_waits_for_the_assignment_interval_and_then_for_a_heartbeat():
     result = play("a", [{"at": "1s", "join": "b"}], cluster={"consumer_assignment_interval": "7s"})
     assert times(result, trace.TargetComputed) == [0, 10_000]

@@ -78,6 +78,14 @@ def test_java_members_whose_batches_outlast_the_session_are_removed_in_turn():
     assert hazards(result) == {"overlap", "duplicate"}
 
 
+@pytest.mark.parametrize("client", ["kafka-python", "java", "librdkafka"])
+def test_only_kafka_python_reads_its_backlog_after_a_freeze_that_cost_its_place(client):
+    producers = {"p": {"topic": "t", "rate": 20, "keys": 100, "until": "90s"}}
+    stall = [{"at": "20s", "stall": "a", "for": "1m"}]
+    result = play("ab", stall, top={"producers": producers}, client=client, rate=100)
+    assert (result.groups["g"].records.duplicated > 400) == (client == "kafka-python")
+
+
 def test_a_slow_poller_leaves_and_holds_on_until_its_next_poll():
     result = play("ab", [{"at": "10s", "slow_poll": "a", "for": "1m"}], max_poll_interval="20s")
     assert times(result, Removed, cause="poll timeout") == [30_000]

@@ -56,6 +56,7 @@ class ClassicClient(ProtocolClient):
         self._unrevoked = NOTHING  # Lost in mid-join: kafka-python notices only after the sync.
         self._spinning = False
         self._refresh_due = False
+        self._next_heartbeat_ms = 0  # After a long freeze.
 
     def start(self) -> None:
         self._assignors = MemberAssignors(self._spec, self._context, self._application, self)
@@ -98,7 +99,9 @@ class ClassicClient(ProtocolClient):
             self.on_reply(reply)
         if self._received:
             self._adopt(self._received)
-        if worker := self._application.worker:
+        # An automatic commit does not hold up the poll, so its refusal comes after the records.
+        unaware = self._clock.now < self._next_heartbeat_ms and self._commits_automatically()
+        if (worker := self._application.worker) and not unaware:
             worker.commit_if_due()
         if self._rejoin and not self.joining and self._application.running:
             self._prepare_join()
@@ -136,10 +139,6 @@ class ClassicClient(ProtocolClient):
             and self.epoch != NO_GENERATION
             and self._commits_automatically()
         )
-
-    def _commits_automatically(self) -> bool:
-        settings = self._spec.settings
-        return settings.delivery == "at-least-once" and settings.commit_interval_ms > 0
 
     def _join(self) -> None:
         if held := self._application.held:
@@ -274,7 +273,9 @@ class ClassicClient(ProtocolClient):
         link = self.link
         if self.joining or not link.network.has_coordinator:
             return
-        if self.epoch != NO_GENERATION:
+        if self._clock.now < self._next_heartbeat_ms and link.heartbeat is None:
+            link.heartbeat_at(self._next_heartbeat_ms)
+        elif self.epoch != NO_GENERATION:
             if (heartbeat := link.heartbeat) is None:
                 heartbeat = Heartbeat(self.member_id, self._spec.instance_id, self.epoch)
                 link.start_heartbeats(heartbeat)
@@ -340,6 +341,13 @@ class ClassicClient(ProtocolClient):
             self._hold(kept, "lost")
 
     def on_thaw(self) -> None:
+        link, now = self.link, self._clock.now
+        silent_ms = now - link.last_heartbeat_ms()
+        if (
+            self._model.hears_late_after_freeze
+            and silent_ms > self._spec.settings.session_timeout_ms
+        ):
+            self._next_heartbeat_ms = now + link.heartbeat_interval_ms
         if self._refresh_due:
             self._refresh_metadata()
 

@@ -95,6 +95,10 @@ class ProtocolClient(ABC):
         """The process has ended."""
         self.link.close()
 
+    def _commits_automatically(self) -> bool:
+        settings = self._spec.settings
+        return settings.delivery == "at-least-once" and settings.commit_interval_ms > 0
+
     def _note_rejoin(self, reason: str) -> None:
         """Tell the trace that the member is not content with what it holds."""
         context = self._context

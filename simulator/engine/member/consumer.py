@@ -38,6 +38,7 @@ class ConsumerClient(ProtocolClient):
         self._librdkafka = spec.settings.client == "librdkafka"
         self._received: Partitions | None = None  # To be taken up at the next poll.
         self._postponed: Partitions | None = None  # librdkafka acknowledges the one before first.
+        self._committed_to_reconcile = False
         self._owes_acknowledgement = False
         self._owes_leave = False
         self._out_of_turn = False  # The next heartbeat restarts the interval.
@@ -71,7 +72,7 @@ class ConsumerClient(ProtocolClient):
         )
 
     def poll(self) -> None:
-        application = self._application
+        application, self.needs_next_poll = self._application, False
         if self.epoch == NO_GENERATION:
             if application.held:
                 application.hold(NOTHING, "lost")
@@ -86,14 +87,24 @@ class ConsumerClient(ProtocolClient):
             application.worker.commit_if_due()
 
     def _take_up(self, assignment: Partitions) -> None:
-        application = self._application
-        if application.worker and not (self._librdkafka and application.held <= assignment):
-            application.worker.commit()
-        if not (self._librdkafka or application.held <= assignment):
-            application.hold(application.held & assignment, "revoked")
-            if application.worker and application.worker.has_records:
-                return  # Java's next poll reports what is assigned, and only then acknowledges.
+        """While records wait, Java takes a poll each to commit, to revoke and to acknowledge."""
+        application, worker = self._application, self._application.worker
+        kept = application.held & assignment
+        if worker and not (self._librdkafka and kept == application.held):
+            worker.commit()
+        if worker and not (self._librdkafka or self._committed_to_reconcile):
+            self._committed_to_reconcile = True
+            worker.hold(kept)
+            if self._commits_automatically() and worker.has_records:
+                self.needs_next_poll = True
+                return
+        if not (self._librdkafka or kept == application.held):
+            application.hold(kept, "revoked")
+            if worker and worker.has_records:
+                self.needs_next_poll = True
+                return
         self._received, self._owes_acknowledgement = None, True
+        self._committed_to_reconcile = False
         application.hold(assignment, "assigned")
         self._heartbeat_now()
 
@@ -139,7 +150,7 @@ class ConsumerClient(ProtocolClient):
         """It gives up its partitions at its next poll, and joins again."""
         self.link.stop_heartbeats()
         self.epoch, self._received, self._postponed = NO_GENERATION, None, None
-        self._owes_acknowledgement = False
+        self._owes_acknowledgement = self._committed_to_reconcile = False
 
     def commit(self, offsets: Mapping[Partition, int]) -> bool:
         if self.epoch <= JOIN_EPOCH or not self.link.reaches_coordinator:

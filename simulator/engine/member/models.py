@@ -26,6 +26,8 @@ class ClientModel(NamedTuple):
     """A poll returns what was fetched when the poll before returned, and nothing newer."""
     expires_own_session: bool = False
     """Once its session must have run out, it loses its partitions without being told."""
+    hears_late_after_freeze: bool = True
+    """Frozen past its session, it finds its coordinator anew, and restarts its heartbeat timer."""
     revokes_uncommitted: bool = False
     """Its automatic commit comes before a join, and not before a cooperative revocation."""
     followers_watch_topics: bool = False
@@ -54,7 +56,10 @@ class ClientModel(NamedTuple):
 
 
 _INCREMENTAL = ClientModel(
-    reads_during_rebalances=True, looks_topics_up=True, completes_subscription=True
+    reads_during_rebalances=True,
+    looks_topics_up=True,
+    completes_subscription=True,
+    hears_late_after_freeze=False,
 )
 
 MODELS: dict[Client, ClientModel] = {
@@ -69,6 +74,9 @@ MODELS: dict[Client, ClientModel] = {
         accepts_any_topic=True,
     ),
     "group-consumer": ClientModel(
-        fetches_by_poll=False, has_own_membership=True, commits_its_start=True
+        fetches_by_poll=False,
+        hears_late_after_freeze=False,
+        has_own_membership=True,
+        commits_its_start=True,
     ),
 }
