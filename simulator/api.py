@@ -18,7 +18,7 @@ from simulator.hosts.factory import Factory, factory_of
 from simulator.hosts.host import Given, PluginHost
 from simulator.hosts.java.build import ClassPath, ClassPathLike, class_path
 from simulator.hosts.plugins import PluginLike
-from simulator.result import Result, assess
+from simulator.result import Played, Result, assess
 from simulator.scenario import Scenario, build_scenario, load_scenario
 from simulator.scenario.plugins import Kind
 from simulator.trace import Trace
@@ -55,7 +55,31 @@ def run(
         choices: Pins what Kafka leaves open, such as member ids.
         calls: Every call into a plug-in goes through this, so a subclass can observe them.
     """
-    scenario = scenario_of(scenario)
+    played = replay(
+        scenario_of(scenario),
+        assignor,
+        seed,
+        partitioner=partitioner,
+        classpath=classpath,
+        time_limit=time_limit,
+        choices=choices,
+        calls=calls,
+    )
+    return assess(played, optimum=optimum)
+
+
+def replay(
+    scenario: Scenario,
+    assignor: PluginLike | Sequence[PluginLike] | None,
+    seed: int | None = None,
+    *,
+    partitioner: PluginLike | None = None,
+    classpath: ClassPathLike = None,
+    time_limit: float | None,
+    choices: Choices | None = None,
+    calls: Calls | None,
+) -> Played:
+    """`run` without the judging."""
     if partitioner is not None and not scenario.producers:
         raise InputError(f"{quote(scenario.name)} has no `producers:` to use the partitioner")
     seed = scenario.seed if seed is None else seed
@@ -80,7 +104,7 @@ def run(
         reordered = InOrderOfId(seed)
         twin = Twin(play(reordered), reordered.drawn)
     label = ", ".join(factory.label for factory in given.assignors) or None
-    return assess(scenario, trace, seed, label, twin, optimum=optimum)
+    return Played(scenario, trace, seed, label, twin)
 
 
 def scenario_of(scenario: ScenarioLike) -> Scenario:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from simulator.analysis import settling
 from simulator.analysis.account import Account
@@ -53,16 +53,19 @@ class Result:
         }
 
 
-def assess(
-    scenario: Scenario,
-    trace: Trace,
-    seed: int,
-    assignor: str | None,
-    twin: qualities.Twin | None = None,
-    *,
-    optimum: bool,
-) -> Result:
-    """Judge and measure a trace."""
+class Played(NamedTuple):
+    """A run that has yet to be judged."""
+
+    scenario: Scenario
+    trace: Trace
+    seed: int
+    assignor: str | None
+    twin: qualities.Twin | None = None
+
+
+def assess(played: Played, *, optimum: bool, metrics: bool = True) -> Result:
+    """Judge and measure a trace. Without `metrics`, the result has no `groups`."""
+    scenario, trace, seed, assignor, twin = played
     findings: list[Finding] = []
     groups, notes = {}, list(trace.notes)
     for name, recorded in trace.by_group().items():
@@ -78,9 +81,9 @@ def assess(
             )
         findings += judge(name, events, account)
         findings += qualities.check(name, events, found, required, twin)
-        groups[name] = measure(
-            events, found, account, trace.end_ms, optimum=optimum / len(scenario.groups)
-        )
+        if metrics:
+            part = optimum / len(scenario.groups)
+            groups[name] = measure(events, found, account, trace.end_ms, optimum=part)
     findings.sort(key=lambda finding: finding.at_ms)
     forbidden = scenario.expect.forbid
     violations = [each for each in findings if not each.hazard or each.rule in forbidden]

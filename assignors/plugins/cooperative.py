@@ -78,7 +78,7 @@ class Assignor(BaseAssignor):
         unseen = self._unseen_topics(ownership, subscriptions)
         plan, rejoining = self._this_rebalance(group, ownership, unseen)
         for member_id, kept in unseen.items():
-            plan[member_id] |= kept
+            plan[member_id] = plan[member_id] | kept
         self._watched = frozenset(group.partitions).union(*ownership.unknown.values())
         self._leading = True
 
@@ -100,7 +100,7 @@ class Assignor(BaseAssignor):
         given = assignment.assigned_partitions
         # With nothing new to report, another rebalance would end like this one, and so for ever.
         renamed = ours.member_id != self._remembered_as
-        news = renamed or self._remembered != OwnedPartitions(given, generation - 1)
+        news = renamed or self._remembered != (given, generation - 1)
         self._remembered, self._remembered_as = OwnedPartitions(given, generation), ours.member_id
         if not self._leading:
             self._watched = frozenset()

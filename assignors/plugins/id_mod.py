@@ -3,6 +3,7 @@
 import logging
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 
 from assignors.group import Group, Plan
 from assignors.plugins.cooperative import Assignor
@@ -38,9 +39,8 @@ class IdModAssignor(Assignor):
         self._request = SlotRequest(slot, slots)
 
     def member_data(self) -> bytes:
-        return _REQUEST.pack(
-            _VERSION, *(_UNSET if field is None else field for field in self._request)
-        )
+        fields = [_UNSET if field is None else field for field in self._request]
+        return _REQUEST.pack(_VERSION, *fields)
 
     def configuration(self, member_data: bytes) -> object:
         request = read_slot_request(member_data)
@@ -60,7 +60,7 @@ class IdModAssignor(Assignor):
 
     def on_reply(self, data: bytes, generation: int) -> None:
         slot = _REPLY.unpack_from(data)[1] if len(data) >= _REPLY.size else None
-        self._request = self._request._replace(held=slot, held_in=generation)
+        self._request = SlotRequest(self._request.slot, self._request.slots, slot, generation)
 
 
 def _check(name: str, value: object, *, lowest: int) -> None:
@@ -76,6 +76,7 @@ def _slots(group: Group) -> SlotAssignment:
     return assign_slots(group.members, [read_slot_request(member.data) for member in group.members])
 
 
+@lru_cache(maxsize=64)  # Members without a slot of their own all send the same.
 def read_slot_request(data: bytes) -> SlotRequest:
     """What a member sent. What cannot be read counts as not sent."""
     if len(data) < _REQUEST.size:

@@ -1,7 +1,7 @@
 """From kafka-python's cluster and members to the `Group` that a strategy reads."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from operator import attrgetter
 from typing import Literal, TypeAlias
 
 from kafka.cluster import ClusterMetadata
@@ -19,16 +19,17 @@ def group_of(
     """The group without owned partitions, or topics that the leader has no metadata for."""
     subscriptions: dict[frozenset[str], frozenset[str]] = {}
     members = []
-    listed = topics = None
+    latest: dict[int, tuple[Sequence[str], frozenset[str]]] = {}  # By the number of topics.
     for entry in joined:
         subscription = entry.metadata
-        if topics is None or subscription.topics != listed:
-            listed = subscription.topics
-            topics = frozenset(listed or ())
-            topics = subscriptions.setdefault(topics, topics)
+        listed = subscription.topics or ()
+        alike = latest.get(len(listed))
+        if alike is None or (listed is not alike[0] and listed != alike[0]):
+            topics = frozenset(listed)
+            alike = latest[len(listed)] = listed, subscriptions.setdefault(topics, topics)
         # In kafka-python's object, reading a field that its version lacks is slow.
         rack = subscription.rack_id or None if subscription.version >= 3 else None
-        members.append(Member(entry.member_id, topics, entry.group_instance_id, rack))
+        members.append(Member(entry.member_id, alike[1], entry.group_instance_id, rack))
 
     wanted = frozenset().union(*subscriptions)
     counts = {
@@ -50,7 +51,7 @@ def _rack_lookup(
     cluster: ClusterMetadata, rack_match: RackMatch
 ) -> Callable[[str], Sequence[frozenset[str]] | None]:
     rack_of: dict[int, str] = {}
-    racks_of = cache(partial(_racks_of, rack_of))
+    known: dict[tuple[int, ...], frozenset[str]] = {}
 
     def lookup(topic: str) -> Sequence[frozenset[str]] | None:
         if not rack_of:
@@ -59,11 +60,11 @@ def _rack_lookup(
             return None
         partitions = partition_metadata(cluster, topic)
         if rack_match == "leader":
-            return [racks_of(partition.leader_id) for partition in partitions]
-        return [racks_of(*partition.replica_nodes) for partition in partitions]
+            serving = [(partition.leader_id,) for partition in partitions]
+        else:
+            serving = [*map(tuple, map(attrgetter("replica_nodes"), partitions))]
+        for brokers in set(serving).difference(known):
+            known[brokers] = frozenset(rack_of[broker] for broker in brokers if broker in rack_of)
+        return [*map(known.__getitem__, serving)]
 
     return lookup
-
-
-def _racks_of(rack_of: dict[int, str], *brokers: int) -> frozenset[str]:
-    return frozenset(rack_of[broker] for broker in brokers if broker in rack_of)

@@ -5,6 +5,7 @@ which are what assignors take and return. Unreadable bytes raise `GarbledError`.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ NEWEST_VERSION = 3
 
 _BYTES = (bytes, bytearray, memoryview)
 _VERSION_SIZE = 2
+_NO_PARTITIONS = wire.partitions(())
 
 
 class Subscription(NamedTuple):
@@ -45,18 +47,22 @@ class Assignment(NamedTuple):
 
 
 class _RepeatedTopics:
-    """Most members subscribe as the one before them did, so the same bytes are decoded once."""
+    """Most members subscribe as another did, so the same bytes are decoded once."""
+
+    _SLOTS = 64
 
     def __init__(self) -> None:
-        self._latest: tuple[bytes, tuple[str, ...]] = bytes(4), ()
+        self._latest: list[tuple[bytes, tuple[str, ...]]] = [(bytes(4), ())] * self._SLOTS
 
     def read(self, data: bytes, reader: wire.Reader) -> tuple[str, ...]:
-        encoded, topics = self._latest
+        # Where the names end is not known before they are read, so their number stands for them.
+        slot = int.from_bytes(data[_VERSION_SIZE : _VERSION_SIZE + 4]) % self._SLOTS
+        encoded, topics = self._latest[slot]
         if data.startswith(encoded, _VERSION_SIZE):
             reader.position += len(encoded)
         else:
             topics = tuple(reader.strings())
-            self._latest = data[_VERSION_SIZE : reader.position], topics
+            self._latest[slot] = data[_VERSION_SIZE : reader.position], topics
         return topics
 
 
@@ -85,13 +91,18 @@ def read_assignment(data: bytes) -> Assignment:
 def write_subscription(subscription: Subscription) -> bytes:
     topics, user_data, owned, generation, rack, version = subscription
     fields = [
-        wire.integer(version, _VERSION_SIZE),
-        wire.strings(topics) + wire.nullable_bytes(user_data),
-        wire.partitions(owned.items()),
+        _subscription_head(version, *topics),
+        wire.nullable_bytes(user_data),
+        wire.partitions(owned.items()) if owned else _NO_PARTITIONS,
         wire.integer(generation),
         wire.nullable_string(rack),
     ]
     return b"".join(fields[: 2 + version])
+
+
+@lru_cache(maxsize=16)
+def _subscription_head(version: int, *topics: str) -> bytes:
+    return wire.integer(version, _VERSION_SIZE) + wire.strings(topics)
 
 
 def write_assignment(assignment: Assignment) -> bytes:
@@ -107,9 +118,7 @@ def decode_subscription(data: bytes) -> ConsumerProtocolSubscription:
 
 def decode_assignment(data: bytes) -> ConsumerProtocolAssignment:
     """A new object each time. The zero bytes of a member that its leader left out are garbled."""
-    assigned, user_data, version = read_assignment(data)
-    entries = new_entries(ConsumerProtocolAssignment, assigned, version)
-    return new_assignment(entries, user_data, version)
+    return assignment_object(read_assignment(data))
 
 
 def encode_subscription(subscription: Any) -> bytes:
@@ -132,6 +141,12 @@ def subscription_object(subscription: Subscription) -> ConsumerProtocolSubscript
     topics, user_data, owned, generation, rack, version = subscription
     entries = new_entries(ConsumerProtocolSubscription, owned, version)
     return new_subscription([*topics], user_data, entries, generation, rack, version)
+
+
+def assignment_object(assignment: Assignment) -> ConsumerProtocolAssignment:
+    assigned, user_data, version = assignment
+    entries = new_entries(ConsumerProtocolAssignment, assigned, version)
+    return new_assignment(entries, user_data, version)
 
 
 def _plain_subscription(subscription: Any) -> Subscription:

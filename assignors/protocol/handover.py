@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse
 
-from assignors.group import Member, Plan
+from assignors.group import Member, Partitions, Plan
 from assignors.protocol.ownership import Owner, Ownership
 
 
@@ -16,32 +17,31 @@ def hand_over(
     """The part of `plan` that is safe now, and the members that must rejoin afterwards.
 
     Partition i of topics that are `joined` is a bundle, which waits whole if any part of it does.
+    What need not change is shared with `plan`.
     """
     safe: Plan = {}
     withheld: dict[str, set[int]] = defaultdict(set)
     taken = ownership.taken
     for member in members:
-        assigned = safe[member.id] = dict(plan.get(member.id, {}))
-        owned = member.owned.get
-        for topic in [t for t, planned in assigned.items() if planned != owned(t)]:
-            if topic in taken and not taken[topic].isdisjoint(planned := assigned[topic]):
-                owned_by_others = taken[topic].intersection(planned).difference(owned(topic, ()))
-                if owned_by_others:
-                    withheld[topic] |= owned_by_others
-                    assigned[topic] = [
-                        number for number in planned if number not in owned_by_others
-                    ]
-            if not assigned[topic]:
-                del assigned[topic]
+        assigned = plan.get(member.id, {})
+        if not all(assigned.values()):
+            assigned = {topic: numbers for topic, numbers in assigned.items() if numbers}
+        if taken and assigned != member.owned:
+            assigned = _free_part(assigned, member.owned, taken, withheld)
+        safe[member.id] = assigned
+    if not withheld:
+        return safe, set()
 
     joined = [topics for topics in joined if not withheld.keys().isdisjoint(topics)]
     if joined:
+        safe = _copy(safe)
         _withhold_bundles(safe, withheld, joined)
 
-    revoking = [owner for owner in ownership.owners if withheld and _names_any(owner, withheld)]
+    revoking = [owner for owner in ownership.owners if _names_any(owner, withheld)]
     if all(owner.possibly_lost for owner in revoking):
         # Nobody is sure to start the second rebalance, and without it these would stay unread.
         # Getting them again ends the doubt, so they can move if a rebalance does follow.
+        safe = _copy(safe)
         for topic, numbers in withheld.items():
             _leave_with_owners(safe, topic, numbers, ownership.by_topic.get(topic, ()))
         for topics in joined:
@@ -49,11 +49,37 @@ def hand_over(
     return safe, {owner.member.id for owner in revoking}
 
 
+def _free_part(
+    planned: dict[str, list[int]],
+    owned: Partitions,
+    taken: Mapping[str, set[int]],
+    withheld: dict[str, set[int]],
+) -> dict[str, list[int]]:
+    """Without what others own, which is added to `withheld`."""
+    free = planned
+    for topic, numbers in planned.items():
+        if numbers == (own := owned.get(topic, ())) or topic not in taken:
+            continue
+        if owned_by_others := taken[topic].intersection(numbers).difference(own):
+            withheld[topic] |= owned_by_others
+            if free is planned:
+                free = planned.copy()
+            if left := [*filterfalse(owned_by_others.__contains__, numbers)]:
+                free[topic] = left
+            else:
+                del free[topic]
+    return free
+
+
+def _copy(plan: Plan) -> Plan:
+    return {member_id: assigned.copy() for member_id, assigned in plan.items()}
+
+
 def _names_any(owner: Owner, partitions: Mapping[str, set[int]]) -> bool:
-    return any(
-        topic in partitions and not partitions[topic].isdisjoint(numbers)
-        for topic, numbers in owner.partitions.items()
-    )
+    for topic, numbers in owner.partitions.items():
+        if topic in partitions and not partitions[topic].isdisjoint(numbers):
+            return True
+    return False
 
 
 def _leave_with_owners(

@@ -60,7 +60,7 @@ class Ownership:
             # Nearly every member reports the truth, in order, and then needs no copy.
             if (
                 member.topics.issuperset(reported)
-                and disputed.keys().isdisjoint(reported.keys())
+                and (not disputed or disputed.keys().isdisjoint(reported.keys()))
                 and _ascending(reported.values())
             ):
                 member.owned = reported
@@ -89,7 +89,10 @@ class Ownership:
 
 def _ascending(lists: Iterable[Sequence[int]]) -> bool:
     """Whether each list has some numbers, and has them in order."""
-    return all(numbers and numbers == sorted(numbers) for numbers in lists if len(numbers) != 1)
+    for numbers in lists:
+        if len(numbers) != 1 and not (numbers and numbers == sorted(numbers)):
+            return False
+    return True
 
 
 def _winners(owners: TopicOwners, count: int) -> dict[Owner, list[int]]:

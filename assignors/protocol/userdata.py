@@ -3,6 +3,7 @@
 Nothing here raises on bad bytes. What cannot be read counts as not sent.
 """
 
+import struct
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from assignors.protocol.client import NO_GENERATION, OwnedPartitions
 _MAGIC = b"\xa5\x51"
 _VERSION = 1
 _FROM_MEMORY, _REJOIN = 1, 2
+_HEAD = struct.Struct(">2sBB")  # magic, version, flags
 
 
 class UserData(NamedTuple):
@@ -38,20 +40,22 @@ NO_USER_DATA = UserData()
 def write_user_data(ours: UserData) -> bytes:
     if ours == NO_USER_DATA:
         return b""
-    flags = _FROM_MEMORY * ours.from_memory | _REJOIN * ours.rejoin
-    head = _MAGIC + bytes([_VERSION, flags]) + wire.string(ours.member_id)
-    return head + wire.integer(len(ours.data)) + ours.data
+    data, from_memory, member_id, rejoin = ours
+    head = _HEAD.pack(_MAGIC, _VERSION, _FROM_MEMORY * from_memory | _REJOIN * rejoin)
+    return head + wire.string(member_id) + wire.nullable_bytes(data)
 
 
 def read_user_data(data: bytes | None) -> UserData:
-    if data and data.startswith(_MAGIC):
-        with suppress(wire.GarbledError):
-            reader = wire.Reader(data)
-            flags = reader.take(len(_MAGIC) + 2)[-1]
-            member_id = reader.string()
-            payload = reader.take(reader.integer())
-            return UserData(payload, bool(flags & _FROM_MEMORY), member_id, bool(flags & _REJOIN))
-    return NO_USER_DATA
+    if not (data and data.startswith(_MAGIC)):
+        return NO_USER_DATA
+    reader = wire.Reader(data)
+    try:
+        flags = reader.take(_HEAD.size)[-1]
+        member_id = reader.string()
+        payload = reader.take(reader.integer())
+    except wire.GarbledError:
+        return NO_USER_DATA
+    return UserData(payload, bool(flags & _FROM_MEMORY), member_id, bool(flags & _REJOIN))
 
 
 def write_cooperative(generation: int, ours: UserData) -> bytes:

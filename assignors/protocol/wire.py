@@ -1,12 +1,14 @@
 """Kafka's big-endian primitives, for subscriptions, assignments and the user data in them."""
 
 import struct
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from itertools import takewhile
 
-_ONE_PARTITION = struct.Struct(">ii")
+_INTEGERS = {form.size: form for form in map(struct.Struct, (">b", ">h", ">i", ">q"))}
 _NULL = -1
+_NULL_BYTES, _NULL_STRING = b"\xff" * 4, b"\xff" * 2
+_length = _INTEGERS[4].pack
 
 
 class GarbledError(ValueError):
@@ -29,12 +31,18 @@ class Reader:
     def take(self, size: int) -> bytes:
         start = self.position
         if not start <= (end := start + size) <= len(self._data):
-            raise GarbledError(f"{size} bytes are declared at byte {start}, of {len(self._data)}")
+            raise self._too_short(size)
         self.position = end
         return self._data[start:end]
 
     def integer(self, size: int = 4) -> int:
-        return int.from_bytes(self.take(size), signed=True)
+        start = self.position
+        try:
+            value: int = _INTEGERS[size].unpack_from(self._data, start)[0]
+        except struct.error:
+            raise self._too_short(size) from None
+        self.position = start + size
+        return value
 
     def nullable_bytes(self, length_size: int = 4) -> bytes | None:
         size = self.integer(length_size)
@@ -67,7 +75,8 @@ class Reader:
 
     def partitions(self) -> dict[str, list[int]]:
         """An array of topics, each with partition numbers. A repeated topic's are joined."""
-        count = self._array_length()
+        if (count := self._array_length()) <= 0:
+            return {}
         # The padding lets one step read a first partition too, even where a last topic has none.
         data, at = self._data + bytes(4), self.position
         found: dict[str, list[int]] = {}
@@ -80,7 +89,7 @@ class Reader:
                     at += head.size
                 else:
                     at += head.size - 4
-                    numbers = [*struct.unpack_from(f">{max(size, 0)}i", data, at)]
+                    numbers = [*_numbers(size).unpack_from(data, at)]
                     at += 4 * len(numbers)
                 if found.setdefault(topic := _text(name), numbers) is not numbers:
                     found[topic] += numbers
@@ -88,6 +97,11 @@ class Reader:
             raise GarbledError(f"the topic at byte {at} cannot be read") from error
         self.take(at - self.position)
         return found
+
+    def _too_short(self, size: int) -> GarbledError:
+        return GarbledError(
+            f"{size} bytes are declared at byte {self.position}, of {len(self._data)}"
+        )
 
     def _array_length(self) -> int:
         if (count := self.integer()) < _NULL:
@@ -98,6 +112,16 @@ class Reader:
 @lru_cache(maxsize=256)
 def _topic_head(name_size: int) -> struct.Struct:
     return struct.Struct(f">2x{name_size}sii")
+
+
+@lru_cache(maxsize=256)
+def _numbers(count: int) -> struct.Struct:
+    return struct.Struct(f">{max(count, 0)}i")
+
+
+@lru_cache(maxsize=256)
+def _array_writer(count: int) -> Callable[..., bytes]:
+    return partial(_numbers(count + 1).pack, count)
 
 
 _text = lru_cache(maxsize=2**14)(bytes.decode)
@@ -115,11 +139,11 @@ def integer(value: int, size: int = 4) -> bytes:
 
 
 def nullable_bytes(data: bytes | None) -> bytes:
-    return integer(_NULL) if data is None else integer(len(data)) + data
+    return _NULL_BYTES if data is None else _length(len(data)) + data
 
 
 def nullable_string(text: str | None) -> bytes:
-    return integer(_NULL, 2) if text is None else string(text)
+    return _NULL_STRING if text is None else string(text)
 
 
 @lru_cache(maxsize=2**14)
@@ -129,14 +153,9 @@ def string(text: str) -> bytes:
 
 
 def strings(texts: Sequence[str]) -> bytes:
-    return integer(len(texts)) + b"".join(map(string, texts))
+    return _length(len(texts)) + b"".join(map(string, texts))
 
 
 def partitions(by_topic: Iterable[tuple[str, Sequence[int]]]) -> bytes:
-    entries = [
-        string(topic) + _ONE_PARTITION.pack(1, *numbers)
-        if len(numbers) == 1
-        else string(topic) + struct.pack(f">{len(numbers) + 1}i", len(numbers), *numbers)
-        for topic, numbers in by_topic
-    ]
-    return integer(len(entries)) + b"".join(entries)
+    entries = [string(topic) + _array_writer(len(numbers))(*numbers) for topic, numbers in by_topic]
+    return _length(len(entries)) + b"".join(entries)

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from simulator.analysis.findings import Finding
-from simulator.api import run
+from simulator.api import replay
 from simulator.check import grades
 from simulator.check.histories import History, Space, history
 from simulator.check.shared_state import SharedState
@@ -21,7 +21,7 @@ from simulator.hosts.factory import Factory, Interface, tried_out
 from simulator.hosts.java.assignors import JavaClass
 from simulator.hosts.java.build import ClassPath
 from simulator.hosts.plugins import LOADING_S, PluginLike, guarded, load_plugin
-from simulator.result import Result
+from simulator.result import Result, assess
 from simulator.scenario import Scenario, build_scenario, dump_scenario
 from simulator.scenario.settings import Quality, Settings
 from simulator.trace import AssignorFailed
@@ -111,19 +111,22 @@ class AssignorSubject:
     def with_requirements(self, history: History) -> History:
         return history | {"expect": {"require": list(self.require)}} if self.require else history
 
-    def play(self, scenario: Scenario, calls: Calls, time_limit: float) -> Result:
+    def play(
+        self, scenario: Scenario, calls: Calls, time_limit: float, *, metrics: bool = True
+    ) -> Result:
         state = self.shared_state
         try:
-            return run(scenario, self._factory, optimum=False, time_limit=time_limit, calls=calls)
+            played = replay(scenario, self._factory, time_limit=time_limit, calls=calls)
         finally:
             state.restore()
+        return assess(played, optimum=False, metrics=metrics)
 
     def judge(self, case: History, calls: Calls, time_limit: float) -> list[Flaw]:
         try:
             scenario = build_scenario(case)
         except InputError:
             return []  # Shrinking has made nonsense of it.
-        result = self.play(scenario, calls, time_limit)
+        result = self.play(scenario, calls, time_limit, metrics=False)
         failure = next((e for e in result.trace.events if type(e) is AssignorFailed), None)
         if failure and failure.call == "__init__" and isinstance(failure.exception, ValueError):
             return []  # A constructor may refuse the slot or the rack that it is offered.

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Self
+from functools import lru_cache
 
 from assignors.protocol.codec import Assignment, read_assignment, write_assignment
 from simulator.trace import Partition, Partitions, Removal, by_topic
 
 NO_MEMBER_ID = ""
 JOIN_EPOCH, LEAVE_EPOCH, STATIC_LEAVE_EPOCH = 0, -1, -2
+_SMALL_BYTES = 512
 
 
 @dataclass(slots=True, eq=False)
@@ -136,20 +137,33 @@ class MemberAssignment:
     partitions: Partitions
     topics: frozenset[str]
 
-    @classmethod
-    def decode(cls, encoded: bytes) -> Self:
-        assigned = read_assignment(encoded).assigned_partitions
-        partitions = frozenset([(topic, n) for topic in assigned for n in assigned[topic]])
-        return cls(encoded, partitions, frozenset(assigned))
+    @staticmethod
+    def decode(encoded: bytes) -> "MemberAssignment":
+        return shared_assignment(encoded)[1]
 
     @classmethod
-    def of(cls, partitions: Mapping[str, Sequence[int]]) -> Self:
+    def of(cls, partitions: Mapping[str, Sequence[int]]) -> "MemberAssignment":
         """An assignment that no client-side assignor made, so it has no user data."""
         return cls.decode(write_assignment(Assignment(partitions, b"")))
 
-    def with_partitions(self, partitions: Partitions) -> Self:
+    def with_partitions(self, partitions: Partitions) -> "MemberAssignment":
         changed = read_assignment(self.encoded)._replace(assigned_partitions=by_topic(partitions))
         return self.decode(write_assignment(changed))
+
+
+def shared_assignment(encoded: bytes) -> tuple[Assignment, MemberAssignment]:
+    """What the bytes say, in both forms. Neither may be changed: small ones recur in many runs."""
+    return _decode_small(encoded) if len(encoded) <= _SMALL_BYTES else _decode(encoded)
+
+
+def _decode(encoded: bytes) -> tuple[Assignment, MemberAssignment]:
+    assignment = read_assignment(encoded)
+    assigned = assignment.assigned_partitions
+    partitions = frozenset([(topic, n) for topic in assigned for n in assigned[topic]])
+    return assignment, MemberAssignment(encoded, partitions, frozenset(assigned))
+
+
+_decode_small = lru_cache(maxsize=2_048)(_decode)
 
 
 @dataclass(slots=True)

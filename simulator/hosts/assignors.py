@@ -42,12 +42,13 @@ class AssignorList:
         self.cooperative = COOPERATIVE in shared
 
     def subscriptions(self, topics: Iterable[str], *, as_java: bool) -> dict[str, bytes]:
-        return {
-            name: self._run("metadata", self._subscribe_as_java, assignor, topics)
-            if as_java
-            else self._run("metadata", assignor.subscription, topics)
-            for name, assignor in self._by_name.items()
-        }
+        encoded = {}
+        for name, assignor in self._by_name.items():
+            if as_java:
+                encoded[name] = self._run("metadata", self._subscribe_as_java, assignor, topics)
+            else:
+                encoded[name] = self._run("metadata", assignor.subscription, topics)
+        return encoded
 
     def _subscribe_as_java(self, assignor: HostedAssignor, topics: Iterable[str]) -> bytes:
         given = plain_subscription(assignor.subscription(topics))

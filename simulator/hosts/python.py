@@ -14,12 +14,15 @@ from assignors.plugins.base import BaseAssignor
 from assignors.protocol import codec, leader
 from assignors.protocol.client import Client
 from simulator.engine.interfaces import CallFailed, JoinedMember
+from simulator.engine.messages import shared_assignment
 from simulator.engine.metadata import Metadata, topic_set
 from simulator.errors import quote
 from simulator.hosts import clusters
 from simulator.hosts.assignors import EAGER, HostedAssignor
 from simulator.hosts.calls import Calls
 from simulator.hosts.subscriptions import EncodedSubscription, plain_subscription
+
+_PROTOCOL_NAMES = {protocol: protocol.name for protocol in RebalanceProtocol}
 
 
 def hosted(assignor: Any, client: Client, calls: Calls) -> HostedAssignor:
@@ -41,11 +44,12 @@ _Written: TypeAlias = tuple[bytes, codec.Assignment]
 def _written(assignment: codec.Assignment, before: _Written | None) -> _Written:
     if before and before[1] == assignment:
         return before
+    return codec.write_assignment(assignment), _copy(assignment)  # The strategy may reuse it.
+
+
+def _copy(assignment: codec.Assignment) -> codec.Assignment:
     assigned, user_data, version = assignment
-    kept = {
-        topic: [*numbers] for topic, numbers in assigned.items()
-    }  # The strategy may reuse them.
-    return codec.write_assignment(assignment), codec.Assignment(kept, user_data, version)
+    return codec.Assignment({topic: [*ns] for topic, ns in assigned.items()}, user_data, version)
 
 
 def _unless_overridden(assignor: Any, method: str) -> Any:
@@ -95,11 +99,13 @@ class KafkaPythonAssignor:
             plain = self._plain_assign(self._cluster, joined)
             self._given = {key: _written(each, self._given.get(key)) for key, each in plain.items()}
             return {member_id: encoded for member_id, (encoded, _) in self._given.items()}
+        distinct = dict.fromkeys(data for _, _, data in members)
+        read = {data: codec.read_subscription(data) for data in distinct}
         listed = [
             JoinGroupResponse.JoinGroupResponseMember(
                 member_id=member_id,
                 group_instance_id=instance_id,
-                metadata=codec.decode_subscription(subscription),
+                metadata=codec.subscription_object(read[subscription]),
             )
             for member_id, instance_id, subscription in members
         ]
@@ -109,10 +115,11 @@ class KafkaPythonAssignor:
         if self._ignores_assignments:
             return
         if not self._plain_on_assignment:
-            self._assignor.on_assignment(codec.decode_assignment(assignment), generation)
+            received = codec.assignment_object(shared_assignment(assignment)[0])
+            self._assignor.on_assignment(received, generation)
             return
         if not self._received or self._received[0] != assignment:
-            self._received = assignment, codec.read_assignment(assignment)
+            self._received = assignment, _copy(shared_assignment(assignment)[0])
         self._plain_on_assignment(self._received[1], generation)
 
 
@@ -176,7 +183,7 @@ def _name(assignor: Any) -> str:
 
 def _protocols(assignor: Any) -> Collection[str]:
     supported = set(assignor.supported_protocols())
-    return [protocol.name for protocol in RebalanceProtocol if protocol in supported]
+    return [name for protocol, name in _PROTOCOL_NAMES.items() if protocol in supported]
 
 
 def _encode_assignment(assignment: Any) -> bytes:

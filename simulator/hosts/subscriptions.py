@@ -13,10 +13,11 @@ class EncodedSubscription(bytes):
     @classmethod
     def of(cls, plain: codec.Subscription) -> "EncodedSubscription":
         """Most members subscribe as the one before did, and then they share what they can."""
-        if (latest := cls._latest) and plain.topics == latest.plain.topics:
-            if plain[1:] == latest.plain[1:]:
+        if latest := cls._latest:
+            if plain == latest.plain:
                 return latest
-            plain = codec.Subscription(latest.plain.topics, *plain[1:])
+            if plain.topics == latest.plain.topics:
+                plain = codec.Subscription(latest.plain.topics, *plain[1:])
         cls._latest = encoded = cls(codec.write_subscription(plain))
         encoded.plain = plain
         return encoded

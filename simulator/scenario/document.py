@@ -1,5 +1,6 @@
 """A scenario file as it is written, shorthands and all."""
 
+from functools import cache
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -55,7 +56,7 @@ class _MayBeBlank(Section):
     @classmethod
     def _without_blanks(cls, written: object) -> object:
         """A key with nothing under it, as when every event is commented out, is not there."""
-        if not isinstance(written, dict):
+        if not isinstance(written, dict) or None not in written.values():
             return written
         known = {field.alias for field in cls.model_fields.values()}
         return {k: v for k, v in written.items() if v is not None or k not in known}
@@ -101,7 +102,7 @@ class Document(_MayBeBlank):
     version: Literal[1] = 1
     description: str = ""
     seed: Natural = 0
-    cluster: Cluster = Field(default_factory=Cluster)
+    cluster: Cluster = Field(default_factory=cache(Cluster))
     brokers: (
         Annotated[
             _Brokers,
@@ -119,4 +120,4 @@ class Document(_MayBeBlank):
     events: list[WrittenEvent] = Field(default_factory=list, fail_fast=True)
     until_ms: Duration | None = None
     """When producers stop. By default, at the last event."""
-    expect: Expect = Field(default_factory=Expect)
+    expect: Expect = Field(default_factory=cache(Expect))

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from simulator import limits
 from simulator.errors import InputError, quote
@@ -17,14 +18,21 @@ _WHOLE = re.compile(PATTERN)
 def parse_duration(written: object) -> int:
     """Milliseconds in `written`. Only zero may go without a unit."""
     text = str(written).strip()
-    if text == "0":
-        return 0
-    if not _WHOLE.fullmatch(text):
+    if (ms := _milliseconds(text)) is None:
         if re.fullmatch(_NUMBER, text):
             raise InputError(f"the duration {text} needs a unit: write {text}s or {text}ms")
         raise InputError(
             f"{quote(written)} is not a duration: write one like 250ms, 45s, 1m30s, 2h or 1d"
         )
+    return ms
+
+
+@lru_cache(maxsize=1_024)
+def _milliseconds(text: str) -> int | None:
+    if text == "0":
+        return 0
+    if not _WHOLE.fullmatch(text):
+        return None
     total = sum(
         (Fraction(number) if "." in number else int(number)) * _UNITS[unit]
         for number, unit in _PART.findall(text)
@@ -35,6 +43,7 @@ def parse_duration(written: object) -> int:
     return int(total)
 
 
+@lru_cache(maxsize=1_024)
 def format_duration(ms: int) -> str:
     """The short text that `parse_duration` reads back as `ms`."""
     parts = []

@@ -16,6 +16,7 @@ from simulator.scenario.settings import Settings
 from simulator.scenario.topology import Topology
 
 _ORDINAL = re.compile(r"(.*)-([0-9]{1,9})", re.DOTALL)
+_DEFAULTS = Settings.model_construct()
 
 
 class GroupMembers:
@@ -23,7 +24,7 @@ class GroupMembers:
         self, name: str, settings: Settings, topology: Topology, totals: Counter[limits.Limit]
     ) -> None:
         self.name = name
-        self.settings = Settings.model_construct(**settings.overrides())
+        self.settings = _DEFAULTS.model_copy(update=settings.overrides())
         self.known: dict[str, ScenarioMember] = {}
         """Everyone who has run so far, as they last were, oldest first."""
         self.running: dict[str, None] = {}

@@ -1,8 +1,7 @@
 """From a scenario as written to the scenario that the engine reads."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import PurePath
 
 from pydantic import ValidationError
@@ -50,6 +49,21 @@ def resolve(source: Source) -> Scenario:
     return _Resolver(document, source).scenario()
 
 
+@dataclass(slots=True)
+class _At:
+    """Gives errors from inside it this place, unless they know a closer one."""
+
+    source: Source
+    path: tuple[str | int, ...]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(error.message, error.place or self.source.place(*self.path)) from None
+
+
 class _Resolver:
     def __init__(self, document: Document, source: Source) -> None:
         self.document = document
@@ -62,13 +76,8 @@ class _Resolver:
         self.owned = 0
         self.lagging = 0
 
-    @contextmanager
-    def at(self, *path: str | int) -> Iterator[None]:
-        """Give errors from inside this place, unless they know a closer one."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(error.message, error.place or self.source.place(*path)) from None
+    def at(self, *path: str | int) -> "_At":
+        return _At(self.source, path)
 
     def scenario(self) -> Scenario:
         document, source = self.document, self.source
@@ -89,7 +98,7 @@ class _Resolver:
             with self.at("producers", name):
                 producers[name] = self.producer(name, producer, last_ms)
         return Scenario(
-            name=PurePath(source.file or "scenario").stem,
+            name=PurePath(source.file).stem if source.file else "scenario",
             description=document.description,
             seed=document.seed,
             cluster=document.cluster,

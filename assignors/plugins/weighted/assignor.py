@@ -107,10 +107,12 @@ class WeightedAssignor(Assignor):
     def _read_loads(self) -> Loads:
         """The loads of what it has or was promised. Without a fresh figure, the last one stands."""
         mine = [*each(self._remembered.partitions), *self._reply.promised]
-        known = {
-            partition: self._loads[partition] for partition in mine if partition in self._loads
-        }
-        self._loads = {**known, **self._source.figures(mine)}
+        figures = self._source.figures(mine)
+        if [*figures] == mine:
+            self._loads = figures
+            return figures
+        known = {p: self._loads[p] for p in mine if p in self._loads}
+        self._loads = {**known, **figures}
         return self._loads
 
     def _observe(self, now: float, offsets: Mapping[Partition, Offsets]) -> None:

@@ -43,8 +43,9 @@ class Rebalance:
         watched = any(report.watching for report in reports.values())
         if not (watched or unfinished):
             return {}
-        levels = (self._total(each(assigned)) / reports[m].weight for m, assigned in plan.items())
-        peak = max(levels) if watched else 0.0
+        planned = {member: each(assigned) for member, assigned in plan.items()} if watched else {}
+        totals = {member: self._total(partitions) for member, partitions in planned.items()}
+        peak = max((total / reports[m].weight for m, total in totals.items()), default=0.0)
         repaired = self._asked and any(plan[m.id] != m.owned for m in self._group.members)
         digest = self._digest if unfinished else 0
         replies = dict.fromkeys(reports, write_reply(Reply(hand_over=digest)))
@@ -53,21 +54,25 @@ class Rebalance:
             if not (report.watching or report.measuring) and assigned == plan[member.id]:
                 continue
             gained = _beyond(assigned, member.owned) if report.measuring else ()
+            expected = totals[member.id] if report.watching else 0.0
+            if expected and not all(map(report.loads.__contains__, planned[member.id])):
+                expected = self._expected(member, planned[member.id])
+            promised = _beyond(plan[member.id], assigned) if assigned != plan[member.id] else ()
             reply = Reply(
-                self._expected(member, plan[member.id]) if report.watching else 0.0,
+                expected,
                 peak * report.weight,
                 repaired,
                 digest,
                 {p: loads[p] for p in gained if p in loads},
-                {p: loads.get(p, math.nan) for p in _beyond(plan[member.id], assigned)},
+                {p: loads.get(p, math.nan) for p in promised},
             )
             replies[member.id] = write_reply(reply)
         return replies
 
-    def _expected(self, member: Member, assigned: Partitions) -> float:
+    def _expected(self, member: Member, planned: Iterable[Partition]) -> float:
         """Without what it has shown that it has no figure for, or it would never stop asking."""
         blind = set(each(member.owned)).difference(self._reports[member.id].loads)
-        return self._total(filterfalse(blind.__contains__, each(assigned)))
+        return self._total(filterfalse(blind.__contains__, planned))
 
     def _total(self, partitions: Iterable[Partition]) -> float:
         figures = map(self._loads.get, partitions, repeat(0.0))

@@ -6,9 +6,9 @@ Python's sets take over, whose time follows their own size.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from itertools import compress, count
-from operator import or_
+from functools import partial, reduce
+from itertools import compress
+from operator import lshift, or_
 from typing import Any, NamedTuple, TypeAlias
 
 from assignors.group import Group
@@ -22,6 +22,8 @@ NODES_PER_SUBSCRIPTION = 3_000
 
 _FLAGS = bytes.maketrans(b"01", b"\0\1")
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
+_NODES = [*range(2_048)]  # A range would make each number anew.
+_ELEMENTS = [[node for node in range(8) if bits >> node & 1] for bits in range(256)]
 _GOLDEN_RATIO = 0.618034  # Its multiples, modulo 1, lie as evenly as any.
 
 
@@ -57,8 +59,11 @@ def without(nodes: NodeSet, others: NodeSet) -> NodeSet:
 
 def _bits_of(numbers: Iterable[int]) -> int:
     listed = [*numbers]
-    if len(listed) < 32:
-        return reduce(or_, map((1).__lshift__, listed), 0)
+    if len(listed) < 24:
+        bits = 0
+        for number in listed:
+            bits |= 1 << number
+        return bits
     flags = bytearray(max(listed) + 1)
     for number in listed:
         flags[number] = 1
@@ -66,8 +71,13 @@ def _bits_of(numbers: Iterable[int]) -> int:
 
 
 def _bit_elements(bits: int) -> list[int]:
-    if bits.bit_count() * 8 > bits.bit_length() + 32:  # So dense that one scan beats the loop.
-        return list(compress(count(), bin(bits)[:1:-1].encode().translate(_FLAGS)))
+    if bits < len(_ELEMENTS):
+        return _ELEMENTS[bits].copy()
+    if (size := bits.bit_count()) > 6:
+        first, end = (bits & -bits).bit_length() - 1, bits.bit_length()
+        if size * 12 > end - first + 48:  # So dense that one scan beats the loop.
+            nodes = _NODES[first:end] if end <= len(_NODES) else range(first, end)
+            return [*compress(nodes, bin(bits >> first)[:1:-1].encode().translate(_FLAGS))]
     numbers = []
     while bits:
         numbers.append(number := bits.bit_length() - 1)
@@ -130,7 +140,7 @@ def _hashed_stepper(arcs: Sequence[set[int]]) -> Step:
 
 BITS = NodeSets(
     new=int,
-    one=(1).__lshift__,
+    one=partial(lshift, 1),
     of=_bits_of,
     union=lambda sets: reduce(or_, sets, 0),
     frozen=int,

@@ -47,7 +47,8 @@ class Ownership:
         self._subscriptions: dict[str, tuple[str, ...]] = {}
         self._subscribers: Counter[str] = Counter()
         self._wanted: set[Partition] = set()
-        self._unread: set[Partition] = set()
+        self._strays: set[Partition] = set()  # Read, although no longer wanted.
+        self._all_wanted: set[Partitions] = set()  # Most assignments recur.
         self._since_ms: int | None = None
         # A member that will be back still wants its topics, or a restart would cost nothing.
         self._last_starts = {e.member: i for i, e in enumerate(events) if type(e) is Started}
@@ -55,9 +56,8 @@ class Ownership:
         for index, event in enumerate(events):
             if type(event) is AssignmentSent:
                 continue
-            if self._since_ms is not None:
-                self.paused_partition_ms += len(self._unread) * (event.at_ms - self._since_ms)
-                self._since_ms = event.at_ms
+            if self._since_ms is not None and event.at_ms != self._since_ms:
+                self._pass_time(self._since_ms, event.at_ms)
             if type(event) is Held:
                 self._on_held(event.member, event.partitions)
             elif type(event) is Paused:
@@ -71,14 +71,20 @@ class Ownership:
             else:
                 self._on_rare(event, index)
         if self._since_ms is not None:
-            self.paused_partition_ms += len(self._unread) * (end_ms - self._since_ms)
+            self._pass_time(self._since_ms, end_ms)
+
+    def _pass_time(self, from_ms: int, to_ms: int) -> None:
+        unread = len(self._wanted) - len(self._reading.taken) + len(self._strays)
+        self.paused_partition_ms += unread * (to_ms - from_ms)
+        self._since_ms = to_ms
 
     def _on_held(self, member: str, partitions: Partitions) -> None:
-        last_holder = self._last_holder
-        for partition in partitions - self._held[member]:
-            if last_holder.setdefault(partition, member) != member:
-                last_holder[partition] = member
-                self.moves += 1
+        if partitions and partitions is not (held := self._held[member]):
+            last_holder = self._last_holder
+            for partition in partitions - held if held else partitions:
+                if last_holder.setdefault(partition, member) != member:
+                    last_holder[partition] = member
+                    self.moves += 1
         self._held[member] = partitions
         if member not in self._paused:
             self._read(member, partitions)
@@ -88,9 +94,13 @@ class Ownership:
         if before is partitions:
             return
         self._reading.put(member, partitions)
-        if before:
-            self._unread |= (before - self._reading.taken) & self._wanted
-        self._unread -= partitions
+        if self._strays and before:
+            self._strays -= before - self._reading.taken
+        if partitions not in self._all_wanted:
+            if strays := partitions - self._wanted:
+                self._strays |= strays
+            else:
+                self._all_wanted.add(partitions)
 
     def _on_rare(self, event: Event, index: int) -> None:
         if type(event) is GenerationFormed:
@@ -123,10 +133,11 @@ class Ownership:
         partitions = {(topic, number) for number in range(self._counts.get(topic, 0))}
         if wanted:
             self._wanted |= partitions
-            self._unread |= partitions - self._reading.taken
+            self._strays -= partitions
         else:
             self._wanted -= partitions
-            self._unread -= partitions
+            self._strays |= partitions & self._reading.taken
+            self._all_wanted.clear()
 
     def final(self) -> dict[str, dict[str, list[int]]]:
         return {member: by_topic(held) for member, held in sorted(self._held.items())}

@@ -1,6 +1,6 @@
 """Who is in a classic group, as far as its coordinator knows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from simulator.engine.messages import Address, Error, JoinGroup, MemberAssignment
@@ -25,19 +25,21 @@ class ClassicMembers:
         self.by_id: dict[str, ClassicMember] = {}
         """Oldest first."""
         self.by_instance: dict[str, ClassicMember] = {}
-        self._support: Counter[str] = Counter()
+        self._support: dict[str, int] = defaultdict(int)
 
     def add(self, member: ClassicMember) -> None:
         self.by_id[member.member_id] = member
         if member.request.instance_id is not None:
             self.by_instance[member.request.instance_id] = member
-        self._support.update(member.request.protocols.keys())
+        for name in member.request.protocols:
+            self._support[name] += 1
 
     def remove(self, member: ClassicMember) -> None:
         del self.by_id[member.member_id]
         if member.request.instance_id is not None:
             del self.by_instance[member.request.instance_id]
-        self._support.subtract(member.request.protocols.keys())
+        for name in member.request.protocols:
+            self._support[name] -= 1
 
     def find(self, member_id: str, instance_id: str | None) -> ClassicMember | Error:
         """The member that a request speaks for, or why there is none."""
@@ -50,7 +52,8 @@ class ClassicMembers:
 
     def shared_protocols(self, request: JoinGroup) -> list[str]:
         """Those of the request's protocols that every member supports too."""
-        return [name for name in request.protocols if self._support[name] == len(self.by_id)]
+        support, everybody = self._support, len(self.by_id)
+        return [name for name in request.protocols if support.get(name, 0) == everybody]
 
     def most_voted(self) -> list[str]:
         """The winners when each member votes for its favourite among the shared protocols."""

@@ -3,14 +3,18 @@
 from enum import Enum, auto
 
 
-class State(Enum):
+class _Name(Enum):
+    __hash__ = object.__hash__  # That of `Enum` is written in Python, and slow.
+
+
+class State(_Name):
     EMPTY = auto()
     PREPARING = auto()
     COMPLETING = auto()
     STABLE = auto()
 
 
-class Cause(Enum):
+class Cause(_Name):
     TRIGGER = auto()
     JOIN_ENDED = auto()
     ALL_GONE = auto()
