@@ -3,12 +3,11 @@
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
-from itertools import takewhile
 
 _INTEGERS = {form.size: form for form in map(struct.Struct, (">b", ">h", ">i", ">q"))}
 _NULL = -1
 _NULL_BYTES, _NULL_STRING = b"\xff" * 4, b"\xff" * 2
-_length = _INTEGERS[4].pack
+_length, _pair = struct.Struct(">i").pack, struct.Struct(">ii").pack
 
 
 class GarbledError(ValueError):
@@ -60,9 +59,11 @@ class Reader:
         count = self._array_length()
         data, at = self._data, self.position
         # The length of a legal topic name starts with a zero byte, and the name has none.
-        pieces = data[at:].split(b"\0", max(count, 0))[:-1]
-        found = [*takewhile(bool, map(_legal_name, pieces[1:]))] if pieces[:1] == [b""] else []
-        at += sum(map(len, pieces[1 : len(found) + 1])) + len(found)
+        before, *pieces = data[at:].split(b"\0", max(count, 0))
+        found = [] if before else [*map(_legal_name, pieces[:-1])]
+        if not all(found):
+            del found[found.index("") :]
+        at += len("".join(found)) + 2 * len(found)
         try:
             for _ in range(count - len(found)):
                 start = at + 2
@@ -80,19 +81,24 @@ class Reader:
         # The padding lets one step read a first partition too, even where a last topic has none.
         data, at = self._data + bytes(4), self.position
         found: dict[str, list[int]] = {}
+        name_size = _NULL
         try:
             for _ in range(count):
-                head = _topic_head(data[at] << 8 | data[at + 1])
-                name, size, first = head.unpack_from(data, at)
+                if data[at] or data[at + 1] != name_size:
+                    head = _topic_head(name_size := data[at] << 8 | data[at + 1])
+                    read_head, head_size = head.unpack_from, head.size
+                name, size, first = read_head(data, at)
                 if size == 1:
                     numbers = [first]
-                    at += head.size
+                    at += head_size
                 else:
-                    at += head.size - 4
+                    at += head_size - 4
                     numbers = [*_numbers(size).unpack_from(data, at)]
                     at += 4 * len(numbers)
-                if found.setdefault(topic := _text(name), numbers) is not numbers:
+                if (topic := _text(name)) in found:
                     found[topic] += numbers
+                else:
+                    found[topic] = numbers
         except (IndexError, UnicodeDecodeError, struct.error) as error:
             raise GarbledError(f"the topic at byte {at} cannot be read") from error
         self.take(at - self.position)
@@ -157,5 +163,10 @@ def strings(texts: Sequence[str]) -> bytes:
 
 
 def partitions(by_topic: Iterable[tuple[str, Sequence[int]]]) -> bytes:
-    entries = [string(topic) + _array_writer(len(numbers))(*numbers) for topic, numbers in by_topic]
+    entries = [
+        string(topic) + _pair(1, numbers[0])
+        if len(numbers) == 1
+        else string(topic) + _array_writer(len(numbers))(*numbers)
+        for topic, numbers in by_topic
+    ]
     return _length(len(entries)) + b"".join(entries)

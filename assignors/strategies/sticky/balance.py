@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from assignors.group import Group
 from assignors.strategies.sticky.network import Network
-from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, without
+from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, within, without
+
+_NOBODY: Mapping[int, int] = {}
 
 
 class Tier(NamedTuple):
@@ -89,7 +91,7 @@ def _crowded(
     network = Network(sets, len(stand_ins), fewest)
     # The topics with fewest subscribers go first, which leaves the least to reroute.
     pools = {
-        network.add_pool(supply[them], them & standing, {}): them
+        network.add_pool(supply[them], within(them, standing), _NOBODY): them
         for them in sorted(supply, key=sets.size)
     }
     network.find_tight_arcs()

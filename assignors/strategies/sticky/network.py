@@ -11,24 +11,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from heapq import heappop, heappush
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TypeAlias
 
 from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, Step, without
 
 _UNLIMITED = 2**62
 
+_Kind: TypeAlias = tuple[int, NodeSet | None, int]
+"""What the tightness of a node's arcs depends on: its way, the nodes near it, and its price.
 
-class _Kind(NamedTuple):
-    """What the tightness of a node's arcs depends on. Most networks have few kinds."""
-
-    way: int
-    """1 for a pool, whose arcs give partitions, and -1 for a member, whose arcs take them back."""
-    near: NodeSet | None
-    """None if it is near every node."""
-    price: int
-
-
-_NEW_MEMBER = _Kind(way=-1, near=None, price=0)
+The way is 1 for a pool, whose arcs give partitions, and -1 for a member, whose arcs take them back.
+None stands for being near every node. A long chain has a kind for each node, and the garbage
+collector forgets plain tuples but not named ones.
+"""
+_NEW_MEMBER: _Kind = -1, None, 0
 
 
 class Network:
@@ -46,7 +42,7 @@ class Network:
         """By pool and member, how many partitions the member came with."""
         self.gained: dict[int, dict[int, int]] = {}
         """By pool and member, how many more than that it has now. Never zero."""
-        self._nothing = nothing = sets.frozen(sets.new())
+        nothing = sets.empty
         self.tight = [nothing] * members
         """By node, where it can send a partition without making the flow dearer than need be."""
 
@@ -61,8 +57,6 @@ class Network:
         self._owners_arcs = [nothing] * members
         for member, quota in quotas.items():
             self.excess[member] = -quota
-            self._plain_arcs[member] = sets.new()
-            self._owners_arcs[member] = sets.new()
 
     def add_pool(
         self,
@@ -80,10 +74,10 @@ class Network:
         self.owned[pool] = owned
         self.gained[pool] = {}
         self._taking_part.append(pool)
-        self._nodes[_Kind(1, near, price)] |= only
+        self._nodes[1, near, price] |= only
         self._plain_arcs.append(subscribers)
-        owners_arcs.append(sets.new())
-        self.tight.append(sets.new())
+        owners_arcs.append(sets.empty)
+        self.tight.append(sets.empty)
         for member, count in owned.items():
             excess[member] += count
             owners_arcs[member] |= only
@@ -96,7 +90,7 @@ class Network:
         """Tell members, once, what the pools' `near` already says."""
         members = members & self._nodes[_NEW_MEMBER]
         self._nodes[_NEW_MEMBER] ^= members
-        self._nodes[_NEW_MEMBER._replace(near=self.sets.frozen(pools))] |= members
+        self._nodes[-1, self.sets.frozen(pools), 0] |= members
 
     def give(self, pool: int, member: int, count: int) -> None:
         """Move partitions along a tight arc: from pool to member, or back for a negative count."""
@@ -156,7 +150,7 @@ class Network:
                     if not excess[path[-1]]:
                         short ^= self._one(path[-1])
             sources = [source for source in sources if excess[source]]
-        return self._nothing
+        return sets.empty
 
     def _layers(self, sources: list[int], short: NodeSet) -> tuple[list[NodeSet], NodeSet]:
         """Nodes by their distance from the sources, as far as the last that is short; and all."""
@@ -168,24 +162,28 @@ class Network:
             reached |= layer
             to_find ^= layer & short
             nodes = sets.elements(layer)
-        return [*layers, self._nothing], reached
+        return [*layers, sets.empty], reached
 
     def _path(self, source: int, layers: list[NodeSet], short: NodeSet, step: Step) -> list[int]:
         """A path down the layers to a node that is short, if any. Dead ends leave their layer."""
-        path, excess = [source], self.excess
-        while path:
-            if (head := step(path[-1], layers[len(path)], short)) < 0:
-                dead_end = path.pop()
-                layers[len(path)] ^= self._one(dead_end)
-            else:
-                path.append(head)
+        path, excess, one = [source], self.excess, self._one
+        node, depth = source, 1
+        while True:
+            if (head := step(node, layers[depth], short)) >= 0:
+                path.append(node := head)
                 if excess[head] < 0:
-                    break
-        return path
+                    return path
+                depth += 1
+            else:
+                depth -= 1
+                layers[depth] ^= one(path.pop())
+                if not depth:
+                    return path
+                node = path[-1]
 
     def _send(self, path: list[int]) -> None:
         count = min(self.excess[path[0]], -self.excess[path[-1]])
-        for tail, head in pairwise(path):
+        for tail, head in pairwise(path) if count > 1 else ():
             # An arc's cost changes where the member has just what it owned.
             if tail < head:
                 gained = self.gained[head].get(tail, 0)
@@ -218,7 +216,7 @@ class Network:
             offers: dict[int, NodeSet] = defaultdict(sets.new)
             for (way, near, price), nodes in self._by_kind(nearest):
                 price += distance
-                raised[_Kind(way, near, price)] |= nodes
+                raised[way, near, price] |= nodes
                 tails = sets.elements(nodes)
                 for arcs, offer in (self._plain_arcs, price), (self._owners_arcs, price - way):
                     if heads := sets.union(map(arcs.__getitem__, tails)) & unseen:
@@ -227,33 +225,46 @@ class Network:
                             heads &= near
                         offers[offer] |= heads
             for offer, heads in offers.items():
-                for kind, alike in self._by_kind(heads):
-                    if (further := offer - kind.price) in waiting:
+                for (_, _, price), alike in self._by_kind(heads):
+                    if (further := offer - price) in waiting:
                         waiting[further] |= alike
                     else:
                         waiting[further] = alike
                         heappush(distances, further)
         for (way, near, price), nodes in self._by_kind(unseen):
-            raised[_Kind(way, near, price + distance)] |= nodes
+            raised[way, near, price + distance] |= nodes
         self._nodes = raised
 
     def find_tight_arcs(self) -> None:
         """Bring `tight` up to date with new pools or prices."""
-        priced: dict[int, NodeSet] = defaultdict(self.sets.new)
-        for kind, nodes in self._nodes.items():
-            priced[kind.price] |= nodes
+        priced, nothing = self._by_price().get, self.sets.new()
         tight, plain_arcs, owners_arcs = self.tight, self._plain_arcs, self._owners_arcs
         self._kind_of = kind_of = [_NEW_MEMBER] * len(tight)
         for kind, nodes in self._nodes.items():
             way, near, price = kind
-            plain_fit, owners_fit = priced[price], priced[price - way]
+            plain_fit = priced((-way, price), nothing)
+            owners_fit = priced((-way, price - way), nothing)
             if near is not None:
-                far_price = price + way * self._rack_cost
-                plain_fit = plain_fit & near | without(priced[far_price], near)
-                owners_fit = owners_fit & near | without(priced[far_price - way], near)
+                far = price + way * self._rack_cost
+                plain_fit = plain_fit & near | without(priced((-way, far), nothing), near)
+                owners_fit = owners_fit & near | without(priced((-way, far - way), nothing), near)
             for node in self.sets.elements(nodes):
                 kind_of[node] = kind
-                tight[node] = plain_fit & plain_arcs[node] | owners_fit & owners_arcs[node]
+                heads = plain_fit & plain_arcs[node] | owners_fit & owners_arcs[node]
+                if heads != tight[node]:  # Every set that is kept costs the garbage collector.
+                    tight[node] = heads
+
+    def _by_price(self) -> dict[tuple[int, int], NodeSet]:
+        """The nodes of each way and price. Without racks that is one kind, whose set is shared."""
+        priced: dict[tuple[int, int], NodeSet] = defaultdict(self.sets.new)
+        for (way, near, price), nodes in self._nodes.items():
+            if near is not None:
+                priced[way, price] |= nodes
+        for (way, near, price), nodes in self._nodes.items():
+            if near is None:
+                in_racks = priced.get((way, price))
+                priced[way, price] = in_racks | nodes if in_racks else nodes
+        return priced
 
     def _by_kind(self, nodes: NodeSet) -> Iterator[tuple[_Kind, NodeSet]]:
         """Split up the set, which is left empty if it can be changed."""

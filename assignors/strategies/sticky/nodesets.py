@@ -30,6 +30,8 @@ _GOLDEN_RATIO = 0.618034  # Its multiples, modulo 1, lie as evenly as any.
 class NodeSets(NamedTuple):
     """What the two forms do differently. `new`, `of` and `union` give sets that may be changed."""
 
+    empty: NodeSet
+    """Shared. `|=` and `^=` put a set of its own in its place, so only those in use exist."""
     new: Callable[[], NodeSet]
     one: Callable[[int], NodeSet]
     of: Callable[[Iterable[int]], NodeSet]
@@ -54,7 +56,13 @@ def node_sets_for(group: Group) -> NodeSets:
 
 
 def without(nodes: NodeSet, others: NodeSet) -> NodeSet:
-    return nodes ^ (nodes & others)
+    """The same object if they have nothing in common."""
+    return nodes ^ common if (common := nodes & others) else nodes
+
+
+def within(nodes: NodeSet, others: NodeSet) -> NodeSet:
+    """The same object if all of it is in `others`."""
+    return nodes if (common := nodes & others) == nodes else common
 
 
 def _bits_of(numbers: Iterable[int]) -> int:
@@ -103,6 +111,13 @@ def _bit_stepper(arcs: Sequence[int]) -> Step:
     return step
 
 
+class _Empty(frozenset[int]):
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+        return set(other)
+
+    __ixor__ = __ior__
+
+
 def _any_hashed(nodes: set[int]) -> int:
     # Unlike iteration, `pop` does not start again at the front of a set that has been thinned out.
     nodes.add(node := nodes.pop())
@@ -139,6 +154,7 @@ def _hashed_stepper(arcs: Sequence[set[int]]) -> Step:
 
 
 BITS = NodeSets(
+    empty=0,
     new=int,
     one=partial(lshift, 1),
     of=_bits_of,
@@ -152,6 +168,7 @@ BITS = NodeSets(
     stepper=_bit_stepper,
 )
 HASHED = NodeSets(
+    empty=_Empty(),
     new=set,
     one=lambda node: {node},
     of=set,

@@ -21,6 +21,8 @@ class Topic(NamedTuple):
     """The subscribers that balance allows to have some of it."""
     owners: Mapping[int, Sequence[int]]
     """What each of those came with."""
+    came_with: Mapping[int, int]
+    """The same as counts."""
     pools: dict[int, Sequence[int]]
     """Its partitions, in pools of those that are near the same members."""
     pool_of: dict[int, int]
@@ -65,14 +67,12 @@ class Pools:
         by_nearness = self._racks.split(name, subscribers)
         pools = dict(enumerate(by_nearness.values(), start=len(self.network.excess)))
         pool_of: dict[int, int] = {}
-        owned: dict[int, dict[int, int]] = {}
-        for pool, numbers in pools.items():
-            if len(pools) == 1 or not owners:
-                owned[pool] = dict(zip(owners, map(len, owners.values()), strict=True))
-            else:
+        came_with = dict(zip(owners, map(len, owners.values()), strict=True))
+        owned = dict.fromkeys(pools, came_with)
+        if len(pools) > 1 and owners:
+            for pool, numbers in pools.items():
                 owned[pool] = {}
                 pool_of |= dict.fromkeys(numbers, pool)
-        if pool_of:
             for member, numbers in owners.items():
                 for number in numbers:
                     tally = owned[pool_of[number]]
@@ -80,7 +80,8 @@ class Pools:
         for pool, near in zip(pools, by_nearness, strict=True):
             self.network.add_pool(len(pools[pool]), subscribers, owned[pool], near)
             self._racks.record(pool, near)
-        return Topic(name, self.group.partitions[name], subscribers, owners, pools, pool_of)
+        size = self.group.partitions[name]
+        return Topic(name, size, subscribers, owners, came_with, pools, pool_of)
 
     def _add_blanks(self, tier: Tier) -> None:
         """Let the flow choose who gets one partition less: those members fill up with a blank."""
@@ -92,7 +93,7 @@ class Pools:
 
     def counts(self, topic: Topic) -> dict[int, int]:
         """By member, how much of a topic it has now."""
-        counts = defaultdict(int, zip(topic.owners, map(len, topic.owners.values()), strict=True))
+        counts = defaultdict(int, topic.came_with)
         for pool in topic.pools:
             for member, count in self.network.gained[pool].items():
                 counts[member] += count
@@ -105,7 +106,12 @@ class Pools:
             name = topic.name
             taken = None
             for pool, numbers in topic.pools.items():
-                gained = self.network.gained[pool]
+                if not (gained := self.network.gained[pool]):
+                    continue
+                if not topic.owners and len(gained) == topic.size:  # One each, of a whole topic.
+                    for member, number in zip(gained, sorted(numbers), strict=True):
+                        assignments[member][name] = [number]
+                    continue
                 loose: list[int] = []
                 if sum(gained.values()):
                     taken = taken or set(chain.from_iterable(topic.owners.values()))

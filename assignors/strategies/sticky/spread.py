@@ -17,7 +17,9 @@ _ASKED_PER_PARTITION = 4
 
 def spread(pools: Pools) -> None:
     """Undo the flow's free choices, and choose again. Whatever then does not fit is rerouted."""
-    _shed(pools, *_undo(pools))
+    shed, takers = _undo(pools)
+    if shed:
+        _shed(pools, shed, takers)
     _deal(pools)
     pools.network.flood()
 
@@ -47,6 +49,7 @@ def _shed(pools: Pools, shed: dict[int, int], takers: NodeSet) -> None:
     wanted = sets.of(pool for pool, count in outlets.items() if count)
 
     names = {pool: topic.name for pool, topic in topic_of.items()}
+    came_with = {pool: topic.came_with for pool, topic in topic_of.items()}
     even = {pool: topic.size / sets.size(topic.subscribers) for pool, topic in topic_of.items()}
 
     def fair_count(pool: int) -> float:
@@ -55,9 +58,8 @@ def _shed(pools: Pools, shed: dict[int, int], takers: NodeSet) -> None:
 
     fair = {pool: fair_count(pool) for pool in sets.elements(wanted)}
     for member, left in shed.items():
-        owned = pools.group.members[member].owned
         choices = [
-            (fair[pool] - len(owned[names[pool]]), pool, 0)
+            (fair[pool] - came_with[pool][member], pool, 0)
             for pool in sets.elements(network.tight[member] & wanted)
         ]
         heapify(choices)
@@ -99,34 +101,33 @@ def _deal(pools: Pools) -> None:
             # Many racks cut a topic into many small pools, too many for each to ask everybody.
             counts_of[topic.name] = has
             takers = sets.sample(takers, _ASKED_PER_PARTITION * (left + 1), turn)
-        choices = []
-        for member in sets.elements(takers):
-            choices.append((has[member] + excess[member] / chances[member], member))
+        members = sets.elements(takers)
+        levels = [has.get(member, 0) + excess[member] / chances[member] for member in members]
+        for member in members:
             chances[member] -= 1
-        short ^= sets.of(_share_out(network, pool, choices, has))
+        given = _share_out(network, pool, members, levels)
+        short ^= sets.of([member for member in given if not excess[member]])
+        if topic.name in counts_of:
+            for member in given:
+                has[member] += network.gained[pool][member]
 
 
-def _share_out(
-    network: Network, pool: int, choices: list[tuple[float, int]], has: dict[int, int]
-) -> list[int]:
-    """Give a pool to the members with the lowest levels. Returns those that it has filled."""
+def _share_out(network: Network, pool: int, members: list[int], levels: list[float]) -> list[int]:
+    """Give a pool to the members with the lowest levels. Returns those that got some."""
     excess, left = network.excess, network.excess[pool]
-    if left <= len(choices):
-        choices.sort()
-        if choices[left - 1][0] < choices[0][0] + 1:  # So nobody would get a second.
-            network.give_one_each(pool, lowest := [member for _, member in choices[:left]])
-            for member in lowest:
-                has[member] += 1
-            return [member for member in lowest if not excess[member]]
-    filled = []
+    if left <= len(members):
+        places = sorted(range(len(members)), key=levels.__getitem__)[:left]
+        if levels[places[-1]] < levels[places[0]] + 1:  # So nobody would get a second.
+            network.give_one_each(pool, lowest := [*map(members.__getitem__, places)])
+            return lowest
+    choices = [*zip(levels, members, strict=True)]
     if left >= 2 * len(choices) > 0:
         # Most of it can be poured, like water, with one gift to each.
-        totals = enumerate(accumulate(sorted(level for level, _ in choices)), 1)
+        totals = enumerate(accumulate(sorted(levels)), 1)
         water = min((left + total) / lifted for lifted, total in totals)
         for place, (level, member) in enumerate(choices):
             if (count := min(int(water - level), -excess[member] - 1)) > 0:
                 network.give(pool, member, count)
-                has[member] += count
                 left -= count
                 choices[place] = level + count, member
     heapify(choices)
@@ -138,8 +139,6 @@ def _share_out(
         else:
             count = -excess[member]
             heappop(choices)
-            filled.append(member)
         network.give(pool, member, count)
-        has[member] += count
         left -= count
-    return filled
+    return [*filter(network.gained[pool].__contains__, members)]
