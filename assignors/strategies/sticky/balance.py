@@ -56,6 +56,9 @@ def _marginal_cost(count: int, weight: float) -> float:
 
 def _even_quotas(total: int, weights: Mapping[int, float]) -> tuple[dict[int, int], dict[int, int]]:
     """The fewest and the most that each member could get if all subscribed to everything."""
+    if len({*weights.values()}) == 1:
+        even, extras = divmod(total, len(weights))
+        return dict.fromkeys(weights, even), dict.fromkeys(weights, even + (extras > 0))
     alike = Counter(weights.values())
     # Start just short of the proportional quotas, then add the cheapest partitions.
     per_weight = max(0, total - len(weights)) / sum(weights.values())

@@ -137,8 +137,10 @@ def _hashed_stepper(arcs: Sequence[set[int]]) -> Step:
     def step(node: int, layer: set[int], preferred: set[int]) -> int:
         heads = arcs[node]
         if len(heads) < 8:
+            if heads.isdisjoint(layer):
+                return -1
             onward = heads & layer
-            return max(onward & preferred or onward) if onward else -1
+            return onward.pop() if len(onward) == 1 else max(onward & preferred or onward)
         # A node with many arcs may be visited as often, so it must not look at all each time.
         if node not in untried:
             onward = heads & layer

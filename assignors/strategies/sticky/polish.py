@@ -16,8 +16,10 @@ _FEWEST_PASSES = 4
 
 def polish(pools: Pools) -> None:
     network = pools.network
+    if not any(network.gained.values()):
+        return
     arcs = sum(network.sets.size(topic.subscribers) * len(topic.pools) for topic in pools.topics)
-    if arcs * _FEWEST_PASSES <= WORK and any(network.gained.values()):
+    if arcs * _FEWEST_PASSES <= WORK:
         _Search(pools).run()
 
 

@@ -20,8 +20,9 @@ def spread(pools: Pools) -> None:
     shed, takers = _undo(pools)
     if shed:
         _shed(pools, shed, takers)
-    _deal(pools)
-    pools.network.flood()
+    if any(pools.network.excess):
+        _deal(pools)
+        pools.network.flood()
 
 
 def _undo(pools: Pools) -> tuple[dict[int, int], NodeSet]:
