@@ -13,7 +13,7 @@ KEY = 50
 SPAN = 500
 MEMBER_REBALANCE = 700
 """For each member in each rebalance of the classic protocol."""
-MEMBER_TARGET = 700
+MEMBER_TARGET = 4_000
 """For each member whose part is new, in each target that a broker computes."""
 REASSIGNED_PARTITION = 150
 """For each partition of an assignment that no member has had before."""
