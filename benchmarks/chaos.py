@@ -11,6 +11,26 @@ from tests.support.broker import start_replicated_cluster
 from tests.support.postgres import start_postgres
 
 HEADER = ["Mode", "Sent", "Lost", "Repeated", "Out of order", "Expulsions", "Crashes", "Caught up"]
+# Every mode at once starves two cores, and then the machine decides how much is repeated.
+ROUNDS = {"every mode at once": "", "at-least-once alone": "at-least-once"}
+
+
+def kept_promises(title: str, kind: str, faults: int, seed: int) -> bool:
+    with (
+        start_replicated_cluster() as broker,
+        start_postgres() as postgres,
+        tempfile.TemporaryDirectory(prefix="chaos-") as name,
+    ):
+        ours = [mode for mode in our_modes(Path(name), postgres) if mode.kind.startswith(kind)]
+        modes = ours + stock_modes(Path(name))
+        how = {"kinds": HARSH, "faults": faults, "rate": 50, "gap": 2.0, "seed": seed}
+        sent, outcomes = run_chaos(broker, modes, Path(name), patience=45, **how)
+    rows = (
+        [mode, sent, *counts, "yes" if caught_up else "no"]
+        for mode, (*counts, caught_up) in outcomes.items()
+    )
+    print_table(f"{faults} faults, {title}", HEADER, rows)
+    return not any(broken_promises(mode, outcomes[mode.name], HARSH) for mode in ours)
 
 
 def main() -> None:
@@ -19,20 +39,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     faults = 200 if options.full else len(HARSH)
-    with (
-        start_replicated_cluster() as broker,
-        start_postgres() as postgres,
-        tempfile.TemporaryDirectory(prefix="chaos-") as name,
-    ):
-        ours, stock = our_modes(Path(name), postgres), stock_modes(Path(name))
-        how = {"kinds": HARSH, "faults": faults, "rate": 50, "gap": 2.0, "seed": options.seed}
-        sent, outcomes = run_chaos(broker, ours + stock, Path(name), patience=45, **how)
-    rows = (
-        [mode, sent, *counts, "yes" if caught_up else "no"]
-        for mode, (*counts, caught_up) in outcomes.items()
-    )
-    print_table(f"{faults} faults", HEADER, rows)
-    if any(broken_promises(mode, outcomes[mode.name], HARSH) for mode in ours):
+    kept = [kept_promises(*each, faults, options.seed) for each in ROUNDS.items()]
+    if not all(kept):
         sys.exit("a guarantee was broken")
 
 

@@ -51,8 +51,8 @@ CASES = [
 
 
 def costs(lags, rate):
-    """The peak of the lags, and the time for which they were over a second's traffic."""
-    return max(lags), STEP_S * sum(lag > rate for lag in lags)
+    """The peak of the lags, and the time for which they were over half a second's traffic."""
+    return max(lags), STEP_S * sum(lag > rate / 2 for lag in lags)
 
 
 def predicted(scenario, times, rate):
