@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import simulator
 from assignors.protocol import codec, wire
+from simulator.hosts import plugins
 from simulator.hosts.java import assignors, build, jvm
 from simulator.report.text import render
 from simulator.scenario import parse_scenario
@@ -83,6 +84,7 @@ def play(stand_in):
     processes = iter([stand_in])
     with (
         patch.dict(jvm._running, clear=True),
+        patch.object(plugins, "LOADING_S", None),  # Time limits would take libFuzzer's SIGALRM.
         patch.multiple(build, compile_part=lambda *_: None, compiled_parts=list, tool=str),
         patch.object(
             jvm.subprocess,
@@ -92,7 +94,9 @@ def play(stand_in):
         redirect_stderr(io.StringIO()),
     ):
         try:
-            return simulator.run(SCENARIO, "java:a.Mine", classpath=__file__, optimum=False)
+            return simulator.run(
+                SCENARIO, "java:a.Mine", classpath=__file__, optimum=False, time_limit=None
+            )
         finally:
             assignors.java_class.cache_clear()
 
