@@ -1,6 +1,6 @@
 """A trace as a short story: one line for each thing that an operator would want to know."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from simulator import trace
@@ -20,7 +20,7 @@ class TimelineRow(NamedTuple):
 
 
 def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
-    targets: dict[str, dict[str, trace.Partitions]] = {group: {} for group in written.handled}
+    targets: dict[str, dict[str, trace.MemberTarget]] = {group: {} for group in written.handled}
     converted: set[str] = set()
     starting: dict[str, list[str]] = {}
     for event in written.events:
@@ -51,9 +51,9 @@ def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
                     at_ms, event.group, f"the partitions of {event.member} wait for it"
                 )
             case trace.TargetComputed():
+                changed = _follow(event, targets[event.group])
                 if event.known is not None or event.group not in converted:
-                    yield _target(event, targets[event.group])
-                targets[event.group] = {part.member: part.partitions for part in event.assignments}
+                    yield _target(event, changed)
             case trace.Removed(cause="join timeout" | "sync timeout" | "rebalance timeout"):
                 yield TimelineRow(
                     at_ms, event.group, f"{event.member} is removed from the group: {event.cause}"
@@ -69,14 +69,21 @@ def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
                 yield TimelineRow(at_ms, None, text)
 
 
-def _target(target: trace.TargetComputed, before: Mapping[str, trace.Partitions]) -> TimelineRow:
+def _follow(
+    target: trace.TargetComputed, parts: dict[str, trace.MemberTarget]
+) -> list[trace.MemberTarget]:
+    """Bring `parts`, by member id, up to date. Returns those that give a member something else."""
+    replaced = [*parts] if target.changes is None else target.changes
+    before = {old.member: old.partitions for key in replaced if (old := parts.pop(key, None))}
+    parts.update((part.member_id, part) for part in target.new_parts)
+    return sorted(part for part in target.new_parts if part.partitions != before.get(part.member))
+
+
+def _target(target: trace.TargetComputed, changed: list[trace.MemberTarget]) -> TimelineRow:
     where = f"led by {target.leader}" if target.leader else "on the broker"
     title = f"{target.title}: {target.assignor}, {where}"
     if target.known is None:
         title = f"{target.title}: the starting assignment"
-    changed = sorted(
-        part for part in target.assignments if part.partitions != before.get(part.member)
-    )
     if not changed:
         return TimelineRow(target.at_ms, target.group, f"{title}; nothing changes")
     if len(target.assignments) <= _MEMBERS_SHOWN:
