@@ -10,7 +10,7 @@ demo: .venv/.product
 test: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
-# 200 faults on three brokers, beside stock kafka-python. It takes about half an hour.
+# 200 faults on three brokers, beside stock kafka-python. It takes about 20 minutes.
 chaos: .venv/.dev
 	$(BIN)/python -m benchmarks.chaos --full
 

@@ -29,7 +29,7 @@ def lag_grows(data, members):
     """Judged by the lag itself, and not by the hazard that `size` goes by."""
     data = data | {"groups": {"g": data["groups"]["g"] | {"members": members}}}
     short, long = (simulator.run(data | {"until": until}).groups["g"] for until in ("5m", "10m"))
-    return long.records.peak_lag > 1.5 * short.records.peak_lag
+    return long.records.peak_lag > short.records.peak_lag + 100
 
 
 @pytest.mark.parametrize(
