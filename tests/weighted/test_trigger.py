@@ -73,6 +73,18 @@ def test_a_member_that_goes_quiet_offers_to_help():
     assert parted(table, rates)
 
 
+@pytest.mark.parametrize("load", ["rate", "lag"])
+def test_a_giant_that_gives_way_to_two_on_its_member_is_noticed_though_no_sum_changes(load):
+    table = calm(load=load)
+    rates = heat_on_one_member(table)
+    giant, silent = (number for number, rate in enumerate(rates) if rate == 500)
+    before = [{giant: 1_000, silent: 0}.get(number, 10) for number in range(4)]
+    table.run(300, lambda now: before)
+    assert not parted(table, rates)
+    table.run(600, lambda now: rates)
+    assert parted(table, rates)
+
+
 def test_the_plan_outlasts_a_silent_night():
     table = measuring()
     table.run(300, lambda now: [900, 300, 300, 300])

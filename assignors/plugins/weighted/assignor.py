@@ -84,7 +84,8 @@ class WeightedAssignor(Assignor):
         self._reply = reply = messages.read_reply(data)
         told = {**reply.gained, **reply.promised}
         self._loads = {**self._loads, **{p: x for p, x in told.items() if 0 <= x <= MAX_LOAD}}
-        self._trigger.rebalanced(reply)
+        mine = [*each(self._remembered.partitions), *reply.promised]
+        self._trigger.rebalanced(reply, [self._loads.get(partition, 0.0) for partition in mine])
 
     def plan(self, group: Group) -> Plan:
         return Rebalance(group, self._source).plan(self._tolerance)
@@ -117,12 +118,12 @@ class WeightedAssignor(Assignor):
 
     def _observe(self, now: float, offsets: Mapping[Partition, Offsets]) -> None:
         self._source.observe(now, offsets)
-        load = sum(self._read_loads().values())
+        loads = self._read_loads().values()
         noise = self._source.noise(self._reply.ceiling)
-        if self._trigger.fires(now, load, noise) and self._client:
+        if self._trigger.fires(now, loads, noise) and self._client:
             log.info(
                 "weighted: asking for a rebalance, as the load here is %g and the plan was for %g",
-                load,
+                sum(loads),
                 self._reply.expected,
             )
             self._client.request_rejoin()
