@@ -71,7 +71,7 @@ def test_lack_of_memory_is_not_a_broken_rule(command, name):
 
 @each_command
 def test_a_fault_of_ours_is_not_a_broken_rule(command, monkeypatch):
-    monkeypatch.setattr("simulator.api.assess", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("simulator.api.simulate", lambda *_, **__: 1 / 0)
     result = invoke(*command, "range")
     assert result.exit_code == 2 and "internal failure" in result.stderr
 

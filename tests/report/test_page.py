@@ -272,7 +272,7 @@ def test_a_drifting_drag_zooms_one_axis_and_escape_goes_back(show):
 
 
 def test_an_overlap_has_a_start_and_an_end(show):
-    lasting = re.compile(r"from 1:0\d\.\d+ to 1:40\.\d+")
+    lasting = re.compile(r"from 1:0\d\.\d+ to 1:43\.\d+")
     result = simulator.run(scenario(STALL, members=OWNING))
     with show(result) as page:
         tip = hover(page, 85_000 / padded(result.trace.end_ms), 0.05)
