@@ -111,7 +111,7 @@ class Meter:
             timing.owns, timing.committed_at, timing.busy = owns, None, _Busy()
         lags: Offsets = {}
         handled = waited = surely_waited = left = 0
-        committed = False
+        committed = unknown_start = False
         for topic, numbers in owns.items():
             old, new = before.committed.get(topic, _NOTHING), sample.committed.get(topic, _NOTHING)
             ends, waiting = sample.ends.get(topic, _NOTHING), timing.waiting.get(topic, _NOTHING)
@@ -120,6 +120,7 @@ class Meter:
             }
             if moved := [p for p in lag if new[p] != old.get(p)]:
                 committed = True
+                unknown_start |= any(p not in old for p in moved)
                 handled += sum([max(0, new[p] - old[p]) for p in moved if p in old])
                 waited += sum([waiting.get(p, 0) for p in moved])
                 surely_waiting = timing.surely_waiting.get(topic, _NOTHING)
@@ -128,6 +129,8 @@ class Meter:
                 self._backlog.setdefault(topic, {}).update({p: lag[p] for p in moved})
         timing.records += handled
         timing.seconds += self._tick_s
+        if unknown_start:  # A partition's earliest commit does not say how many records it covers.
+            timing.committed_at, timing.busy = None, _Busy()
         if committed or self._sparse:
             if timing.committed_at is not None:
                 seconds = now_s - timing.committed_at

@@ -45,3 +45,19 @@ def test_a_member_that_keeps_up_shows_none(commit_every_s, late_s):
 def test_nor_does_it_where_commits_keep_step_with_the_samples(commit_every_s, start_s, traffic):
     """A sample just before each commit sees as much lag as that commit then covers."""
     assert measured(1_000, traffic, 0, commit_every_s, 0.03, start_s).members["a"].capacity is None
+
+
+@pytest.mark.parametrize("partitions", [2, 3, 4, 6])
+def test_partitions_that_have_yet_to_be_committed_do_not_lower_the_capacity(partitions):
+    """A new group works through them one after another, at 40 a second, and commits every 5 s."""
+    meter, member = Meter(), SeenMember("a", owns={"t": list(range(partitions))})
+    for tick in range(200):
+        done = 200 * (tick // 25)
+        begun = min(-(-done // 150), partitions)
+        committed = dict.fromkeys(range(begun), 150)
+        if begun:
+            committed[begun - 1] = done - 150 * (begun - 1)
+        ends = dict.fromkeys(range(partitions), 10_000)
+        meter.add(Sample({"t": committed}, {"t": ends}, tick * TICK_S), [member])
+        assert meter.pace("a").capacity in (None, pytest.approx(40))
+    assert meter.pace("a").capacity
