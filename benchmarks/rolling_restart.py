@@ -9,7 +9,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -96,9 +95,8 @@ class Probes:
         )
 
 
-def rolling_restart(broker, apart, delay):
+def rolling_restart(broker, apart):
     """Paused partition-seconds for each contender. Their groups are restarted in step."""
-    time.sleep(delay)
     probes, chance = Probes(broker), random.Random()
     groups = {name: unique("rolling") for name in CONTENDERS}
     members = {name: [] for name in CONTENDERS}
@@ -138,15 +136,9 @@ def rolling_restart(broker, apart, delay):
         return {name: probes.paused(name, group, first_tick) for name, group in members.items()}
 
 
-def restart_table(broker, runs):
-    results = {}
-    for apart in 10, 60:
-        # While one run rests between two restarts, another has its turn.
-        together, results[apart] = max(apart // WINDOW, 1), []
-        while left := min(runs - len(results[apart]), together):
-            with ThreadPoolExecutor(left) as threads:
-                delays = range(0, left * WINDOW, WINDOW)
-                results[apart] += threads.map(partial(rolling_restart, broker, apart), delays)
+def restart_table(broker, runs, aparts):
+    # One run at a time: on two cores, even the resting members of another would delay records.
+    results = {apart: [rolling_restart(broker, apart) for _ in range(runs)] for apart in aparts}
 
     def spread(figures, show):
         return f"{show(statistics.median(figures))} ({show(min(figures))} to {show(max(figures))})"
@@ -247,7 +239,7 @@ def main() -> None:
             ["Consumer", "Median", "Shortest", "Longest", "Median, to ours"],
             newcomer_rows(broker, runs),
         )
-        restart_table(broker, runs)
+        restart_table(broker, runs, (10, 60))
 
 
 if __name__ == "__main__":
