@@ -9,13 +9,18 @@ from typing import Any
 from simulator import limits
 from simulator.common.files import STANDARD_INPUT, display_name, read_text
 from simulator.errors import InputError, Place, unknown
+from simulator.scenario.document import Document
 from simulator.scenario.resolve import resolve
 from simulator.scenario.resolved import Scenario
 from simulator.scenario.source import Source, parse_source
 
 _BUNDLED = Path(__file__).parent.parent / "scenarios"
+_KEYS = "|".join(name.removesuffix("_ms") for name in Document.model_fields)
+_MISTYPED = rf"(?i:{_KEYS})(?:[ \t]*[:=]|[ \t]+\d\S*\s*\n)"
 # Lines with no `key:` and no YAML punctuation in front; as YAML, they could only be an error.
-_ABOVE = re.compile(r"(?:[ \t]*+(?:#[^\n]*+|(?![{\[%&?]|- |--- )(?:[^:\n]|:(?=\S))*+)\n){1,20}")
+_ABOVE = re.compile(
+    rf"(?:[ \t]*+(?:#[^\n]*+|(?![{{\[%&?]|- |--- |{_MISTYPED})(?:[^:\n]|:(?=\S))*+)\n){{1,20}}"
+)
 
 
 def bundled() -> dict[str, Path]:

@@ -184,3 +184,10 @@ def test_what_users_bring_is_within_the_limits():
         "events: [{at: 1m, rolling_restart: all}]"
     )
     assert len(scenario.events) == 20_000
+
+
+@pytest.mark.parametrize("line", ["seed:3", "until=10m", "Until = 10m", "until 10m"])
+def test_a_mistyped_setting_at_the_top_is_not_taken_for_a_title(line):
+    with pytest.raises(InputError) as refusal:
+        parse_scenario(f"{line}\n{START}")
+    assert refusal.value.place.line <= 2
