@@ -14,7 +14,7 @@ from simulator.importers.snapshot import Offsets, Sample, SeenGroup, SeenTopic, 
 _METADATA_AGE_S = 30.0
 
 
-class Reader:
+class GroupReader:
     """Looks at some groups again and again, and decodes only what has changed."""
 
     def __init__(self, cluster: LiveCluster, names: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from simulator.importers.cluster import LiveCluster
-from simulator.importers.live import Reader
+from simulator.importers.live import GroupReader
 from simulator.importers.rates import Meter
 from simulator.importers.snapshot import Advance, Sample, SeenGroup, Snapshot
 
@@ -27,7 +27,7 @@ class Sampling(NamedTuple):
 def read_cluster(
     cluster: LiveCluster, names: Sequence[str], sampling: Sampling, advance: Advance
 ) -> Snapshot:
-    reader = Reader(cluster, names)
+    reader = GroupReader(cluster, names)
     reader.describe()
     first = latest = reader.sample()
     at_first = {name: group.members for name, group in reader.groups.items()}
@@ -72,7 +72,7 @@ def _too_soon(group: SeenGroup, meter: Meter) -> bool:
     return backlog >= max(_BACKLOG_WORTH_TIMING, sum(rates.arriving(m.owns) for m in members))
 
 
-def _in_doubt(reader: Reader, name: str, sample: Sample) -> bool:
+def _in_doubt(reader: GroupReader, name: str, sample: Sample) -> bool:
     group = reader.groups[name]
     if group.state != "stable":
         return group.state == "empty" and bool(sample.committed)

@@ -9,7 +9,7 @@ _MARKER = 1
 """A transaction's marker takes an offset, which a consumer may never commit."""
 
 
-class Commits:
+class CommitTracker:
     def __init__(self) -> None:
         self.latest: Sample | None = None
         self._first_ends: Offsets = {}

@@ -11,7 +11,7 @@ from simulator.audit import GroupAudit, audit
 from simulator.common.wording import seconds as in_seconds
 from simulator.importers.cluster import NoSuchGroupError
 from simulator.importers.connection import Connection, UnreachableError, connect
-from simulator.importers.live import Reader
+from simulator.importers.live import GroupReader
 from simulator.importers.snapshot import Sample, Snapshot
 from simulator.watch.diagnosis import diagnose
 from simulator.watch.history import Entry, History
@@ -69,9 +69,11 @@ class _Follower:
         self, connection: Connection, name: str, patience_ms: int, tell: Callable[[Entry], None]
     ) -> None:
         self._connection, self._name, self._patience_ms = connection, name, patience_ms
-        self._reader = Reader(connection.cluster, [name])
+        self._reader = GroupReader(connection.cluster, [name])
         self._tracker = Tracker(patience_ms, tell)
         self._looks, self._samples = _Budget(), _Budget()
+        self._failure: UnreachableError | NoSuchGroupError | None = None
+        """That of the latest look."""
         connection.call(self._reader.describe)
         self._latest = connection.call(self._reader.sample)[name]
         self._started, self._started_at = time.monotonic(), time.time()
@@ -88,11 +90,13 @@ class _Follower:
             last = stop.wait(max(0, due - time.monotonic())) or due == deadline
             last |= self._tracker.full
             looked = time.monotonic()
+            self._failure = None
             try:
                 self._look(looked, last)
                 if last:
                     self._end = self._connection.call(self._snapshot)
             except (UnreachableError, NoSuchGroupError) as error:
+                self._failure = error
                 self._tracker.miss(self._ms(time.monotonic()), str(error))
         self._tracker.finish()
 
@@ -122,7 +126,9 @@ class _Follower:
         group = replace(group, earlier=first.latest, rates=rates)
         final = audit(replace(self._end, groups={name: group})).groups[name]
         findings = diagnose(history, group, self._patience_ms)
-        if self._end is not self._start:
+        if self._failure:
+            findings.append(_ended_blind(name, history.unseen[-1][0], self._failure))
+        else:
             findings += _standing(final, history.end_ms)
         if rates:
             paces = {stay.member.id: stay.pace for stay in history.stays if stay.pace}
@@ -145,6 +151,14 @@ class _Follower:
             yield f"saw nothing from {clock_time(start_ms)} to {clock_time(end_ms)}"
         if self._tracker.full:
             yield "stopped early, with as many changes as it keeps in memory"
+
+
+def _ended_blind(group: str, since_ms: int, failure: Exception) -> Finding:
+    if isinstance(failure, NoSuchGroupError):
+        message = f"{group} was deleted or has expired, with its offsets. Nobody reads for it."
+        return Finding("deleted", since_ms, group, message)
+    message = f"the cluster stopped answering, so how {group} stands now is unknown: {failure}"
+    return Finding("unreachable", since_ms, group, message, hazard=True)
 
 
 def _standing(final: GroupAudit, at_ms: int) -> Iterator[Finding]:

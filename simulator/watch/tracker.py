@@ -13,7 +13,7 @@ from simulator.audit.wording import name_partitions
 from simulator.common.wording import listing, plural, seconds
 from simulator.importers.rates import Meter
 from simulator.importers.snapshot import Sample, SeenGroup, SeenMember, SeenTopic, spellings
-from simulator.watch.commits import Commits
+from simulator.watch.commits import CommitTracker
 from simulator.watch.history import (
     Delay,
     Entry,
@@ -47,7 +47,7 @@ class Tracker:
         self._group: SeenGroup | None = None
         self._sizes: dict[str, int] = {}
         self._epoch: int | None = None
-        self._commits = Commits()
+        self._commits = CommitTracker()
         self._absent: dict[str, Stay] = {}
         """By name, the last stay of each that is not in the group."""
         self._causes: list[str] = []

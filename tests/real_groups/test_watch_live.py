@@ -12,7 +12,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import pytest
+
 import simulator
+from simulator.importers.connection import Connection, UnreachableError
 from simulator.scenario import dump_scenario, parse_scenario
 from simulator.watch import watch
 from simulator.watch.replay import replay
@@ -201,3 +204,24 @@ def test_ctrl_c_ends_a_watch_with_its_judgement_page_and_scenario(broker, tmp_pa
     assert "may have been missed" in printed["notes"][0]
     assert stage.name in page.read_text()
     assert simulator.run(scenario).groups[stage.name].moves == 1
+
+
+@pytest.mark.parametrize(("rule", "status"), [("deleted", "broken"), ("unreachable", "warning")])
+def test_a_watch_that_ends_blind_is_not_healthy(broker, monkeypatch, rule, status):
+    def unreachable(*_):
+        raise UnreachableError("no answer")
+
+    def go_blind(entry):
+        if entry.kind == "start" and rule == "unreachable":
+            monkeypatch.setattr(Connection, "call", unreachable)
+        elif entry.kind == "start":
+            stage.stop("a")
+            with broker.admin() as admin:
+                admin.delete_groups([stage.name])
+
+    with Stage(broker, [broker.create_topic(2)], None) as stage:
+        stage.start("a", "librdkafka")
+        stage.settle()
+        seen = watch(broker.bootstrap, stage.name, seconds=1, timeout=120, on_entry=go_blind)
+    assert ([finding.rule for finding in seen.findings], seen.status) == ([rule], status)
+    assert rule in simulator.to_html(seen)
