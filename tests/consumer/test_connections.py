@@ -1,11 +1,13 @@
-"""A connection that is given up, with a request still unsent, does not break the next request."""
+"""Connections and threads: one that is given up breaks nothing, and none is left behind."""
 
+import threading
 import time
 from contextlib import closing
 
 import pytest
 from kafka import errors
 
+from assignors import GroupConsumer
 from assignors.membership import messages
 from assignors.membership.connections import Connections, bootstrap_addresses
 from assignors.membership.settings import MemberSettings
@@ -36,3 +38,11 @@ def test_the_next_request_is_answered(broker, given_up):
         else:
             assert outcome(send(timeout=0)) in (errors.KafkaTimeoutError, refusal)
         assert outcome(send()) is refusal is errors.UnknownMemberIdError
+
+
+@pytest.mark.parametrize("topic", ["no spaces", "", 7])
+def test_a_constructor_that_refuses_its_topic_leaves_no_thread_behind(broker, topic):
+    before = set(threading.enumerate())
+    with pytest.raises((TypeError, ValueError), match=r"(?i)topic"):
+        GroupConsumer(topic, bootstrap_servers=broker.bootstrap, group_id=unique("group"))
+    assert set(threading.enumerate()) <= before

@@ -53,7 +53,8 @@ class Producer(confluent_kafka.Producer):
                 f"partitioner must be an object such as IdModPartitioner(), not {partitioner!r}"
             )
         super().__init__(dict(config), **more)
-        interval = Properties(config).number("topic.metadata.refresh.interval.ms", _REFRESH_MS)
+        properties = Properties({**config, **more})
+        interval = properties.number("topic.metadata.refresh.interval.ms", _REFRESH_MS)
         self._interval = interval / 1000 if interval > 0 else float("inf")
         self._partitioner: Any = partitioner
         self._topics = _Topics()
@@ -128,8 +129,8 @@ class Producer(confluent_kafka.Producer):
     def _refresh(self, topic: str) -> None:
         if self._in_use.acquire(timeout=self._interval):
             try:
-                if not self._closed:
-                    self._look_up(topic)
+                if not self._closed and (refusal := self._look_up(topic)):
+                    raise KafkaException(refusal)
             except KafkaException as error:
                 log.warning("Topic %s keeps its partition count for now: %s", topic, error)
             finally:

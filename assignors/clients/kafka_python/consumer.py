@@ -71,6 +71,8 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
     def __init__(self, *topics: str, **configs: Any) -> None:
         config = self.DEFAULT_CONFIG | configs
         settings = _member_settings(config)
+        for topic in topics:  # Before there is a thread or a connection to leave behind.
+            ensure_valid_topic_name(topic)
         made: dict[str, Any] = {}
 
         def make_client(**arguments: Any) -> Any:
