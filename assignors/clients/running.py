@@ -11,6 +11,7 @@ from assignors.clients.idleness import Idleness
 from assignors.delivery.handling import AsyncHandling, SyncHandling
 from assignors.delivery.partition import Turn
 from assignors.delivery.policy import Policy, Verdict
+from assignors.delivery.scheduler import LONGEST_TURN
 
 # A handler that never awaits would hold the event loop for a whole turn.
 _LONGEST_ASYNC_TURN = 0.005
@@ -205,7 +206,9 @@ class Running:
                 dismissed = True
                 work.notify_all()
 
-    def _next(self, finished: Turn | None, most: int = 10_000, longest: float = 0.1) -> Turn | None:
+    def _next(
+        self, finished: Turn | None, most: int = 10_000, longest: float = LONGEST_TURN
+    ) -> Turn | None:
         core = self._core
         with core.lock:
             if finished:

@@ -31,7 +31,7 @@ from assignors.membership.ownership import (
 log = logging.getLogger("assignors.consumer")
 
 # Partitions that move together are released together, which saves a rebalance, if that is soon.
-_RELEASE_TOGETHER = 1.0
+RELEASE_TOGETHER = 1.0
 
 
 class Consumption:
@@ -215,7 +215,7 @@ class Consumption:
         ready = [partition for partition in self.ending if self._is_finished(partition)]
         if len(ready) == len(self.ending):
             return ready
-        overdue = any(now >= self.ending[partition] + _RELEASE_TOGETHER for partition in ready)
+        overdue = any(now >= self.ending[partition] + RELEASE_TOGETHER for partition in ready)
         return ready if overdue and self.member.cooperative else []
 
     def drop(self, partitions: Iterable[Partition]) -> None:

@@ -33,7 +33,7 @@ class _WrongShapeError(TypeError):
     """No retry can mend it, and no record is to blame."""
 
 
-class _Progress:
+class _Unit:
     """Where a turn stands inside one unit of records."""
 
     __slots__ = ("in_handler", "record")
@@ -59,7 +59,7 @@ class Handling(ABC):
             turn.verdict = Verdict.DEAD_LETTER if self._policy.dead_letter else Verdict.RAISE
             await self._dead_letter(turn, 1)
             return
-        progress = _Progress()
+        progress = _Unit()
         try:
             await (self._each_record(turn) if self._plain else self._each_unit(turn, progress))
         except DatabaseBusyError:
@@ -89,7 +89,7 @@ class Handling(ABC):
             if not isinstance(error, Exception):
                 raise
 
-    async def _each_unit(self, turn: Turn, progress: _Progress) -> None:
+    async def _each_unit(self, turn: Turn, progress: _Unit) -> None:
         while turn.done < len(turn.records) and monotonic() <= turn.deadline:
             records = turn.records[turn.done : turn.done + turn.unit]
             count = len(records)

@@ -54,7 +54,6 @@ class Route:
         self.coordinator: Address | None = None
         self.unreachable_since: float | None = None
         """When the coordinator stopped answering."""
-        self.last_failure: Exception | None = None
         self.backoff = Backoff()
         self._settings = settings
         self._on_error = on_error
@@ -94,11 +93,9 @@ class Route:
         kind = type(request)
         timed_out = isinstance(outcome, errors.KafkaTimeoutError)
         self._timeouts[kind] = min(self._timeouts.get(kind, 0) + 1, 8) if timed_out else 0
-        if isinstance(outcome, UNREACHABLE):
-            self.last_failure = outcome
-            if request.to in self._brokers:
-                self._brokers.remove(request.to)
-                self._brokers.append(request.to)
+        if isinstance(outcome, UNREACHABLE) and request.to in self._brokers:
+            self._brokers.remove(request.to)
+            self._brokers.append(request.to)
         if request.to != self.coordinator or request.sent_at < self._found_at:
             return
         if isinstance(outcome, UNREACHABLE + _NOT_THE_COORDINATOR):
@@ -124,7 +121,7 @@ class Route:
             self._on_error(outcome)
 
     def _lose_coordinator(self, cause: Exception, now: float) -> None:
-        self.coordinator, self.last_failure = None, cause
+        self.coordinator = None
         self.backoff.failed(now)
         if self.unreachable_since is None:
             self.unreachable_since = now

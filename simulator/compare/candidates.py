@@ -15,7 +15,6 @@ from simulator.scenario.plugins import ASSIGNORS
 from simulator.scenario.settings import Plugin, Settings
 
 AS_WRITTEN = "as written"
-IN_GROUP_CONSUMER = "cooperative-sticky in GroupConsumer"
 
 # Among equals, advise the strategy that suits most groups and that other clients share.
 _IN_JAVA = ("cooperative-sticky", "sticky", "range", "roundrobin")

@@ -46,10 +46,6 @@ def load_assignor(spec: str, classpath: ClassPath = ()) -> Factory:
     return load_plugin(spec, "assignor", classpath)
 
 
-def load_partitioner(spec: str) -> Factory:
-    return load_plugin(spec, "partitioner")
-
-
 def load_plugin(
     plugin: PluginLike,
     kind: Kind | None = None,

@@ -76,7 +76,7 @@ WRONG_MODELS = {
     ),
     "at-most-once commits afterwards": (
         "crash-at-most-once",
-        patch.dict(worker.DELIVERIES, {"at-most-once": worker.Delivery()}),
+        patch.dict(worker.GUARANTEES, {"at-most-once": worker.Guarantee()}),
     ),
     "a crashing member commits": (
         "crash-at-least-once-librdkafka",

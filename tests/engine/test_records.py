@@ -57,7 +57,7 @@ def test_a_finding_names_the_offsets_the_key_and_the_event():
         assert part in found.message
 
 
-@pytest.mark.parametrize("delivery", worker.DELIVERIES)
+@pytest.mark.parametrize("delivery", worker.GUARANTEES)
 @pytest.mark.parametrize("assignor", ["range", "cooperative-sticky"])
 @pytest.mark.parametrize("client", ["kafka-python", "incremental"])
 def test_graceful_changes_harm_nothing(delivery, assignor, client):
@@ -166,7 +166,7 @@ def test_deleting_a_topic_loses_what_was_unread():
     assert (result.ok, harm(result)) == (True, (81, 0))
 
 
-@pytest.mark.parametrize("delivery", worker.DELIVERIES)
+@pytest.mark.parametrize("delivery", worker.GUARANTEES)
 def test_a_batch_from_a_deleted_topic_says_nothing_about_its_namesake(delivery):
     anew = [{"at": "2s", "delete": "t"}, {"at": "2001ms", "create": "t", "partitions": 1}]
     result = play("a", anew, {"t": 1}, produce(), rate=20, delivery=delivery)
@@ -208,7 +208,7 @@ def test_an_unusable_partitioner_is_bad_input(choice, problem):
     ],
 )
 def test_a_consumer_that_breaks_its_promise(monkeypatch, promised, practised, rule):
-    monkeypatch.setitem(worker.DELIVERIES, promised, worker.DELIVERIES[practised])
+    monkeypatch.setitem(worker.GUARANTEES, promised, worker.GUARANTEES[practised])
     assert broken(backlog(CRASH, delivery=promised)) == {rule}
 
 

@@ -11,7 +11,6 @@ from simulator.errors import InputError
 from simulator.hosts.factory import factory_of, kind_of
 from simulator.hosts.plugins import (
     load_assignor,
-    load_partitioner,
     load_plugin,
 )
 from simulator.scenario import parse_scenario
@@ -49,7 +48,7 @@ def test_built_in_assignors_go_by_their_names_on_the_wire(name):
 @pytest.mark.parametrize("name", PARTITIONERS)
 def test_built_in_partitioners(name):
     spec = "reserved(audit)" if name == "reserved" else name
-    assert kind_of(load_partitioner(spec).build()) == "partitioner"
+    assert kind_of(load_plugin(spec, "partitioner").build()) == "partitioner"
 
 
 def test_either_kind():

@@ -11,7 +11,7 @@ import pytest
 import simulator
 from assignors import CooperativeStickyAssignor, RangeAssignor
 from simulator.compare import Contest, Figures, Row, Trial
-from simulator.compare.candidates import IN_GROUP_CONSUMER, Candidate
+from simulator.compare.candidates import Candidate
 from simulator.compare.ranking import rank, reason
 from simulator.report.comparison import verdict
 from simulator.scenario import dump_scenario
@@ -21,6 +21,7 @@ from tests.real_groups.support import everything, invoke
 from tests.report import support
 from tests.report.support import OWNING, RESTART, Hanging, Sharing, scenario
 
+IN_GROUP_CONSUMER = "cooperative-sticky in GroupConsumer"
 TRAFFIC = {"producers": {"p": {"topic": "orders", "rate": 5}}}
 
 

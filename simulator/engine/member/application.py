@@ -5,12 +5,12 @@ from typing import Literal, Protocol
 from simulator import trace
 from simulator.engine.member.context import Context
 from simulator.engine.member.models import MODELS
-from simulator.engine.records.worker import Committer, Worker
+from simulator.engine.records.worker import CommitPath, Worker
 from simulator.scenario import resolved
 from simulator.trace import NOTHING
 
 
-class Membership(Committer, Protocol):
+class Membership(CommitPath, Protocol):
     """The protocol client, as its application sees it."""
 
     member_id: str

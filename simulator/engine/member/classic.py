@@ -9,7 +9,7 @@ from assignors.protocol.client import NO_GENERATION, OwnedPartitions
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.assignors import MemberAssignors
-from simulator.engine.member.client import ProtocolClient
+from simulator.engine.member.client import FUTILE_REJOINS, ProtocolClient
 from simulator.engine.member.context import Context
 from simulator.engine.member.leader import Leader
 from simulator.engine.messages import (
@@ -30,7 +30,6 @@ from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition
 
 _FATAL = (Error.FENCED_INSTANCE_ID, Error.INCONSISTENT_GROUP_PROTOCOL)
-_FUTILE_REJOINS = 3
 _NO_ERROR, _REBALANCE_IN_PROGRESS = Error.NONE, Error.REBALANCE_IN_PROGRESS
 
 
@@ -245,7 +244,7 @@ class ClassicClient(ProtocolClient):
         generation, times = self._adopted
         times = times + 1 if generation == self.epoch else 1
         self._adopted = (self.epoch, times)
-        if times < _FUTILE_REJOINS or self.topics is not self._joined_topics:
+        if times < FUTILE_REJOINS or self.topics is not self._joined_topics:
             self._note_rejoin(reason)
             self._committed_for_join = True
             self._rejoin_after_ms = self._clock.now + RETRY_BACKOFF_MS

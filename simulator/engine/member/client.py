@@ -13,6 +13,9 @@ from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import Partition
 
+FUTILE_REJOINS = 3
+"""A member that has ended up in the same generation this often would go on for ever."""
+
 
 class ProtocolClient(ABC):
     """One process's side of a group protocol. It reaches its coordinator only through `link`."""

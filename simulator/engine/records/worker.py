@@ -12,24 +12,25 @@ from simulator.engine.member.models import ClientModel
 from simulator.engine.records import fast_forward
 from simulator.engine.records.cursor import Cursor, Run
 from simulator.engine.records.ledger import Ledger
+from simulator.engine.records.skips import Skip
 from simulator.scenario.settings import Settings
 from simulator.trace import Partition
 
 
-class Delivery(NamedTuple):
+class Guarantee(NamedTuple):
     commits_first: bool = False
     transactional: bool = False
     """A batch's effects and its marker are written together, when the batch ends."""
 
 
-DELIVERIES = {
-    "at-most-once": Delivery(commits_first=True),
-    "at-least-once": Delivery(),
-    "effectively-once": Delivery(transactional=True),
+GUARANTEES = {
+    "at-most-once": Guarantee(commits_first=True),
+    "at-least-once": Guarantee(),
+    "effectively-once": Guarantee(transactional=True),
 }
 
 
-class Committer(Protocol):
+class CommitPath(Protocol):
     @property
     def needs_next_poll(self) -> bool: ...
 
@@ -48,20 +49,11 @@ class Consumer(Protocol):
     model: ClientModel
 
     @property
-    def membership(self) -> Committer: ...
+    def membership(self) -> CommitPath: ...
 
     def poll(self) -> None: ...
 
     def away_until(self, back_at_ms: int) -> None: ...
-
-
-class _Skip(NamedTuple):
-    """A stretch that is under way. Nothing of it has been written down yet."""
-
-    stretch: fast_forward.Stretch
-    start_ms: float
-    cursors: list[Cursor]
-    commits: bool
 
 
 class Worker:
@@ -73,7 +65,7 @@ class Worker:
         self._settings = settings
         self._ledger = ledger
         self._clock = clock
-        self._delivery = DELIVERIES[settings.delivery]
+        self._delivery = GUARANTEES[settings.delivery]
         self._note = ledger.transact if self._delivery.transactional else ledger.note_handled
         batch_size, self._commit_interval_ms = consumer.model.pace(settings)
         self._capacity = fast_forward.Capacity(
@@ -97,7 +89,7 @@ class Worker:
         self._commit_timer_ms = -1
         self._fetch_pending = False
         self._arrival_ms = -1
-        self._skip: _Skip | None = None
+        self._skip: Skip | None = None
 
     @property
     def busy(self) -> bool:
@@ -375,12 +367,14 @@ class Worker:
         if cursors and cursors[0] not in cursors[0].log.readers:
             return True  # Asking the coordinator has cost the member its partitions, or its life.
         self._worked_to_ms = start_ms = max(self._worked_to_ms, now)
-        self._skip = skip = _Skip(stretch, start_ms, cursors, commits)
+        self._skip = skip = Skip(
+            stretch, start_ms, cursors, commits, self._capacity, self._latency_ms
+        )
         self._ledger.cluster.fast_forwarding[self] = None
         self._clock.at(int(start_ms + stretch.duration_ms), self._end_stretch, skip)
         return True
 
-    def _end_stretch(self, skip: _Skip) -> None:
+    def _end_stretch(self, skip: Skip) -> None:
         if self._skip is skip:
             self._write_down(skip, skip.stretch.duration_ms)
             self._consumer.poll()
@@ -403,48 +397,24 @@ class Worker:
         self._busy = True
         self._time_batch()
 
-    def _write_down(self, skip: _Skip, elapsed_ms: float) -> None:
+    def _write_down(self, skip: Skip, elapsed_ms: float) -> None:
         self._skip = None
         del self._ledger.cluster.fast_forwarding[self]
-        commit_ms = self._last_commit_ms(skip, elapsed_ms)
+        period_ms = 0 if self._delivery.commits_first else self._commit_interval_ms
+        commit_ms = skip.last_commit_ms(elapsed_ms, self._commit_due_ms, period_ms)
         for stop_ms in sorted({min(skip.stretch.catch_up_ms, elapsed_ms), commit_ms, elapsed_ms}):
             if stop_ms > 0:
-                self._work_until(skip.cursors, skip.start_ms + stop_ms)
+                self._work_until(skip, skip.start_ms + stop_ms)
                 if stop_ms == commit_ms:
                     self._note_commits(self._worked_to_ms)
         self._read_flows()
 
-    def _last_commit_ms(self, skip: _Skip, elapsed_ms: float) -> float:
-        """When in the stretch the latest commit was made. Zero if none was."""
-        if not skip.commits:
-            return 0.0
-        period_ms: float = self._commit_interval_ms
-        if self._delivery.commits_first or not period_ms:
-            return elapsed_ms
-        first_ms = max(self._commit_due_ms - skip.start_ms, 1e-3)
-        if batch_ms := skip.stretch.batch_ms:  # It commits only between batches.
-            first_ms, period_ms = (ceil(ms / batch_ms) * batch_ms for ms in (first_ms, period_ms))
-        periods = (elapsed_ms - first_ms + 1e-3) // period_ms
-        return min(first_ms + periods * period_ms, elapsed_ms) if periods >= 0 else 0.0
-
-    def _work_until(self, cursors: list[Cursor], until_ms: float) -> None:
+    def _work_until(self, skip: Skip, until_ms: float) -> None:
         since_ms, self._worked_to_ms = self._worked_to_ms, until_ms
-        fetched_ms, name = until_ms - self._latency_ms, self._consumer.name
-        wants = [
-            max(cursor.log.flow.written_by(fetched_ms) - cursor.position, 0) for cursor in cursors
-        ]
-        served = self._capacity.share_out(wants, until_ms - since_ms)
-        for cursor, want, size in zip(cursors, wants, served, strict=True):
-            if not size:
-                continue
-            log, offset = cursor.log, cursor.position
-            start_ms, step_ms = since_ms, (until_ms - since_ms) / size
-            if size == want and offset >= log.flow.written_by(since_ms - self._latency_ms):
-                step_ms = 1 / log.flow.per_ms  # Each was handled as it came.
-                start_ms = log.flow.sent_ms(offset) + self._latency_ms - step_ms
-            self._note(name, Run(cursor, offset, size, None, log.deletions), start_ms, step_ms)
-            cursor.position += size
-            self._uncommitted[cursor] = None
+        for run, start_ms, step_ms in skip.handled(since_ms, until_ms):
+            self._note(self._consumer.name, run, start_ms, step_ms)
+            run.cursor.position += run.size
+            self._uncommitted[run.cursor] = None
 
     def _note_commits(self, at_ms: float) -> None:
         if offsets := {cursor.log.partition: cursor.position for cursor in self._uncommitted}:

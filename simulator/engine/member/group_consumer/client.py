@@ -11,6 +11,7 @@ from typing import Any
 from kafka import errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
+from assignors.delivery.consumption import RELEASE_TOGETHER
 from assignors.membership.commits import Commit
 from assignors.membership.member import GroupMember, State
 from assignors.membership.ownership import Failed, Rebalanced
@@ -20,7 +21,7 @@ from assignors.protocol.codec import Subscription, write_subscription
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.assignors import MemberAssignors
-from simulator.engine.member.client import ProtocolClient
+from simulator.engine.member.client import FUTILE_REJOINS, ProtocolClient
 from simulator.engine.member.context import Context
 from simulator.engine.member.group_consumer.assignors import MachineAssignors
 from simulator.engine.member.group_consumer.carrier import Carrier
@@ -31,11 +32,9 @@ from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition
 
-_FUTILE_REJOINS = 3
 _FUTILE_REJOINS_IF_CONVERTED = 10
 """There a member joins several times in one epoch, for each step towards its target."""
-_RELEASE_TOGETHER_MS = 1_000
-"""Partitions that move together wait this long for the one with the record in hand."""
+_RELEASE_TOGETHER_MS = round(1_000 * RELEASE_TOGETHER)
 _CAUSES: dict[type[Exception], str] = {
     errors.FencedInstanceIdError: "FENCED_INSTANCE_ID",
     errors.InconsistentGroupProtocolError: "INCONSISTENT_GROUP_PROTOCOL",
@@ -230,7 +229,7 @@ class GroupConsumerClient(ProtocolClient):
         times = times + 1 if again else 1
         self._same_generation = self.epoch, times
         converted = self._carrier.joined is not None and not self._carrier.joined.leader
-        most = _FUTILE_REJOINS_IF_CONVERTED if converted else _FUTILE_REJOINS
+        most = _FUTILE_REJOINS_IF_CONVERTED if converted else FUTILE_REJOINS
         if times >= most and not self._member.settled:
             self._carrier.holds_joins, self._settled = True, False
             where = self._clock.now, self._context.group, self._spec.name
