@@ -2,9 +2,12 @@
 
     KAFKA=localhost:9092 TOPIC=changes REPLICAS=1 POD_NAME=changes-0 python service.py
 
-Messages are JSON, like {"organisation": 7, "change": "rename"}. Their producer uses
-`IdModPartitioner("organisation")`, so that an organisation stays on one partition and one pod.
 Create the topic, and another with ".dead" after its name. statefulset.yaml deploys it.
+
+Messages are JSON. Their producer keeps an organisation on one partition, and so on one pod:
+
+    producer = KafkaProducer(bootstrap_servers=KAFKA, partitioner=IdModPartitioner("organisation"))
+    producer.send(TOPIC, b'{"organisation": 7, "change": "rename"}').get()
 """
 
 import json
@@ -60,6 +63,7 @@ def main() -> None:
         auto_offset_reset="earliest",
     )
     with consumer, KafkaProducer(bootstrap_servers=KAFKA) as producer:
+        producer.partitions_for(f"{TOPIC}.dead")  # If it is missing, fail now and not at need.
 
         def dead_letter(record: ConsumerRecord, error: Exception) -> None:
             origin = f"{record.topic}-{record.partition}@{record.offset}"
@@ -74,7 +78,8 @@ def main() -> None:
             handle,
             concurrency=32,
             order_by=organisation,
-            # An outage is waited out. Any other error is the message's own, and is not tried again.
+            # List what your database or HTTP client raises in an outage, which is then waited out.
+            # Any other error sends the message to the dead-letter topic at once.
             retry=Retry(on=(ConnectionError, TimeoutError)),
             dead_letter=dead_letter,
         )

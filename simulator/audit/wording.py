@@ -42,5 +42,9 @@ def name_partitions(partitions: Mapping[str, Sequence[int]]) -> str:
     return listing([*named, *islice(partitions, _TOPICS_NAMED, None)], _TOPICS_NAMED)
 
 
+def name_lag(lag: int, *, partial: bool) -> str:
+    return f"lag {lag:,}{' without the partitions that have no commit' * partial}"
+
+
 def span(fewest: int, most: int) -> str:
     return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"

@@ -67,7 +67,8 @@ class GroupReader:
             group.starts = _only(starts, group.topics)
             if group.state == "rebalancing" and group.subscriptions_inferred:
                 notes.append(
-                    f"{name} hides its subscriptions while it rebalances: took them from commits"
+                    f"{name} is rebalancing, so the broker does not say what its members subscribe "
+                    "to: took the topics that it has commits for"
                 )
         return Snapshot(groups, self.topics, self._cluster.racks(), notes)
 

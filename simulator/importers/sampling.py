@@ -79,7 +79,5 @@ def _in_doubt(reader: GroupReader, name: str, sample: Sample) -> bool:
     lag = 0
     for topic, ends in sample.ends.items():
         committed = sample.committed.get(topic, {})
-        if any(end and number not in committed for number, end in ends.items()):
-            return True
         lag += sum(abs(ends[number] - committed[number]) for number in ends.keys() & committed)
-    return lag >= _LAG_WORTH_A_SECOND_LOOK or bool(reader.unowned(group))
+    return lag >= _LAG_WORTH_A_SECOND_LOOK or sample.lacks_commits() or bool(reader.unowned(group))

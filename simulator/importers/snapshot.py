@@ -77,6 +77,14 @@ class Sample(NamedTuple):
     ends: Offsets
     at_s: float | None = None
 
+    def lacks_commits(self) -> bool:
+        """Whether a partition has records and no commit, so that `lag` leaves it out."""
+        return any(
+            end and number not in self.committed.get(topic, ())
+            for topic, ends in self.ends.items()
+            for number, end in ends.items()
+        )
+
     def lag(self) -> Offsets:
         lags = {
             topic: {p: max(0, ends[p] - offset) for p, offset in offsets.items() if p in ends}

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from simulator.audit import Audit, Finding, GroupAudit
-from simulator.audit.wording import name_partitions, span
+from simulator.audit.wording import name_lag, name_partitions, span
 from simulator.common.wording import plural
 from simulator.report.terminal import safe
 from simulator.scenario.ranges import format_ranges
@@ -64,7 +64,8 @@ def _headline(group: GroupAudit) -> Text:
         group.topics and plural(sum(group.topics.values()), "partition"),
         group.strategy,
         *protocol_facts(group),
-        group.total_lag is not None and f"lag {group.total_lag:,}",
+        group.total_lag is not None
+        and name_lag(group.total_lag, partial=any(f.rule == "uncommitted" for f in group.hazards)),
     ]
     return Text.assemble(
         (safe(group.name), "bold"),

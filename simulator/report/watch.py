@@ -45,5 +45,6 @@ def render(watch: Watch) -> Iterator[Line]:
         title = f"{finding.rule}, from {clock_time(finding.at_ms)} into the watch"
         yield Line(title, "warning" if finding.hazard else "bad")
         yield from wrapped(finding.message, "  ")
+    verb = "has a" if watch.status == "warning" else "is"
     yield Line()
-    yield Line(f"{watch.final.name} is {verdict(watch)}", _VERDICT_TONES[watch.status])
+    yield Line(f"{watch.final.name} {verb} {verdict(watch)}", _VERDICT_TONES[watch.status])

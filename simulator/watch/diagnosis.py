@@ -147,9 +147,9 @@ class _Diagnosis:
                 message += "Its process keeps restarting: its log says why."
             elif any(stay.commits for stay in stays):
                 message += (
-                    "It leaves in good order, so its process restarts, or its code closes the "
-                    "consumer and makes another: its log says why. With a group.instance.id, a "
-                    "restart causes no rebalance."
+                    "Its process restarts, its code closes the consumer and makes another, or some "
+                    "batches outlast a low max.poll.interval.ms. Its log says which. With a "
+                    "group.instance.id, a restart causes no rebalance."
                 )
             else:
                 message += (

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain, count
 
-from simulator.audit.wording import name_partitions
+from simulator.audit.wording import name_lag, name_partitions
 from simulator.common.wording import listing, plural, seconds
 from simulator.importers.rates import Meter
 from simulator.importers.snapshot import Sample, SeenGroup, SeenMember, SeenTopic, spellings
@@ -350,11 +350,12 @@ class Tracker:
                 )
                 self._say("stalled", text, stall.stay)
         self.meter.add(sample, (stay.member for stay in self.present.values()))
-        self._lag(sum(sum(lags.values()) for lags in sample.lag().values()))
+        self._lag(sample)
 
-    def _lag(self, lag: int) -> None:
+    def _lag(self, sample: Sample) -> None:
         """Commits move in steps, so tell the lowest lag of the last few seconds."""
         now, recent = self._now, self._recent_lags
+        lag = sum(sum(lags.values()) for lags in sample.lag().values())
         self.history.lag.add(now, lag)
         recent.append((now, lag))
         while recent[0][0] < now - _LAG_WINDOW_MS:
@@ -367,7 +368,7 @@ class Tracker:
             if now - told_ms < (_LAG_WINDOW_MS if news else _LAG_TOLD_EVERY_MS):
                 return
         self._lag_told = now, lowest
-        self._say("lag", f"lag {lowest:,}")
+        self._say("lag", name_lag(lowest, partial=sample.lacks_commits()))
 
 
 def _origin(member: SeenMember) -> tuple[str, str]:

@@ -199,3 +199,13 @@ def test_a_long_watch_keeps_few_points_of_lag_and_its_peak():
 def test_bad_arguments(options, cause):
     done = invoke("watch", "--bootstrap-server", f"127.0.0.1:{free_port()}", "--group=g", *options)
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("committed", "said"), [({0: 9}, True), ({0: 9, 1: 800}, False)])
+def test_a_lag_that_leaves_partitions_out_says_so(committed, said):
+    told = []
+    member = SeenMember("a", "/h", None, None, frozenset("t"), owns={"t": [0, 1, 2]})
+    group = SeenGroup("g", "stable", {"a": member}, ["t"], {})
+    sample = Sample({"t": committed}, {"t": {0: 9, 1: 800, 2: 0}}, 0)
+    Tracker(PATIENCE_MS, told.append).see(0, group, {"t": SeenTopic(3)}, sample)
+    assert told[-1].text.startswith("lag 0") and ("no commit" in told[-1].text) == said
