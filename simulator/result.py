@@ -63,8 +63,11 @@ class Played(NamedTuple):
     twin: qualities.Twin | None = None
 
 
-def assess(played: Played, *, optimum: bool, metrics: bool = True) -> Result:
-    """Judge and measure a trace. Without `metrics`, the result has no `groups`."""
+def assess(played: Played, *, optimum: bool, metrics: bool = True, delays: bool = True) -> Result:
+    """Judge and measure a trace. Without `metrics`, the result has no `groups`.
+
+    `delays` are the quantiles of the records' delay, which take a third of a run with traffic.
+    """
     scenario, trace, seed, assignor, twin = played
     findings: list[Finding] = []
     groups, notes = {}, list(trace.notes)
@@ -83,7 +86,9 @@ def assess(played: Played, *, optimum: bool, metrics: bool = True) -> Result:
         findings += qualities.check(name, events, found, required, twin)
         if metrics:
             part = optimum / len(scenario.groups)
-            groups[name] = measure(events, found, account, trace.end_ms, optimum=part)
+            groups[name] = measure(
+                events, found, account, trace.end_ms, optimum=part, delays=delays
+            )
     findings.sort(key=lambda finding: finding.at_ms)
     forbidden = scenario.expect.forbid
     violations = [each for each in findings if not each.hazard or each.rule in forbidden]

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from simulator.api import run
+from simulator.api import replay
 from simulator.compare.candidates import Candidate
 from simulator.hosts.calls import Calls
 from simulator.hosts.java.build import ClassPath
-from simulator.result import Result
+from simulator.result import Result, assess
 from simulator.scenario import Scenario
 from simulator.scenario.changes import with_settings
 
@@ -18,14 +18,14 @@ class Stage(NamedTuple):
     classpath: ClassPath
     time_limit: float | None
 
-    def play(self, candidate: Candidate, seed: int, calls: Calls) -> Result:
+    def play(self, candidate: Candidate, seed: int, calls: Calls, *, delays: bool = True) -> Result:
         scenario = with_settings(self.scenario, lambda _: candidate.settings)
-        return run(
+        played = replay(
             scenario,
             candidate.assignor,
             seed,
             classpath=self.classpath,
-            optimum=False,
             time_limit=self.time_limit,
             calls=calls,
         )
+        return assess(played, optimum=False, delays=delays)

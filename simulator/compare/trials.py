@@ -14,7 +14,7 @@ from simulator.trace import AssignorFailed, Diverged
 def play(shared: tuple[Stage, Sequence[Candidate]], calls: Calls, job: tuple[int, int]) -> Trial:
     """A task for the sandbox. The job is a candidate's position and a seed."""
     (stage, candidates), (position, seed) = shared, job
-    result = stage.play(candidates[position], seed, calls)
+    result = stage.play(candidates[position], seed, calls, delays=False)
     firsts = {finding.rule: finding for finding in reversed(result.violations)}
     halted = any(type(event) in (AssignorFailed, Diverged) for event in result.trace.events)
     violations = sorted(firsts.values(), key=lambda finding: finding.at_ms)

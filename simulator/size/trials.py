@@ -5,11 +5,11 @@ from itertools import cycle, islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from simulator.analysis.findings import name_partitions
-from simulator.api import run
+from simulator.api import replay
 from simulator.hosts.calls import Calls
 from simulator.hosts.java.build import ClassPath
 from simulator.hosts.plugins import PluginLike
-from simulator.result import Result
+from simulator.result import Result, assess
 from simulator.scenario import Scenario, build_scenario, format_duration
 from simulator.scenario.changes import with_settings
 from simulator.scenario.resolved import Leave
@@ -64,14 +64,14 @@ class Outcome(NamedTuple):
 def play(setup: Setup, calls: Calls, job: Job) -> Outcome:
     """A task for the sandbox."""
     scenario, start_ms = _scenario(setup, job)
-    result = run(
+    played = replay(
         with_settings(scenario, lambda _: setup.settings),
         setup.assignor,
         classpath=setup.classpath,
-        optimum=False,
         time_limit=setup.time_limit,
         calls=calls,
     )
+    result = assess(played, optimum=False, delays=False)
     rates, final = setup.rates_of(job.group), result.groups[job.group].final
     loads = _loads(result, job.group, rates)
     busiest = max(loads, key=loads.__getitem__, default=None)

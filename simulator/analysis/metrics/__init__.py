@@ -38,6 +38,7 @@ def measure(
     end_ms: int,
     *,
     optimum: float,
+    delays: bool,
 ) -> GroupMetrics:
     """`optimum` is the group's part of the work that a run may spend on the optimum."""
     ownership = Ownership(events, end_ms)
@@ -47,6 +48,6 @@ def measure(
         ownership.paused_partition_ms,
         ownership.final(),
         ownership.balance(),
-        measure_records(account, end_ms),
+        measure_records(account, end_ms, quantiles=delays),
         compare_with_optimum(changes, optimum) if optimum else None,
     )

@@ -40,7 +40,7 @@ class RecordMetrics:
     """Topic -> partition -> distinct records handled."""
 
 
-def measure_records(account: Account, end_ms: int) -> RecordMetrics:
+def measure_records(account: Account, end_ms: int, *, quantiles: bool) -> RecordMetrics:
     sent, handled, counted = account.sent, account.handled, account.counted
     if not (sent.key or any(flow.total for flows in sent.flows.values() for flow in flows)):
         return RecordMetrics()
@@ -84,7 +84,7 @@ def measure_records(account: Account, end_ms: int) -> RecordMetrics:
         unread=unread,
         peak_lag=peak_lag,
         lag=samples,
-        delay_ms=_quantiles(delays, counted, processed) if processed else {},
+        delay_ms=_quantiles(delays, counted, processed) if processed and quantiles else {},
         by_member=dict(sorted(by_member.items())),
         by_partition={t: dict(sorted(load.items())) for t, load in by_topic.items() if load},
     )

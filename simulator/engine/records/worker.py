@@ -90,6 +90,7 @@ class Worker:
         self._fetch_pending = False
         self._arrival_ms = -1
         self._skip: Skip | None = None
+        self._batches_until_plan = 0
 
     @property
     def busy(self) -> bool:
@@ -339,6 +340,9 @@ class Worker:
 
     def _fast_forward(self) -> bool:
         """Start a stretch, if it has only counted records to work on."""
+        if self._batches_until_plan:
+            self._batches_until_plan -= 1
+            return False
         now, membership = self._clock.now, self._consumer.membership
         cursors = [c for c in dict.fromkeys([*self._readable, *self._flowing]) if c.log.online]
         demands, horizon_ms, exact = [], inf, False
@@ -357,6 +361,8 @@ class Worker:
             lag = log.flow.written_by(now - self._latency_ms) - cursor.position
             demands.append(fast_forward.Demand(max(lag, 0), per_ms))
         stretch = fast_forward.plan(demands, self._capacity, horizon_ms, exact=exact)
+        if not (stretch or self._flowing):  # A plan looks at every partition, and a batch at few.
+            self._batches_until_plan = len(cursors) // max(self._capacity.batch_size, 100)
         if not stretch or stretch.duration_ms < 1 or membership.needs_next_poll:
             return False
         if max(stretch.batch_ms, self._capacity.step_ms) > self._settings.max_poll_interval_ms:
