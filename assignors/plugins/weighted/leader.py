@@ -86,25 +86,28 @@ class Rebalance:
         return zlib.crc32(repr((members, [*self._group.partitions.items()])).encode()) or 1
 
     def _as_promised(self) -> Plan | None:
-        """Members keep what they have and get what they were promised, if that is everything.
+        """Members get what they were promised and keep the rest, if that is everything.
 
-        So a second rebalance revokes nothing, whatever has become of the loads since the first.
+        So a second rebalance revokes nothing new, whatever has become of the loads since the first.
+        A promise goes before ownership, since the owner may still have a record in hand.
         """
-        counts, members = self._group.partitions, self._group.members
-        plan: Plan = {m.id: {topic: [*ns] for topic, ns in m.owned.items()} for m in members}
-        unowned = {topic: set(range(count)) for topic, count in counts.items()}
+        members = self._group.members
+        plan: Plan = {member.id: {} for member in members}
+        left = {topic: set(range(count)) for topic, count in self._group.partitions.items()}
         for member in members:
-            for topic, numbers in member.owned.items():
-                unowned[topic].difference_update(numbers)
+            for topic, number in self._reports[member.id].promised:
+                if topic in member.topics and number in left[topic]:
+                    left[topic].remove(number)
+                    plan[member.id].setdefault(topic, []).append(number)
         for member in members:
             assigned = plan[member.id]
-            for topic, number in self._reports[member.id].promised:
-                if topic in member.topics and number in unowned[topic]:
-                    unowned[topic].remove(number)
-                    assigned.setdefault(topic, []).append(number)
+            for topic, numbers in member.owned.items():
+                if kept := left[topic].intersection(numbers):
+                    left[topic] -= kept
+                    assigned.setdefault(topic, []).extend(kept)
             for own in assigned.values():
                 own.sort()
-        return None if any(unowned.values()) else plan
+        return None if any(left.values()) else plan
 
 
 def each(partitions: Partitions) -> list[Partition]:
