@@ -32,6 +32,7 @@ SETTINGS = {
     "group.min.session.timeout.ms": 1000,
     "group.consumer.min.session.timeout.ms": 1000,
     "group.consumer.min.heartbeat.interval.ms": 100,
+    "log.retention.ms": -1,  # Or records with old timestamps would go at the next sweep.
     "log.cleaner.enable": "false",
     "log.index.size.max.bytes": 65536,
 }
