@@ -76,10 +76,12 @@ def test_the_second_rebalance_finishes_the_plan_whatever_the_loads_do(seed):
 def test_a_member_that_is_slow_to_release_does_not_undo_the_plan(seed):
     """A `GroupConsumer` rejoins for a peer's hand-over while its own record is still in hand."""
     case = workload(seed, members=(2, 8), partitions=(5, 60))
-    table = Table(case.group.partitions)
+    table, prompt = Table(case.group.partitions), Table(case.group.partitions)
     for member in case.group.members:
-        assignor = WeightedAssignor(weight=case.weights[member.id], load=case.loads, tolerance=0)
-        table.join(member.id, assignor, member.owned, member.topics)
+        arguments = {"weight": case.weights[member.id], "load": case.loads, "tolerance": 0}
+        for each in table, prompt:
+            each.join(member.id, WeightedAssignor(**arguments), member.owned, member.topics)
+    prompt.settle()
     before = table.shares
     if table.round():
         slow = max(before, key=lambda m: len(owners({m: before[m]}).keys() - owners(table.shares)))
@@ -87,7 +89,7 @@ def test_a_member_that_is_slow_to_release_does_not_undo_the_plan(seed):
         held = {t: sorted({*had.get(t, ()), *kept.get(t, ())}) for t in {*had, *kept}}
         table.consumers[slow].held = held
         assert table.round() and not table.round()
-    assert owners(table.shares) == owners(case.plan(tolerance=0))
+    assert owners(table.shares) == owners(prompt.shares)
 
 
 def test_a_member_that_joins_between_the_rebalances_gets_its_part():
