@@ -82,14 +82,13 @@ def size_beside_compare(name: str, scenario: dict) -> list[object]:
     return [name, *counts, duration(compare_cpu), duration(cpu), ratio(cpu / compare_cpu)]
 
 
-def growth(stage: Stage, rates: list[float]) -> float:
+def growth(stage: Stage, rates: list[float], began: float) -> float:
     """The records a second by which the lag of the member that does worst changes."""
 
     def lags() -> dict[str, float]:
-        """Each is off by a constant, which a change does not show."""
         events = (e for _, member in stage.everyone for e in member.of_kind("handled"))
         reached = dict(sorted((event.detail[1], event.detail[2] + 1) for event in events))
-        now = time.monotonic()
+        now = time.monotonic() - began
         return {
             name: sum(rates[number] * now - reached.get(number, 0) for _, number in member.owned)
             for name, member in stage.members.items()
@@ -105,6 +104,7 @@ def on_a_broker(broker, jvm, name: str, rates: list[float], config: dict) -> lis
     """Two members fall behind. Their group is imported and sized, with nothing typed in."""
     topic = broker.create_topic(len(rates))
     with Stage(broker, [topic], jvm) as stage, traffic(broker, topic, rates):
+        began = time.monotonic()
 
         def scale(count: int) -> None:
             for number in range(len(stage.members), count):
@@ -118,7 +118,7 @@ def on_a_broker(broker, jvm, name: str, rates: list[float], config: dict) -> lis
         figures = []
         for members in count - 1, count:
             scale(members)
-            figures.append(f"{growth(stage, rates):+.1f}")
+            figures.append(f"{growth(stage, rates, began):+.1f}")
     return [name, round(sum(rates)), count, *figures]
 
 
