@@ -84,8 +84,7 @@ class WeightedAssignor(Assignor):
         self._reply = reply = messages.read_reply(data)
         told = {**reply.gained, **reply.promised}
         self._loads = {**self._loads, **{p: x for p, x in told.items() if 0 <= x <= MAX_LOAD}}
-        mine = [*each(self._remembered.partitions), *reply.promised]
-        self._trigger.rebalanced(reply, [self._loads.get(partition, 0.0) for partition in mine])
+        self._trigger.rebalanced(reply, [self._loads.get(p, 0.0) for p in self._mine()])
 
     def plan(self, group: Group) -> Plan:
         return Rebalance(group, self._source).plan(self._tolerance)
@@ -105,9 +104,13 @@ class WeightedAssignor(Assignor):
         )
         return given, rejoining
 
+    def _mine(self) -> list[Partition]:
+        """What it has or was promised."""
+        return [*each(self._remembered.partitions), *self._reply.promised]
+
     def _read_loads(self) -> Loads:
-        """The loads of what it has or was promised. Without a fresh figure, the last one stands."""
-        mine = [*each(self._remembered.partitions), *self._reply.promised]
+        """Without a fresh figure, the last one stands."""
+        mine = self._mine()
         figures = self._source.figures(mine)
         if [*figures] == mine:
             self._loads = figures
