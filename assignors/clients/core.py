@@ -19,19 +19,19 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from assignors.clients.feed import Feed
 from assignors.clients.listener import Listener, Notifier
-from assignors.clients.reader import Reader
 from assignors.delivery.commit_metadata import Progress
 from assignors.delivery.consumption import Consumption
 from assignors.delivery.locator import OffsetReset
 from assignors.delivery.partition import Ending, Partition
 from assignors.membership.assignors import PluginAssignors
+from assignors.membership.classic import ClassicMember
 from assignors.membership.commits import Commit
-from assignors.membership.connections import Connections
-from assignors.membership.lookups import Ask, Lookup, Question
-from assignors.membership.member import GroupMember
-from assignors.membership.messages import Offsets, Request
-from assignors.membership.settings import MemberSettings
-from assignors.membership.thread import MembershipThread
+from assignors.network.connections import Connections
+from assignors.network.lookups import Ask, Lookup, Question
+from assignors.network.messages import Offsets, Request
+from assignors.network.settings import MemberSettings
+from assignors.runtime.membership_thread import MembershipThread
+from assignors.runtime.reader import Reader
 
 log = logging.getLogger("assignors.consumer")
 
@@ -53,7 +53,7 @@ class Core:
         reset: OffsetReset,
     ) -> None:
         self.settings = settings
-        self.member = GroupMember(settings, partial(PluginAssignors, assignors))
+        self.member = ClassicMember(settings, partial(PluginAssignors, assignors))
         self.consumption = Consumption(self.member, reader.format, reset, random.random)
         self.scheduler, self.committer = self.consumption.scheduler, self.consumption.committer
         self.lock = threading.RLock()

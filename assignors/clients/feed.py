@@ -7,12 +7,12 @@ from time import monotonic
 
 from kafka.structs import TopicPartition
 
-from assignors.clients.reader import Chunk, Reader
 from assignors.delivery.consumption import Consumption
 from assignors.delivery.partition import ALONE, Partition
 from assignors.delivery.policy import Policy
 from assignors.delivery.records import Fetched, RecordPosition, locate
-from assignors.membership.thread import MembershipThread
+from assignors.runtime.membership_thread import MembershipThread
+from assignors.runtime.reader import Chunk, Reader
 
 # The buffer. A partition is full at its own limit, or at its share once the whole is. At twice
 # the whole, nothing is read at all, and full partitions give back what is over their share.
@@ -210,7 +210,7 @@ class Feed:
                     self._consumption.scheduler.advanced.add(partition)
 
     def _prepare(self, chunk: Chunk, policy: Policy) -> Fetched:
-        name, raw, size = chunk
+        name, raw, size, _ = chunk
         records, rejected = self._reader.deserialize(raw)
         for offset, error in rejected.items():
             locate(error, RecordPosition(*name, offset), "deserializing")

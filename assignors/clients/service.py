@@ -25,7 +25,7 @@ from assignors.delivery.handling import AsyncHandling, SyncHandling
 from assignors.delivery.partition import Partition
 from assignors.delivery.policy import Delivery, Policy, Retry
 from assignors.delivery.status import PartitionStatus, Rebalance, State, Status
-from assignors.membership.member import State as MemberState
+from assignors.membership.classic import State as MemberState
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

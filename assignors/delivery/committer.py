@@ -11,9 +11,9 @@ from assignors.delivery import commit_metadata
 from assignors.delivery.partition import Ending, Partition
 from assignors.delivery.reservations import Reservations
 from assignors.delivery.scheduler import Scheduler
+from assignors.membership.classic import ClassicMember
 from assignors.membership.commits import Commit
-from assignors.membership.member import GroupMember
-from assignors.membership.messages import Offsets
+from assignors.network.messages import Offsets
 
 COMMIT_INTERVAL = 0.1
 _TOPIC_GONE = (errors.UnknownTopicIdError, errors.UnknownTopicOrPartitionError)
@@ -28,7 +28,7 @@ class Committer:
 
     def __init__(
         self,
-        member: GroupMember,
+        member: ClassicMember,
         scheduler: Scheduler,
         partitions: Mapping[TopicPartition, Partition],
         on_error: Callable[[Exception], None],

@@ -15,9 +15,7 @@ from assignors.delivery.partition import Ending, Partition, Turn
 from assignors.delivery.policy import Policy, Verdict
 from assignors.delivery.records import RecordFormat
 from assignors.delivery.scheduler import LONGEST_TURN, Scheduler
-from assignors.membership.lookups import Lookups
-from assignors.membership.member import GroupMember
-from assignors.membership.messages import Request
+from assignors.membership.classic import ClassicMember
 from assignors.membership.ownership import (
     Assigned,
     Failed,
@@ -27,6 +25,8 @@ from assignors.membership.ownership import (
     by_topic,
     each_of,
 )
+from assignors.network.lookups import Lookups
+from assignors.network.messages import Request
 
 log = logging.getLogger("assignors.consumer")
 
@@ -40,7 +40,7 @@ class Consumption:
 
     def __init__(
         self,
-        member: GroupMember,
+        member: ClassicMember,
         record_format: RecordFormat,
         reset: OffsetReset,
         chance: Callable[[], float],

@@ -12,9 +12,9 @@ from kafka.structs import TopicPartition
 
 from assignors.delivery.partition import Partition
 from assignors.delivery.scheduler import Scheduler
-from assignors.membership.lookups import Ask, Lookup, Lookups, Question
-from assignors.membership.member import GroupMember
-from assignors.membership.messages import Call
+from assignors.membership.classic import ClassicMember
+from assignors.network.lookups import Ask, Lookup, Lookups, Question
+from assignors.network.messages import Call
 from assignors.protocol.client import Offsets
 
 _INTERVAL = 2.0
@@ -25,7 +25,7 @@ _IDLE_INTERVAL = 10.0
 class Ends:
     def __init__(
         self,
-        member: GroupMember,
+        member: ClassicMember,
         lookups: Lookups,
         scheduler: Scheduler,
         partitions: Mapping[TopicPartition, Partition],

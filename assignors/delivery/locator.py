@@ -12,8 +12,8 @@ from assignors.delivery.commit_metadata import Progress
 from assignors.delivery.committer import Committer
 from assignors.delivery.partition import Partition
 from assignors.delivery.scheduler import Scheduler
-from assignors.membership.lookups import Ask, Lookup, Lookups, Question
-from assignors.membership.member import GroupMember
+from assignors.membership.classic import ClassicMember
+from assignors.network.lookups import Ask, Lookup, Lookups, Question
 
 log = logging.getLogger("assignors.consumer")
 
@@ -40,7 +40,7 @@ class OffsetReset(NamedTuple):
 class Locator:
     def __init__(
         self,
-        member: GroupMember,
+        member: ClassicMember,
         lookups: Lookups,
         scheduler: Scheduler,
         committer: Committer,

@@ -13,7 +13,7 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 from assignors.delivery.commit_metadata import MAX_UNFINISHED, Progress
 from assignors.delivery.policy import Verdict
 from assignors.delivery.records import Fetched, RecordFormat, RecordPosition
-from assignors.membership.lookups import Lookup
+from assignors.network.lookups import Lookup
 
 Ending = Enum("Ending", "REVOKED LOST")
 

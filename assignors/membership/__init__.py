@@ -1,5 +1,1 @@
-"""A member of a classic consumer group.
-
-`member.GroupMember` and its parts do no I/O and read no clock, so the simulator and the property
-tests run the code that production does. Only `thread`, `connections` and `wire` touch the network.
-"""
+"""A member of a consumer group. It does no I/O and reads no clock."""

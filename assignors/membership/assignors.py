@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 
-from assignors.membership.messages import Joined, Snapshot
+from assignors.network.messages import Joined, Snapshot
 from assignors.plugins.base import BaseAssignor
 from assignors.plugins.cooperative import Assignor
 from assignors.protocol import codec

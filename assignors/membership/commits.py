@@ -10,8 +10,8 @@ from uuid import UUID
 from kafka import errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from assignors.membership.messages import CommitOffsets, Committed, Offsets
-from assignors.membership.route import Backoff
+from assignors.network.messages import CommitOffsets, Committed, Offsets
+from assignors.network.route import Backoff
 
 
 @dataclass(eq=False)

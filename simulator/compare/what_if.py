@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from assignors.membership.member import ALERT_SECONDS
+from assignors.membership.classic import ALERT_SECONDS
 from simulator.compare import effort
 from simulator.engine.member.models import MODELS
 from simulator.errors import InputError, quote, unknown

@@ -12,7 +12,7 @@ from typing import Any
 
 import javaproperties
 
-from assignors.clients.librdkafka_settings import MECHANISMS, PROTOCOLS, security_settings
+from assignors.network.librdkafka_settings import MECHANISMS, PROTOCOLS, security_settings
 from simulator import limits
 from simulator.common.files import display_name, read_text
 from simulator.errors import InputError, Place, unknown

@@ -4,8 +4,8 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaConnectionError
 
-from assignors.clients.librdkafka_oauth import Token, TokenProvider
-from assignors.clients.librdkafka_settings import connection_settings, security_settings
+from assignors.network.librdkafka_oauth import Token, TokenProvider
+from assignors.network.librdkafka_settings import connection_settings, security_settings
 
 TLS = {"security.protocol": "ssl"}
 OAUTH = {"security.protocol": "sasl_plaintext", "sasl.mechanisms": "OAUTHBEARER"}

@@ -15,7 +15,7 @@ from kafka.admin import MemberToRemove
 from kafka.structs import MemberState
 
 from assignors import CooperativeStickyAssignor, GroupConsumer, confluent
-from assignors.membership import messages
+from assignors.network import messages
 from tests.support.broker import unique
 from tests.support.waiting import wait_until
 

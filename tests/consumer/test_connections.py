@@ -8,9 +8,9 @@ import pytest
 from kafka import errors
 
 from assignors import GroupConsumer
-from assignors.membership import messages
-from assignors.membership.connections import Connections, bootstrap_addresses
-from assignors.membership.settings import MemberSettings
+from assignors.network import messages
+from assignors.network.connections import Connections, bootstrap_addresses
+from assignors.network.settings import MemberSettings
 from tests.support.broker import unique
 
 

@@ -14,7 +14,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaConfigurationError
 
 from assignors import Retry
-from assignors.membership import messages
+from assignors.network import messages
 from assignors.sql import ProcessedRecords
 from tests.consumer.support import Handler, every_delivery, place, stop
 

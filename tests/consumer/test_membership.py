@@ -17,7 +17,7 @@ from assignors import (
     InvalidAssignmentError,
     WeightedAssignor,
 )
-from assignors.membership import messages
+from assignors.network import messages
 from assignors.protocol import wire
 from tests.consumer.support import Handler, stop
 

@@ -16,7 +16,7 @@ from kafka.serializer import JsonSerializer
 from kafka.structs import OffsetAndMetadata
 
 from assignors import CooperativeStickyAssignor, GroupConsumer, RangeAssignor
-from assignors.membership import messages
+from assignors.network import messages
 from tests.consumer.support import Handler, Listener, Rig, generation, joining, place
 from tests.support.waiting import wait_until
 

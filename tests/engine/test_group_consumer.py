@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 import simulator
-from assignors.membership.member import GroupMember
+from assignors.membership.classic import ClassicMember
 from assignors.membership.ownership import Ownership
 from simulator.analysis.settling import marked
 from simulator.engine.clock import Clock
@@ -40,8 +40,8 @@ def test_a_mistake_in_the_production_machine_breaks_a_rule(monkeypatch):
 def test_quiet_time_costs_nothing(monkeypatch):
     def cost(until):
         with monkeypatch.context() as patch:
-            calls, step, at = [], GroupMember.step, Clock.at
-            patch.setattr(GroupMember, "step", lambda *given: calls.append(1) or step(*given))
+            calls, step, at = [], ClassicMember.step, Clock.at
+            patch.setattr(ClassicMember, "step", lambda *given: calls.append(1) or step(*given))
             patch.setattr(Clock, "at", lambda *given: calls.append(at(*given)))
             topics = {"topics": ["t", "later"]}
             changes = [{"at": until, "create": "later", "partitions": 1}]
@@ -158,7 +158,7 @@ def test_its_leader_mends_a_gap_in_the_starting_assignment():
 
 
 def test_a_commit_that_keeps_failing_is_retried_at_a_steady_pace(monkeypatch):
-    steps, step, check = [], GroupMember.step, ClassicGroup.check_commit
+    steps, step, check = [], ClassicMember.step, ClassicGroup.check_commit
 
     def counted(*given):
         steps.append(1)
@@ -168,7 +168,7 @@ def test_a_commit_that_keeps_failing_is_retried_at_a_steady_pace(monkeypatch):
     def refusing(group, request):
         return Error.REBALANCE_IN_PROGRESS if group._step.now < 10_000 else check(group, request)
 
-    monkeypatch.setattr(GroupMember, "step", counted)
+    monkeypatch.setattr(ClassicMember, "step", counted)
     monkeypatch.setattr(ClassicGroup, "check_commit", refusing)
     assert play("a", lag={"t": 5}).trace.handled["g"].committed == {("t", n): 5 for n in range(4)}
 

@@ -14,7 +14,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.net.transport import KafkaSSLTransport
 from kafka.structs import OffsetAndMetadata
 
-from assignors.clients.librdkafka_settings import connection_settings
+from assignors.network.librdkafka_settings import connection_settings
 from simulator.errors import InputError
 from simulator.importers import read_live
 from simulator.importers.cluster import LiveCluster

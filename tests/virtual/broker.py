@@ -9,7 +9,7 @@ from itertools import count
 from kafka import errors
 from kafka.structs import TopicPartition
 
-from assignors.membership import messages
+from assignors.network import messages
 
 TOPIC = "t"
 ADDRESS = ("broker", 1)

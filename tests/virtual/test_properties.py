@@ -14,7 +14,7 @@ from assignors.clients import feed
 from assignors.delivery import handling, partition
 from assignors.delivery.committer import Committer
 from assignors.delivery.policy import Policy
-from assignors.membership.member import GroupMember
+from assignors.membership.classic import ClassicMember
 from tests.virtual.world import READ_SIZE, Consumer, World
 
 KEYS = 6
@@ -172,7 +172,7 @@ def ignore_the_key(self, key, honest=partition.Partition._lane):
         (Committer, "is_committed", release_without_committing),
         (partition.Partition, "progress", commit_what_was_fetched),
         (partition.Partition, "progress", forget_the_gaps),
-        (GroupMember, "_renew_session", outlive_the_session),
+        (ClassicMember, "_renew_session", outlive_the_session),
         (partition.Partition, "_lane", ignore_the_key),
     ],
 )

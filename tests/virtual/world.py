@@ -17,16 +17,16 @@ from typing import NamedTuple
 from kafka import errors
 
 from assignors.clients.feed import Feed
-from assignors.clients.reader import Chunk, Read
 from assignors.delivery import commit_metadata
 from assignors.delivery.consumption import Consumption
 from assignors.delivery.handling import AsyncHandling
 from assignors.delivery.locator import OffsetReset
 from assignors.delivery.records import KAFKA_PYTHON
-from assignors.membership import messages
 from assignors.membership.assignors import PluginAssignors
-from assignors.membership.member import GroupMember
-from assignors.membership.settings import MemberSettings
+from assignors.membership.classic import ClassicMember
+from assignors.network import messages
+from assignors.network.settings import MemberSettings
+from assignors.runtime.reader import Chunk, Read
 from tests.virtual.broker import ADDRESS, TOPIC, FakeBroker
 
 SESSION, REBALANCE_TIMEOUT = 10.0, 30.0
@@ -95,7 +95,7 @@ class Consumer:
             session_timeout=SESSION,
             rebalance_timeout=REBALANCE_TIMEOUT,
         )
-        self.member = GroupMember(settings, partial(PluginAssignors, [assignor]))
+        self.member = ClassicMember(settings, partial(PluginAssignors, [assignor]))
         self.consumption = Consumption(
             self.member, KAFKA_PYTHON, OffsetReset.of("earliest"), world.chance.random
         )

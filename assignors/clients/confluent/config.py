@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from assignors.clients.librdkafka_properties import Properties
-from assignors.clients.librdkafka_settings import connection_settings
 from assignors.delivery.locator import OffsetReset
-from assignors.membership.connections import bootstrap_addresses
-from assignors.membership.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
+from assignors.network.connections import bootstrap_addresses
+from assignors.network.librdkafka_properties import Properties
+from assignors.network.librdkafka_settings import connection_settings
+from assignors.network.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
 from assignors.plugins.classic import RangeAssignor, RoundRobinAssignor
 from assignors.plugins.sticky import CooperativeStickyAssignor
 

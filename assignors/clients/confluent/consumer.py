@@ -31,8 +31,8 @@ from assignors.clients.running import Running
 from assignors.clients.service import Service
 from assignors.delivery.partition import Partition
 from assignors.membership.commits import Commit
-from assignors.membership.lookups import Ask
-from assignors.membership.messages import Offsets
+from assignors.network.lookups import Ask
+from assignors.network.messages import Offsets
 
 Partitions: TypeAlias = list[confluent_kafka.TopicPartition]
 Callback: TypeAlias = Callable[[Any, Partitions], object] | None

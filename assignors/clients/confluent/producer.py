@@ -12,7 +12,7 @@ from confluent_kafka import KafkaException
 from kafka.partitioner import Partitioner
 from kafka.structs import TopicPartition
 
-from assignors.clients.librdkafka_properties import Properties
+from assignors.network.librdkafka_properties import Properties
 
 log = logging.getLogger("assignors.producer")
 

@@ -9,8 +9,8 @@ import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Message
 from kafka.structs import TopicPartition
 
-from assignors.clients.reader import Chunk, Read
 from assignors.delivery.records import RecordFormat
+from assignors.runtime.reader import LONGEST_READ, Chunk, Read
 
 _RECORDS_PER_READ, _BYTES_PER_READ = 500, 2**21
 _SAMPLE_STEP = 13
@@ -66,6 +66,7 @@ class ConfluentReader:
             self._only_topic = topics.pop() if len(topics) == 1 else None
 
     def read(self, seconds: float) -> Read:
+        seconds = min(seconds, LONGEST_READ)
         messages = self._consumer.consume(self._read_size, 0)
         # `consume` would wait for all that it was asked for.
         if not messages and seconds and (message := self._consumer.poll(seconds)) is not None:
@@ -73,6 +74,14 @@ class ConfluentReader:
         if any(map(_message.error, messages)):
             return self._with_events(messages)
         return Read(self._chunks(messages))
+
+    def wake(self) -> None:
+        """The client has no way to end a poll."""
+
+    def log_end_offsets(
+        self, partitions: Collection[TopicPartition]
+    ) -> Mapping[TopicPartition, int]:
+        return {}
 
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
         # Before a partition's first record, librdkafka may still have its position before a seek.

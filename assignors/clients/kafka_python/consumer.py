@@ -27,12 +27,12 @@ from assignors.delivery.handling import SyncHandling
 from assignors.delivery.locator import OffsetReset
 from assignors.delivery.partition import Partition
 from assignors.delivery.policy import Delivery, Policy
+from assignors.membership.classic import State
 from assignors.membership.commits import Commit
-from assignors.membership.connections import bootstrap_addresses
-from assignors.membership.lookups import Ask
-from assignors.membership.member import State
-from assignors.membership.messages import Offsets
-from assignors.membership.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
+from assignors.network.connections import bootstrap_addresses
+from assignors.network.lookups import Ask
+from assignors.network.messages import Offsets
+from assignors.network.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
 from assignors.plugins.sticky import CooperativeStickyAssignor
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from time import monotonic
 
 from kafka.metrics import AnonMeasurable, Metrics
 
-from assignors.membership import messages
+from assignors.network import messages
 
 _SENSORS = {
     messages.Heartbeat: "heartbeat-latency",

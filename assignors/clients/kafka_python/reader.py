@@ -11,8 +11,8 @@ from kafka.consumer.fetcher import ConsumerRecord
 from kafka.serializer.abstract import Deserializer
 from kafka.structs import TopicPartition
 
-from assignors.clients.reader import Chunk, Read
 from assignors.delivery.records import KAFKA_PYTHON
+from assignors.runtime.reader import LONGEST_READ, Chunk, Read
 
 # Each poll costs two trips to kafka-python's I/O thread, whatever it returns.
 _RECORDS_PER_READ = 2_000
@@ -47,6 +47,7 @@ class KafkaPythonReader:
         self._consumer.resume(*partitions)
 
     def read(self, seconds: float) -> Read:
+        seconds = min(seconds, LONGEST_READ)
         # kafka-python never stops asking about a topic, and logs a deleted one ten times a second.
         # Asking about all topics is the one way to leave it out.
         leaders = map(self._cluster.leader_for_partition, self._dropped)
@@ -61,6 +62,14 @@ class KafkaPythonReader:
         return Read(
             [Chunk(p, records, sum(map(_VALUE_SIZE, records))) for p, records in polled.items()]
         )
+
+    def wake(self) -> None:
+        """The client has no way to end a poll."""
+
+    def log_end_offsets(
+        self, partitions: Collection[TopicPartition]
+    ) -> Mapping[TopicPartition, int]:
+        return {}
 
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
         try:

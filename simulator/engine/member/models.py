@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from assignors.membership.settings import DEFAULT_HEARTBEAT_INTERVAL
+from assignors.network.settings import DEFAULT_HEARTBEAT_INTERVAL
 from simulator.scenario.settings import Client, Settings
 
 _COMMIT_MS = 100

@@ -1,6 +1,6 @@
 """A member's hosted assignors, in the shape in which the state machine calls them."""
 
-from assignors.membership.messages import Joined, Snapshot
+from assignors.network.messages import Joined, Snapshot
 from assignors.protocol.leader import JoinedGroup
 from simulator.engine import messages as wire
 from simulator.engine.member.assignors import MemberAssignors

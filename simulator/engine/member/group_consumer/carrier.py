@@ -9,8 +9,8 @@ from math import ceil, inf
 
 from kafka import errors
 
-from assignors.membership import messages
-from assignors.membership.member import ALERT_INTERVAL, ALERT_SECONDS, GroupMember, State
+from assignors.membership.classic import ALERT_INTERVAL, ALERT_SECONDS, ClassicMember, State
+from assignors.network import messages
 from assignors.protocol.client import NO_GENERATION
 from simulator import trace
 from simulator.engine import messages as wire
@@ -33,7 +33,7 @@ _REBALANCING = (State.JOINING, State.SYNCING)
 class Carrier:
     def __init__(
         self,
-        member: GroupMember,
+        member: ClassicMember,
         link: Link,
         publisher: Publisher,
         clock: Clock,

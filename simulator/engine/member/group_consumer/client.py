@@ -12,10 +12,10 @@ from kafka import errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from assignors.delivery.consumption import RELEASE_TOGETHER
+from assignors.membership.classic import ClassicMember, State
 from assignors.membership.commits import Commit
-from assignors.membership.member import GroupMember, State
 from assignors.membership.ownership import Failed, Rebalanced
-from assignors.membership.settings import MemberSettings
+from assignors.network.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION, OwnedPartitions, WatchingClient
 from assignors.protocol.codec import Subscription, write_subscription
 from simulator import trace
@@ -71,7 +71,7 @@ class GroupConsumerClient(ProtocolClient):
             rebalance_timeout=settings.max_poll_interval_ms / 1_000,
             metadata_max_age=settings.metadata_max_age_ms / 1_000,
         )
-        self._member = member = GroupMember(configured, build)
+        self._member = member = ClassicMember(configured, build)
         self._carrier = assignors.carrier = Carrier(
             member,
             self.link,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from assignors.membership import messages
+from assignors.network import messages
 from simulator.engine.clock import Clock
 from simulator.engine.metadata import Metadata, Publisher, Snapshot
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from assignors.membership.connections import Connections
-from assignors.membership.messages import Call, Request
+from assignors.network.connections import Connections
+from assignors.network.messages import Call, Request
 
 _LONGEST_WAIT = 1.0
 _NETWORK_LOGGERS = (

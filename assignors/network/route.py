@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from kafka import errors
 
-from assignors.membership.messages import Address, Call, FindCoordinator, Join, Request, Sync
-from assignors.membership.settings import MemberSettings
+from assignors.network.messages import Address, Call, FindCoordinator, Join, Request, Sync
+from assignors.network.settings import MemberSettings
 
 log = logging.getLogger("assignors.consumer")
 

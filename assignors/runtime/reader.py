@@ -7,6 +7,9 @@ from kafka.structs import TopicPartition
 
 from assignors.delivery.records import RecordFormat
 
+LONGEST_READ = 0.05
+"""Seconds, for a client whose poll cannot be ended from another thread."""
+
 
 class Chunk(NamedTuple):
     """Consecutive records of one partition."""
@@ -14,7 +17,9 @@ class Chunk(NamedTuple):
     partition: TopicPartition
     records: list[Any]
     size: int
-    """Their bytes."""
+    """The bytes that they hold in memory: keys, values and headers, decompressed."""
+    rejected: Mapping[int, Exception] = {}
+    """By offset, why the client could not parse a record whole. It is still in `records`."""
 
 
 class Read(NamedTuple):
@@ -25,7 +30,7 @@ class Read(NamedTuple):
 
 
 class Reader(Protocol):
-    """Only one thread at a time calls it."""
+    """Only one thread at a time calls it, but for `wake` and `log_end_offsets`."""
 
     format: RecordFormat
 
@@ -38,7 +43,15 @@ class Reader(Protocol):
         """Each comes with the offset after the last record that was returned."""
 
     def read(self, seconds: float) -> Read:
-        """Return as soon as there is anything."""
+        """Return as soon as there is anything, or soon after `wake`. It may return earlier."""
+
+    def wake(self) -> None:
+        """End the current `read` or the next. A reader that cannot must keep its reads short."""
+
+    def log_end_offsets(
+        self, partitions: Collection[TopicPartition]
+    ) -> Mapping[TopicPartition, int]:
+        """From the latest fetches, for the reader's isolation level. It sends no request."""
 
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
         """Beyond the last record, if transaction markers or aborted records follow it."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from assignors.membership.messages import Address
+from assignors.network.messages import Address
 
 DEFAULT_HEARTBEAT_INTERVAL = 0.5
 """A member hears of a rebalance only by heartbeat, and a moving partition waits for the last."""

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from kafka.errors import KafkaConnectionError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from assignors.clients.librdkafka_properties import Properties
-from assignors.clients.librdkafka_tls import trusting
+from assignors.network.librdkafka_properties import Properties
+from assignors.network.librdkafka_tls import trusting
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from assignors.clients.librdkafka_properties import Properties
+from assignors.network.librdkafka_properties import Properties
 
 _BUILT_IN_PROVIDERS = {"default", "legacy"}
 

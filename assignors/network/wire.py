@@ -11,9 +11,9 @@ from kafka.protocol.admin import DescribeGroupsRequest
 from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from assignors.membership import messages
 from assignors.membership.ownership import by_topic
-from assignors.membership.settings import MemberSettings
+from assignors.network import messages
+from assignors.network.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION
 
 Exchange: TypeAlias = tuple[Any, Callable[[Any], object]]

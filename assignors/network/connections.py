@@ -12,9 +12,9 @@ from kafka.cluster import ClusterMetadata
 from kafka.future import Future
 from kafka.net import KafkaNetClient
 
-from assignors.membership.messages import Address, Join, Request, Sync
-from assignors.membership.settings import MemberSettings
-from assignors.membership.wire import Wire
+from assignors.network.messages import Address, Join, Request, Sync
+from assignors.network.settings import MemberSettings
+from assignors.network.wire import Wire
 
 # Timeouts and back-off are the member's own business, so the client's must not come sooner.
 _OVERRIDES = {

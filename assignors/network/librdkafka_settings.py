@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from assignors.clients.librdkafka_oauth import token_provider
-from assignors.clients.librdkafka_properties import Properties
-from assignors.clients.librdkafka_tls import ssl_context
+from assignors.network.librdkafka_oauth import token_provider
+from assignors.network.librdkafka_properties import Properties
+from assignors.network.librdkafka_tls import ssl_context
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("GSSAPI", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")

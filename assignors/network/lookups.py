@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, TypeAlias
 from kafka import errors
 from kafka.structs import TopicPartition
 
-from assignors.membership import messages
-from assignors.membership.messages import Address, Request
-from assignors.membership.metadata import Metadata
-from assignors.membership.route import Backoff, Route
+from assignors.network import messages
+from assignors.network.messages import Address, Request
+from assignors.network.metadata import Metadata
+from assignors.network.route import Backoff, Route
 
 
 class Ask(Enum):

@@ -9,9 +9,9 @@ from kafka.structs import TopicPartition
 from kafka.util import ensure_valid_topic_name
 
 from assignors.membership.commits import Commit
-from assignors.membership.messages import Address, FetchMetadata, Snapshot, Topic
-from assignors.membership.route import Backoff, Route
-from assignors.membership.settings import MemberSettings
+from assignors.network.messages import Address, FetchMetadata, Snapshot, Topic
+from assignors.network.route import Backoff, Route
+from assignors.network.settings import MemberSettings
 
 # Only the leader can start the rebalance that gives a new partition an owner, so it looks often.
 _LEADER_INTERVAL = 5.0

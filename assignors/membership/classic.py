@@ -17,12 +17,9 @@ from typing import Any, TypeAlias
 from kafka import errors
 from kafka.structs import TopicPartition
 
-from assignors.membership import messages
 from assignors.membership.assignors import Assignors
 from assignors.membership.commits import Commit, Commits
 from assignors.membership.errors import broker_assigns, no_common_strategy
-from assignors.membership.messages import Call, Joined, Request
-from assignors.membership.metadata import Metadata
 from assignors.membership.ownership import (
     NOTHING,
     Event,
@@ -32,8 +29,11 @@ from assignors.membership.ownership import (
     by_topic,
     each_of,
 )
-from assignors.membership.route import Backoff, Route
-from assignors.membership.settings import MemberSettings
+from assignors.network import messages
+from assignors.network.messages import Call, Joined, Request
+from assignors.network.metadata import Metadata
+from assignors.network.route import Backoff, Route
+from assignors.network.settings import MemberSettings
 from assignors.protocol import codec
 from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions, WatchingClient
 from assignors.protocol.leader import JoinedGroup
@@ -51,7 +51,7 @@ _REMOVED = (errors.UnknownMemberIdError, errors.IllegalGenerationError)
 _NO_ASSIGNMENT = codec.write_assignment(codec.Assignment({}, b""))
 
 
-class GroupMember:
+class ClassicMember:
     """It is also the `WatchingClient` of its assignors."""
 
     def __init__(

@@ -1,0 +1,60 @@
+"""What a Kafka client's producer must do for `run(output=...)`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from assignors.network.messages import Offsets
+
+Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
+
+
+class GroupIdentity(NamedTuple):
+    """Whose offsets a transaction commits. The broker refuses those of a removed member."""
+
+    group_id: str
+    generation: int
+    member_id: str
+    instance_id: str | None
+
+
+class TransactionAbortedError(Exception):
+    """The transaction cannot commit, or its outcome is unknown. `abort` settles it."""
+
+
+class Writer(Protocol):
+    """Any thread may call `prepare`. Only one at a time calls the rest.
+
+    An error other than `TransactionAbortedError` means that the producer can do no more, as when
+    it is fenced.
+    """
+
+    @property
+    def transactional(self) -> bool: ...
+
+    def prepare(
+        self, topic: str, value: Any, key: Any, headers: Any, partition: int | None
+    ) -> tuple[Any, int]:
+        """Serialize on the handler's thread, without waiting. Returns a message and its size."""
+
+    def prepare_bytes(
+        self, topic: str, value: bytes | None, key: bytes | None, headers: Headers
+    ) -> tuple[Any, int]:
+        """The same without the producer's serializers, for a dead letter."""
+
+    def send(self, message: Any, on_failure: Callable[[Exception], None]) -> None:
+        """Queue a message, waiting for room. If it fails for good, `on_failure` is told, on any
+        thread, by the time that `flush` returns."""
+
+    def flush(self) -> None:
+        """Wait until everything that was sent is acknowledged or has failed."""
+
+    def init_transactions(self) -> None:
+        """Fence the last process with this transactional id. It may be called again."""
+
+    def begin(self) -> None: ...
+
+    def commit(self, offsets: Offsets, identity: GroupIdentity) -> None:
+        """Commit the open transaction with these offsets, metadata and leader epochs."""
+
+    def abort(self) -> None:
+        """End the open transaction, if there is one. A commit that was begun may still win."""
