@@ -1,4 +1,4 @@
-"""`groupsim check` for a test suite, and the hypothesis strategies and state machine behind it."""
+"""`groupsim check` for a test suite: assignors and partitioners."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf
@@ -8,9 +8,8 @@ from simulator.check.assignor import AssignorSubject
 from simulator.check.histories import Space
 from simulator.check.machine import GroupMachine, machine_for
 from simulator.check.partitioner import PartitionerSubject
-from simulator.check.report import Counterexample, Report
+from simulator.check.report import Report
 from simulator.check.search import TIME_LIMIT_S, Budget, search
-from simulator.check.strategies import histories
 from simulator.check.subject import Subject
 from simulator.hosts.calls import Calls
 from simulator.hosts.factory import factory_of
@@ -18,18 +17,6 @@ from simulator.hosts.java.build import ClassPathLike, class_path
 from simulator.hosts.plugins import PluginLike
 from simulator.report.check import render
 from simulator.scenario.settings import Quality
-
-__all__ = [
-    "CheckFailed",
-    "Counterexample",
-    "GroupMachine",
-    "Report",
-    "Space",
-    "check_assignor",
-    "check_partitioner",
-    "group_machine",
-    "histories",
-]
 
 
 class CheckFailed(AssertionError):
