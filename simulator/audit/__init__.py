@@ -4,8 +4,8 @@ from simulator.analysis.findings import Finding
 from simulator.audit import causes, checks, offsets
 from simulator.audit.balance import best_balance
 from simulator.audit.result import Audit, GroupAudit, MemberLoad
+from simulator.importers.index import GroupIndex
 from simulator.importers.snapshot import Snapshot
-from simulator.importers.standing import Standing
 
 __all__ = ["Audit", "Finding", "GroupAudit", "audit"]
 
@@ -16,31 +16,31 @@ def audit(snapshot: Snapshot, *, max_lag: int = offsets.MAX_LAG) -> Audit:
     While a group rebalances, its owners and its lag are not judged.
     """
     groups = snapshot.groups.items()
-    return Audit({n: _judge(Standing(g, snapshot), max_lag) for n, g in groups}, snapshot.notes)
+    return Audit({n: _judge(GroupIndex(g, snapshot), max_lag) for n, g in groups}, snapshot.notes)
 
 
-def _judge(standing: Standing, max_lag: int) -> GroupAudit:
-    group = standing.group
+def _judge(index: GroupIndex, max_lag: int) -> GroupAudit:
+    group = index.group
     settled = group.state == "stable" and group.members
-    balance, best = best_balance(standing) if settled and not group.unknown_owners else (None, {})
-    findings = list(checks.availability(standing))
+    balance, best = best_balance(index) if settled and not group.unknown_owners else (None, {})
+    findings = list(checks.availability(index))
     if group.state != "rebalancing":
-        findings += checks.ownership(standing)
-        findings += offsets.hazards(standing, max_lag)
-        findings += checks.evenness(standing, balance)
-    lags = standing.lag_by_member()
+        findings += checks.ownership(index)
+        findings += offsets.hazards(index, max_lag)
+        findings += checks.evenness(index, balance)
+    lags = index.lag_by_member()
     return GroupAudit(
         name=group.name,
         state=group.state,
         strategy=group.strategy,
-        fixed_layout=bool(balance and balance.moves and causes.fixed_layout(standing)),
+        fixed_layout=bool(balance and balance.moves and causes.fixed_layout(index)),
         protocol=group.protocol,
         epoch=group.epoch,
         assignment_epoch=group.assignment_epoch,
         subscriptions_inferred=group.subscriptions_inferred,
-        topics=standing.sizes,
+        topics=index.sizes,
         members={
-            name: _load(standing, name, lags.get(name), best.get(name)) for name in group.members
+            name: _load(index, name, lags.get(name), best.get(name)) for name in group.members
         },
         lag=group.lag,
         balance=balance,
@@ -49,15 +49,15 @@ def _judge(standing: Standing, max_lag: int) -> GroupAudit:
     )
 
 
-def _load(standing: Standing, name: str, lag: int | None, best: int | None) -> MemberLoad:
-    member = standing.group.members[name]
+def _load(index: GroupIndex, name: str, lag: int | None, best: int | None) -> MemberLoad:
+    member = index.group.members[name]
     return MemberLoad(
         id=member.id,
         host=member.host,
         instance_id=member.instance_id,
         rack=member.rack,
         owns=member.owns,
-        partitions=standing.counts[name],
+        partitions=index.counts[name],
         lag=lag,
         best=best,
         client=member.client,

@@ -6,30 +6,30 @@ from typing import Literal
 from assignors.group import Group, Member, Plan
 from assignors.strategies.sticky import sticky
 from simulator.audit.result import BestBalance, Bottleneck, Move
-from simulator.importers.standing import Standing
+from simulator.importers.index import GroupIndex
 
 
-def best_balance(standing: Standing) -> tuple[BestBalance, dict[str, int]]:
+def best_balance(index: GroupIndex) -> tuple[BestBalance, dict[str, int]]:
     """The balance now and at best, and each member's count at best."""
-    plan = _best_plan(standing)
-    best = {name: sum(map(len, plan[name].values())) for name in standing.counts}
+    plan = _best_plan(index)
+    best = {name: sum(map(len, plan[name].values())) for name in index.counts}
     moves = [
         Move(topic, partition, source, target)
         for target, assigned in plan.items()
         for topic, partitions in assigned.items()
         for partition in partitions
-        if (source := standing.owner[topic].get(partition, target)) != target
+        if (source := index.owner[topic].get(partition, target)) != target
     ]
     unread = [
         Move(topic, partition, None, target)
         for target, assigned in plan.items()
         for topic, partitions in assigned.items()
-        if len(standing.owner[topic]) < standing.sizes[topic]
+        if len(index.owner[topic]) < index.sizes[topic]
         for partition in partitions
-        if partition not in standing.owner[topic]
+        if partition not in index.owner[topic]
     ]
-    now = standing.counts.values()
-    bottlenecks = list(_bottlenecks(standing, plan, best))
+    now = index.counts.values()
+    bottlenecks = list(_bottlenecks(index, plan, best))
     fewest, most = min(best.values()), max(best.values())
     balance = BestBalance(
         min(now), max(now), fewest, most, sorted(moves), bottlenecks, sorted(unread)
@@ -37,15 +37,15 @@ def best_balance(standing: Standing) -> tuple[BestBalance, dict[str, int]]:
     return balance, best
 
 
-def _best_plan(standing: Standing) -> Plan:
+def _best_plan(index: GroupIndex) -> Plan:
     # The networkx optimum gives a score for small groups; this gives the moves, at any size.
-    owned = standing.undisputed()
-    members = [Member(key, m.topics, owned=owned[key]) for key, m in standing.group.members.items()]
-    sizes = {topic: size for topic, size in standing.sizes.items() if standing.readers[topic]}
+    owned = index.undisputed()
+    members = [Member(key, m.topics, owned=owned[key]) for key, m in index.group.members.items()]
+    sizes = {topic: size for topic, size in index.sizes.items() if index.readers[topic]}
     return sticky(Group(members, sizes))
 
 
-def _bottlenecks(standing: Standing, plan: Plan, best: Mapping[str, int]) -> Iterator[Bottleneck]:
+def _bottlenecks(index: GroupIndex, plan: Plan, best: Mapping[str, int]) -> Iterator[Bottleneck]:
     """Follow the ways that a partition could pass: member -> topic it holds -> subscriber.
 
     The plan is the best, so all that the busiest members reach are about as busy, and nobody
@@ -57,7 +57,7 @@ def _bottlenecks(standing: Standing, plan: Plan, best: Mapping[str, int]) -> Ite
     import networkx  # Slow to load, and most groups can be balanced.
 
     ways: networkx.DiGraph[tuple[str, str]] = networkx.DiGraph()
-    for number, (topics, names) in enumerate(standing.subscribers.items()):
+    for number, (topics, names) in enumerate(index.subscribers.items()):
         subscription = ("subscription", str(number))
         ways.add_edges_from((("topic", topic), subscription) for topic in topics)
         ways.add_edges_from((subscription, ("member", name)) for name in names)

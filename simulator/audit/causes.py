@@ -1,7 +1,7 @@
 """Why a group's strategy leaves it uneven, and what to change."""
 
+from simulator.importers.index import GroupIndex
 from simulator.importers.snapshot import SeenGroup
-from simulator.importers.standing import Standing
 
 _STICKY = {
     "java": "partition.assignment.strategy=org.apache.kafka.clients.consumer."
@@ -10,11 +10,11 @@ _STICKY = {
 }
 
 
-def fixed_layout(standing: Standing) -> str | None:
+def fixed_layout(index: GroupIndex) -> str | None:
     """The cause and the cure, if the strategy would give this layout again in every rebalance."""
-    group = standing.group
+    group = index.group
     strategy = group.strategy and group.strategy.removesuffix("-eager")
-    if strategy == "range" or (strategy is None and _looks_like_range(standing)):
+    if strategy == "range" or (strategy is None and _looks_like_range(index)):
         guess = "This is how range assigns: it" if strategy is None else "range"
         return (
             f"{guess} splits each topic by itself, and gives what is left over to the same first "
@@ -40,11 +40,11 @@ def fixed_layout(standing: Standing) -> str | None:
     )
 
 
-def uneven(standing: Standing) -> str:
+def uneven(index: GroupIndex) -> str:
     """A sentence to end a finding with, or nothing."""
-    if cause := fixed_layout(standing):
+    if cause := fixed_layout(index):
         return f". {cause}"
-    strategy = standing.group.strategy
+    strategy = index.group.strategy
     if strategy not in ("sticky", "cooperative-sticky", "uniform"):
         return ""
     return (
@@ -59,16 +59,16 @@ def _better(group: SeenGroup) -> str:
     return _STICKY.get(group.client or "", "cooperative-sticky")
 
 
-def _looks_like_range(standing: Standing) -> bool:
+def _looks_like_range(index: GroupIndex) -> bool:
     """Each topic is cut into near-equal runs, and the same member has the first."""
     firsts = set()
-    for topic, size in standing.sizes.items():
-        if not standing.readers[topic]:
+    for topic, size in index.sizes.items():
+        if not index.readers[topic]:
             continue
-        each, extra = divmod(size, standing.readers[topic])
-        runs = sorted(m.owns[topic] for m in standing.group.members.values() if topic in m.owns)
-        lengths = [each + (place < extra) for place in range(min(size, standing.readers[topic]))]
-        firsts.add(standing.owner[topic].get(0))
+        each, extra = divmod(size, index.readers[topic])
+        runs = sorted(m.owns[topic] for m in index.group.members.values() if topic in m.owns)
+        lengths = [each + (place < extra) for place in range(min(size, index.readers[topic]))]
+        firsts.add(index.owner[topic].get(0))
         broken = any(run[-1] - run[0] >= len(run) for run in runs)
         if broken or len(firsts) > 1 or list(map(len, runs)) != lengths:
             return False

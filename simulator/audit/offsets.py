@@ -7,8 +7,8 @@ from statistics import median_low
 from simulator.analysis.findings import Finding
 from simulator.audit.wording import finding, name_partitions
 from simulator.common.wording import listing, plural
-from simulator.importers.snapshot import Offsets, Partitions, Sample
-from simulator.importers.standing import Standing
+from simulator.importers.index import GroupIndex
+from simulator.importers.snapshot import OffsetsByTopic, PartitionsByTopic, Sample
 
 MAX_LAG = 10_000
 _LAG_WORTH_TELLING = 1_000
@@ -19,24 +19,24 @@ _OVERTAKEN = 100
 """The tools read commits and ends at different moments, so a commit may be this far ahead."""
 
 
-def hazards(standing: Standing, max_lag: int) -> Iterator[Finding]:
-    group = standing.group
+def hazards(index: GroupIndex, max_lag: int) -> Iterator[Finding]:
+    group = index.group
     if group.members:
-        lags = _unhandled(standing)
-        yield from (growing := list(_growing(standing, lags)))
-        skewed = [] if growing else list(_skewed(standing, lags))
+        lags = _unhandled(index)
+        yield from (growing := list(_growing(index, lags)))
+        skewed = [] if growing else list(_skewed(index, lags))
         yield from skewed
         told = {partition for each in (*growing, *skewed) for partition in each.partitions}
-        yield from _behind(standing, lags, max_lag, told)
+        yield from _behind(index, lags, max_lag, told)
     if group.latest:
-        yield from _uncommitted(standing, group.latest)
-        yield from _past_the_end(standing, group.latest)
-        yield from _expired(standing, group.latest)
+        yield from _uncommitted(index, group.latest)
+        yield from _past_the_end(index, group.latest)
+        yield from _expired(index, group.latest)
 
 
-def advanced(standing: Standing) -> Partitions:
+def advanced(index: GroupIndex) -> PartitionsByTopic:
     """The partitions whose commits moved between the samples."""
-    earlier, latest = standing.group.earlier, standing.group.latest
+    earlier, latest = index.group.earlier, index.group.latest
     if not (earlier and latest):
         return {}
     return _sorted(
@@ -47,26 +47,26 @@ def advanced(standing: Standing) -> Partitions:
     )
 
 
-def _sorted(partitions: Iterable[tuple[str, int]]) -> Partitions:
-    by_topic: Partitions = {}
+def _sorted(partitions: Iterable[tuple[str, int]]) -> PartitionsByTopic:
+    by_topic: PartitionsByTopic = {}
     for topic, number in sorted(partitions):
         by_topic.setdefault(topic, []).append(number)
     return by_topic
 
 
-def _owners(standing: Standing, partitions: Partitions) -> list[str]:
-    owners = (standing.owner[t].get(p) for t, numbers in partitions.items() for p in numbers)
+def _owners(index: GroupIndex, partitions: PartitionsByTopic) -> list[str]:
+    owners = (index.owner[t].get(p) for t, numbers in partitions.items() for p in numbers)
     return [name for name in dict.fromkeys(owners) if name]
 
 
-def _unhandled(standing: Standing) -> Offsets:
+def _unhandled(index: GroupIndex) -> OffsetsByTopic:
     """The lag of owned partitions. A busy one that merely commits now and then counts as 0:
     by the later sample, it has committed all that was there at the earlier one."""
-    earlier, latest = standing.group.earlier, standing.group.latest
-    lags, known = {}, standing.group.lag
-    for topic, owners in standing.owner.items():
+    earlier, latest = index.group.earlier, index.group.latest
+    lags, known = {}, index.group.lag
+    for topic, owners in index.owner.items():
         each = lags[topic] = known.get(topic, {})
-        if len(owners) < standing.sizes[topic]:
+        if len(owners) < index.sizes[topic]:
             each = lags[topic] = {p: lag for p, lag in each.items() if p in owners}
         if earlier and latest:
             ends, committed = earlier.ends.get(topic, {}), latest.committed.get(topic, {})
@@ -74,8 +74,8 @@ def _unhandled(standing: Standing) -> Offsets:
     return lags
 
 
-def _growing(standing: Standing, lags: Offsets) -> Iterator[Finding]:
-    earlier, latest = standing.group.earlier, standing.group.latest
+def _growing(index: GroupIndex, lags: OffsetsByTopic) -> Iterator[Finding]:
+    earlier, latest = index.group.earlier, index.group.latest
     if not (earlier and latest):
         return
     was = earlier.lag()
@@ -88,15 +88,15 @@ def _growing(standing: Standing, lags: Offsets) -> Iterator[Finding]:
     before, after = (sum(of[t][p] for t in grown for p in grown[t]) for of in (was, lags))
     if after < _LAG_WORTH_TELLING:
         return
-    moved = {(topic, p) for topic, numbers in advanced(standing).items() for p in numbers}
+    moved = {(topic, p) for topic, numbers in advanced(index).items() for p in numbers}
     still = _sorted((t, p) for t, numbers in grown.items() for p in numbers if (t, p) not in moved)
-    rates = standing.group.rates
-    if not still and _catching_up(standing, grown):
+    rates = index.group.rates
+    if not still and _catching_up(index, grown):
         return
     span = f" in {rates.seconds:.0f}s" if rates else ""
     message = f"lag grew from {before:,} to {after:,}{span} on {name_partitions(grown)}"
     if still:
-        names = _owners(standing, still)
+        names = _owners(index, still)
         message += (
             f"; the commit of {name_partitions(still)} did not move, so {listing(names)} "
             "may be stuck on a record, or in a long batch"
@@ -106,41 +106,41 @@ def _growing(standing: Standing, lags: Offsets) -> Iterator[Finding]:
             ": records come faster than they are handled, so add members or speed them up "
             "(`groupsim size` says how many)"
         )
-    yield finding("lag-growing", standing, message, grown, _owners(standing, grown))
+    yield finding("lag-growing", index, message, grown, _owners(index, grown))
 
 
-def _catching_up(standing: Standing, partitions: Partitions) -> bool:
+def _catching_up(index: GroupIndex, partitions: PartitionsByTopic) -> bool:
     """Commits move in steps, so lag can rise between two moments while it falls on the whole."""
-    if not (rates := standing.group.rates):
+    if not (rates := index.group.rates):
         return False
-    for name in _owners(standing, partitions):
-        member = standing.group.members[name]
+    for name in _owners(index, partitions):
+        member = index.group.members[name]
         pace = rates.members.get(member.id)
         if not (pace and pace.capacity) or pace.capacity < rates.arriving(member.owns):
             return False
     return True
 
 
-def _skewed(standing: Standing, all_lags: Offsets) -> Iterator[Finding]:
+def _skewed(index: GroupIndex, all_lags: OffsetsByTopic) -> Iterator[Finding]:
     for topic, lags in all_lags.items():
         if len(lags) < 2:
             continue
         usual = median_low(lags.values())
         bar = max(_LAG_WORTH_TELLING, _SKEW * usual)
         if hot := sorted(partition for partition, lag in lags.items() if lag >= bar):
-            names = _owners(standing, {topic: hot})
-            theirs = standing.group.members[names[0]].owns[topic]
+            names = _owners(index, {topic: hot})
+            theirs = index.group.members[names[0]].owns[topic]
             slow = len(hot) > 1 and hot == theirs
             cause = "that member looks slow" if slow else "look for a hot key or a stuck record"
             message = (
                 f"lag reaches {max(lags.values()):,} on {name_partitions({topic: hot})}, read by "
                 f"{listing(names)}, where the topic's median is {usual:,}: {cause}"
             )
-            yield finding("lag-skew", standing, message, {topic: hot}, names)
+            yield finding("lag-skew", index, message, {topic: hot}, names)
 
 
 def _behind(
-    standing: Standing, lags: Offsets, max_lag: int, told: set[tuple[str, int]]
+    index: GroupIndex, lags: OffsetsByTopic, max_lag: int, told: set[tuple[str, int]]
 ) -> Iterator[Finding]:
     total = sum(sum(each.values()) for each in lags.values())
     if total < max_lag:
@@ -155,14 +155,14 @@ def _behind(
     )
     if not far:
         return
-    names = _owners(standing, far)
+    names = _owners(index, far)
     waiting = sum(lags[topic][p] for topic in far for p in far[topic])
     message = (
         f"{plural(waiting, 'record')} wait on {name_partitions(far)}, read by {listing(names)}"
     )
     theirs = set(names)
     if any(
-        lag * _SKEW < bar and standing.owner[topic][p] in theirs
+        lag * _SKEW < bar and index.owner[topic][p] in theirs
         for topic, each in lags.items()
         for p, lag in each.items()
     ):
@@ -170,19 +170,19 @@ def _behind(
             ". They keep up on other partitions, so these are either much busier, or starved by "
             "the others: compare their traffic, and lower max.partition.fetch.bytes"
         )
-    if not standing.group.earlier:
+    if not index.group.earlier:
         message += ". Give the output twice, some time apart, to see whether the lag grows"
-    elif not any({*numbers} & {*far.get(t, ())} for t, numbers in advanced(standing).items()):
+    elif not any({*numbers} & {*far.get(t, ())} for t, numbers in advanced(index).items()):
         message += ". Their commits did not move between the samples"
-    yield finding("lag", standing, message, far, names, waiting)
+    yield finding("lag", index, message, far, names, waiting)
 
 
-def _uncommitted(standing: Standing, sample: Sample) -> Iterator[Finding]:
-    starts = standing.group.starts
+def _uncommitted(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
+    starts = index.group.starts
     waiting = {
         (topic, p): count
-        for topic, owners in standing.owner.items()
-        if len(committed := sample.committed.get(topic, ())) < standing.sizes[topic]
+        for topic, owners in index.owner.items()
+        if len(committed := sample.committed.get(topic, ())) < index.sizes[topic]
         for p in owners
         if p not in committed
         if (count := sample.ends.get(topic, {}).get(p, 0) - starts.get(topic, {}).get(p, 0)) > 0
@@ -196,12 +196,12 @@ def _uncommitted(standing: Standing, sample: Sample) -> Iterator[Finding]:
             "skips or repeats them, as auto.offset.reset says. Check enable.auto.commit, and the "
             "members' logs for failed commits"
         )
-        names = _owners(standing, partitions)
-        yield finding("uncommitted", standing, message, partitions, names, total)
+        names = _owners(index, partitions)
+        yield finding("uncommitted", index, message, partitions, names, total)
 
 
-def _past_the_end(standing: Standing, sample: Sample) -> Iterator[Finding]:
-    earlier = standing.group.earlier
+def _past_the_end(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
+    earlier = index.group.earlier
     ahead = {
         (topic, p): offset - ends[p]
         for topic, offsets in sample.committed.items()
@@ -219,14 +219,14 @@ def _past_the_end(standing: Standing, sample: Sample) -> Iterator[Finding]:
             "truncated, or the offsets came from another cluster: stop the group and use "
             "`kafka-consumer-groups.sh --reset-offsets`"
         )
-        yield finding("past-end", standing, message, partitions, _owners(standing, partitions))
+        yield finding("past-end", index, message, partitions, _owners(index, partitions))
 
 
-def _expired(standing: Standing, sample: Sample) -> Iterator[Finding]:
+def _expired(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
     gone = {
         (topic, p): starts[p] - offset
-        for topic, starts in standing.group.starts.items()
-        if standing.readers[topic]
+        for topic, starts in index.group.starts.items()
+        if index.readers[topic]
         for p, offset in sample.committed.get(topic, {}).items()
         # The last offset before an empty log may be a transaction's marker, which nobody commits.
         if starts.get(p, 0) > offset + 1
@@ -237,6 +237,4 @@ def _expired(standing: Standing, sample: Sample) -> Iterator[Finding]:
             f"{plural(total, 'record')} of {name_partitions(partitions)} were deleted before the "
             "group committed them: it is further behind than the topic's retention"
         )
-        yield finding(
-            "expired", standing, message, partitions, _owners(standing, partitions), total
-        )
+        yield finding("expired", index, message, partitions, _owners(index, partitions), total)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from simulator.analysis.findings import Finding
 from simulator.common.wording import listing
-from simulator.importers.standing import Standing
+from simulator.importers.index import GroupIndex
 from simulator.scenario.ranges import format_ranges
 
 _TOPICS_NAMED = 3
@@ -14,7 +14,7 @@ VIOLATIONS = ("single-owner", "coverage", "subscribed", "no-leader")
 
 def finding(
     rule: str,
-    standing: Standing,
+    index: GroupIndex,
     message: str,
     partitions: Mapping[str, Sequence[int]] | None = None,
     members: Sequence[str] = (),
@@ -24,7 +24,7 @@ def finding(
     return Finding(
         rule,
         0,
-        standing.group.name,
+        index.group.name,
         message,
         partitions=pairs,
         members=tuple(members),

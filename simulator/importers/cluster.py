@@ -17,7 +17,7 @@ from kafka.protocol.metadata import FindCoordinatorRequest
 
 from simulator.errors import InputError, quote, unknown
 from simulator.importers import schemas
-from simulator.importers.snapshot import Offsets, SeenTopic
+from simulator.importers.snapshot import OffsetsByTopic, SeenTopic
 
 T = TypeVar("T")
 
@@ -55,17 +55,17 @@ class LiveCluster:
                 return converted, described
         raise self._not_found(group)
 
-    def commits(self, group: str) -> Offsets:
+    def commits(self, group: str) -> OffsetsByTopic:
         return self._retried(self._commits, group)
 
     def topics(self, names: Collection[str]) -> dict[str, SeenTopic]:
         """Those that exist. They are the topics whose offsets `ends` and `starts` then give."""
         return self._retried(self._topics, sorted(names))
 
-    def ends(self) -> Offsets:
+    def ends(self) -> OffsetsByTopic:
         return self._retried(self._offsets, OffsetSpec.LATEST)
 
-    def starts(self) -> Offsets:
+    def starts(self) -> OffsetsByTopic:
         return self._retried(self._offsets, OffsetSpec.EARLIEST)
 
     def racks(self) -> dict[int, str | None]:
@@ -135,7 +135,7 @@ class LiveCluster:
             return _no_consumers(name, kind)
         return NoSuchGroupError(unknown("group", name, sorted(known.keys() - {name})))
 
-    def _commits(self, group: str) -> Offsets:
+    def _commits(self, group: str) -> OffsetsByTopic:
         request = OffsetFetchRequest(group_id=group, topics=None, min_version=2, max_version=7)
         response = self._ask_coordinator(group, request)
         _check(response.error_code, group)
@@ -164,10 +164,10 @@ class LiveCluster:
             self._leaders, self._offset_requests = leaders, {}
         return dict(sorted(topics.items()))
 
-    def _offsets(self, which: int) -> Offsets:
+    def _offsets(self, which: int) -> OffsetsByTopic:
         if which not in self._offset_requests:
             self._offset_requests[which] = self._requests_by_leader(which)
-        offsets: Offsets = {topic: {} for topic in self._leaders}
+        offsets: OffsetsByTopic = {topic: {} for topic in self._leaders}
         for response in self._send(self._offset_requests[which]):
             for topic in response.topics:
                 # UNKNOWN_SERVER_ERROR is -1.

@@ -7,9 +7,9 @@ from typing import Any
 from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError
+from simulator.importers.index import GroupIndex
 from simulator.importers.settings import GroupSettings, rounded
 from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
-from simulator.importers.standing import Standing
 from simulator.scenario.ranges import format_ranges
 from simulator.scenario.settings import Client
 from simulator.scenario.starting import NO_OWNER
@@ -43,7 +43,7 @@ def scenario_data(
     caveats = []
     for name, group in snapshot.groups.items():
         settings = GroupSettings(group, rate, client)
-        data["groups"][name] = _group(Standing(group, snapshot), settings, read[name], topics)
+        data["groups"][name] = _group(GroupIndex(group, snapshot), settings, read[name], topics)
         notes += (f"{name}: {note}" if len(read) > 1 else note for note in settings.notes)
         caveats += settings.caveats
     if producers := _producers(snapshot, topics):
@@ -90,9 +90,9 @@ def _cluster(snapshot: Snapshot, topics: dict[str, SeenTopic], notes: list[str])
 
 
 def _group(
-    standing: Standing, settings: GroupSettings, read: list[str], topics: dict[str, SeenTopic]
+    index: GroupIndex, settings: GroupSettings, read: list[str], topics: dict[str, SeenTopic]
 ) -> dict[str, Any]:
-    group, section, notes = standing.group, dict(settings.shared), settings.notes
+    group, section, notes = index.group, dict(settings.shared), settings.notes
     if len(read) < len(group.topics):
         left = sorted(set(group.topics).difference(read))
         notes.append(f"left out {listing(left)}: there are commits, but nobody subscribes")
@@ -103,14 +103,14 @@ def _group(
     if group.state != "stable":
         now = "has no members" if group.state == "empty" else "is rebalancing"
         notes.append(f"the group {now}, so the scenario has no starting assignment")
-    owned = _owned(standing, notes) if group.state == "stable" else {}
+    owned = _owned(index, notes) if group.state == "stable" else {}
     terse = sum(map(len, owned.values())) > _MOST_OWNS
     section["members"] = {
         name: member_section(member, settings, usual, None if terse else owned.get(name))
         for name, member in group.members.items()
     }
     if terse:
-        section["owners"] = _owners(standing, read)
+        section["owners"] = _owners(index, read)
     waiting = group.rates.backlog if group.rates else group.lag
     lags = {
         topic: _each([waiting.get(topic, {}).get(p, 0) for p in range(topics[topic].partitions)])
@@ -121,14 +121,14 @@ def _group(
     return section
 
 
-def _owned(standing: Standing, notes: list[str]) -> dict[str, dict[str, list[int]]]:
+def _owned(index: GroupIndex, notes: list[str]) -> dict[str, dict[str, list[int]]]:
     """What each member owns, less what a scenario cannot start with."""
-    if dropped := sum(standing.counts.values()) - sum(map(len, standing.owner.values())):
+    if dropped := sum(index.counts.values()) - sum(map(len, index.owner.values())):
         notes.append(
             f"dropped {plural(dropped, 'owned partition')} with another owner, or that do not "
             "exist or are not subscribed to; `groupsim audit` lists them"
         )
-    return standing.undisputed()
+    return index.undisputed()
 
 
 def _owns(owned: dict[str, list[int]]) -> dict[str, int | str]:
@@ -138,13 +138,13 @@ def _owns(owned: dict[str, list[int]]) -> dict[str, int | str]:
     }
 
 
-def _owners(standing: Standing, topics: list[str]) -> dict[str, str]:
-    places: dict[str | None, str] = {name: str(n) for n, name in enumerate(standing.group.members)}
+def _owners(index: GroupIndex, topics: list[str]) -> dict[str, str]:
+    places: dict[str | None, str] = {name: str(n) for n, name in enumerate(index.group.members)}
     places[None] = NO_OWNER
     return {
-        topic: ",".join(places[owner.get(number)] for number in range(standing.sizes[topic]))
+        topic: ",".join(places[owner.get(number)] for number in range(index.sizes[topic]))
         for topic in topics
-        if (owner := standing.owner[topic])
+        if (owner := index.owner[topic])
     }
 
 

@@ -11,7 +11,7 @@ from assignors.protocol.wire import GarbledError
 from simulator.common.wording import listing
 from simulator.importers.clients import client_by_ids, client_named, client_of
 from simulator.importers.snapshot import (
-    Partitions,
+    PartitionsByTopic,
     SeenGroup,
     SeenMember,
     ascending,
@@ -99,7 +99,7 @@ def _assignment(data: bytes) -> Assignment | None:
         return None  # Its leader left it out.
 
 
-def _listed(assignment: Any) -> Partitions:
+def _listed(assignment: Any) -> PartitionsByTopic:
     return ascending((each.topic_name, each.partitions) for each in assignment.topic_partitions)
 
 

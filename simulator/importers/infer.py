@@ -14,7 +14,7 @@ from simulator.importers.snapshot import (
     CONSUMER_PROTOCOL_ID,
     UNNAMED,
     GroupState,
-    Partitions,
+    PartitionsByTopic,
     Sample,
     SeenGroup,
     SeenMember,
@@ -291,7 +291,7 @@ def _listed_members(
     return {key: row.member for key, row in pasted.members.items()}
 
 
-def _owned(row: MemberRow, only_help: Pastes | None) -> Partitions | None:
+def _owned(row: MemberRow, only_help: Pastes | None) -> PartitionsByTopic | None:
     """What a row says that its member owns; None if it names no topics and need not."""
     cells = row.assignment
     if cells is None or any(not topic for topic, _ in cells):

@@ -9,7 +9,7 @@ from typing import Any
 from simulator.common.wording import listing
 from simulator.importers.cluster import LiveCluster
 from simulator.importers.described import classic_group, consumer_group
-from simulator.importers.snapshot import Offsets, Sample, SeenGroup, SeenTopic, Snapshot
+from simulator.importers.snapshot import OffsetsByTopic, Sample, SeenGroup, SeenTopic, Snapshot
 
 _METADATA_AGE_S = 30.0
 
@@ -127,5 +127,5 @@ class GroupReader:
         )
 
 
-def _only(offsets: Offsets, topics: list[str]) -> Offsets:
+def _only(offsets: OffsetsByTopic, topics: list[str]) -> OffsetsByTopic:
     return {topic: offsets[topic] for topic in topics if topic in offsets}

@@ -12,7 +12,7 @@ from simulator.importers.snapshot import (
     CONSUMER_PROTOCOL_ID,
     Advance,
     GroupState,
-    Offsets,
+    OffsetsByTopic,
     Protocol,
     Sample,
     SeenMember,
@@ -72,8 +72,8 @@ class PastedGroup:
     """By member id, everyone in an offsets table."""
     sole: dict[str, tuple[str, ...]] = field(default_factory=lambda: {"-": ()})
     """A CONSUMER-ID cell -> the owners that it stands for, as one object for all its rows."""
-    lag: Offsets = field(default_factory=dict)
-    starts: Offsets = field(default_factory=dict)
+    lag: OffsetsByTopic = field(default_factory=dict)
+    starts: OffsetsByTopic = field(default_factory=dict)
     leaderless: dict[str, set[int]] = field(default_factory=dict)
     members: dict[str, MemberRow] = field(default_factory=dict)
     states: set[GroupState] = field(default_factory=set)

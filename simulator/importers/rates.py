@@ -10,7 +10,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median
 
-from simulator.importers.snapshot import Offsets, Pace, Partitions, Rates, Sample, SeenMember
+from simulator.importers.snapshot import (
+    OffsetsByTopic,
+    Pace,
+    PartitionsByTopic,
+    Rates,
+    Sample,
+    SeenMember,
+)
 
 _LEAST_BUSY_S = 2.0
 _LEAST_BUSY_RECORDS = 5
@@ -33,11 +40,11 @@ class _Busy:
 
 @dataclass(slots=True)
 class _Timing:
-    owns: Partitions = field(default_factory=dict)
+    owns: PartitionsByTopic = field(default_factory=dict)
     committed_at: float | None = None
-    waiting: Offsets = field(default_factory=dict)
+    waiting: OffsetsByTopic = field(default_factory=dict)
     """Its lag at `committed_at`, the time of the sample that showed a commit."""
-    surely_waiting: Offsets = field(default_factory=dict)
+    surely_waiting: OffsetsByTopic = field(default_factory=dict)
     """Without what came since the sample before, which may have come after that commit."""
     busy: _Busy = field(default_factory=_Busy)
     longest: _Busy = field(default_factory=_Busy)
@@ -54,11 +61,11 @@ class Meter:
 
     def __init__(self, *, sparse: bool = False) -> None:
         self._sparse = sparse
-        self._first_ends: Offsets = {}
+        self._first_ends: OffsetsByTopic = {}
         self._first_at_s = 0.0
         self._last: Sample | None = None
         self._timings: dict[str, _Timing] = {}
-        self._backlog: Offsets = {}
+        self._backlog: OffsetsByTopic = {}
         self._tick_s = 0.0
 
     def add(self, sample: Sample, members: Iterable[SeenMember]) -> None:
@@ -105,11 +112,11 @@ class Meter:
         return Rates(seconds, traffic, {key: self.pace(key) for key in self._timings}, backlog)
 
     def _follow(
-        self, timing: _Timing, owns: Partitions, before: Sample, sample: Sample, now_s: float
+        self, timing: _Timing, owns: PartitionsByTopic, before: Sample, sample: Sample, now_s: float
     ) -> None:
         if owns is not timing.owns and owns != timing.owns:
             timing.owns, timing.committed_at, timing.busy = owns, None, _Busy()
-        lags: Offsets = {}
+        lags: OffsetsByTopic = {}
         handled = waited = surely_waited = left = 0
         committed = unknown_start = False
         for topic, numbers in owns.items():
@@ -145,8 +152,8 @@ class Meter:
         return min(waited, left) >= least and abs(waited - left) >= _LEAST_CHANGE * handled
 
 
-def _less_arrivals(lags: Offsets, before: Sample, sample: Sample) -> Offsets:
-    earlier: Offsets = {}
+def _less_arrivals(lags: OffsetsByTopic, before: Sample, sample: Sample) -> OffsetsByTopic:
+    earlier: OffsetsByTopic = {}
     for topic, each in lags.items():
         old, new = before.ends.get(topic, _NOTHING), sample.ends.get(topic, _NOTHING)
         earlier[topic] = {p: max(0, lag - new[p] + old.get(p, 0)) for p, lag in each.items() if lag}

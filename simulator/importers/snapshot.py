@@ -10,9 +10,9 @@ from simulator.scenario.settings import Client
 
 GroupState: TypeAlias = Literal["stable", "rebalancing", "empty"]
 Protocol: TypeAlias = Literal["classic", "consumer"]
-Partitions: TypeAlias = dict[str, list[int]]
+PartitionsByTopic: TypeAlias = dict[str, list[int]]
 """Topic -> ascending partition numbers."""
-Offsets: TypeAlias = dict[str, dict[int, int]]
+OffsetsByTopic: TypeAlias = dict[str, dict[int, int]]
 """Topic -> partition -> an offset or a count, where it is known."""
 Advance: TypeAlias = Callable[[float], None]
 """Told of progress, in parts of the whole job."""
@@ -34,11 +34,11 @@ class SeenMember:
     rack: str | None = None
     topics: frozenset[str] = frozenset()
     """Its subscription, among the topics that exist. Inferred, if the source was a paste."""
-    owns: Partitions = field(default_factory=dict)
+    owns: PartitionsByTopic = field(default_factory=dict)
     """Nothing stops two members from owning the same partition."""
     count: int | None = None
     """How many partitions it owns, if a paste says that and not which."""
-    revoking: Partitions = field(default_factory=dict)
+    revoking: PartitionsByTopic = field(default_factory=dict)
     """What it has been told to give up, and has yet to confirm."""
     client_id: str = ""
     client: Client | None = None
@@ -47,7 +47,7 @@ class SeenMember:
     weight: float | None = None
     """Like `slot` and `slots`, an argument of its assignor. Only a live cluster tells them."""
     epoch: int | None = None
-    target: Partitions | None = None
+    target: PartitionsByTopic | None = None
     """Like `epoch`, only in a group on the consumer protocol."""
     classic: bool = False
     """It still speaks the classic protocol, in a group that has been converted."""
@@ -57,7 +57,7 @@ class SeenMember:
         """A static member that has left for now, and keeps its partitions."""
         return self.epoch == STATIC_LEAVE_EPOCH
 
-    def set_target(self, target: Partitions) -> None:
+    def set_target(self, target: PartitionsByTopic) -> None:
         self.target, self.revoking = target, without(self.owns, target)
 
 
@@ -73,8 +73,8 @@ class SeenTopic:
 class Sample(NamedTuple):
     """A group's committed offsets and the ends of the logs, at one moment."""
 
-    committed: Offsets
-    ends: Offsets
+    committed: OffsetsByTopic
+    ends: OffsetsByTopic
     at_s: float | None = None
 
     def lacks_commits(self) -> bool:
@@ -85,7 +85,7 @@ class Sample(NamedTuple):
             for number, end in ends.items()
         )
 
-    def lag(self) -> Offsets:
+    def lag(self) -> OffsetsByTopic:
         lags = {
             topic: {p: max(0, ends[p] - offset) for p, offset in offsets.items() if p in ends}
             for topic, offsets in self.committed.items()
@@ -116,11 +116,11 @@ class Rates:
     """Topic -> partition -> records written a second."""
     members: dict[str, Pace]
     """By member id."""
-    backlog: Offsets
+    backlog: OffsetsByTopic
     """The lag just after each partition's last commit, which leaves out what is handled and
     not yet committed."""
 
-    def arriving(self, partitions: Partitions) -> float:
+    def arriving(self, partitions: PartitionsByTopic) -> float:
         return sum(self.traffic.get(t, {}).get(n, 0) for t in partitions for n in partitions[t])
 
 
@@ -132,7 +132,7 @@ class SeenGroup:
     """By a short name: the instance id, the client id, or the start of the member id."""
     topics: list[str]
     """Those that it subscribes to or has commits for, in order."""
-    lag: Offsets
+    lag: OffsetsByTopic
     """Where an offset is committed."""
     strategy: str | None = None
     subscriptions_inferred: bool = False
@@ -145,7 +145,7 @@ class SeenGroup:
     """If a paste has only the members' counts: what to add to it."""
     earlier: Sample | None = None
     latest: Sample | None = None
-    starts: Offsets = field(default_factory=dict)
+    starts: OffsetsByTopic = field(default_factory=dict)
     """The first offset that each log still holds."""
     rates: Rates | None = None
 
@@ -180,7 +180,7 @@ class Snapshot:
     """What was inferred, and what could not be known."""
 
 
-def ascending(listed: Iterable[tuple[str, Iterable[int]]]) -> Partitions:
+def ascending(listed: Iterable[tuple[str, Iterable[int]]]) -> PartitionsByTopic:
     """Sorted, with no repeats and no empty topic."""
     owned: dict[str, set[int]] = {}
     for topic, partitions in listed:
@@ -188,7 +188,7 @@ def ascending(listed: Iterable[tuple[str, Iterable[int]]]) -> Partitions:
     return {topic: sorted(held) for topic, held in sorted(owned.items()) if held}
 
 
-def without(partitions: Partitions, others: Partitions) -> Partitions:
+def without(partitions: PartitionsByTopic, others: PartitionsByTopic) -> PartitionsByTopic:
     left = (
         (topic, sorted({*numbers}.difference(others.get(topic, ()))))
         for topic, numbers in partitions.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from simulator.importers.snapshot import Offsets, Partitions, Sample
+from simulator.importers.snapshot import OffsetsByTopic, PartitionsByTopic, Sample
 from simulator.watch.history import Delay, Stay
 
 _MARKER = 1
@@ -12,12 +12,12 @@ _MARKER = 1
 class CommitTracker:
     def __init__(self) -> None:
         self.latest: Sample | None = None
-        self._first_ends: Offsets = {}
+        self._first_ends: OffsetsByTopic = {}
         self._owners: dict[str, dict[int, Stay]] = {}
         self._waiting_since: dict[str, dict[int, int]] = {}
         self._stalls: dict[Stay, Delay] = {}
 
-    def assign(self, owned: dict[Stay, Partitions]) -> None:
+    def assign(self, owned: dict[Stay, PartitionsByTopic]) -> None:
         """A partition's new owner is not to blame for the time before."""
         before, self._owners = self._owners, {}
         for stay, partitions in owned.items():

@@ -10,7 +10,7 @@ from simulator.analysis.findings import Finding
 from simulator.audit.wording import name_partitions
 from simulator.common.wording import listing, plural, seconds
 from simulator.importers.settings import rounded
-from simulator.importers.snapshot import Partitions, SeenGroup
+from simulator.importers.snapshot import PartitionsByTopic, SeenGroup
 from simulator.watch.history import Delay, History, Stay
 
 T = TypeVar("T")
@@ -75,7 +75,7 @@ class _Diagnosis:
         message: str,
         *,
         broken: bool = False,
-        partitions: Partitions | None = None,
+        partitions: PartitionsByTopic | None = None,
     ) -> Finding:
         pairs = tuple((topic, n) for topic, numbers in (partitions or {}).items() for n in numbers)
         return Finding(

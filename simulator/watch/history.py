@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from simulator.importers.snapshot import Pace, Partitions, SeenMember
+from simulator.importers.snapshot import Pace, PartitionsByTopic, SeenMember
 
 Kind: TypeAlias = Literal[
     "start", "join", "leave", "timeout", "restart", "subscription", "topic", "protocol",
@@ -49,7 +49,7 @@ class Stay:
 class Ownership(NamedTuple):
     at_ms: int
     stay: Stay
-    partitions: Partitions
+    partitions: PartitionsByTopic
     epoch: int | None
 
 
@@ -72,7 +72,7 @@ class Delay:
     stay: Stay
     start_ms: int
     end_ms: int
-    partitions: Partitions = field(default_factory=dict)
+    partitions: PartitionsByTopic = field(default_factory=dict)
     reads_others: bool = False
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from simulator.importers.snapshot import SeenGroup, Snapshot
 
 
-class Standing:
+class GroupIndex:
     def __init__(self, group: SeenGroup, snapshot: Snapshot) -> None:
         self.group = group
         self.sizes = {topic: snapshot.topics[topic].partitions for topic in group.topics}
