@@ -1,15 +1,11 @@
 """One member's life in the classic group protocol, as a state machine with no I/O and no clock.
 
-    UNJOINED -> JOINING -> SYNCING -> STABLE -> UNJOINED ...     any failure -> UNJOINED
-
-The caller carries what `step` returns, brings each outcome to `receive`, steps again after that and
-at `next_step_at`, and acts on `events`. Heartbeats and commits go on in every state that has a
-generation, so the application keeps working through a cooperative rebalance.
+UNJOINED -> JOINING -> SYNCING -> STABLE -> UNJOINED ...     any failure -> UNJOINED
 """
 
 import logging
 import math
-from collections.abc import Callable, Generator, Iterable, Set
+from collections.abc import Callable, Generator, Set
 from enum import Enum
 from functools import partial
 from typing import Any, TypeAlias
@@ -18,21 +14,11 @@ from kafka import errors
 from kafka.structs import TopicPartition
 
 from assignors.membership.assignors import Assignors
-from assignors.membership.commits import Commit, Commits
 from assignors.membership.errors import broker_assigns, no_common_strategy
-from assignors.membership.ownership import (
-    NOTHING,
-    Event,
-    Failed,
-    Ownership,
-    Rebalanced,
-    by_topic,
-    each_of,
-)
+from assignors.membership.member import Member
+from assignors.membership.ownership import NOTHING, Rebalanced, by_topic, each_of
 from assignors.network import messages
 from assignors.network.messages import Call, Joined, Request
-from assignors.network.metadata import Metadata
-from assignors.network.route import Backoff, Route
 from assignors.network.settings import MemberSettings
 from assignors.protocol import codec
 from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions, WatchingClient
@@ -51,31 +37,17 @@ _REMOVED = (errors.UnknownMemberIdError, errors.IllegalGenerationError)
 _NO_ASSIGNMENT = codec.write_assignment(codec.Assignment({}, b""))
 
 
-class ClassicMember:
+class ClassicMember(Member):
     """It is also the `WatchingClient` of its assignors."""
 
     def __init__(
         self, settings: MemberSettings, assignors: Callable[[WatchingClient], Assignors]
     ) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.rack = settings.rack
-        self.events: list[Event] = []
-        self.watches: list[tuple[float, Observer]] = []
-        self.route = Route(settings, self._report)
-        self.metadata = Metadata(settings, self.route, self._report)
-        self.ownership = Ownership(self.events)
-        self.commits = Commits()
         self.state = State.UNJOINED
-        self.active = False
-        """Whether it wants to be in the group."""
-        self.generation, self.member_id = NO_GENERATION, ""
-        self.session_ends = -math.inf
-        """Until then, the coordinator cannot have given this member's partitions away."""
-        self.fenced: Exception | None = None
-
         self._rebalance: _Rebalance | None = None
         self._awaited: Request | None = None
-        self._backoff = Backoff()
         self._cause: str | None = None
         """Why it must join again."""
         self._urgent = False
@@ -83,14 +55,13 @@ class ClassicMember:
         self._began: tuple[float, str] | None = None
         self._join_unanswered = False
         self._joined_topics: frozenset[str] = frozenset()
-        self._reported = self._assigned = NOTHING
-        self._identity_at_loss = (NO_GENERATION, "")
+        self._reported = NOTHING
         self._layout: tuple[bool, object] | None = None
         """The leader's: whether racks matter, and the metadata that it assigned by."""
-        self._metadata_version = -1
         self._synced_at = self._heartbeat_at = -math.inf
         self._heartbeat: Request | None = None
         self._leave: Request | None = None
+        self._last_member_id = ""
         self._newly_started = self._told_broker_assigns = False
         self._assignors = assignors(self)
 
@@ -112,99 +83,45 @@ class ClassicMember:
         return self._assignors.cooperative
 
     @property
+    def joined(self) -> bool:
+        return self.state is not State.UNJOINED
+
+    @property
+    def stable(self) -> bool:
+        return self.state is State.STABLE
+
+    @property
     def settled(self) -> bool:
         return self.state is State.STABLE and not (self._cause or self.ownership.revoking)
 
     @property
     def gone(self) -> bool:
-        return not (self.active or self.member_id or self._leave)
-
-    @property
-    def identity(self) -> tuple[int, str]:
-        """The generation and member id under which the application has its records.
-
-        After a loss it is the old one, so that the broker refuses a transaction's offsets.
-        """
-        return self._identity_at_loss if self.ownership.lost else (self.generation, self.member_id)
-
-    def subscribe(
-        self, topics: Iterable[str], matches: Callable[[str], object] | None = None
-    ) -> None:
-        self.metadata.subscribe(topics, matches)
-        self._follow_metadata()
-
-    def join(self) -> None:
-        if not (self.active or self.fenced):
-            self.active = self._newly_started = True
-            self._cause = "this member is joining"
-
-    def leave(self) -> None:
-        """Revoke everything, and leave once it is released. A static member only falls silent."""
-        self.active = False
-        self.ownership.revoke(self.ownership.owned)
-
-    def leave_now(self) -> None:
-        """Leave without waiting for the application, which loses its partitions."""
-        self._lose_partitions()
-        self.leave()
+        return not (self.active or self.member_id or self._leave or self._must_give_up_place)
 
     def release(self, partitions: Set[TopicPartition]) -> None:
-        """The application has finished with these, which were revoked or lost, and committed."""
-        self.ownership.release(partitions)
+        super().release(partitions)
         if self.state is State.STABLE and (self._reported & partitions) - self.ownership.owned:
             self._cause = self._cause or "partitions are being handed over"
             self._urgent = True
 
-    def commit(self, commit: Commit) -> None:
-        if self.fenced:
-            commit.fail(self.fenced)
-        elif self.ownership.lost or (self.active and self.generation == NO_GENERATION):
-            commit.fail(errors.CommitFailedError("this consumer is not a member of the group"))
-        else:
-            self.commits.add(commit)
-
-    # What the carrier of its requests calls
-
-    def step(self, now: float) -> list[Request]:
-        self.metadata.step(now)
-        self._follow_metadata()
-        self.commits.expire(now)
-        if self.active or self.member_id or self.commits:
-            self.route.find_coordinator(now)
-        if coordinator := self.route.coordinator:
-            self._maybe_leave(coordinator, now)
-            self._maybe_join(now)
-            self._maybe_heartbeat(coordinator, now)
-            self._maybe_commit(coordinator, now)
-        else:
+    def _advance(self, coordinator: messages.Address | None, now: float) -> None:
+        if coordinator is None:
             self._abandon_rebalance()  # A frozen broker would hold the join for ever.
-        requests, self.route.outbox = self.route.outbox, []
-        return requests
-
-    def receive(self, request: Request, outcome: object, now: float) -> None:
-        self.route.observe(request, outcome, now)
-        request.then(request, outcome, now)
-
-    def next_step_at(self, now: float) -> float:
-        timers = (
-            self.metadata.due,
-            self.route.backoff.until,
-            self.commits.backoff.until,
-            self.commits.next_deadline,
-            self._backoff.until,
-            self._heartbeat_due(),
-        )
-        return min((at for at in timers if at > now), default=math.inf)
+            return
+        self._maybe_leave(coordinator, now)
+        self._maybe_join(now)
+        self._maybe_heartbeat(coordinator, now)
+        # Between the end of a join and the leader's sync, the broker takes no commit.
+        if self.state is not State.SYNCING:
+            self._maybe_commit(coordinator, now)
 
     # Joining
 
-    def _follow_metadata(self) -> None:
+    def _begin_joining(self) -> None:
+        self._newly_started, self._cause = True, "this member is joining"
+
+    def _on_metadata_change(self) -> None:
         metadata = self.metadata
-        if metadata.version == self._metadata_version:
-            return
-        self._metadata_version = metadata.version
-        owned = self.ownership.owned
-        self.ownership.revoke({each for each in owned if each.topic not in metadata.subscribed})
         if self.state is not State.STABLE:
             return
         if metadata.subscribed != self._joined_topics:
@@ -415,16 +332,6 @@ class ClassicMember:
         elif not (isinstance(outcome, errors.RetriableError) or self._on_refusal(outcome)):
             self._give_up(outcome, lose=True)
 
-    def _renew_session(self, request: Request) -> None:
-        self.session_ends = max(self.session_ends, request.sent_at + self.settings.session_timeout)
-
-    def _maybe_commit(self, coordinator: messages.Address, now: float) -> None:
-        # Between the end of a join and the leader's sync, the broker takes no commit.
-        if self.state is not State.SYNCING and (
-            request := self.commits.next_request(self.generation, self.member_id, now)
-        ):
-            self.route.send(request, coordinator, now, self._on_commit)
-
     def _on_commit(self, request: messages.CommitOffsets, outcome: Any, now: float) -> None:
         member = request.generation != NO_GENERATION
         if isinstance(outcome, (*_REMOVED, errors.RebalanceInProgressError)) and not member:
@@ -455,25 +362,12 @@ class ClassicMember:
 
     def _on_removed(self, error: Exception) -> None:
         if isinstance(error, errors.FencedInstanceIdError):
-            self.fenced = errors.FencedInstanceIdError(
-                f"another consumer has joined group {self.settings.group_id!r} with the instance id"
-                f" {self.settings.instance_id!r}"
-            )
-            self._give_up(self.fenced, lose=True)
+            self._fence()
         self._lose_partitions()
         self._abandon_rebalance()
         keep_id = isinstance(error, errors.IllegalGenerationError)
         self._forget_generation(self.member_id if keep_id else "")
         self._cause = "this member was removed from the group"
-
-    def _lose_partitions(self) -> None:
-        if not self.ownership.lost:
-            self._identity_at_loss = self.generation, self.member_id
-        self.ownership.lose()
-        self._assigned, self.session_ends = NOTHING, -math.inf
-        self.commits.fail_all(
-            self.fenced or errors.CommitFailedError("this consumer was removed from the group")
-        )
 
     def _forget_generation(self, member_id: str = "") -> None:
         self.state, self.generation, self.member_id = State.UNJOINED, NO_GENERATION, member_id
@@ -482,24 +376,20 @@ class ClassicMember:
         self.metadata.lead(())
 
     def _give_up(self, error: Exception, *, lose: bool) -> None:
-        self._report(error)
         self._abandon_rebalance()
         self._join_unanswered = False
-        if lose:
-            self._lose_partitions()
-        self.leave()
-
-    def _report(self, error: Exception) -> None:
-        self.events.append(Failed(error))
+        super()._give_up(error, lose=lose)
 
     def _maybe_leave(self, coordinator: messages.Address, now: float) -> None:
-        finishing = self.commits or (self.ownership.owned and not self.ownership.lost)
-        if self.active or finishing:
+        if self.active or self._finishing:
             return
         self._abandon_rebalance()
-        if self.member_id and self.settings.instance_id is None:
-            self._leave = leave = messages.Leave(self.member_id)
+        if self._must_give_up_place or (self.member_id and self.settings.instance_id is None):
+            # Under its own id, so that it cannot remove a successor that has taken its place.
+            self._leave = leave = messages.Leave(self.member_id or self._last_member_id)
+            self._keeps_place = False
             self.route.send(leave, coordinator, now, self._on_left)
+        self._last_member_id = self.member_id or self._last_member_id
         self._forget_generation()
         self._began = None
 

@@ -23,6 +23,8 @@ class Commit:
     topic_ids: Mapping[str, UUID | None] = field(default_factory=dict)
     """Those that the offsets were read from. A new topic of the same name must not get them."""
     refused: Mapping[TopicPartition, Exception] = field(default_factory=dict)
+    read_at: float = -math.inf
+    """When the newest record that it covers was fetched."""
     ids_confirmed_at: float = -math.inf
 
     @property

@@ -164,3 +164,4 @@ class Snapshot(NamedTuple):
     topics: Mapping[str, Topic | Exception]
     cluster: Callable[[], Any]
     """Makes what assignors take: kafka-python's `ClusterMetadata`."""
+    cluster_id: str | None = None

@@ -32,6 +32,7 @@ class Metadata:
         """Each topic's partitions when this member began to follow it; 0 if it was made since."""
         self.subscribed: frozenset[str] = frozenset()
         """The topics that were named, and those that match the pattern."""
+        self.cluster_id: str | None = None
         self.version = 0
         """Rises whenever `topics` or `subscribed` change."""
         self._settings, self._route, self._on_error = settings, route, on_error
@@ -101,6 +102,7 @@ class Metadata:
         self._route.send(request, self._route.any_broker, now, self._on_metadata)
 
     def learn(self, request: FetchMetadata, snapshot: Snapshot, now: float) -> None:
+        self.cluster_id = snapshot.cluster_id
         self._brokers = dict(snapshot.brokers)
         # A broker that is down is not listed, but its replicas have not changed racks.
         self._racks |= snapshot.racks

@@ -15,6 +15,9 @@ class MemberSettings:
 
     group_id: str | None
     bootstrap_servers: Sequence[Address]
+    protocol: str = "classic"
+    """Or "consumer" (KIP-848), under which the broker assigns, and times heartbeats."""
+    remote_assignor: str | None = None
     instance_id: str | None = None
     rack: str | None = None
     session_timeout: float = 45.0
@@ -27,6 +30,14 @@ class MemberSettings:
     exclude_internal_topics: bool = True
 
     def __post_init__(self) -> None:
+        if self.protocol not in ("classic", "consumer"):
+            raise ValueError(
+                f"the group protocol is 'classic' or 'consumer', not {self.protocol!r}"
+            )
+        if self.remote_assignor is not None and self.protocol != "consumer":
+            raise ValueError(
+                f"the remote assignor {self.remote_assignor!r} needs the group protocol 'consumer'"
+            )
         if not 0 < self.heartbeat_interval < self.session_timeout:
             raise ValueError(
                 f"the heartbeat interval ({self.heartbeat_interval:g} s) must be above zero and"

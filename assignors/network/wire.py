@@ -259,6 +259,7 @@ def _snapshot(response: Any) -> messages.Snapshot:
             for topic in response.topics
         },
         cluster,
+        response.cluster_id,
     )
 
 
