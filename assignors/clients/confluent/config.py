@@ -24,8 +24,8 @@ _OURS_ALONE = (
     "on_commit",
     "group.instance.id",
     "partition.assignment.strategy",
-    "default.topic.config",
 )
+_GLOBAL_PREFIXES = ("topic.blacklist", "topic.metadata.")
 _READER = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -47,7 +47,7 @@ class Config(NamedTuple):
 
 def split(config: Mapping[str, Any], assignors: Any) -> Config:
     """Raises `ValueError` with the name of the property at fault."""
-    config = {**config.get("default.topic.config", {}), **config}
+    config = _flattened(config)
     properties = Properties(config)
     if properties.choice("group.protocol", ("classic", "consumer")) == "consumer":
         raise ValueError(
@@ -85,6 +85,16 @@ def split(config: Mapping[str, Any], assignors: Any) -> Config:
         interval if properties.flag("enable.auto.commit", True) else None,
         properties.flag("enable.auto.offset.store", True),
     )
+
+
+def _flattened(config: Mapping[str, Any]) -> dict[str, Any]:
+    """librdkafka takes a topic property with or without `topic.`, and the later one wins."""
+    named = [*config.get("default.topic.config", {}).items(), *config.items()]
+    return {
+        name if name.startswith(_GLOBAL_PREFIXES) else name.removeprefix("topic."): value
+        for name, value in named
+        if name != "default.topic.config"
+    }
 
 
 def _named_strategies(properties: Properties) -> list[Any]:
