@@ -12,4 +12,8 @@ class ProcessedRecordsError(RuntimeError):
 
 
 class DatabaseBusyError(Exception):
-    """Another writer holds the database. Nothing has failed: the records go back in line."""
+    """The database is locked or out of reach. No record has failed: they go back in line."""
+
+
+class RecordFailedError(Exception):
+    """A record is at fault, though the handler raised nothing. `__cause__` is the error."""

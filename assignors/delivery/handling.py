@@ -20,7 +20,7 @@ import kafka.future
 from assignors.delivery.errors import DatabaseBusyError, ProcessedRecordsError
 from assignors.delivery.partition import Turn
 from assignors.delivery.policy import Policy, Verdict
-from assignors.delivery.records import Batch, locate
+from assignors.delivery.records import PartitionRecords, locate
 
 log = logging.getLogger("assignors.consumer")
 
@@ -137,9 +137,11 @@ class Handling(ABC):
             if unseen:
                 await self._call_dead_letter(record, error)
 
-    def _batch(self, turn: Turn, records: Sequence[Any]) -> Batch:
+    def _batch(self, turn: Turn, records: Sequence[Any]) -> PartitionRecords:
         partition = turn.lane.partition
-        return Batch(self._group, partition.name, records, partition.format, turn.topic_id)
+        return PartitionRecords(
+            self._group, partition.name, records, partition.format, turn.topic_id
+        )
 
     def _log(self, turn: Turn, what: str) -> None:
         """Only the error's type: its message may quote the record."""
@@ -162,7 +164,7 @@ class Handling(ABC):
     async def _call_dead_letter(self, record: Any, error: BaseException | None) -> None: ...
 
     @abstractmethod
-    def _transaction(self, batch: Batch) -> _Transaction: ...
+    def _transaction(self, batch: PartitionRecords) -> _Transaction: ...
 
 
 class SyncHandling(Handling):
@@ -195,9 +197,11 @@ class SyncHandling(Handling):
         await self._call(self._policy.dead_letter, record, error)
 
     @asynccontextmanager
-    async def _transaction(self, batch: Batch) -> AsyncIterator[tuple[Any, Sequence[Any]]]:
+    async def _transaction(
+        self, batch: PartitionRecords
+    ) -> AsyncIterator[tuple[Any, Sequence[Any]]]:
         assert self._policy.processed is not None
-        with self._policy.processed.claim(batch) as claimed:
+        with self._policy.processed.claim([batch]) as claimed:
             yield claimed
 
 
@@ -228,9 +232,9 @@ class AsyncHandling(Handling):
         result = await asyncio.to_thread(function, record, error)
         _refuse_unfinished(await _uncancelled(result) if inspect.iscoroutine(result) else result)
 
-    def _transaction(self, batch: Batch) -> _Transaction:
+    def _transaction(self, batch: PartitionRecords) -> _Transaction:
         assert self._policy.processed is not None
-        return self._policy.processed.claim_async(batch)
+        return self._policy.processed.claim_async([batch])
 
 
 async def _uncancelled(work: Awaitable[object]) -> object:

@@ -32,7 +32,7 @@ class Fetched(NamedTuple):
     """By offset, why a record cannot be handled. Such a record still holds its bytes."""
 
 
-class Batch(NamedTuple):
+class PartitionRecords(NamedTuple):
     """Records of one partition, in order, that a group is about to apply in one transaction."""
 
     group: str

@@ -1,12 +1,13 @@
 """Marks by position: one row for each partition, with the last offset that was applied."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
 from assignors.delivery.errors import ProcessedRecordsError
-from assignors.delivery.records import Batch
+from assignors.delivery.records import PartitionRecords
 from assignors.sql.tables import POSITIONS, TOPICS, require_exact_names
 
 _NO_OFFSET = -1
@@ -45,65 +46,86 @@ _READ_ANY_MARK = (
 _READ_TOPIC_ID = sa.select(TOPICS.c.topic_id).where(_of_topic(TOPICS))
 
 
-def mark(connection: sa.Connection, batch: Batch) -> Sequence[Any]:
+def mark(connection: sa.Connection, parts: Sequence[PartitionRecords]) -> list[Any]:
     """Mark the records in a transaction that stays open, and return those not yet applied."""
-    records, offset_of = batch.records, batch.format.offset
-    topic, number = batch.partition
-    key = {"of_group": batch.group, "of_topic": topic, "of_partition": number}
-    topic_id = batch.topic_id.hex if batch.topic_id else ""
-    move = key | {
-        "first": offset_of(records[0]),
-        "last": offset_of(records[-1]),
-        "newest": _newest(batch, records),
-    }
-    if connection.execute(_MOVE_MARK_OF_SAME_TOPIC, move | {"of_id": topic_id}).rowcount:
-        return records
-    # MySQL has locked the gap where the row would be. Two such locks and two inserts deadlock.
-    connection.rollback()
-    _prepare(connection, batch, key, topic_id)
-    connection.commit()
+    # Every member locks rows in the same order, so that no two deadlock.
+    order = sorted(range(len(parts)), key=lambda index: parts[index].partition)
+    unseen = [part.records for part in parts]
+    if not all(_move_mark(connection, _MOVE_MARK_OF_SAME_TOPIC, parts[index]) for index in order):
+        # MySQL has locked the gap where a row would be. Two such locks and two inserts deadlock.
+        connection.rollback()
+        for part in parts:
+            _prepare(connection, part)
+            connection.commit()
+        for index in order:
+            unseen[index] = _mark_unseen(connection, parts[index])
+    return [*chain.from_iterable(unseen)]
 
-    if connection.execute(_MOVE_MARK, move).rowcount:  # Even if not, SQLite now has its lock.
-        return records
-    row = connection.execute(_READ_MARK.with_for_update(), key).one()
-    seen = [record for record in records if offset_of(record) <= row.last_offset]
-    if seen and _newest(batch, seen) > row.newest_timestamp_ms:
+
+def _move_mark(connection: sa.Connection, statement: sa.Update, part: PartitionRecords) -> bool:
+    """Whether all of the records were new."""
+    move = {
+        "first": part.format.offset(part.records[0]),
+        "last": part.format.offset(part.records[-1]),
+        "newest": _newest(part, part.records),
+        "of_id": _topic_id(part),
+    }
+    return bool(connection.execute(statement, _key(part) | move).rowcount)
+
+
+def _mark_unseen(connection: sa.Connection, part: PartitionRecords) -> Sequence[Any]:
+    if _move_mark(connection, _MOVE_MARK, part):  # Even if not, SQLite now has its lock.
+        return part.records
+    row = connection.execute(_READ_MARK.with_for_update(), _key(part)).one()
+    seen = [record for record in part.records if part.format.offset(record) <= row.last_offset]
+    if seen and _newest(part, seen) > row.newest_timestamp_ms:
+        topic, number = part.partition
         raise _stale_marks(
-            batch,
+            part,
             f"partition {number} of {topic} is marked as processed up to offset {row.last_offset},"
             " but holds a newer record there than any that was processed",
         )
-    if unseen := records[len(seen) :]:
-        connection.execute(_MOVE_MARK, move | {"first": offset_of(unseen[0])})
+    if unseen := part.records[len(seen) :]:
+        _move_mark(connection, _MOVE_MARK, part._replace(records=unseen))
     return unseen
 
 
-def _prepare(connection: sa.Connection, batch: Batch, key: dict[str, Any], topic_id: str) -> None:
+def _prepare(connection: sa.Connection, part: PartitionRecords) -> None:
     """See that the partition has a row, and that the rows are of this very topic."""
-    topic, number = batch.partition
+    topic, number = part.partition
+    key, topic_id = _key(part), _topic_id(part)
     if row := connection.execute(_READ_MARK, key).first():
-        require_exact_names(POSITIONS, row, batch)
+        require_exact_names(POSITIONS, row, part.group, topic)
     else:
-        connection.execute(POSITIONS.insert().values((batch.group, topic, number, _NO_OFFSET, -1)))
+        connection.execute(POSITIONS.insert().values((part.group, topic, number, _NO_OFFSET, -1)))
     known = connection.scalar(_READ_TOPIC_ID, key)
     if known is None:
-        connection.execute(TOPICS.insert().values((batch.group, topic, topic_id)))
+        connection.execute(TOPICS.insert().values((part.group, topic, topic_id)))
     elif topic_id and known != topic_id:
         if known and connection.execute(_READ_ANY_MARK, key).first():
             raise _stale_marks(
-                batch,
+                part,
                 f"the marks for {topic} were made for topic id {known}, but it now has {topic_id}."
                 " If two clusters share this database, give their groups different names",
             )
         connection.execute(TOPICS.update().where(_of_topic(TOPICS)).values(topic_id=topic_id), key)
 
 
-def _stale_marks(batch: Batch, problem: str) -> ProcessedRecordsError:
+def _key(part: PartitionRecords) -> dict[str, Any]:
+    topic, number = part.partition
+    return {"of_group": part.group, "of_topic": topic, "of_partition": number}
+
+
+def _topic_id(part: PartitionRecords) -> str:
+    return part.topic_id.hex if part.topic_id else ""
+
+
+def _stale_marks(part: PartitionRecords, problem: str) -> ProcessedRecordsError:
     return ProcessedRecordsError(
         f"{problem}. If the topic was made again or truncated, call"
-        f" forget({batch.group!r}, {batch.partition.topic!r})"
+        f" forget({part.group!r}, {part.partition.topic!r})"
     )
 
 
-def _newest(batch: Batch, records: Sequence[Any]) -> int:
-    return max(int(timestamp or -1) for timestamp in map(batch.format.timestamp, records))
+def _newest(part: PartitionRecords, records: Sequence[Any]) -> int:
+    return max(filter(None, map(part.format.timestamp, records)), default=-1)

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from assignors.delivery.errors import DatabaseBusyError, ProcessedRecordsError
-from assignors.delivery.records import Batch
+from assignors.delivery.records import PartitionRecords
 from assignors.sql import message_ids, positions
+from assignors.sql.message_ids import MessageIds
 from assignors.sql.tables import MESSAGES, POSITIONS, TOPICS
+from assignors.sql.transaction import HandlerTransaction, is_busy, note_errors, telling_busy
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
@@ -21,10 +23,6 @@ if TYPE_CHECKING:
 _PRUNE_EVERY = 60.0
 # A mark clashes again only if another consumer has marked more of the same records meanwhile.
 _ATTEMPTS = 1000
-_STILL_OPEN = sa.select(sa.literal_column("1", sa.Integer))
-_SQLITE_BUSY = 5
-_MYSQL_LOCK_ERRORS = (1205, 1213)
-_POSTGRESQL_LOCK_ERRORS = ("40001", "40P01", "55P03")
 
 
 class ProcessedRecords:
@@ -65,35 +63,50 @@ class ProcessedRecords:
         self._engine: Any = engine
         self._message_id, self._keep = message_id, keep
         self._tables = [MESSAGES] if self.by_message_id else [POSITIONS, TOPICS]
-        self._next_prune: dict[str, float] = {}
+        self._pruned_at: dict[str, float] = {}
         self._ready = False
+        note_errors(engine if isinstance(engine, sa.Engine) else engine.sync_engine)
         if isinstance(engine, sa.Engine):
-            with suppress(DatabaseBusyError), _telling_busy(), engine.connect() as connection:
+            with suppress(DatabaseBusyError), telling_busy(), engine.connect() as connection:
                 self._set_up(connection)
 
     @contextmanager
-    def claim(self, batch: Batch) -> Iterator[tuple[sa.Connection, Sequence[Any]]]:
-        """Open a transaction that marks the records, and yield those not yet applied.
+    def claim(
+        self, parts: Sequence[PartitionRecords], now: float | None = None
+    ) -> Iterator[tuple[sa.Connection, list[Any]]]:
+        """Open a transaction that marks the records, and yield those not yet applied, in order.
 
         The marks are written first, so a second consumer with the same records waits its turn.
+        `now` stands in for `time.time()`. It raises `DatabaseBusyError` for what is no record's
+        fault, and `RecordFailedError` for a record's fault that the handler did not raise.
         """
-        with _telling_busy():
+        ids = self._ids(parts)
+        with self._connecting():
             connection = self._engine.connect()
         with connection:
-            transaction, unseen = self._begin(connection, batch)
-            yield connection, unseen
-            _commit(connection, transaction)
+            transaction, unseen = self._begin(connection, parts, ids, now)
+            try:
+                yield connection, unseen
+            except Exception as error:
+                transaction.blame(error)
+                raise
+            transaction.commit()
 
     @asynccontextmanager
     async def claim_async(
-        self, batch: Batch
-    ) -> AsyncIterator[tuple["AsyncConnection", Sequence[Any]]]:
-        with _telling_busy():
+        self, parts: Sequence[PartitionRecords], now: float | None = None
+    ) -> AsyncIterator[tuple["AsyncConnection", list[Any]]]:
+        ids = self._ids(parts)
+        with self._connecting():
             connection = await self._engine.connect()
         try:
-            transaction, unseen = await connection.run_sync(self._begin, batch)
-            yield connection, unseen
-            await connection.run_sync(_commit, transaction)
+            transaction, unseen = await connection.run_sync(self._begin, parts, ids, now)
+            try:
+                yield connection, unseen
+            except Exception as error:
+                await connection.run_sync(lambda _, raised: transaction.blame(raised), error)
+                raise
+            await connection.run_sync(lambda _: transaction.commit())
         finally:
             await connection.close()
 
@@ -102,7 +115,7 @@ class ProcessedRecords:
         if self.is_async:
             raise TypeError("prune() needs an Engine; with an AsyncEngine, run_async() prunes")
         with self._engine.begin() as connection:
-            return self._prune(connection, group)
+            return self._prune(connection, group, time.time())
 
     def forget(self, group: str, topic: str) -> None:
         """Treat every record of `topic` as new: for a replay, or a topic that was made again."""
@@ -118,31 +131,49 @@ class ProcessedRecords:
         async with self._engine.connect() as connection:
             await connection.run_sync(self._forget, group, topic)
 
-    def _begin(self, connection: sa.Connection, batch: Batch) -> tuple[Any, Sequence[Any]]:
-        with _telling_busy():
+    def _ids(self, parts: Sequence[PartitionRecords]) -> MessageIds | None:
+        return None if self._message_id is None else MessageIds(parts, self._message_id)
+
+    @contextmanager
+    def _connecting(self) -> Iterator[None]:
+        """A database that has answered before will be back. Else the URL may well be wrong."""
+        try:
+            yield
+        except Exception as error:  # asyncpg's errors come unwrapped here.
+            if self._ready or is_busy(error):
+                raise DatabaseBusyError from error
+            raise
+
+    def _begin(
+        self,
+        connection: sa.Connection,
+        parts: Sequence[PartitionRecords],
+        ids: MessageIds | None,
+        now: float | None,
+    ) -> tuple[HandlerTransaction, list[Any]]:
+        group, now = parts[0].group, time.time() if now is None else now
+        with telling_busy():
             self._set_up(connection)
-            if time.monotonic() >= self._next_prune.get(batch.group, -math.inf):
-                self._prune(connection, batch.group)
+            if abs(now - self._pruned_at.get(group, -math.inf)) >= _PRUNE_EVERY:
+                self._prune(connection, group, now)
                 connection.commit()
             for attempt in range(_ATTEMPTS):
                 try:
-                    if self._message_id is None:
-                        unseen = positions.mark(connection, batch)
+                    if ids is None:
+                        unseen = positions.mark(connection, parts)
                     else:
-                        unseen = message_ids.mark(
-                            connection, batch, self._message_id, look=attempt > 0
-                        )
+                        unseen = ids.mark(connection, int(now * 1000), look=attempt > 0)
                 except sa.exc.IntegrityError:
                     connection.rollback()  # Some are marked already: look which.
                 else:
-                    return connection.get_transaction(), unseen
-        raise ProcessedRecordsError(f"could not mark records of {batch.partition} as processed")
+                    return HandlerTransaction(connection), unseen
+        raise ProcessedRecordsError(f"could not mark records of {parts[0].partition} as processed")
 
-    def _prune(self, connection: sa.Connection, group: str) -> int:
-        self._next_prune[group] = time.monotonic() + _PRUNE_EVERY
+    def _prune(self, connection: sa.Connection, group: str, now: float) -> int:
+        self._pruned_at[group] = now
         if not self.by_message_id or self._keep is None:
             return 0
-        return message_ids.prune(connection, group, self._keep)
+        return message_ids.prune(connection, group, int((now - self._keep.total_seconds()) * 1000))
 
     def _forget(self, connection: sa.Connection, group: str, topic: str) -> None:
         self._set_up(connection)
@@ -158,19 +189,6 @@ class ProcessedRecords:
                 _create(connection, table)
             _require_transactions(connection, self._tables[0])
             self._ready = True
-
-
-def _commit(connection: sa.Connection, transaction: sa.Transaction) -> None:
-    if not transaction.is_active:
-        raise ProcessedRecordsError(
-            "the handler must neither commit nor roll back its connection:"
-            " raise to undo a record, or use connection.begin_nested()"
-        )
-    # After an error that the handler caught, PostgreSQL's COMMIT would silently roll back.
-    # Any other statement says so.
-    connection.execute(_STILL_OPEN).close()
-    with _telling_busy():
-        connection.commit()
 
 
 def _create(connection: sa.Connection, table: sa.Table) -> None:
@@ -197,22 +215,3 @@ def _require_transactions(connection: sa.Connection, table: sa.Table) -> None:
         raise ProcessedRecordsError(
             "this engine does not roll back: create it without isolation_level='AUTOCOMMIT'"
         )
-
-
-@contextmanager
-def _telling_busy() -> Iterator[None]:
-    """A full pool, a lock that was not granted in time, or a deadlock, is no record's fault."""
-    try:
-        yield
-    except sa.exc.TimeoutError as error:
-        raise DatabaseBusyError from error
-    except sa.exc.DBAPIError as error:
-        cause: Any = error.orig
-        if (
-            getattr(cause, "sqlite_errorcode", 0) & 0xFF == _SQLITE_BUSY
-            or next(iter(cause.args), None) in _MYSQL_LOCK_ERRORS
-            or (getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None))
-            in _POSTGRESQL_LOCK_ERRORS
-        ):
-            raise DatabaseBusyError from error
-        raise

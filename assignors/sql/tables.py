@@ -5,7 +5,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from assignors.delivery.errors import ProcessedRecordsError
-from assignors.delivery.records import Batch
 
 
 def _name(length: int) -> sa.String:
@@ -52,11 +51,11 @@ MESSAGES = sa.Table(
 """The table `kafka_processed_messages_v1`: the ids of the applied messages."""
 
 
-def require_exact_names(table: sa.Table, row: sa.Row[Any], batch: Batch) -> None:
+def require_exact_names(table: sa.Table, row: sa.Row[Any], group: str, topic: str) -> None:
     """Refuse a row that the database has found under other letter case."""
-    if (row.group_id, row.topic) != (batch.group, batch.partition.topic):
+    if (row.group_id, row.topic) != (group, topic):
         raise ProcessedRecordsError(
-            f"{table.name} cannot tell group {batch.group!r} and topic {batch.partition.topic!r}"
+            f"{table.name} cannot tell group {group!r} and topic {topic!r}"
             f" from {row.group_id!r} and {row.topic!r}. Run: ALTER TABLE {table.name}"
             " CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
         )

@@ -16,10 +16,9 @@ import sqlalchemy as sa
 from kafka import TopicPartition
 
 from assignors import sql
-from assignors.delivery.errors import DatabaseBusyError
-from assignors.delivery.records import Batch
-from assignors.sql import ProcessedRecords, ProcessedRecordsError, message_ids
-from assignors.sql import processed as transactions
+from assignors.delivery.errors import DatabaseBusyError, RecordFailedError
+from assignors.delivery.records import PartitionRecords
+from assignors.sql import ProcessedRecords, ProcessedRecordsError
 from tests.support.released import released_source
 
 PLACES = count()
@@ -48,11 +47,12 @@ def records(*offsets):
     return [record(offset) for offset in offsets]
 
 
-def apply(processed, batch, group="billing", then=lambda connection: None, topic_id=None):
+def apply(processed, batch, group="billing", then=lambda connection: None, topic_id=None, now=None):
     partition = TopicPartition(batch[0].topic, batch[0].partition)
     for _ in range(50):
         with suppress(DatabaseBusyError):
-            with processed.claim(Batch(group, partition, batch, topic_id=topic_id)) as claimed:
+            part = PartitionRecords(group, partition, batch, topic_id=topic_id)
+            with processed.claim([part], now) as claimed:
                 connection, unseen = claimed
                 for each in unseen:
                     insert = f"insert into applied values ({next(PLACES)}, {each.offset})"
@@ -117,14 +117,12 @@ def test_a_message_id_catches_what_was_sent_twice_and_a_position_does_not(engine
     assert apply(ProcessedRecords(engine), twice) == [0, 1, 2]
 
 
-def test_the_tables_stay_bounded(engine, monkeypatch):
+def test_the_tables_stay_bounded(engine):
     by_position = ProcessedRecords(engine)
     by_id = ProcessedRecords(engine, **BY_ID, keep=timedelta(hours=1))
-    monkeypatch.setattr(transactions, "_PRUNE_EVERY", 0)
     for step in range(10):
-        monkeypatch.setattr(message_ids, "_now_ms", lambda step=step: step * 25 * 60_000)
         apply(by_position, records(step))
-        apply(by_id, records(step))
+        apply(by_id, records(step), now=step * 25 * 60)
     assert (rows(engine, sql.POSITIONS), rows(engine, sql.MESSAGES)) == (1, 3)
 
 
@@ -183,8 +181,10 @@ def test_members_that_first_mark_different_partitions_at_once_do_not_deadlock(en
     def mark_first_records(number):
         for topic in "abcdefghij":
             together.wait(60)
-            batch = Batch("billing", TopicPartition(topic, number), [record(0, partition=number)])
-            with processed.claim(batch) as (_, unseen):
+            batch = PartitionRecords(
+                "billing", TopicPartition(topic, number), [record(0, partition=number)]
+            )
+            with processed.claim([batch]) as (_, unseen):
                 assert unseen
 
     with ThreadPoolExecutor(4) as threads:
@@ -202,7 +202,8 @@ def test_starting_reads_no_whole_table(tmp_path):
                 row[-1] for row in cursor.execute(f"explain query plan {statement}", parameters)
             )
 
-    with ProcessedRecords(engine, **BY_ID).claim(Batch("g", TopicPartition("t", 0), records(0))):
+    part = PartitionRecords("g", TopicPartition("t", 0), records(0))
+    with ProcessedRecords(engine, **BY_ID).claim([part]):
         pass
     assert plans
     assert all(plan.startswith("SEARCH") for plan in plans), plans
@@ -271,7 +272,7 @@ def test_an_error_that_the_handler_swallows_loses_no_record(engine):
     processed = ProcessedRecords(engine)
     try:
         apply(processed, records(0), then=swallow)
-    except sa.exc.DBAPIError:  # PostgreSQL has abandoned the transaction.
+    except RecordFailedError:  # PostgreSQL has abandoned the transaction.
         apply(processed, records(0))
     assert applied(engine) == [0]
 
@@ -285,7 +286,7 @@ def test_an_engine_without_transactions_is_refused(engine, identity):
 @pytest.mark.parametrize("found", [None, "", b"", True, 1.5, {"id": 1}])
 def test_a_bad_message_id_names_its_record(found):
     processed = ProcessedRecords(sa.create_engine("sqlite://"), message_id=lambda record: found)
-    with pytest.raises(ProcessedRecordsError, match="offset 7 of partition 0 of topic orders"):
+    with pytest.raises(RecordFailedError, match="offset 7 of partition 0 of topic orders"):
         apply(processed, records(7))
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from kafka.structs import TopicPartition
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from assignors.delivery.records import Batch
+from assignors.delivery.records import PartitionRecords
 from assignors.sql import ProcessedRecords
 
 RECORD = SimpleNamespace(offset=7, timestamp=1)
@@ -17,8 +17,8 @@ RECORD = SimpleNamespace(offset=7, timestamp=1)
 @pytest.mark.parametrize("message_id", [None, lambda record: record.offset])
 def test_forget_async_makes_one_topic_new_again(tmp_path, message_id):
     async def unseen(processed, topic):
-        batch = Batch("billing", TopicPartition(topic, 0), [RECORD])
-        async with processed.claim_async(batch) as (_, records):
+        batch = PartitionRecords("billing", TopicPartition(topic, 0), [RECORD])
+        async with processed.claim_async([batch]) as (_, records):
             return len(records)
 
     async def play():
