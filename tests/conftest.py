@@ -6,9 +6,16 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.broker import SHARED_BROKER, shared_broker, start_cluster
+from tests.support.broker import (
+    OLD_VERSION,
+    SHARED_BROKER,
+    SHARED_OLD_BROKER,
+    shared_broker,
+    start_cluster,
+)
 from tests.support.java import why_unavailable
 from tests.support.postgres import start_postgres
+from tests.support.proxy import Proxy
 
 settings.register_profile(
     "seeded",
@@ -27,6 +34,19 @@ def broker():
 
 
 @pytest.fixture(scope="session")
+def old_broker():
+    """Kafka 3.6, whichever version `broker` has."""
+    with shared_broker(SHARED_OLD_BROKER, OLD_VERSION) as running:
+        yield running
+
+
+@pytest.fixture
+def proxy(broker):
+    with Proxy(broker) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
 def default_broker():
     """One that holds a new group's first rebalance for 3 s, as Kafka does by default."""
     with start_cluster(settings={"group.initial.rebalance.delay.ms": 3000}) as running:
@@ -40,19 +60,21 @@ def postgres():
 
 
 def pytest_sessionstart(session):
-    """Start one broker for all of xdist's workers, which inherit its address."""
+    """Start the shared brokers for all of xdist's workers, which inherit their addresses."""
     config = session.config
     wanted = config.getoption("numprocesses", None) and "not java" not in config.option.markexpr
-    if wanted and not why_unavailable():
+    if wanted and SHARED_BROKER not in os.environ and not why_unavailable():
         stack = ExitStack()
         config.add_cleanup(stack.close)
         os.environ[SHARED_BROKER] = stack.enter_context(shared_broker()).bootstrap
+        old = stack.enter_context(shared_broker(SHARED_OLD_BROKER, OLD_VERSION))
+        os.environ[SHARED_OLD_BROKER] = old.bootstrap
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"broker", "default_broker"} & set(item.fixturenames):
+        if {"broker", "old_broker", "default_broker"} & set(item.fixturenames):
             item.add_marker("java")
         if item.get_closest_marker("java") and (reason := why_unavailable()):
             item.add_marker(pytest.mark.skip(reason=reason))

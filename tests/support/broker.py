@@ -1,27 +1,36 @@
-"""A real Apache Kafka in KRaft mode, on loopback.
+"""A real Apache Kafka on loopback, of any release in `RELEASES`.
 
-`python -m tests.support.broker` keeps one running, for tests and benchmarks to share.
+`python -m tests.support.broker [VERSION]` keeps one running, for tests and benchmarks to share.
+$KAFKA_TEST_VERSION chooses the version wherever a test does not.
 """
 
+import base64
 import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import uuid
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
-from tests.support.java import java_command, run_java
+from tests.support.java import LIGHT_JVM, SOURCES, broker_classpath, output_of
 from tests.support.waiting import wait_until
 
 SHARED_BROKER = "KAFKA_TEST_BOOTSTRAP"
-CLUSTER_ID = "a2Fma2EtYXNzaWdub3JzIQ"
+SHARED_OLD_BROKER = "KAFKA_TEST_BOOTSTRAP_OLD"
+RELEASES = {"2.8": "2.8.2", "3.6": "3.6.2", "3.9": "3.9.1", "4.0": "4.0.0", "4.4": "4.4.0"}
+VERSION = os.environ.get("KAFKA_TEST_VERSION", "4.4")
+OLD_VERSION = "3.6"
+WITH_ZOOKEEPER = {"2.8"}  # Its KRaft was a preview, without transactions.
 SETTINGS = {
-    "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "auto.create.topics.enable": "false",
     "offsets.topic.num.partitions": 1,
@@ -53,32 +62,26 @@ def unique(prefix):
 
 
 class Node:
-    """One Kafka process. `settings` may replace any default, listeners included."""
+    """One server's process. `log` is the path of what it has logged, in log4j's usual pattern."""
 
-    def __init__(self, folder, node_id, controller_port, roles, settings):
-        self.port = free_port()
-        self.address = f"127.0.0.1:{self.port}"
-        listeners = {
-            "broker": f"PLAINTEXT://{self.address}",
-            "controller": f"CONTROLLER://127.0.0.1:{controller_port}",
-        }
-        properties = SETTINGS | {
-            "node.id": node_id,
-            "process.roles": ",".join(roles),
-            "controller.quorum.voters": f"0@127.0.0.1:{controller_port}",
-            "listeners": ",".join(listeners[role] for role in roles),
-            "log.dirs": folder / f"data-{node_id}",
-        }
-        properties |= settings(properties) if callable(settings) else settings
-        self.log = folder / f"{node_id}.log"
-        self._config = folder / f"{node_id}.properties"
-        self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        run_java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self._config)
+    def __init__(self, main, port, properties, path, version, log_level):
+        self.port, self.address = port, f"127.0.0.1:{port}"
+        self.properties = properties
+        self.log = path.with_suffix(".log")
         self.process = None
+        self._main, self._config = main, path.with_suffix(".properties")
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        logging = [f"-Dlog4j.configuration={(SOURCES / 'log4j.properties').as_uri()}"]
+        jars = broker_classpath(RELEASES[version])
+        self._java = ["java", *LIGHT_JVM, *logging, f"-Dlevel={log_level.upper()}", "-cp", jars]
+
+    def format(self, cluster_id):
+        tool = ["kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", self._config]
+        output_of([*self._java, *tool])
 
     def start(self):
         with self.log.open("a") as log:
-            command = java_command("kafka.Kafka", self._config, log_level="warn")
+            command = [*self._java, self._main, self._config]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def kill(self):
@@ -104,9 +107,13 @@ class Node:
 class Broker:
     """A running cluster. `nodes` is empty where another process started it."""
 
-    def __init__(self, bootstrap, nodes=()):
+    def __init__(self, bootstrap, nodes=(), version=VERSION):
         self.bootstrap = bootstrap
         self.nodes = nodes
+        self.version = version
+
+    def is_at_least(self, version):
+        return list(map(int, self.version.split("."))) >= list(map(int, version.split(".")))
 
     def admin(self):
         return closing(KafkaAdminClient(bootstrap_servers=self.bootstrap))
@@ -146,31 +153,80 @@ class Broker:
         wait_until(all_led)
 
 
+def _kafka_node(folder, node_id, quorum, settings, version, log_level):
+    """`quorum(address)` gives the properties by which it listens and finds its controller."""
+    port = free_port()
+    properties = SETTINGS | {"node.id": node_id, "log.dirs": folder / f"data-{node_id}"}
+    properties |= quorum(f"PLAINTEXT://127.0.0.1:{port}")
+    properties |= settings(properties) if callable(settings) else settings
+    return Node("kafka.Kafka", port, properties, folder / str(node_id), version, log_level)
+
+
+def _kraft_nodes(folder, brokers, settings, version, log_level):
+    controller = f"127.0.0.1:{free_port()}"
+    cluster_id = base64.urlsafe_b64encode(b"kafka" + os.urandom(11)).decode().rstrip("=")
+
+    def quorum(roles, listener):
+        listeners = {"broker": listener, "controller": f"CONTROLLER://{controller}"}
+        return {
+            "process.roles": ",".join(roles),
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"0@{controller}",
+            "listeners": ",".join(listeners[role] for role in roles),
+        }
+
+    apart = [["controller"], *[["broker"]] * brokers]
+    for node_id, roles in enumerate([["broker", "controller"]] if brokers == 1 else apart):
+        node = _kafka_node(folder, node_id, partial(quorum, roles), settings, version, log_level)
+        node.format(cluster_id)
+        yield node
+
+
+def _zookeeper_nodes(folder, brokers, settings, version, log_level):
+    port = free_port()
+    properties = {
+        "dataDir": folder / "zookeeper",
+        "clientPort": port,
+        "clientPortAddress": "127.0.0.1",
+        "admin.enableServer": "false",
+        "tickTime": 1000,
+    }
+    main = "org.apache.zookeeper.server.ZooKeeperServerMain"
+    yield (zookeeper := Node(main, port, properties, folder / "zookeeper", version, log_level))
+    zookeeper.wait_until_listening()
+
+    def quorum(node_id, listener):
+        return {"broker.id": node_id, "zookeeper.connect": zookeeper.address, "listeners": listener}
+
+    for node_id in [0] if brokers == 1 else range(1, brokers + 1):
+        yield _kafka_node(folder, node_id, partial(quorum, node_id), settings, version, log_level)
+
+
 @contextmanager
-def start_cluster(brokers=1, settings=None):
-    """Start a private cluster. Node 0 is the controller, and the broker too if there is one.
+def start_cluster(brokers=1, settings=None, *, version=VERSION, log_level="warn"):
+    """Start a private cluster. Node 0 is the broker if there is one, and else the controller.
 
     `settings` is a dict of properties, or a function from a node's defaults to such a dict.
     """
-    roles = (
-        [["broker", "controller"]] if brokers == 1 else [["controller"], *[["broker"]] * brokers]
-    )
+    make_nodes = _zookeeper_nodes if version in WITH_ZOOKEEPER else _kraft_nodes
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
-        controller_port = free_port()
         nodes = []
-        for node_id, role in enumerate(roles):
-            nodes.append(node := Node(folder, node_id, controller_port, role, settings or {}))
+        for node in make_nodes(folder, brokers, settings or {}, version, log_level):
+            nodes.append(node)
             stack.callback(node.kill)
             node.start()
         serving = nodes[-brokers:]
         for node in serving:
             node.wait_until_listening()
-        cluster = Broker(",".join(node.address for node in serving), nodes)
+        bootstrap = ",".join(node.address for node in serving)
+        cluster = Broker(bootstrap, serving if brokers == 1 else nodes, version)
 
         def all_registered():
-            with suppress(KafkaError), cluster.admin() as admin:
-                return len(admin.describe_cluster()["brokers"]) == brokers
+            # kafka-python's describe_cluster() fails on brokers before 3.7.
+            client = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+            with suppress(KafkaException):
+                return len(client.list_topics(timeout=5).brokers) == brokers
 
         wait_until(all_registered, timeout=180, explain=serving[0].log.read_text)
 
@@ -184,28 +240,30 @@ def start_cluster(brokers=1, settings=None):
 
 
 @contextmanager
-def shared_broker():
-    """The broker named by $KAFKA_TEST_BOOTSTRAP, or else a new one."""
-    if bootstrap := os.environ.get(SHARED_BROKER):
-        yield Broker(bootstrap)
+def shared_broker(variable=SHARED_BROKER, version=VERSION):
+    """The broker whose address is in this environment variable, or else a new one."""
+    if bootstrap := os.environ.get(variable):
+        yield Broker(bootstrap, version=version)
     else:
-        with start_cluster() as cluster:
+        with start_cluster(version=version) as cluster:
             yield cluster
 
 
-def start_replicated_cluster(settings=lambda defaults: {}):
+def start_replicated_cluster(settings=lambda defaults: {}, **options):
     """Three brokers that survive the loss of one. It is fenced after 3 s, not Kafka's 9."""
     replicated = {
         "offsets.topic.replication.factor": 3,
         "min.insync.replicas": 2,
         "broker.session.timeout.ms": 3000,
         "broker.heartbeat.interval.ms": 500,
+        "zookeeper.session.timeout.ms": 3000,
     }
-    return start_cluster(3, lambda defaults: replicated | settings(defaults))
+    return start_cluster(3, lambda defaults: replicated | settings(defaults), **options)
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with start_cluster() as running, suppress(KeyboardInterrupt):
-        print(f"export {SHARED_BROKER}={running.bootstrap}", flush=True)
+    chosen = sys.argv[1] if sys.argv[1:] else VERSION
+    with start_cluster(version=chosen) as running, suppress(KeyboardInterrupt):
+        print(f"export {SHARED_BROKER}={running.bootstrap} KAFKA_TEST_VERSION={chosen}", flush=True)
         signal.pause()

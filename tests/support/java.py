@@ -20,16 +20,16 @@ def why_unavailable():
     return f"needs a JDK 17+ and Maven; not on PATH: {', '.join(missing)}" if missing else None
 
 
-def _output_of(command, stdin=""):
+def output_of(command, stdin=""):
     done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, f"{command[0]} failed:\n{done.stdout}\n{done.stderr}"
     return done.stdout
 
 
-def _built_once(source, build):
+def _built_once(source, build, variant=""):
     """The cached path that `build(path)` made from this version of `source`."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    digest = hashlib.sha256(source.read_bytes()).hexdigest()[:16]
+    digest = hashlib.sha256(source.read_bytes() + variant.encode()).hexdigest()[:16]
     result = CACHE / f"{source.stem}-{digest}"
     with result.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -39,16 +39,22 @@ def _built_once(source, build):
     return result
 
 
-@cache
 def classpath():
-    """The broker, kafka-tools and kafka-clients."""
-    pom = SOURCES / "pom.xml"
+    """The newest broker, kafka-tools and kafka-clients."""
+    return _resolved(SOURCES / "pom.xml")
 
+
+def broker_classpath(release):
+    return _resolved(SOURCES / "broker.pom.xml", f"-Dkafka.version={release}")
+
+
+@cache
+def _resolved(pom, *options):
     def resolve(output):
-        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={output}"]
-        _output_of(["mvn", "--quiet", "--batch-mode", "--file", pom, *goal])
+        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={output}", *options]
+        output_of(["mvn", "--quiet", "--batch-mode", "--file", pom, *goal])
 
-    return _built_once(pom, resolve).read_text()
+    return _built_once(pom, resolve, "".join(options)).read_text()
 
 
 def compiled(source):
@@ -56,7 +62,7 @@ def compiled(source):
 
     def compile_into(folder):
         options = ["-proc:none", "-encoding", "UTF-8", "-cp", classpath()]
-        _output_of(["javac", *options, "-d", folder, source])
+        output_of(["javac", *options, "-d", folder, source])
 
     return _built_once(source, compile_into)
 
@@ -74,4 +80,4 @@ def java_command(main, *arguments, log_level="error"):
 
 def run_java(main, *arguments, stdin=""):
     """Run a Java program to its end and return what it printed."""
-    return _output_of(java_command(main, *arguments), stdin)
+    return output_of(java_command(main, *arguments), stdin)

@@ -12,8 +12,8 @@ from functools import cache, partial
 from types import SimpleNamespace
 
 from tests.conformance.real.schemas import decode_request, decode_response
+from tests.support.relay import HOST, NAME_BROKERS, readdressed
 
-HOST = "127.0.0.1"
 APIS = {
     3: "Metadata",
     8: "OffsetCommit",
@@ -25,7 +25,6 @@ APIS = {
     14: "SyncGroup",
     68: "ConsumerGroupHeartbeat",
 }
-NAME_BROKERS = ("Metadata", "FindCoordinator")
 TICK = 0.01
 PULSE = 0.1
 
@@ -138,7 +137,7 @@ class Proxy:
                 exchange.answered_at = time.time()
                 exchange.reply = decode_response(exchange.api, exchange.version, frame)
                 if exchange.api in NAME_BROKERS:
-                    frame = self._readdressed(frame)
+                    frame = readdressed(frame, self._ports)
                 else:
                     await until(lambda: not self.cut)
                 del pending[correlation]
@@ -148,11 +147,6 @@ class Proxy:
                     continue
             to_client.write(b"".join([*kept, _framed(frame)]))
             kept.clear()
-
-    def _readdressed(self, frame):
-        for real, ours in self._ports.items():
-            frame = frame.replace(*(HOST.encode() + port.to_bytes(4) for port in (real, ours)))
-        return frame
 
 
 async def _frames(stream):
