@@ -30,6 +30,7 @@ from assignors.network.connections import Connections
 from assignors.network.lookups import Ask, Lookup, Question
 from assignors.network.messages import Offsets, Request
 from assignors.network.settings import MemberSettings
+from assignors.network.wire import Wire
 from assignors.runtime.membership_thread import MembershipThread
 from assignors.runtime.reader import Reader
 
@@ -66,7 +67,10 @@ class Core:
         self.subscribed = self.closed = False
         self.failed = False
         self._thread = MembershipThread(
-            self.consumption, Connections(connection, settings), self.changed, self._after_step
+            self.consumption,
+            Connections(connection, Wire(settings)),
+            self.changed,
+            self._after_step,
         )
         self.feed = Feed(reader, self.consumption, self.changed, self._thread)
         self.notifier = Notifier(self.consumption, self.changed)

@@ -1,11 +1,14 @@
 """Carries a member's requests over kafka-python's network client."""
 
+import logging
 import math
+import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 from kafka import errors
 from kafka.cluster import ClusterMetadata
@@ -13,8 +16,7 @@ from kafka.future import Future
 from kafka.net import KafkaNetClient
 
 from assignors.network.messages import Address, Join, Request, Sync
-from assignors.network.settings import MemberSettings
-from assignors.network.wire import Wire
+from assignors.network.wire import Exchange
 
 # Timeouts and back-off are the member's own business, so the client's must not come sooner.
 _OVERRIDES = {
@@ -27,13 +29,41 @@ _OVERRIDES = {
 }
 _NAMES = 64
 _REFUSED_LOGIN = (errors.SaslAuthenticationFailedError, errors.AuthorizationError)
+# Firewalls forget idle connections and tell nobody, so one that has been idle is not used again.
+# A join that vanished would hold up the whole group, where another request only times out.
+_LONGEST_IDLE = {"join": 2.0, "main": 30.0}
+_NETWORK_LOGGERS = (
+    "kafka.cluster",
+    "kafka.protocol.parser",
+    *(f"kafka.net.{part}" for part in ("connection", "inet", "manager", "transport")),
+)
+_this_thread = threading.local()
 
 
-class _Sent(NamedTuple):
-    line: str
-    node: str
-    future: Future
+class Encoder(Protocol):
+    def exchange(self, request: Request) -> Exchange: ...
+
+
+@dataclass
+class _Pending:
+    message: Any
     read: Callable[[Any], object]
+    deadline: float
+    future: Future | None = None
+    """None while it waits to be sent."""
+
+
+@dataclass
+class _Line:
+    """The requests for one connection, which outlive it if they have not been sent."""
+
+    kind: str
+    address: Address
+    node: str = ""
+    """kafka-python's name for the connection."""
+    connections_made: int = 0
+    answered_at: float = -math.inf
+    pending: dict[Request, _Pending] = field(default_factory=dict)
 
 
 def network_client(config: Mapping[str, Any]) -> Any:
@@ -51,53 +81,40 @@ def bootstrap_addresses(config: Mapping[str, Any]) -> list[Address]:
 class Connections:
     """One to each broker, and another for joins: the broker answers a connection in order."""
 
-    def __init__(self, config: Mapping[str, Any], settings: MemberSettings) -> None:
-        self._config = config
+    def __init__(self, config: Mapping[str, Any], wire: Encoder) -> None:
+        self._config, self._wire = config, wire
         self._client = network_client(config)
-        self._wire = Wire(settings)
-        self._sent: dict[Request, _Sent] = {}
-        self._hang_ups: Counter[str] = Counter()
+        self._lines: dict[tuple[str, Address], _Line] = {}
         self._poisoned = False
+        for name in _NETWORK_LOGGERS:
+            logging.getLogger(name).addFilter(_is_not_ours)
 
     def send(self, request: Request) -> None:
-        joining = isinstance(request, Join | Sync)
-        if joining:
-            for abandoned in [each for each in self._sent if isinstance(each, Join | Sync)]:
-                self._hang_up(abandoned)
-        host, port = request.to
-        line = f"{'join' if joining else 'main'}-{host}:{port}"
-        name = f"{line}-{self._hang_ups[line] % _NAMES}"
-        # The one public way to give kafka-python an address to connect to.
-        place = SimpleNamespace(error_code=0, node_id=name, host=host, port=port)
-        node = self._client.cluster.add_coordinator(place, 0, name)
-        message, read = self._wire.exchange(request)
-        try:
-            future = self._client.send(node, message)
-        except _REFUSED_LOGIN as error:
-            future, self._poisoned = Future().failure(error), True
-        self._sent[request] = _Sent(line, node, future, read)
+        kind = "join" if isinstance(request, Join | Sync) else "main"
+        line = self._lines.setdefault((kind, request.to), _Line(kind, request.to))
+        with _logs_muted():
+            if kind == "join":
+                for abandoned in self._lines.values():
+                    if abandoned.kind == "join" and abandoned.pending:
+                        abandoned.pending.clear()
+                        self._hang_up(abandoned)
+            if not line.pending and time.monotonic() > line.answered_at + _LONGEST_IDLE[kind]:
+                self._hang_up(line)
+            throttle = self._client.throttle_delay(line.node) / 1000
+            deadline = request.sent_at + throttle + request.timeout
+            line.pending[request] = _Pending(*self._wire.exchange(request), deadline)
+            self._flush(line)
 
     def poll(self, seconds: float) -> list[tuple[Request, object]]:
         """The outcomes that have arrived, after waiting up to `seconds` for something to happen."""
-        soonest = min((r.sent_at + r.timeout for r in self._sent), default=math.inf)
-        if any(sent.future.is_done for sent in self._sent.values()):
-            seconds = 0
-        self._client.poll(timeout_ms=max(0, min(seconds, soonest - time.monotonic())) * 1000)
-        if time.monotonic() >= soonest:
-            for _ in range(5):  # This process may have been frozen, with the answer waiting.
-                self._client.poll(timeout_ms=0)
-        outcomes, now = [], time.monotonic()
-        for request, sent in list(self._sent.items()):
-            if sent.future.is_done:
-                outcomes.append((request, _outcome(self._sent.pop(request))))
-            elif now >= request.sent_at + request.timeout:
-                self._hang_up(request)
-                silence = f"{request.to[0]}:{request.to[1]} did not answer in {request.timeout:g} s"
-                outcomes.append((request, errors.KafkaTimeoutError(silence)))
-        if self._poisoned and not self._sent:
-            # kafka-python never again connects to a broker that has refused its login.
-            self._client.close()
-            self._client, self._poisoned = network_client(self._config), False
+        with _logs_muted():
+            self._wait(seconds)
+            outcomes = [each for line in self._lines.values() for each in self._outcomes(line)]
+            if self._poisoned and not any(line.pending for line in self._lines.values()):
+                # kafka-python never again connects to a broker that has refused its login.
+                self._client.close()
+                self._client, self._poisoned = network_client(self._config), False
+                self._lines.clear()
         return outcomes
 
     def wake(self) -> None:
@@ -105,22 +122,92 @@ class Connections:
         self._client.wakeup()
 
     def close(self) -> None:
-        self._client.close()
+        with _logs_muted():
+            self._client.close()
 
-    def _hang_up(self, request: Request) -> None:
-        """kafka-python raises on a send while it is closing, so the next gets another name."""
-        sent = self._sent.pop(request)
-        self._client.close(sent.node)
-        self._hang_ups[sent.line] += 1
+    def _flush(self, line: _Line) -> None:
+        """Send what waits, unless the broker has asked for a pause or has just refused us."""
+        client = self._client
+        for pending in line.pending.values():
+            if pending.future is not None:
+                continue
+            node = line.node = line.node or self._new_node(line)
+            paused = client.connected(node) and not client.is_ready(node)
+            if paused or client.connection_delay(node):
+                return
+            try:
+                pending.future = client.send(node, pending.message)
+            except _REFUSED_LOGIN as error:
+                pending.future, self._poisoned = Future().failure(error), True
+
+    def _new_node(self, line: _Line) -> str:
+        """kafka-python raises on a send while it is closing, so each connection has a new name."""
+        host, port = line.address
+        name = f"{line.kind}-{host}:{port}-{line.connections_made % _NAMES}"
+        line.connections_made += 1
+        # The one public way to give kafka-python an address to connect to.
+        place = SimpleNamespace(error_code=0, node_id=name, host=host, port=port)
+        return str(self._client.cluster.add_coordinator(place, 0, name))
+
+    def _wait(self, seconds: float) -> None:
+        soonest = math.inf
+        for line in self._lines.values():
+            self._flush(line)
+            for pending in line.pending.values():
+                soonest = min(soonest, pending.deadline)
+                if pending.future is None:  # The end of a throttle wakes the client by itself.
+                    seconds = min(seconds, self._client.connection_delay(line.node) or seconds)
+                elif pending.future.is_done:
+                    seconds = 0
+        self._client.poll(timeout_ms=max(0, min(seconds, soonest - time.monotonic())) * 1000)
+        if time.monotonic() >= soonest:
+            for _ in range(5):  # This process may have been frozen, with the answer waiting.
+                self._client.poll(timeout_ms=0)
+
+    def _outcomes(self, line: _Line) -> Iterator[tuple[Request, object]]:
+        now = time.monotonic()
+        for request, pending in list(line.pending.items()):
+            if pending.future is not None and pending.future.is_done:
+                del line.pending[request]
+                line.answered_at = now
+                throttle_ms = getattr(pending.future.value, "throttle_time_ms", None)
+                request.throttle = (throttle_ms or 0) / 1000
+                for later in line.pending.values():  # The broker reads nothing until then.
+                    later.deadline += request.throttle
+                yield request, _outcome(pending.future, pending.read)
+            elif now >= pending.deadline:
+                del line.pending[request]
+                self._hang_up(line)
+                silence = f"{request.to[0]}:{request.to[1]} did not answer in {request.timeout:g} s"
+                yield request, errors.KafkaTimeoutError(silence)
+
+    def _hang_up(self, line: _Line) -> None:
+        if line.node:
+            self._client.close(line.node)
+            line.node = ""
 
 
-def _outcome(sent: _Sent) -> object:
-    error = sent.future.exception
+def _outcome(future: Future, read: Callable[[Any], object]) -> object:
+    error = future.exception
     if isinstance(error, OSError):
         return errors.KafkaConnectionError(error)
     if error is not None:
         return error
     try:
-        return sent.read(sent.future.value)
+        return read(future.value)
     except errors.KafkaError as refusal:
         return refusal
+
+
+@contextmanager
+def _logs_muted() -> Iterator[None]:
+    """kafka-python logs every failed attempt to connect and, at DEBUG, a login's password."""
+    _this_thread.muted = True
+    try:
+        yield
+    finally:
+        _this_thread.muted = False
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    return bool(record.exc_info) or not getattr(_this_thread, "muted", False)

@@ -14,8 +14,11 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 
 Address: TypeAlias = tuple[str, int]
 Offsets: TypeAlias = Mapping[TopicPartition, OffsetAndMetadata]
+PartitionsById: TypeAlias = frozenset[tuple[UUID, int]]
+"""Each is a topic's id and a partition's number."""
 
 EARLIEST, LATEST = -2, -1
+JOIN_EPOCH, LEAVE_EPOCH, STATIC_LEAVE_EPOCH = 0, -1, -2
 
 
 @dataclass(eq=False)
@@ -26,6 +29,8 @@ class Request:
     sent_at: float = field(init=False)
     timeout: float = field(init=False)
     then: Callable[[Any, Any, float], None] = field(init=False, repr=False)
+    throttle: float = field(init=False, default=0.0)
+    """Whoever carries the request sets this to the seconds for which the reply asks us to wait."""
 
 
 @dataclass(eq=False)
@@ -51,6 +56,8 @@ class Described(NamedTuple):
     static_members: Mapping[str, bytes]
     """Their subscriptions under `protocol`, by instance id."""
     assignments: Sequence[bytes] = ()
+    """Every member's."""
+    subscriptions: Sequence[bytes] = ()
     """Every member's."""
 
 
@@ -97,6 +104,49 @@ class Leave(Request):
     """Replied to with None. Without a member id, it removes whoever has our instance id."""
 
     member_id: str
+    reason: str = ""
+    """For the broker's log."""
+
+
+@dataclass(eq=False)
+class ConsumerHeartbeat(Request):
+    """ConsumerGroupHeartbeat, replied to with `ConsumerHeartbeatReply`.
+
+    A full one has `topics` and `owned`, and carries the member's settings too. In any other, both
+    are None, which means that nothing has changed.
+    """
+
+    member_id: str
+    epoch: int
+    """The member's own, or `JOIN_EPOCH`, `LEAVE_EPOCH` or `STATIC_LEAVE_EPOCH`."""
+    topics: frozenset[str] | None = None
+    owned: PartitionsById | None = None
+
+
+class ConsumerHeartbeatReply(NamedTuple):
+    epoch: int
+    heartbeat_interval: float
+    assignment: PartitionsById | None
+    """All that the member may have. None if that is unchanged, but never after a full request."""
+
+
+@dataclass(eq=False)
+class DescribeConsumerGroup(Request):
+    """ConsumerGroupDescribe, replied to with `ConsumerGroupDescription`."""
+
+
+class MemberDescription(NamedTuple):
+    epoch: int
+    topics: frozenset[str]
+    assignment: PartitionsById
+    target: PartitionsById
+
+
+class ConsumerGroupDescription(NamedTuple):
+    group_epoch: int
+    assignment_epoch: int
+    members: Mapping[str, MemberDescription]
+    """By member id."""
 
 
 @dataclass(eq=False)
@@ -107,6 +157,8 @@ class CommitOffsets(Request):
     member_id: str
     offsets: Offsets
     topic_ids: Mapping[str, UUID | None]
+    by_topic_id: bool = False
+    """Only the broker checks the ids. If it cannot, the outcome is `IncompatibleBrokerVersion`."""
 
 
 class Committed(NamedTuple):

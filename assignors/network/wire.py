@@ -1,5 +1,6 @@
 """From a member's plain requests to kafka-python's protocol classes, and back from the replies."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from assignors.membership.ownership import by_topic
-from assignors.network import messages
+from assignors.network import consumer_group_api, messages
 from assignors.network.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION
 
@@ -20,6 +21,7 @@ Exchange: TypeAlias = tuple[Any, Callable[[Any], object]]
 """A kafka-python request, and a function that reads its response or raises its error."""
 
 api: Any = consumer  # Its stubs leave out the tuples and nulls that it accepts.
+new_api: Any = consumer_group_api
 _PROTOCOL_TYPE = "consumer"
 _CONSUMER = -1  # The replica id of anything but a broker.
 _OF_ONE_PARTITION = (
@@ -44,6 +46,8 @@ class Wire:
             messages.Sync: self._sync,
             messages.Heartbeat: self._heartbeat,
             messages.Leave: self._leave,
+            messages.ConsumerHeartbeat: self._consumer_heartbeat,
+            messages.DescribeConsumerGroup: self._describe_consumer_group,
             messages.CommitOffsets: self._commit,
             messages.FetchOffsets: self._fetch_offsets,
             messages.ListOffsets: self._list_offsets,
@@ -72,7 +76,8 @@ class Wire:
             group = self._checked(response.groups[0])
             static = {m.group_instance_id: m.member_metadata for m in group.members}
             assignments = [member.member_assignment or b"" for member in group.members]
-            return messages.Described(group.protocol_data or "", static, assignments)
+            subscriptions = [member.member_metadata or b"" for member in group.members]
+            return messages.Described(group.protocol_data or "", static, assignments, subscriptions)
 
         return DescribeGroupsRequest(groups=[self._group], max_version=5), read
 
@@ -118,12 +123,67 @@ class Wire:
 
     def _leave(self, leave: messages.Leave) -> Exchange:
         identity = api.LeaveGroupRequest.MemberIdentity(
-            member_id=leave.member_id, group_instance_id=self._settings.instance_id
+            member_id=leave.member_id,
+            group_instance_id=self._settings.instance_id,
+            reason=leave.reason,
         )
         request = api.LeaveGroupRequest(
             group_id=self._group, member_id=leave.member_id, members=[identity], max_version=5
         )
         return request, self._nothing
+
+    def _consumer_heartbeat(self, heartbeat: messages.ConsumerHeartbeat) -> Exchange:
+        def read(response: Any) -> messages.ConsumerHeartbeatReply:
+            subject = response.error_message or f"group {self._group!r}"
+            if error := _error(response.error_code, subject):
+                raise error
+            assignment = response.assignment
+            return messages.ConsumerHeartbeatReply(
+                response.member_epoch,
+                response.heartbeat_interval_ms / 1000,
+                None if assignment is None else _by_id(assignment),
+            )
+
+        settings = self._settings
+        fields: dict[str, Any] = {"subscribed_topic_names": None, "topic_partitions": None}
+        if heartbeat.topics is not None and heartbeat.owned is not None:
+            numbers = defaultdict(list)
+            for topic_id, number in sorted(heartbeat.owned):
+                numbers[topic_id].append(number)
+            fields = {
+                "rack_id": settings.rack or None,
+                "rebalance_timeout_ms": round(settings.rebalance_timeout * 1000),
+                "subscribed_topic_names": sorted(heartbeat.topics),
+                "server_assignor": settings.remote_assignor,
+                "topic_partitions": list(numbers.items()),
+            }
+        request = new_api.ConsumerGroupHeartbeatRequest(
+            group_id=self._group,
+            member_id=heartbeat.member_id,
+            member_epoch=heartbeat.epoch,
+            instance_id=settings.instance_id,
+            min_version=1,  # Before Kafka 4.0, the protocol was a preview.
+            **fields,
+        )
+        return request, read
+
+    def _describe_consumer_group(self, _: messages.DescribeConsumerGroup) -> Exchange:
+        def read(response: Any) -> messages.ConsumerGroupDescription:
+            group = self._checked(response.groups[0])
+            members = {
+                each.member_id: messages.MemberDescription(
+                    each.member_epoch,
+                    frozenset(each.subscribed_topic_names),
+                    _by_id(each.assignment),
+                    _by_id(each.target_assignment),
+                )
+                for each in group.members
+            }
+            return messages.ConsumerGroupDescription(
+                group.group_epoch, group.assignment_epoch, members
+            )
+
+        return new_api.ConsumerGroupDescribeRequest(group_ids=[self._group]), read
 
     def _nothing(self, response: Any) -> None:
         self._checked(response)
@@ -165,7 +225,8 @@ class Wire:
                 topic_class(name=t, topic_id=ids[t], partitions=[entry(t, n) for n in numbers[t]])
                 for t in numbers
             ],
-            max_version=8 if None in names else 10,
+            min_version=10 if commit.by_topic_id else None,
+            max_version=9 if None in names else 10,
             **member,
         )
         return request, read
@@ -205,6 +266,11 @@ class Wire:
             max_version=7,
         )
         return request, lambda response: dict(_answers(response, lambda each: each.offset))
+
+
+def _by_id(assignment: Any) -> messages.PartitionsById:
+    topics = assignment.topic_partitions
+    return frozenset((topic.topic_id, number) for topic in topics for number in topic.partitions)
 
 
 def _find_epoch_ends(question: messages.FindEpochEnds) -> Exchange:

@@ -1,6 +1,5 @@
 """The thread that runs a state machine beside the application, and carries its requests."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -10,16 +9,6 @@ from assignors.network.connections import Connections
 from assignors.network.messages import Call, Request
 
 _LONGEST_WAIT = 1.0
-_NETWORK_LOGGERS = (
-    "kafka.cluster",
-    "kafka.protocol.parser",
-    *(f"kafka.net.{part}" for part in ("connection", "inet", "manager", "transport")),
-)
-
-
-def _is_not_ours(record: logging.LogRecord) -> bool:
-    """kafka-python logs every failed attempt to connect and, at DEBUG, a login's password."""
-    return bool(record.exc_info) or not isinstance(threading.current_thread(), MembershipThread)
 
 
 class Machine(Protocol):
@@ -55,8 +44,6 @@ class MembershipThread(threading.Thread):
         self.wake()
 
     def run(self) -> None:
-        for name in _NETWORK_LOGGERS:
-            logging.getLogger(name).addFilter(_is_not_ours)
         try:
             outcomes: list[tuple[Request, object]] = []
             while not self._ending:

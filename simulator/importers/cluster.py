@@ -11,26 +11,17 @@ from typing import Any, TypeVar
 
 from kafka import errors
 from kafka.protocol.admin import DescribeGroupsRequest
-from kafka.protocol.api_message import ApiMessage
 from kafka.protocol.consumer import ListOffsetsRequest, OffsetFetchRequest, OffsetSpec
 from kafka.protocol.metadata import FindCoordinatorRequest
 
+from assignors.network.consumer_group_api import ConsumerGroupDescribeRequest
 from simulator.errors import InputError, quote, unknown
-from simulator.importers import schemas
 from simulator.importers.snapshot import OffsetsByTopic, SeenTopic
 
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.25
 _NOT_FOUND = errors.GroupIdNotFoundError.errno
-
-
-class ConsumerGroupDescribeRequest(ApiMessage, load_json=schemas):
-    pass
-
-
-class ConsumerGroupDescribeResponse(ApiMessage, load_json=schemas):
-    pass
 
 
 class NoSuchGroupError(InputError):

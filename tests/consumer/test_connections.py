@@ -11,6 +11,7 @@ from assignors import GroupConsumer
 from assignors.network import messages
 from assignors.network.connections import Connections, bootstrap_addresses
 from assignors.network.settings import MemberSettings
+from assignors.network.wire import Wire
 from tests.support.broker import unique
 
 
@@ -31,7 +32,7 @@ def test_the_next_request_is_answered(broker, given_up):
             pass
         return type(outcomes[request])
 
-    with closing(Connections(config, settings)) as connections:
+    with closing(Connections(config, Wire(settings))) as connections:
         refusal = outcome(send())
         if given_up == "replaced":
             send()
