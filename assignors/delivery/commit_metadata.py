@@ -30,6 +30,10 @@ class Progress(NamedTuple):
         """Where a consumer must start to miss nothing."""
         return self.unfinished[0] if self.unfinished else self.horizon
 
+    def before(self, end: int) -> "Progress":
+        """What is done below `end`."""
+        return Progress(min(self.horizon, end), [each for each in self.unfinished if each < end])
+
 
 def write(progress: Progress, original_count: int | None) -> str:
     """`original_count` is how many partitions the topic had when the group began to read it."""

@@ -187,7 +187,8 @@ class Locator:
             target = edges[policy]
             log.warning("%s-%d has no offset %d: going on from %d", *name, position, target)
         if target < position:
-            self._move(partition, Progress(target))
+            progress = partition.progress(ahead=True)
+            self._move(partition, progress and progress.before(target))
         else:
             partition.skip_to(target)
             self._scheduler.advanced.add(partition)
