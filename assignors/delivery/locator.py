@@ -142,8 +142,9 @@ class Locator:
             return
         progress, partition.original_count = commit_metadata.read(*committed[:2])
         partition.committed = committed.offset
-        if (end := (yield from self._truncation(name, committed))) is not None:
-            self._move(partition, Progress(end))
+        furthest = committed._replace(offset=progress.horizon)
+        if (end := (yield from self._truncation(name, furthest))) is not None:
+            self._move(partition, progress.before(end))
         else:
             self._move(partition, progress, committed.leader_epoch)
             # Not to be sent again: a commit of the same offset would only erase its metadata.
