@@ -55,6 +55,12 @@ class Feed:
     def holds_records(self) -> bool:
         return bool(self._unconfirmed)
 
+    def drop_unconfirmed(self) -> None:
+        """Call this when the policy changes: their lanes were chosen under the old one."""
+        if self._unconfirmed:
+            self._unconfirmed = []
+            self._read_again()
+
     def fill(self, seconds: float, *, ahead: bool) -> bool:
         """Buffer what there is, waiting up to `seconds` for it. Says whether anything came.
 

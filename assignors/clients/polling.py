@@ -73,6 +73,7 @@ class Polling:
         self.end_turn()
         if core.scheduler.policy is not _POLLING:
             with core.lock:
+                core.feed.drop_unconfirmed()
                 consumption.use(_POLLING, handled=False)
         tried = False
         while not core.closed:

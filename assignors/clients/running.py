@@ -113,6 +113,8 @@ class Running:
             if self.thread is not None:
                 raise RuntimeError("this consumer is running already")
             self.thread = threading.get_ident()
+            if not policy.buffers_like(core.scheduler.policy):
+                core.feed.drop_unconfirmed()
             core.consumption.use(policy, handled=True)
             core.scheduler.accepting = True
             if self.stopping or core.consumption.error:
