@@ -43,6 +43,7 @@ def _judge(index: GroupIndex, max_lag: int) -> GroupAudit:
             name: _load(index, name, lags.get(name), best.get(name)) for name in group.members
         },
         lag=group.lag,
+        uncommitted=sum(sum(each.values()) for each in group.uncommitted().values()),
         balance=balance,
         violations=[finding for finding in findings if not finding.hazard],
         hazards=[finding for finding in findings if finding.hazard],

@@ -139,7 +139,7 @@ def _unbalanced(index: GroupIndex, balance: BestBalance) -> Iterator[Finding]:
     if balance.moves:
         message = (
             f"members have {span(balance.fewest, balance.most)} partitions; "
-            f"{plural(len(balance.moves), 'move')} would give the best balance, "
+            f"{plural(len(balance.steps), 'move')} would give the best balance, "
             f"{span(balance.best_fewest, balance.best_most)} each{causes.uneven(index)}"
         )
         yield finding("imbalance", index, message)

@@ -178,26 +178,28 @@ def _behind(
 
 
 def _uncommitted(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
-    starts = index.group.starts
-    waiting = {
-        (topic, p): count
-        for topic, owners in index.owner.items()
-        if len(committed := sample.committed.get(topic, ())) < index.sizes[topic]
-        for p in owners
-        if p not in committed
-        if (count := sample.ends.get(topic, {}).get(p, 0) - starts.get(topic, {}).get(p, 0)) > 0
-    }
-    if waiting:
-        partitions, total = _sorted(waiting), sum(waiting.values())
-        where = f" for {name_partitions(partitions)}" if sample.committed else ""
-        message = (
-            f"the group has committed nothing{where}, with {'' if starts else 'up to '}"
-            f"{plural(total, 'record')} there: unless it keeps its offsets elsewhere, a restart "
-            "skips or repeats them, as auto.offset.reset says. Check enable.auto.commit, and the "
-            "members' logs for failed commits"
-        )
-        names = _owners(index, partitions)
-        yield finding("uncommitted", index, message, partitions, names, total)
+    counts = index.group.uncommitted()
+    pairs = [(topic, p) for topic, each in counts.items() for p in each]
+    for owned in True, False:
+        partitions = _sorted((t, p) for t, p in pairs if (p in index.owner[t]) == owned)
+        if not partitions:
+            continue
+        total = sum(counts[topic][p] for topic in partitions for p in partitions[topic])
+        where = f" for {name_partitions(partitions)}" if sample.committed or not owned else ""
+        about = "" if index.group.starts else "up to "
+        message = f"the group has committed nothing{where}, with {about}{plural(total, 'record')}"
+        if owned:
+            message += (
+                " there: unless it keeps its offsets elsewhere, a restart skips or repeats them, "
+                "as auto.offset.reset says. Check enable.auto.commit, and the members' logs for "
+                "failed commits"
+            )
+        else:
+            message += (
+                " there: its lag leaves them out, and auto.offset.reset decides whether the next "
+                "owner reads or skips them"
+            )
+        yield finding("uncommitted", index, message, partitions, _owners(index, partitions), total)
 
 
 def _past_the_end(index: GroupIndex, sample: Sample) -> Iterator[Finding]:

@@ -64,6 +64,11 @@ class BestBalance:
     unread: Sequence[Move]
     """An owner for each partition that has none."""
 
+    @property
+    def steps(self) -> list[Move]:
+        """All that it takes to reach the best balance."""
+        return [*self.unread, *self.moves]
+
 
 @dataclass(frozen=True, slots=True)
 class GroupAudit:
@@ -81,6 +86,8 @@ class GroupAudit:
     members: Mapping[str, MemberLoad]
     lag: Mapping[str, Mapping[int, int]]
     """Topic -> partition -> lag, where it is known."""
+    uncommitted: int
+    """The records on partitions with no commit, which `lag` leaves out."""
     balance: BestBalance | None
     """None unless the group is stable."""
     violations: Sequence[Finding]
@@ -116,6 +123,7 @@ class GroupAudit:
             "subscriptions_inferred": self.subscriptions_inferred,
             "topics": self.topics,
             "lag": self.total_lag,
+            "uncommitted": self.uncommitted,
             "members": {name: plain(member) for name, member in self.members.items()},
             "balance": balance,
         }

@@ -111,6 +111,8 @@ def _group(
     }
     if terse:
         section["owners"] = _owners(index, read)
+    if uncommitted := sum(sum(each.values()) for each in group.uncommitted().values()):
+        notes.append(f"wrote no lag where there is no commit, for {plural(uncommitted, 'record')}")
     waiting = group.rates.backlog if group.rates else group.lag
     lags = {
         topic: _each([waiting.get(topic, {}).get(p, 0) for p in range(topics[topic].partitions)])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from simulator import limits
 from simulator.errors import InputError, Place, quote
 from simulator.importers.clients import client_by_ids
+from simulator.importers.other_input import advice_on
 from simulator.importers.rpk import SUMMARY, rpk_header_in
 from simulator.importers.snapshot import (
     CONSUMER_PROTOCOL_ID,
@@ -125,10 +126,15 @@ class Pastes:
             if number % _PROGRESS_LINES == 0:
                 advance(_PROGRESS_LINES / len(lines))
         advance(len(lines) % _PROGRESS_LINES / len(lines))
-        if self._understood == before:
+        nothing = self._understood == before
+        # A line of a log may pass for a topic's description.
+        if (nothing or not (self.groups or self.failures)) and (advice := advice_on(text)):
+            raise InputError(advice, Place(file))
+        if nothing:
             raise InputError(
                 "found no output of `kafka-consumer-groups.sh --describe`, `rpk group describe` "
-                "or `kafka-topics.sh --describe`: paste it whole, with its header line",
+                "or `kafka-topics.sh --describe`: paste one of them with its header line, or "
+                "read the cluster with --bootstrap-server",
                 Place(file),
             )
 
@@ -303,6 +309,9 @@ def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
         table.sample.ends.setdefault(topic, {})[partition] = int(end)
     if (start := row.get("LOG-START-OFFSET", "-"))[0] != "-":
         group.starts.setdefault(topic, {})[partition] = int(start)
+    elif end and committed[0] == "-" and row["LAG"][0] != "-":
+        # Without a commit, rpk's lag is all that the log holds.
+        group.starts.setdefault(topic, {})[partition] = max(0, int(end) - int(row["LAG"]))
     if row["LAG"] != "-" and committed[0] != "-":
         # A commit can overtake the end offset that the tool read a moment before.
         group.lag.setdefault(topic, {})[partition] = max(0, int(row["LAG"]))

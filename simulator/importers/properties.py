@@ -10,12 +10,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import javaproperties
-
 from assignors.network.librdkafka_settings import MECHANISMS, PROTOCOLS, security_settings
 from simulator import limits
 from simulator.common.files import display_name, read_text
 from simulator.errors import InputError, Place, unknown
+from simulator.importers.properties_file import security_properties
 
 _JAAS_OPTION = re.compile(r"""(\w{1,99})\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s;]+))""")
 _FROM_JAAS = {
@@ -42,15 +41,12 @@ _USE_THE_TOOL = "pipe in the output of `kafka-consumer-groups.sh --describe` ins
 
 
 def client_settings(path: str | PathLike[str]) -> dict[str, Any]:
-    """The security settings in a properties file, as `KafkaAdminClient` takes them."""
+    """The security settings in a properties file, as kafka-python takes them."""
     text = read_text(path, limits.CONFIG_BYTES)
     try:
-        return _settings({key: value.strip() for key, value in javaproperties.loads(text).items()})
-    except javaproperties.InvalidUEscapeError:
-        problem = r"a backslash before u must start an escape: write \\ for a backslash"
+        return _settings(security_properties(text))
     except ValueError as error:
-        problem = str(error)
-    raise InputError(problem, Place(display_name(path)))
+        raise InputError(str(error), Place(display_name(path))) from None
 
 
 def _settings(written: dict[str, str]) -> dict[str, Any]:
@@ -80,7 +76,7 @@ def _translate_login(properties: dict[str, str]) -> None:
         for match in _JAAS_OPTION.finditer(properties.get("sasl.jaas.config", ""))
     }
     for option, name in _FROM_JAAS.items():
-        properties[name] = properties.get(name) or jaas.get(option, "")
+        properties[name] = jaas.get(option) or properties.get(name, "")
     written = properties.pop("sasl.mechanisms", "")
     mechanism = (properties.get("sasl.mechanism") or written).upper().partition(" ")[0]
     properties["sasl.mechanism"] = mechanism

@@ -160,6 +160,17 @@ class SeenGroup:
         """id-mod's. Where members disagree, the largest holds."""
         return max((member.slots or 0 for member in self.members.values()), default=0) or None
 
+    def uncommitted(self) -> OffsetsByTopic:
+        """The records on each partition that has some and no commit, which `lag` leaves out."""
+        found: OffsetsByTopic = {}
+        committed, ends, _ = self.latest or Sample({}, {})
+        for topic, each in ends.items():
+            starts = self.starts.get(topic, {})
+            for number in each.keys() - committed.get(topic, {}).keys():
+                if (count := each[number] - starts.get(number, 0)) > 0:
+                    found.setdefault(topic, {})[number] = count
+        return found
+
     def discount_absences(self) -> None:
         """The broker says `Reconciling` while a static member is away, though nothing moves."""
         members = self.members.values()

@@ -64,8 +64,7 @@ def _headline(group: GroupAudit) -> Text:
         group.topics and plural(sum(group.topics.values()), "partition"),
         group.strategy,
         *protocol_facts(group),
-        group.total_lag is not None
-        and name_lag(group.total_lag, partial=any(f.rule == "uncommitted" for f in group.hazards)),
+        group.total_lag is not None and name_lag(group.total_lag, partial=bool(group.uncommitted)),
     ]
     return Text.assemble(
         (safe(group.name), "bold"),
@@ -124,5 +123,5 @@ def _print_balance(group: GroupAudit, console: Console) -> None:
 
 
 def listed_moves(group: GroupAudit) -> list[str]:
-    moves = (*group.balance.unread, *group.balance.moves) if group.balance else ()
+    moves = group.balance.steps if group.balance else ()
     return [f"{m.topic}-{m.partition} from {m.source or 'no owner'} to {m.target}" for m in moves]

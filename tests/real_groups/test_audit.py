@@ -1,6 +1,7 @@
 """What an audit finds, and what it lets pass."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -306,3 +307,32 @@ def test_a_member_that_has_not_reached_its_target():
     group = json.loads(invoke("audit", "--json", stdin=paste).stdout)["groups"]["billing"]
     member = group["members"]["pod-0"]
     assert (group["status"], member["epoch"], member["target"]) == ("rebalancing", 3, {"t": [0]})
+
+
+RPK_UNCOMMITTED = """GROUP archiver
+STATE {state}
+TOPIC   PARTITION  CURRENT-OFFSET  LOG-END-OFFSET  LAG     MEMBER-ID  CLIENT-ID  HOST
+visits  0          90              100             10      {owner}
+visits  1          -               400000          400000  {owner}
+visits  2          -               600000          500000
+"""
+
+
+@pytest.mark.parametrize(
+    ("state", "owner"), [("Empty", ""), ("Stable", "a a h"), ("PreparingRebalance", "a a h")]
+)
+def test_records_on_partitions_without_a_commit_are_never_dropped_in_silence(state, owner):
+    text = RPK_UNCOMMITTED.format(state=state, owner=owner)
+    assert "lag 10 without the partitions that have no commit" in invoke("audit", stdin=text).stdout
+    result = json.loads(invoke("audit", "--json", stdin=text).stdout)
+    assert result["groups"]["archiver"]["uncommitted"] == 900_000
+    named = sum(f["records"] for f in result["hazards"] if f["rule"] == "uncommitted")
+    assert named == (0 if result["status"] == "rebalancing" else 900_000)
+    assert "no commit, for 900,000 records" in invoke("import", stdin=text).stderr
+
+
+def test_the_moves_that_are_counted_are_those_that_are_listed():
+    owns = {"a": {"t": [0, 1, 2, 3, 4], "u": [0]}, "b": {"u": [1]}, "c": {"u": [2]}}
+    said = invoke("audit", stdin=offsets(owns | {"-": {"t": [5]}})).stdout
+    assert "4 moves would give" in said
+    assert len(re.findall(r"^  \S+ from .+ to ", said, re.MULTILINE)) == 4

@@ -303,3 +303,24 @@ def test_the_protocol_is_read_or_said_to_be_assumed(text, protocol, assumed):
     snapshot = read_pastes(text)
     assert snapshot.groups["billing"].protocol == protocol
     assert any(f"assumed the {protocol} protocol" in note for note in snapshot.notes) == assumed
+
+
+OTHER_INPUT = {
+    "TOPIC PARTITION NEWEST_OFFSET OLDEST_OFFSET CONSUMER_OFFSET LEAD LAG\nt 0 9 0 4 4 5\n\n"
+    "CLIENT_HOST CLIENT_ID TOPIC ASSIGNED_PARTITIONS\n/192.0.2.1 a t 0": "kafkactl.*rpk group",
+    "topics:\n- name: t\n  partitions:\n  - partition: 0\n    consumerOffset: 4": "kafkactl",
+    "[2026-03-01 10:00:00,120] INFO [GroupCoordinator 1]: Stabilized group g generation 4 "
+    "(__consumer_offsets-3) with 2 members (kafka.coordinator.group.GroupCoordinator)": "explain",
+    "[2026-03-01 10:00:00,120] INFO [GroupCoordinator id=1] [GroupId g] Bumped epoch": "explain",
+    "10:00:00 INFO [Consumer clientId=c, groupId=g] (Re-)joining group": "groupsim explain",
+    "%4|1772359200.120|MAXPOLL|rdkafka#consumer-1| [thrd:main]: leaving group\n"
+    "handled topic: orders partition: 3": "groupsim explain",
+    "INFO:kafka.coordinator:Successfully joined group g": "groupsim explain",
+}
+
+
+@pytest.mark.parametrize(("text", "advice"), OTHER_INPUT.items())
+def test_a_log_or_another_tools_output_is_told_which_command_to_use(text, advice):
+    with pytest.raises(InputError, match=advice):
+        read_pastes(text)
+    assert read_pastes(f"{text}\n{everything()}").groups == read_pastes(everything()).groups

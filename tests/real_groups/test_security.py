@@ -70,6 +70,13 @@ def java_login(password=PASSWORD, mechanism="PLAIN"):
     )
 
 
+def provided(name, kind, variable):
+    return java_login(variable) + (
+        f"config.providers=other, {name}\nconfig.providers.{name}.class="
+        f"org.apache.kafka.common.config.provider.{kind}ConfigProvider\n"
+    )
+
+
 TRUST = "ssl.truststore.location={0}/trust.p12\nssl.truststore.password=store-secret\n"
 LOGINS = {
     "java sasl": ("SASL_SSL", "\ufeff" + java_login() + TRUST),
@@ -192,7 +199,12 @@ def test_logins_succeed_or_say_why_and_create_no_topic(secured, caplog, monkeypa
         ("security.protocol=SSL\nssl.keystore.location={0}/key.p12", "ssl.keystore.password opens"),
         ("security.protocol=SSL\nssl.key.location={0}/key.pem", "ssl.key.password opens"),
         ("security.protocol=SSL\nssl.engine.location=secret", "cannot honour ssl.engine.location"),
-        ("sasl.password=secret\\usecret", "backslash"),
+        ("sasl.jaas.config=secret\\usecret", "backslash"),
+        ("security.protocol=ssl\nssl.ca.location=probe\nsecret", "line 3 is not name=value"),
+        (provided("env", "EnvVar", "${{env:NOT_SET}}"), "needs the environment variable NOT_SET"),
+        (provided("f", "File", "${{f:{0}/gone:word}}"), "gone: cannot read it"),
+        (provided("f", "File", "${{f:{0}/ca.pem:word}}"), "has no 'word'"),
+        (provided("v", "Vault", "${{v:a:b}}"), "cannot fill in ${v:a:b}"),
     ],
 )
 def test_bad_properties_name_the_cause_and_no_secret(properties, cause, stores, tmp_path):
@@ -210,3 +222,28 @@ def test_certificates_and_host_names_are_checked_unless_that_is_turned_off(tmp_p
     file.write_text("security.protocol=SSL\nssl.endpoint.identification.algorithm=")
     context = client_settings(file)["ssl_context"]
     assert (context.check_hostname, context.verify_mode.name) == (False, "CERT_REQUIRED")
+
+
+@pytest.mark.parametrize("password", [r"a\b\tc", r"a\\b", "ends\\", r"\user", "#a b!", "${env:X}"])
+def test_a_librdkafka_file_has_no_escapes_and_no_variables(password, tmp_path):
+    file = tmp_path / "kcat.conf"
+    file.write_text(
+        f"sasl.password={password}\nsasl.username=ops\n"
+        "security.protocol=sasl_plaintext\nsasl.mechanism=PLAIN\n"
+    )
+    assert client_settings(file)["sasl_plain_password"] == password
+
+
+def test_kafkas_config_providers_fill_in_a_java_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
+    (tmp_path / "secrets").write_text(f"word = {PASSWORD}\n")
+    (tmp_path / "word").write_text(PASSWORD)
+    file = tmp_path / "client.properties"
+    for text, password in {
+        provided("env", "EnvVar", "${env:KAFKA_PASSWORD}"): PASSWORD,
+        provided("f", "File", f"${{f:{tmp_path}/secrets:word}}"): PASSWORD,
+        provided("d", "Directory", f"<${{d:{tmp_path}:word}}>"): f"<{PASSWORD}>",
+        java_login("${env:KAFKA_PASSWORD}"): "${env:KAFKA_PASSWORD}",
+    }.items():
+        file.write_text(text + "client.rack=${env:NOT_SET}")
+        assert client_settings(file)["sasl_plain_password"] == password

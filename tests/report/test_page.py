@@ -175,9 +175,9 @@ def figures(page):
 def test_a_group_both_broken_and_uneven_has_its_moves_drawn_and_listed(show):
     paste = offsets({"a": {"t": [0, 1, 2, 3]}, "b": {"t": [4]}, "-": {"t": [5]}})
     with show(audit(read_pastes(paste))) as page:
-        expect(page.locator(".findings")).to_contain_text("1 move would give the best balance")
+        expect(page.locator(".findings")).to_contain_text("2 moves would give the best balance")
         expect(page.locator(".moves li")).to_have_text(
-            [re.compile(r"t\[[0-3]\] from a to b"), "t[5] from no owner to b"]
+            ["t[5] from no owner to b", re.compile(r"t\[[0-3]\] from a to b")]
         )
         assert (colour(page, 0.1, 0.9), colour(page, 0.6, 0.9)) == ("#ffffff", PALETTE[1])
         assert figures(page)[:3] == ["2 members", "1 topic", "6 partitions"]

@@ -8,7 +8,7 @@ from simulator.report.html.chart import Chart, Layout, Overlap, Spell
 
 
 def chart_of_audit(group: GroupAudit) -> Chart:
-    moves = (*group.balance.moves, *group.balance.unread) if group.balance else ()
+    moves = group.balance.steps if group.balance else ()
     phases = ["as it stands"] + [f"after {plural(len(moves), 'move')}"] * bool(moves)
     chart = Chart(list(group.topics.items()), list(group.members), len(phases), phases)
     chart.moves = [

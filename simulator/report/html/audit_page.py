@@ -48,6 +48,8 @@ def _panel(group: GroupAudit) -> Panel:
         )
     if group.total_lag is not None:
         figures.append((f"{group.total_lag:,}", "lag"))
+    if group.uncommitted:
+        figures.append((f"{group.uncommitted:,}", "records where nothing is committed"))
     tags: list[tuple[str, Tone]] = [(group.status, STATUS_TONES[group.status])]
     tags += [(fact, "plain") for fact in protocol_facts(group)]
     return Panel(group.strategy or group.name, chart_of_audit(group), figures, tags)
