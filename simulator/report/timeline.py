@@ -43,9 +43,7 @@ def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
                 yield TimelineRow(at_ms, event.group, f"rebalance: {event.reason}", "faint")
             case trace.GroupConverted():
                 converted.add(event.group)
-                yield TimelineRow(
-                    at_ms, event.group, f"the group turns to the {event.protocol} protocol"
-                )
+                yield TimelineRow(at_ms, event.group, conversion(event))
             case trace.MemberReconciled() if event.epoch < 0:
                 yield TimelineRow(
                     at_ms, event.group, f"the partitions of {event.member} wait for it"
@@ -67,6 +65,10 @@ def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
                 text = f"{name_partitions([event.partition])} loses "
                 text += f"{plural(len(event.records) + event.counted, 'record')}: {event.cause}"
                 yield TimelineRow(at_ms, None, text)
+
+
+def conversion(event: trace.GroupConverted) -> str:
+    return f"the group turns to the {event.protocol} protocol"
 
 
 def _follow(

@@ -1,18 +1,21 @@
 """The page in headless Chromium. `visit` fails on any console message or request."""
 
+import math
 import re
 
 import pytest
 from playwright.sync_api import expect
 
 import simulator
+from simulator.analysis.findings import clock_time
 from simulator.audit import audit
 from simulator.importers import read_pastes
 from simulator.report.html.trace_chart import padded
+from simulator.report.timeline import timeline_rows
 from simulator.scenario import dump_scenario
 from tests.real_groups.support import invoke, offsets, state, topics
 from tests.report.support import OWNING, RESTART, Raising, Sharing, scenario
-from tests.support.browser import chromium, point, visit
+from tests.support.browser import LAPTOP, chromium, point, visit
 
 PALETTE = "#0072b2", "#e69f00", "#56b4e9"
 PHONE = {"width": 390, "height": 844}
@@ -220,6 +223,11 @@ def test_an_audit_of_several_groups_names_the_worst_and_opens_there(show):
     unread = offsets({"a": {"t": [0, 1, 2]}, "-": {"t": [3]}}, "c-unread")
     with show(audit(read_pastes(even + uneven + unread))) as page:
         expect(page.locator(".verdict")).to_have_text("c-unread is broken: coverage")
+    shared = offsets({"a": {"t": [0, 1, 2]}, "b": {"t": [2, 3]}}, "d-shared")
+    with show(audit(read_pastes(uneven + unread + shared))) as page:
+        expect(page.locator(".verdict")).to_have_text(
+            "c-unread and d-shared are broken: coverage and single-owner"
+        )
 
 
 def test_any_partition_member_or_finding_can_be_found(show):
@@ -291,7 +299,7 @@ def test_a_phone_shows_everything_by_touch(show):
         page.touchscreen.tap(*point(page.locator("canvas.timeline").first, 0.05, 0.05))
         expect(page.get_by_role("tooltip")).to_contain_text("a reads it")
         page.get_by_role("heading", name="Events").tap()
-        expect(page.locator(".events li:visible").first).to_contain_text("0:20.000")
+        expect(page.locator(".events li:visible").first).to_contain_text("a, b and c start")
         page.get_by_role("heading", name="Owners of each partition").tap()
         expect(page.locator(".owners li:visible").first).to_contain_text("a from 0:00.000 to")
 
@@ -308,3 +316,105 @@ def test_the_keyboard_reaches_the_detail_and_the_theme_can_be_dark(show):
         expect(page.locator(".card").first).to_have_css("background-color", "rgb(27, 33, 41)")
         page.emulate_media(color_scheme="light")
         expect(page.locator(".card").first).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [
+        ("kip-848-migration", "generation", "member epoch"),
+        ("kip-848-rollback", "member epoch", "generation"),
+        ("static-restart", "generation", "generation"),
+        ("leader-lost", "generation", "generation"),
+    ],
+)
+def test_every_event_of_the_terminals_timeline_is_on_the_page(show, name, first, last):
+    result = simulator.run(name)
+    with show(result) as page:
+        listed = page.locator(".group:visible .events li").all_text_contents()
+        for row in timeline_rows(result.trace):
+            if row.group not in (None, next(iter(result.groups))):
+                continue
+            alike = [text for text in listed if clock_time(row.at_ms) in text and row.text in text]
+            assert len(alike) == 1, row
+        expect(hover(page, 15_000 / padded(result.trace.end_ms), 0.05)).to_contain_text(first)
+        expect(hover(page, 0.99, 0.05)).to_contain_text(last)
+
+
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE])
+@pytest.mark.parametrize("form", ["{long}-{n}", "{long}-{n}-{long}"])
+def test_long_names_keep_the_part_that_differs(show, viewport, form):
+    names = [form.format(long="consumer-payments-reconciliation-eu-west", n=n) for n in "xyz"]
+    paste = offsets({name: {"t": [n]} for n, name in enumerate(names)})
+    with show(audit(read_pastes(paste)), viewport=viewport) as page:
+        cut = "each => each.scrollWidth > each.clientWidth"
+        assert not any(n.evaluate(cut) for n in page.locator("[data-member], .bars th").all())
+        assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+        written = page.evaluate("""() => {
+            const written = [];
+            CanvasRenderingContext2D.prototype.fillText = (text) => written.push(text);
+            dispatchEvent(new Event("resize"));
+            return written;
+        }""")
+        assert all(any(re.search(rf"\b{n}\b", text) for text in written) for n in "xyz")
+
+
+def test_a_search_for_a_name_leaves_out_the_longer_ones(show):
+    pods = [f"pod-{n}" for n in (1, 10, 19)] + ["pod-1.eu", "my-pod-1"]
+    events = [{"at": f"{20 * n}s", "leave": pod} for n, pod in enumerate(pods, 1)]
+    with show(simulator.run(scenario(events, members=["a", *pods]))) as page:
+        page.get_by_role("searchbox").fill("pod-1")
+        expect(page.locator("[data-member]")).to_have_text(["pod-1"])
+        found = page.locator(".events li .text").all_text_contents()
+        assert "pod-1 shuts down" in found
+        assert all("pod-1" in re.split("[ ,;]", text) for text in found)
+        page.get_by_role("searchbox").fill("pod-")
+        expect(page.locator("[data-member]")).to_have_count(5)
+
+
+@pytest.mark.parametrize("width", [388, 389, 390])
+def test_a_broken_row_has_its_bar_at_any_width(show, width):
+    topic = "payments.reconciliation.settled-transactions.v2"
+    paste = offsets({"a": {topic: [0]}, "-": {topic: [1]}})
+    paste = re.sub(r" 40( +41 +)1 ", r" - \1- ", paste)  # So that it has a hazard too.
+    with show(audit(read_pastes(paste)), viewport=PHONE | {"width": width}) as page:
+        expect(page.locator(".findings")).to_contain_text("uncommitted")
+        assert colour(page, 0.01, 0.75) == "#b3001b"
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_no_member_has_nearly_the_colour_of_a_finding(show, scheme):
+    with show(audit(read_pastes(offsets())), color_scheme=scheme) as page:
+
+        def read(name):
+            style = "name => getComputedStyle(document.body).getPropertyValue(name)"
+            return bytes.fromhex(page.evaluate(style, f"--{name}")[1:])
+
+        for finding in "hazard", "violation":
+            assert min(math.dist(read(finding), read(f"m{n}")) for n in range(8)) > 90
+
+
+def test_a_zoomed_view_pans_and_the_lag_chart_takes_the_keyboard(show):
+    data = scenario(STALL, members=OWNING) | {"producers": {"p": {"topic": "orders", "rate": 6}}}
+    with show(simulator.run(data)) as page:
+
+        def middle():
+            text = hover(page, 0.5, 0.3).inner_text()
+            row, minutes, seconds = re.match(r"orders\[(.)\] at (.):(..)", text).groups()
+            return int(row), 60 * int(minutes) + int(seconds)
+
+        drag(page, (0.01, 0.01), (0.3, 0.33))
+        row, time = middle()
+        page.get_by_role("button", name="Later").click()
+        page.get_by_role("button", name="Rows below").click()
+        lower, later = middle()
+        assert (lower, later > time) == (row + 1, True)
+        page.keyboard.down("Shift")
+        drag(page, (0.1, 0.5), (0.6, 0.5))
+        page.keyboard.up("Shift")
+        assert middle() == (lower, pytest.approx(time, abs=1))
+
+        page.locator("canvas.timeline").focus()
+        for key in "Tab", "End", *["ArrowRight"] * 25:
+            page.keyboard.press(key)
+        expect(page.get_by_role("tooltip")).to_contain_text(re.compile(r"Lag at .* records"))
+        assert middle() == (lower, pytest.approx(later, abs=1))

@@ -16,17 +16,11 @@ _AWAITED = 3
 
 def page_of_audit(audit: Audit) -> Page:
     worst = audit.worst
-    rules = dict.fromkeys(finding.rule for finding in worst.violations or worst.hazards)
-    verdict = f"{worst.status}: {listing(rules)}".removesuffix(": ")
-    if len(audit.groups) == 1:
-        verdict = verdict.capitalize()
-    else:
-        verdict = "All healthy" if worst.status == "healthy" else f"{worst.name} is {verdict}"
     return Page(
         command="audit",
         title=listing(list(audit.groups)),
         subtitle="",
-        verdict=verdict.replace(" is warning", " has warnings"),
+        verdict=_verdict(audit),
         tone=STATUS_TONES[worst.status],
         summary=". ".join([*islice(awaited(worst), _AWAITED), REBALANCING])
         * (worst.state == "rebalancing"),
@@ -37,6 +31,23 @@ def page_of_audit(audit: Audit) -> Page:
         notes=audit.notes,
         opens_at=worst.name,
     )
+
+
+def _verdict(audit: Audit) -> str:
+    """It names every group that is as bad as the worst."""
+    status = audit.status
+    groups = [group for group in audit.groups.values() if group.status == status]
+    findings = (finding for group in groups for finding in group.violations or group.hazards)
+    rules = listing(dict.fromkeys(finding.rule for finding in findings))
+    if len(audit.groups) == 1:
+        verdict = status.capitalize()
+    elif status == "healthy":
+        verdict = "All healthy"
+    else:
+        has, is_ = ("has", "is") if len(groups) == 1 else ("have", "are")
+        how = f"{has} warnings" if status == "warning" else f"{is_} {status}"
+        verdict = f"{listing(group.name for group in groups)} {how}"
+    return f"{verdict}: {rules}" if rules else verdict
 
 
 def _panel(group: GroupAudit) -> Panel:

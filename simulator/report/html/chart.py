@@ -93,7 +93,11 @@ class Chart:
     marks: list[Mark] = field(default_factory=list)
     unknown: list[Unknown] = field(default_factory=list)
     epoch: str = "generation"
-    """What a spell's epoch is called."""
+    """What a spell's epoch is called at the start."""
+    conversions: list[tuple[int, str]] = field(default_factory=list)
+    """When the group changed its protocol, and what an epoch is called from then on."""
+    steps: list[tuple[int, str]] = field(default_factory=list)
+    """The lines of the terminal's timeline, each with its time."""
     pauses_known: bool = True
     moves: list[str] = field(default_factory=list)
     lags: dict[int, int] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from simulator.analysis.metrics import GroupMetrics
 from simulator.report.html.page import Bars, GroupSection, Page, Panel, Tone, counted
 from simulator.report.html.trace_chart import chart_of_trace, halt, padded
 from simulator.report.text import verdict
+from simulator.report.timeline import timeline_rows
 from simulator.result import Result
 from simulator.trace import Event, TargetComputed
 
@@ -38,10 +39,18 @@ def page_of_result(result: Result) -> Page:
 def sections_of(shown: Sequence[Shown]) -> list[GroupSection]:
     scenario = shown[0].result.scenario
     end_ms = padded(max(run.result.trace.end_ms for run in shown))
+    timelines = [list(timeline_rows(run.result.trace)) for run in shown]
     sections = []
     for group in scenario.groups:
         members = list(dict.fromkeys(member.name for member in scenario.everyone(group)))
         panels = [_panel(run, group, members, end_ms) for run in shown]
+        for panel, rows in zip(panels, timelines, strict=True):
+            known_ms = min((each.start for each in panel.chart.unknown), default=end_ms)
+            panel.chart.steps = [
+                (row.at_ms, row.text)
+                for row in rows
+                if row.group in (group, None) and row.at_ms <= known_ms
+            ]
         # A run that stopped early has no end to show.
         whole = [pair for pair in zip(shown, panels, strict=True) if not pair[1].chart.unknown]
         metrics = [run.result.groups[group] for run, _ in whole]

@@ -17,8 +17,10 @@ from simulator.report.html.chart import (
     Spell,
     Unknown,
 )
+from simulator.report.timeline import conversion
 
 _TAIL = 0.05
+_EPOCHS = {"classic": "generation", "consumer": "member epoch"}
 _NO_ROWS: Rows = frozenset()
 
 
@@ -40,11 +42,16 @@ def chart_of_trace(
     _Holders(chart, layout, known_ms).follow(events)
     chart.absences += _absences(events, layout, known_ms)
     if any(type(event) is trace.TargetComputed and _by_broker(event) for event in events):
-        chart.epoch, events = "member epoch", list(marked(events, known_ms))
+        chart.epoch, events = _EPOCHS["consumer"], list(marked(events, known_ms))
     chart.rebalances += _rebalances(events, known_ms)
     for event in events:
         if type(event) is trace.Incident and (event.at_ms or event.kind != "join"):
             chart.marks.append(Mark(event.at_ms, "event", event.text))
+        elif type(event) is trace.GroupConverted:
+            if not chart.conversions:
+                chart.epoch = _EPOCHS["classic" if event.protocol == "consumer" else "consumer"]
+            chart.conversions.append((event.at_ms, _EPOCHS[event.protocol]))
+            chart.marks.append(Mark(event.at_ms, "event", conversion(event)))
     chart.marks += layout.marks(violations, hazards)
     return chart
 

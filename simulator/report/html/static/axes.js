@@ -33,7 +33,7 @@ class Plot {
     this.pen.scale(devicePixelRatio, devicePixelRatio);
     this.pen.textBaseline = "middle";
     this.pen.font = `12px ${FONT}`;
-    this.left = Math.min(this.view.gutter, clientWidth / 3);
+    this.left = Math.floor(Math.min(this.view.gutter, clientWidth / 3));
     this.right = clientWidth - 1;
     this.bottom = this.top + height;
     this.canvas.dataset.plot = [this.left, this.top, this.right, this.bottom].join(" ");
@@ -54,8 +54,9 @@ class Plot {
     this.pen.fillRect(left, top, right - left, bottom - top);
   }
 
-  /** Write text, cut short in the middle if it is wider than `room`: names differ at their ends. */
-  write(text, x, y, { align = "left", colour = THEME.faint, room = Infinity } = {}) {
+  /** Write text, cut short in the middle if it is wider than `room`, and so is its `short` form. */
+  write(text, x, y, { align = "left", colour = THEME.faint, room = Infinity, short = text } = {}) {
+    if (this.width(text) > room) text = short;
     let shown = text;
     for (let keep = Math.min(text.length >> 1, 30); keep && this.width(shown) > room; keep--) {
       shown = `${text.slice(0, keep)}…${text.slice(-keep)}`;

@@ -37,7 +37,7 @@ function describeTimeline(timeline, x, y) {
   const owners = ownersAt(timeline, x, y);
   for (const { member, start, end, epoch, pause } of owners) {
     const state = pause ? `is paused (${pause})` : chart.pauses_known ? "reads it" : "owns it";
-    const detail = timed ? ` ${state} ${span(chart, start, end)}${epoch < 0 ? "" : `, ${chart.epoch} ${epoch}`}` : " owns it";
+    const detail = timed ? ` ${state} ${span(chart, start, end)}${epoch < 0 ? "" : `, ${chart.epochAt(start)} ${epoch}`}` : " owns it";
     lines.push([memberClass(member), chart.members[member] + detail]);
   }
   const overlap = overlapAt(chart, row, time);
@@ -61,6 +61,8 @@ function describeLag(plot, x) {
   });
   return [[null, `Lag at ${clock(time)}`], ...lines];
 }
+
+const describePoint = (plot, x, y) => (plot instanceof Timeline ? describeTimeline(plot, x, y) : describeLag(plot, x));
 
 function hideTip() {
   tip.hidden = cursor.hidden = true;

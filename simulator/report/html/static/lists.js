@@ -61,9 +61,15 @@ function findingsOf(chart) {
 function eventsOf(chart) {
   const item = (kind, at, when, text, rowSet = 0) => ({ chart, kind, at, when, text, rowSet, title: "" });
   const lasting = (kind, { start, end, rowSet }, text) => item(kind, start, span(chart, start, end), text, rowSet);
+  const events = chart.marks.filter((mark) => mark.kind === "event");
+  const drawn = new Set([
+    ...events.map((mark) => `${mark.at} ${mark.title}`),
+    ...chart.rebalances.map((each) => `${each.start} rebalance: ${each.text.split("; ")[0]}`),
+  ]);
   return [
-    ...chart.marks.filter((mark) => mark.kind === "event").map((mark) => item("event", mark.at, clock(mark.at), mark.title)),
+    ...events.map((mark) => item("event", mark.at, clock(mark.at), mark.title)),
     ...chart.rebalances.map((each) => lasting("rebalance", each, `rebalance: ${each.text}`)),
+    ...chart.steps.filter(([at, text]) => !drawn.has(`${at} ${text}`)).map(([at, text]) => item("step", at, clock(at), text)),
     ...chart.overlaps.map((each) => lasting("overlap", each, `two owners at once: ${chart.partitions(each)}`)),
     ...chart.unknown.map((each) => lasting("unknown", each, each.text)),
   ].sort((a, b) => a.at - b.at);
@@ -114,9 +120,11 @@ class Lists {
   /** Keep what matches. Returns the row or the member that the text names exactly. */
   search(typed) {
     const [chart, query] = [this.charts[0], typed.trim().toLowerCase()];
-    const has = (text) => text.toLowerCase().includes(query);
     const row = chart.rowNamed(query);
     const member = chart.members.findIndex((name) => name.toLowerCase() === query);
+    // A whole name matches only itself: pod-1 is not in pod-10.
+    const whole = new RegExp(`(?<![\\w-]|\\w\\.)${query.replace(/\W/g, "\\$&")}(?![\\w-]|\\.\\w)`);
+    const has = (text) => (row >= 0 || member >= 0 ? whole.test(text.toLowerCase()) : text.toLowerCase().includes(query));
     const owners = new Set();
     const rows = new Set(row < 0 ? [] : [row]);
     for (const each of query ? this.charts : []) {

@@ -5,6 +5,9 @@ const DRIFT = 24;
 const CROWDED_ROWS = 120;
 const ROWS_AROUND_A_FIND = 12;
 const STEPS_ACROSS = 50;
+const ROUNDING = 1e-6;
+
+const halfAWindow = (button) => button.dataset.pan.split(" ").map((direction) => direction / 2);
 
 class GroupView {
   constructor(root, data) {
@@ -15,13 +18,15 @@ class GroupView {
     this.earlier = [];
     const tallest = this.charts.length > 1 ? 240 : 480;
     this.plots = [...root.querySelectorAll("canvas.timeline")].map((canvas, n) => new Timeline(canvas, this.view, this.charts[n], tallest));
-    this.plots.forEach((plot) => this.listenToKeys(plot));
     const lag = root.querySelector("canvas.lag");
     if (lag) this.plots.push(new LagPlot(lag, this.view, this.charts));
     this.plots.forEach((plot) => this.listenToPointer(plot));
+    this.plots.forEach((plot) => this.listenToKeys(plot));
 
-    this.reset = root.querySelector(".reset");
-    this.reset.onclick = () => this.zoomOut();
+    root.querySelector(".reset").onclick = () => this.zoomOut();
+    for (const button of root.querySelectorAll("[data-pan]")) {
+      button.onclick = () => this.change(this.panned(...halfAWindow(button)));
+    }
     this.lists = new Lists(root, this.charts, (member) => this.pick(member));
     const search = root.querySelector(".search");
     search.oninput = () => this.find(search.value);
@@ -56,7 +61,11 @@ class GroupView {
 
   change(changes) {
     Object.assign(this.view, changes);
-    this.reset.hidden = Object.keys(this.whole).every((key) => this.view[key] === this.whole[key]);
+    const shown = (area) => Object.keys(this.whole).every((key) => Math.abs(this.view[key] - area[key]) < ROUNDING);
+    this.root.querySelector(".zoomed").hidden = shown(this.whole);
+    for (const button of this.root.querySelectorAll("[data-pan]")) {
+      button.disabled = shown(this.panned(...halfAWindow(button)));
+    }
     for (const button of this.root.querySelectorAll("[data-member]")) {
       button.ariaPressed = Number(button.dataset.member) === this.view.member;
     }
@@ -69,6 +78,13 @@ class GroupView {
     const share = (y) => upper + ((y - plot.top) / (plot.bottom - plot.top)) * (lower - upper);
     const from = plot.time(left);
     this.change({ start: from, end: Math.max(plot.time(right), from + 1), upper: share(top), lower: share(bottom) });
+  }
+
+  /** The window, moved by shares of its own width and height as far as the chart goes. */
+  panned(across, down, { start, end, upper, lower } = this.view) {
+    const later = clamp(across * (end - start), -start, this.whole.end - end);
+    const below = clamp(down * (lower - upper), -upper, 1 - lower);
+    return { start: start + later, end: end + later, upper: upper + below, lower: lower + below };
   }
 
   zoomOut() {
@@ -105,25 +121,30 @@ class GroupView {
     const explain = (event) => {
       const here = point(event);
       const inside = here.x >= plot.left - NEAR && here.x < plot.right;
-      const describe = hasRows ? describeTimeline : describeLag;
-      showTip(inside && !dragged(here) ? describe(plot, here.x, here.y) : [], event);
+      showTip(inside && !dragged(here) ? describePoint(plot, here.x, here.y) : [], event);
     };
 
     canvas.onpointerdown = (event) => {
       if (event.button) return;
-      anchor = point(event);
+      anchor = { ...point(event), grabbed: event.shiftKey && { ...this.view } };
       canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
       explain(event);
-      if (!dragged(point(event))) return;
-      const [[left, right, top, bottom], box] = [swept(point(event)), canvas.getBoundingClientRect()];
+      const here = point(event);
+      if (!dragged(here)) return;
+      if (anchor.grabbed) {
+        const down = hasRows ? (anchor.y - here.y) / plot.height : 0;
+        return this.change(this.panned((anchor.x - here.x) / (plot.right - plot.left), down, anchor.grabbed));
+      }
+      const [[left, right, top, bottom], box] = [swept(here), canvas.getBoundingClientRect()];
       band.style.cssText = `left:${box.left + left}px;top:${box.top + top}px;width:${right - left}px;height:${bottom - top}px`;
       document.body.append(band);
     };
     canvas.onpointerup = (event) => {
       const here = point(event);
-      if (dragged(here)) this.zoom(plot, ...swept(here));
+      if (anchor?.grabbed) hideTip();
+      else if (dragged(here)) this.zoom(plot, ...swept(here));
       else if (event.pointerType === "touch") explain(event);
       else if (anchor && hasRows) this.pick(ownersAt(plot, here.x, here.y)[0]?.member ?? null);
       canvas.onpointercancel();
@@ -135,34 +156,39 @@ class GroupView {
     canvas.onpointerleave = (event) => event.pointerType === "touch" || hideTip();
   }
 
-  /** The arrow keys move a cursor, which says what the pointer would. */
+  /** The arrow keys move a cursor, which says what the pointer would. Past an edge, they pan. */
   listenToKeys(plot) {
+    const hasRows = plot instanceof Timeline;
+    const { phases } = this.charts[0];
+    const steps = phases.length || STEPS_ACROSS;
+    const moves = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1], PageUp: [0, -10], PageDown: [0, 10] };
     let [step, lane] = [0, 0];
+    const lanes = () => plot.laneCount || 1;
+    const cursor = () => {
+      [step, lane] = [clamp(step, 0, steps - 1), clamp(lane, 0, lanes() - 1)];
+      return [plot.left + ((step + 0.5) / steps) * (plot.right - plot.left), plot.top + ((lane + 0.5) / lanes()) * (plot.bottom - plot.top)];
+    };
     plot.canvas.onblur = hideTip;
     plot.canvas.onkeydown = (event) => {
       if (event.ctrlKey || event.metaKey || event.altKey) return;
-      const steps = plot.chart.phases.length || STEPS_ACROSS;
-      const moves = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1], Home: [-steps, 0], End: [steps, 0], PageUp: [0, -10], PageDown: [0, 10] };
-      if (!(event.key in moves || ["+", "-", "Enter"].includes(event.key))) return;
+      if (!(event.key in moves || ["Home", "End", "+", "-", "Enter"].includes(event.key))) return;
       event.preventDefault();
       const [across, down] = moves[event.key] ?? [0, 0];
-      const cursor = () => {
-        [step, lane] = [clamp(step, 0, steps - 1), clamp(lane, 0, Math.max(plot.laneCount - 1, 0))];
-        return [plot.left + ((step + 0.5) / steps) * (plot.right - plot.left), plot.top + ((lane + 0.5) / (plot.laneCount || 1)) * plot.height];
-      };
-      [step, lane] = [step + across, lane + down];
+      const wanted = [{ Home: 0, End: steps - 1 }[event.key] ?? step + across, lane + down * hasRows];
+      [step, lane] = wanted;
       let [x, y] = cursor();
-      if (event.key === "Enter") this.pick(ownersAt(plot, x, y)[0]?.member ?? null);
+      if (wanted[0] !== step || wanted[1] !== lane) this.change(this.panned((wanted[0] - step) / steps, (wanted[1] - lane) / lanes()));
+      if (event.key === "Enter" && hasRows) this.pick(ownersAt(plot, x, y)[0]?.member ?? null);
       if (event.key === "-") this.back();
       if (event.key === "+") {
         const half = (at, low, high, meant) => (meant ? [(low + at) / 2, (at + high) / 2] : [low, high]);
-        const [crowded, share] = [plot.height / plot.count < LABELLED_ROW, lane / plot.laneCount];
-        this.zoom(plot, ...half(x, plot.left, plot.right, !crowded && !plot.chart.phases.length), ...half(y, plot.top, plot.bottom, crowded));
-        if (crowded) lane = Math.floor(share * plot.laneCount);
+        const [crowded, share] = [hasRows && plot.height / plot.count < LABELLED_ROW, lane / lanes()];
+        this.zoom(plot, ...half(x, plot.left, plot.right, !crowded && !phases.length), ...half(y, plot.top, plot.bottom, crowded));
+        if (crowded) lane = Math.floor(share * lanes());
       }
       [x, y] = cursor();
       const box = plot.canvas.getBoundingClientRect();
-      showTip(describeTimeline(plot, x, y), { clientX: box.left + x, clientY: box.top + y }, true);
+      showTip(describePoint(plot, x, y), { clientX: box.left + x, clientY: box.top + y }, true);
     };
   }
 }

@@ -29,6 +29,18 @@ function compare(a, b) {
   return at < 0 || at >= b.length ? b.length - a.length : a[at] - b[at];
 }
 
+/** Such as "…3f2a1b4c" for "consumer-payments-1-3f2a1b4c", where the others start alike. */
+function withoutWhatAllShare(names) {
+  const words = names.map((name) => name.split(/(?<=[-_. ])/));
+  const shared = (wordAt) => {
+    let count = 0;
+    while (words.length > 1 && words.every((each) => count < each.length - 1 && wordAt(each, count) === wordAt(words[0], count))) count++;
+    return count;
+  };
+  const [head, tail] = [shared((each, n) => each[n]), shared((each, n) => each.at(-1 - n))];
+  return words.map((each) => (head ? "…" : "") + each.slice(head, Math.max(each.length - tail, head + 1)).join("") + (tail ? "…" : ""));
+}
+
 class Chart {
   constructor(data) {
     Object.assign(this, data);
@@ -45,6 +57,7 @@ class Chart {
     this.rebalances = named(data.rebalances, "start", "end", "text");
     this.unknown = named(data.unknown, "start", "end", "text");
     this.marks = named(data.marks, "at", "kind", "title", "text", "rowSet");
+    this.shortNames = withoutWhatAllShare(this.members);
     this.rowSets = [new Int32Array()];
     const rowsOf = (gaps, row = 0) => gaps.map((gap) => (row += gap));
     for (const [base, gained, lost] of data.row_sets) {
@@ -57,6 +70,11 @@ class Chart {
   holds(item, row) {
     const rows = this.rowSets[item.rowSet];
     return rows[upTo(rows, row) - 1] === row;
+  }
+
+  /** What the group's protocol called an epoch at a time. */
+  epochAt(time) {
+    return this.conversions.findLast(([at]) => at <= time)?.[1] ?? this.epoch;
   }
 
   topicOf(row) {
@@ -107,7 +125,7 @@ class Chart {
       this.bands = [];
       this.order.forEach((row, first) => {
         if (!first || owners[row] !== owners[this.order[first - 1]]) {
-          this.bands.push({ name: this.members[owners[row]] ?? "no owner", first, size: 0 });
+          this.bands.push({ name: this.members[owners[row]] ?? "no owner", short: this.shortNames[owners[row]], first, size: 0 });
         }
         this.bands.at(-1).size++;
       });

@@ -71,6 +71,14 @@ class Timeline extends Plot {
     return item.end > this.view.start && item.start < this.view.end;
   }
 
+  /** The gravest last, so that it is drawn on top. */
+  marksInView() {
+    const weight = (mark) => Object.keys(MARK_SHAPES).indexOf(mark.kind);
+    return this.chart.marks
+      .filter((mark) => mark.at >= this.view.start && mark.at <= this.view.end)
+      .sort((a, b) => weight(a) - weight(b));
+  }
+
   sides(item) {
     const inset = this.chart.phases.length && PHASE_GAP / 2;
     const xs = [this.x(item.start) + inset * (item.start > 0), this.x(item.end) - inset * (item.end < this.chart.end)];
@@ -149,9 +157,8 @@ class Timeline extends Plot {
       this.fill(THEME.card, x - half, y - 9, x + half, y + 9);
       this.write(unknown.text, x, y, { align: "center", colour: THEME.ink });
     }
-    for (const mark of chart.marks) {
-      const x = Math.round(this.x(mark.at));
-      if (x < this.left || x > this.right) continue;
+    for (const mark of this.marksInView()) {
+      const x = Math.min(Math.round(this.x(mark.at)), this.right - THINNEST_ALARM);
       for (const [top, bottom] of this.extents(mark)) {
         this.fill(THEME.card, x - 1, top, x + THINNEST_ALARM + 1, bottom);
         this.fill(THEME[mark.kind], x, top, x + THINNEST_ALARM, bottom);
@@ -164,11 +171,11 @@ class Timeline extends Plot {
     this.pen.font = `11px ${FONT}`;
     const widths = new Map();
     for (const { member, paused, left, top, right, bottom } of blocks) {
-      const name = this.chart.members[member];
+      const [name, short] = [this.chart.members[member], this.chart.shortNames[member]];
       if (paused || bottom - top < LABELLED_ROW || (this.view.member ?? member) !== member) continue;
-      if (!widths.has(member)) widths.set(member, Math.min(this.width(name), 120));
+      if (!widths.has(member)) widths.set(member, Math.min(this.width(name), Math.max(this.width(short), 60), 120));
       if (widths.get(member) + 8 > right - left) continue;
-      const style = { align: "center", colour: inkOn(colourOf(member)), room: right - left - 6 };
+      const style = { align: "center", colour: inkOn(colourOf(member)), room: right - left - 6, short };
       this.write(name, (left + right) / 2, (top + bottom) / 2, style);
     }
   }
@@ -208,7 +215,7 @@ class Timeline extends Plot {
       if (from === to || middle < free + LABELLED_ROW + 4) continue;
       const roomy = !chart.byOwner && bottom - top > 3 * LABELLED_ROW;
       this.fill(THEME.faint, this.left - 5, top + 1, this.left - 4, Math.max(bottom - 1, top + 2));
-      this.write(band.name, this.left - 10, middle - 7 * roomy, { ...style, colour: THEME.ink });
+      this.write(band.name, this.left - 10, middle - 7 * roomy, { ...style, colour: THEME.ink, short: band.short });
       if (roomy) this.write(`${from - band.first}-${to - band.first - 1}`, this.left - 10, middle + 7, style);
       free = middle + 7 * roomy;
     }
@@ -224,10 +231,7 @@ class Timeline extends Plot {
       const [left, right] = this.sides(rebalance);
       this.fill(THEME.grey, left, this.top - 8, Math.max(right, left + 2), this.top - 3);
     }
-    const weight = (mark) => Object.keys(MARK_SHAPES).indexOf(mark.kind);
-    const marks = chart.marks
-      .filter((mark) => mark.at >= this.view.start && mark.at <= this.view.end)
-      .sort((a, b) => weight(a) - weight(b));
+    const marks = this.marksInView();
     const y = chart.phases.length ? 8 : 26;
     const xs = [...new Set(marks.map((mark) => Math.round(this.x(mark.at))))].sort((a, b) => a - b);
     const labels = new Map();
