@@ -24,7 +24,7 @@ from simulator.check.shared_state import SharedState
 from simulator.check.subject import Case, Draw, Flaw, Grade, failure_kind
 from simulator.engine.interfaces import CallFailed, Message
 from simulator.engine.metadata import Metadata, Snapshot
-from simulator.engine.records.feeds import message_of, serialized
+from simulator.engine.records.bursts import message_of, serialized
 from simulator.errors import InputError, quote
 from simulator.hosts.calls import Calls
 from simulator.hosts.clusters import kafka_python_cluster

@@ -1,5 +1,7 @@
 """`groupsim size`."""
 
+from typing import get_args
+
 import click
 
 from simulator.api import TIME_LIMIT_S
@@ -7,6 +9,7 @@ from simulator.cli.options import classpath_option, jobs_option, pace_option, ti
 from simulator.cli.output import json_option
 from simulator.report.size import render
 from simulator.report.terminal import print_json, print_lines, progress
+from simulator.scenario.settings import OrderBy
 from simulator.size import size
 
 
@@ -18,6 +21,11 @@ from simulator.size import size
     type=click.IntRange(1, 1_000_000),
     metavar="N",
     help="Handlers at once in every member, in place of the scenario's.",
+)
+@click.option(
+    "--order-by",
+    type=click.Choice(get_args(OrderBy), case_sensitive=False),
+    help="What stays in order, in place of the scenario's. With key, handlers share a partition.",
 )
 @click.option("--assignor", metavar="A", help="In place of the scenario's, as for run.")
 @classpath_option
@@ -31,6 +39,7 @@ def command(
     scenario: str,
     traffic: float,
     concurrency: int | None,
+    order_by: OrderBy | None,
     assignor: str | None,
     classpath: tuple[str, ...],
     pace: dict[str, str],
@@ -51,6 +60,7 @@ def command(
             assignor,
             traffic=traffic,
             concurrency=concurrency,
+            order_by=order_by,
             pace=pace,
             classpath=classpath,
             time_limit=time_limit,

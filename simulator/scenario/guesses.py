@@ -1,4 +1,4 @@
-"""What an imported scenario only guesses, in words to stand beside each answer."""
+"""What a scenario only guesses, in words to stand beside each answer."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
@@ -27,3 +27,11 @@ def caveats(guessed: Mapping[str, Iterable[Guess]]) -> list[str]:
         for guess, sentence in _SENTENCES.items()
         if (groups := [group for group, guesses in guessed.items() if guess in guesses])
     ]
+
+
+def unknown_keys(groups: Iterable[str]) -> str:
+    return (
+        f"In {listing(groups)}, `order_by: key` assumes that the records of `lag` and "
+        "`partition_rates` have many keys, none of them hot. If one is, give its part of the "
+        "partition's records as the producer's `hot_key_share`."
+    )

@@ -21,6 +21,7 @@ from simulator.scenario.timeline import Timeline
 from simulator.scenario.topology import Topology
 
 VERSION = 1
+_KEYS_OF_STEADY_TRAFFIC = {"topic", "partition_rates", "hot_key_share", "start_ms", "until_ms"}
 _PRODUCE_WITHOUT_EVENTS_MS = 60_000
 
 
@@ -197,7 +198,7 @@ class _Resolver:
 
     def partition_rates(self, name: str, settings: ProducerSettings, text: str) -> list[float]:
         topic, written = settings.topic, settings.model_fields_set
-        if extra := sorted(written - {"topic", "partition_rates", "start_ms", "until_ms"}):
+        if extra := sorted(written - _KEYS_OF_STEADY_TRAFFIC):
             key = extra[0].removesuffix("_ms")
             raise InputError(f"`partition_rates` go straight into the log: drop `{key}`")
         if topic not in self.document.topics:
@@ -210,16 +211,25 @@ class _Resolver:
                     f"{quote(other)} writes to {quote(topic)} too: with `partition_rates`, "
                     "a topic has one producer"
                 )
-        size, given = self.document.topics[topic].partitions, text.count(",") + 1
-        if given not in (1, size):
-            raise InputError(f"give one rate for all of {quote(topic)} or {size}, not {given}")
-        try:
-            rates = [float(number) for number in text.split(",")]
-        except ValueError:
-            raise InputError(f"{quote(text)} is not a rate: write like 5 or [5, 0, 1.5]") from None
+        rates = self.for_each_partition(topic, text, "rate", "5 or [5, 0, 1.5]")
         if not all(rate == 0 or 1e-6 <= rate <= 1e12 for rate in rates):
             raise InputError("a rate is 0, or between 0.000001 and a million million")
-        return rates * (size // given)
+        return rates
+
+    def hot_key_shares(self, topic: str, text: str) -> list[float]:
+        shares = self.for_each_partition(topic, text, "share", "0.2 or [0.2, 0, 1]")
+        if not all(0 <= share <= 1 for share in shares):
+            raise InputError("a share is from 0 to 1: write 0.2 for a fifth of the records")
+        return shares
+
+    def for_each_partition(self, topic: str, text: str, noun: str, example: str) -> list[float]:
+        size, given = self.document.topics[topic].partitions, text.count(",") + 1
+        if given not in (1, size):
+            raise InputError(f"give one {noun} for all of {quote(topic)} or {size}, not {given}")
+        try:
+            return [float(number) for number in text.split(",")] * (size // given)
+        except ValueError:
+            raise InputError(f"{quote(text)} is not a {noun}: write like {example}") from None
 
     def producer(self, name: str, settings: ProducerSettings, last_ms: int) -> Producer:
         with self.at("producers", name, "topic"):
@@ -227,10 +237,18 @@ class _Resolver:
         self.check_plugin(settings.partitioner, "partitioner", "producers", name, "partitioner")
         if settings.idempotence and not settings.idempotent:
             raise InputError("idempotence needs `acks: all`, retries and max_in_flight up to 5")
-        records, rates = None, []
+        records, rates, shares = None, [], []
         if settings.partition_rates is not None:
             with self.at("producers", name, "partition_rates"):
                 rates = self.partition_rates(name, settings, settings.partition_rates)
+        if settings.hot_key_share is not None:
+            with self.at("producers", name, "hot_key_share"):
+                if not rates:
+                    raise InputError(
+                        "`hot_key_share` goes with `partition_rates`: here, write "
+                        "`keys: {distribution: hot, share: 0.2}`"
+                    )
+                shares = self.hot_key_shares(settings.topic, settings.hot_key_share)
         if settings.records is not None:
             records = _timed(settings.records, settings)
             stop_ms = records[-1][0] if records else settings.start_ms
@@ -246,9 +264,8 @@ class _Resolver:
             else:
                 self.spend(limits.RECORDS, settings.rate * seconds)
         limits.DAYS.check(stop_ms / DAY_MS)
-        return Producer(
-            name, settings, stop_ms, records, self.source.place("producers", name), rates
-        )
+        place = self.source.place("producers", name)
+        return Producer(name, settings, stop_ms, records, place, rates, shares)
 
 
 def _timed(records: tuple[Record, ...], settings: ProducerSettings) -> list[tuple[int, Record]]:

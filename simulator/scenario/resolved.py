@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from simulator.errors import Place
-from simulator.scenario.guesses import Guess, caveats
+from simulator.scenario.guesses import Guess, caveats, unknown_keys
 from simulator.scenario.plugins import Kind
 from simulator.scenario.settings import Cluster, Expect, Plugin, ProducerSettings, Record, Settings
 
@@ -58,6 +58,8 @@ class Producer:
     place: Place
     partition_rates: Sequence[float] = ()
     """Records a second for each partition, if it sends steady traffic with no keys."""
+    hot_key_shares: Sequence[float] = ()
+    """For each partition of such traffic, if the scenario says."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,7 +200,21 @@ class Scenario:
 
     def caveats(self) -> list[str]:
         """What is only a guess, in sentences."""
-        return caveats({name: group.guessed for name, group in self.groups.items()})
+        sentences = caveats({name: group.guessed for name, group in self.groups.items()})
+        if groups := [name for name in self.groups if self._orders_unknown_keys(name)]:
+            sentences.append(unknown_keys(groups))
+        return sentences
+
+    def _orders_unknown_keys(self, group: str) -> bool:
+        """Whether a member has `order_by: key` for counted records whose keys are not given."""
+        producers = self.producers.values()
+        counted = {topic for topic, lags in self.groups[group].lag.items() if any(lags)}
+        counted.update(each.settings.topic for each in producers if each.partition_rates)
+        counted.difference_update(each.settings.topic for each in producers if each.hot_key_shares)
+        return any(
+            member.settings.order_by == "key" and not counted.isdisjoint(member.topics)
+            for member in self.everyone(group)
+        )
 
     def everyone(self, group: str | None = None) -> Iterator[ScenarioMember]:
         """Each process that starts, in one group or in all. A restart lists a member again."""

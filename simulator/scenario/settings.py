@@ -24,6 +24,7 @@ from simulator.scenario.values import (
 
 Client: TypeAlias = Literal["kafka-python", "java", "librdkafka", "group-consumer"]
 Delivery: TypeAlias = Literal["at-most-once", "at-least-once", "effectively-once"]
+OrderBy: TypeAlias = Literal["partition", "key"]
 
 _OLD_CLIENT_NAME = BeforeValidator(
     lambda name: "java" if name == "incremental" else name,
@@ -76,7 +77,9 @@ class Settings(Section):
     rate: Positive = 1_000
     """Records handled a second, by one handler."""
     concurrency: Count = 1
-    """Handlers at once, each on another partition."""
+    """Handlers at once, each on another partition or, with `order_by: key`, another key."""
+    order_by: Annotated[OrderBy, ANY_CASE] = "partition"
+    """What must be handled in order."""
     batch_size: Count = 500
     commit_interval_ms: Duration = 5_000
     """Zero commits after every batch."""
@@ -143,6 +146,8 @@ class ProducerSettings(Section):
     """Sent in place of generated ones."""
     partition_rates: Numbers | None = None
     """In place of keys: records a second, as one number for every partition or one for each."""
+    hot_key_share: Numbers | None = None
+    """With `partition_rates`: the part of a partition's records that its most frequent key has."""
     start_ms: Duration = 0
     until_ms: Duration | None = None
     acks: Annotated[

@@ -5,25 +5,26 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import ceil
+from typing import get_args
 
 from simulator import limits
-from simulator.analysis.findings import name_partitions
 from simulator.api import TIME_LIMIT_S, ScenarioLike, scenario_of
-from simulator.common.wording import per_second, plural
+from simulator.common.wording import plural
 from simulator.compare.what_if import check_traffic
 from simulator.errors import InputError, quote
 from simulator.hosts.java.build import ClassPathLike, class_path
 from simulator.hosts.plugins import PluginLike, try_arguments
 from simulator.hosts.sandbox import Sandbox, cores
-from simulator.size import trials
+from simulator.scenario.changes import with_settings
+from simulator.scenario.settings import OrderBy
+from simulator.size import hot_partitions, trials
 from simulator.size.result import GroupSize, Sizing
-from simulator.size.traffic import partition_rates
-from simulator.size.trials import Job, Ordeal, Outcome, Setup
+from simulator.size.traffic import expected_traffic
+from simulator.size.trials import Job, Outcome, Setup, Situation
 
 _IN_TURN = 2_000
 """Counts are tried one by one until they add up to this. Then the steps double, and are halved."""
 _LEAST_IN_TURN = 4
-_ROUNDING = 1e-9
 
 
 def size(
@@ -32,6 +33,7 @@ def size(
     *,
     traffic: float = 1,
     concurrency: int | None = None,
+    order_by: OrderBy | None = None,
     pace: Mapping[str, str] | None = None,
     classpath: ClassPathLike = None,
     time_limit: float | None = TIME_LIMIT_S,
@@ -41,12 +43,16 @@ def size(
     scenario = scenario_of(scenario)
     try_arguments(scenario)
     check_traffic(scenario, traffic)
+    if order_by not in (None, *get_args(OrderBy)):
+        raise InputError(f"order_by is `partition` or `key`, not {quote(order_by)}")
     with Sandbox(scenario) as sandbox:
-        rates = sandbox.call(partition_rates, None)
-    rates = {topic: [rate * traffic for rate in each] for topic, each in rates.items()}
-    settings = {"concurrency": concurrency} if concurrency else {}
+        expected = sandbox.call(expected_traffic, None)
+    expected = {topic: each.times(traffic) for topic, each in expected.items()}
+    given = {"concurrency": concurrency, "order_by": order_by}
+    settings = {key: value for key, value in given.items() if value}
+    scenario = with_settings(scenario, lambda _: settings)
     setup = Setup(
-        scenario, rates, assignor, settings, pace or {}, class_path(classpath), time_limit
+        scenario, expected, assignor, settings, pace or {}, class_path(classpath), time_limit
     )
     processes = jobs or cores()
     with Sandbox(setup, processes) as runs:
@@ -67,8 +73,8 @@ class _Search:
         self._members = list(setup.scenario.groups[group].members.values())
         if not self._members:
             raise InputError(f"{quote(group)} starts with no member: add one for size to copy")
-        self._rates = setup.rates_of(group)
-        self._total = sum(map(sum, self._rates.values()))
+        self._traffic = setup.traffic_of(group)
+        self._total = sum(sum(each.rates) for each in self._traffic.values())
         topics = set[str]().union(*{member.topics for member in self._members})
         known = setup.scenario.topics
         self._partitions = sum(known[topic].partitions for topic in topics if topic in known)
@@ -80,7 +86,7 @@ class _Search:
         blank = GroupSize(len(self._members), round(self._total, 6))
         if not self._total:
             return replace(blank, reason="no producer writes to its topics")
-        if reason := self._too_hot():
+        if reason := hot_partitions.explain(self._traffic, [m.settings for m in self._members]):
             return replace(blank, reason=reason)
         try:
             found = self._counts(blank)
@@ -89,9 +95,8 @@ class _Search:
         return replace(found, notes=list(self._assumptions()))
 
     def _counts(self, blank: GroupSize) -> GroupSize:
-        handlers = self._setup.settings.get("concurrency")
-        fastest = max(m.settings.rate * (handlers or m.settings.concurrency) for m in self._members)
-        least = max(ceil(self._total / fastest - _ROUNDING), 1)
+        fastest = max(m.settings.rate * m.settings.concurrency for m in self._members)
+        least = max(ceil(self._total / fastest - hot_partitions.ROUNDING), 1)
         members = self._fewest("steady", min(least, self._most), self._most)
         if members is None:
             return replace(blank, reason=self._why_none())
@@ -102,30 +107,6 @@ class _Search:
             busiest=round(self._outcome(members, "steady").busy, 3),
             through_deploy=self._fewest("deploy", members, self._most + 1),
             with_one_lost=self._fewest("one lost", members + 1, self._most + 1),
-        )
-
-    def _too_hot(self) -> str | None:
-        rate = max(member.settings.rate for member in self._members)
-        rates = {(t, n): r for t, each in self._rates.items() for n, r in enumerate(each)}
-        if not (hot := [p for p in rates if rates[p] > rate * (1 + _ROUNDING)]):
-            return None
-        hottest = max(hot, key=rates.__getitem__)
-        topic = self._rates[hottest[0]]
-        needed = ceil(sum(topic) / rate - _ROUNDING)
-        cure = "spread its keys more evenly"
-        if needed > len(topic):
-            cure = (
-                f"grow {hottest[0]} from {plural(len(topic), 'partition')} to at least {needed:,}"
-            )
-        verb = (
-            f"are hot partitions: {name_partitions([hottest])} gets"
-            if hot[1:]
-            else "is a hot partition: it gets"
-        )
-        return (
-            f"{name_partitions(hot)} {verb} {per_second(rates[hottest])} records a second, and "
-            f"the one handler that reads a partition can take {per_second(rate)}. Neither more "
-            f"members nor more concurrency helps. Make the handler faster, or {cure}"
         )
 
     def _why_none(self) -> str:
@@ -143,7 +124,11 @@ class _Search:
         scenario = self._setup.scenario
         if self._skipped:
             yield "Not every count was tried, so a lower one may happen to keep up."
-        if len({(m.topics, m.settings.rate, m.settings.concurrency) for m in self._members}) > 1:
+        kinds = {
+            (m.topics, m.settings.rate, m.settings.concurrency, m.settings.order_by)
+            for m in self._members
+        }
+        if len(kinds) > 1:
             last = self._members[-1].name
             yield f"Its members differ. The last ones leave first, and new ones are like {last}."
         if scenario.events or any(map(any, scenario.groups[self._group].lag.values())):
@@ -151,15 +136,15 @@ class _Search:
 
     # Choosing counts
 
-    def _fewest(self, ordeal: Ordeal, least: int, most: int) -> int | None:
+    def _fewest(self, situation: Situation, least: int, most: int) -> int | None:
         failed = least - 1
         counts = _rising(least, most)
         while batch := list(islice(counts, self._processes)):
-            self._play(batch, ordeal)
+            self._play(batch, situation)
             for count in batch:
-                outcome = self._outcome(count, ordeal)
+                outcome = self._outcome(count, situation)
                 if not outcome.problem:
-                    return self._halving(failed, count, partial(self._keeps_up, ordeal))
+                    return self._halving(failed, count, partial(self._keeps_up, situation))
                 if outcome.idle and count >= len(self._members):
                     return None
                 if count > failed + 1:
@@ -174,23 +159,25 @@ class _Search:
             failed, passed = (failed, middle) if keeps_up(middle) else (middle, passed)
         return passed
 
-    def _keeps_up(self, ordeal: Ordeal, count: int) -> bool:
-        return not self._outcome(count, ordeal).problem
+    def _keeps_up(self, situation: Situation, count: int) -> bool:
+        return not self._outcome(count, situation).problem
 
-    def _outcome(self, count: int, ordeal: Ordeal) -> Outcome:
-        [job] = self._play([count], ordeal)
+    def _outcome(self, count: int, situation: Situation) -> Outcome:
+        [job] = self._play([count], situation)
         if (outcome := self._outcomes[job]).broken:
             raise _BrokenRule(f"with {plural(count, 'member')}, it breaks {outcome.problem}")
         return outcome
 
-    def _play(self, counts: list[int], ordeal: Ordeal) -> list[Job]:
+    def _play(self, counts: list[int], situation: Situation) -> list[Job]:
         jobs = [Job(self._group, count, "steady") for count in counts]
         self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))
-        if ordeal != "steady":
-            # A count that is overloaded as it stands needs no ordeal.
+        if situation != "steady":
+            # A count that is overloaded as it stands is no better in a deploy or a crash.
             steady = [self._outcomes[job] for job in jobs]
             jobs = [
-                job if outcome.problem else job._replace(ordeal=ordeal, busiest=outcome.busiest)
+                job
+                if outcome.problem
+                else job._replace(situation=situation, busiest=outcome.busiest)
                 for job, outcome in zip(jobs, steady, strict=True)
             ]
             self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))

@@ -1,6 +1,6 @@
 """One group scaled to one count, and played under steady traffic."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import cycle, islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -13,8 +13,10 @@ from simulator.result import Result, assess
 from simulator.scenario import Scenario, build_scenario, format_duration
 from simulator.scenario.changes import with_settings
 from simulator.scenario.resolved import Leave
+from simulator.size.hot_partitions import partition_capacity
+from simulator.size.traffic import Traffic
 
-Ordeal: TypeAlias = Literal["steady", "one lost", "deploy"]
+Situation: TypeAlias = Literal["steady", "one lost", "deploy"]
 
 RESTARTS = 3
 """A deploy is judged on this many members' restarts."""
@@ -27,26 +29,28 @@ class Setup(NamedTuple):
     """What all the runs for one scenario share."""
 
     scenario: Scenario
-    rates: Mapping[str, Sequence[float]]
+    traffic: Mapping[str, Traffic]
     assignor: PluginLike | None
     settings: Mapping[str, Any]
     pace: Mapping[str, str]
     classpath: ClassPath
     time_limit: float | None
 
-    def rates_of(self, group: str) -> dict[str, Sequence[float]]:
+    def traffic_of(self, group: str) -> dict[str, Traffic]:
         """For the topics that the group reads."""
         members = self.scenario.groups[group].members.values()
         topics = set[str]().union(*{member.topics for member in members})
         return {
-            topic: rates for topic, rates in self.rates.items() if topic in topics and any(rates)
+            topic: traffic
+            for topic, traffic in self.traffic.items()
+            if topic in topics and any(traffic.rates)
         }
 
 
 class Job(NamedTuple):
     group: str
     members: int
-    ordeal: Ordeal
+    situation: Situation
     busiest: str | None = None
     """The member that crashes, or that restarts first."""
 
@@ -72,15 +76,15 @@ def play(setup: Setup, calls: Calls, job: Job) -> Outcome:
         calls=calls,
     )
     result = assess(played, optimum=False, delays=False)
-    rates, final = setup.rates_of(job.group), result.groups[job.group].final
-    loads = _loads(result, job.group, rates)
+    traffic, final = setup.traffic_of(job.group), result.groups[job.group].final
+    loads = _loads(result, job.group, traffic)
     busiest = max(loads, key=loads.__getitem__, default=None)
-    fed = {(topic, n) for topic in rates for n, rate in enumerate(rates[topic]) if rate}
+    fed = {(topic, n) for topic in traffic for n, rate in enumerate(traffic[topic].rates) if rate}
     unread = fed.difference((t, n) for held in final.values() for t in held for n in held[t])
     problems = [f"{each.rule}: {each.message}" for each in result.violations]
     problems += [each.message for each in result.hazards if each.rule == "overload"]
     problems += [f"nobody reads {name_partitions(unread)}"] if unread else []
-    if job.ordeal == "deploy" and not _caught_up(result, job, start_ms, rates):
+    if job.situation == "deploy" and not _caught_up(result, job, start_ms, traffic):
         problems.append("the lag of one restart is not cleared before the next")
     idle = sum(not any(held.values()) for held in final.values())
     busy = loads[busiest] if busiest else 0
@@ -88,7 +92,10 @@ def play(setup: Setup, calls: Calls, job: Job) -> Outcome:
 
 
 def _scenario(setup: Setup, job: Job) -> tuple[Scenario, int]:
-    """The group as it starts, scaled, and only then given traffic. Also when its ordeal begins."""
+    """The group as it starts, scaled, and only then given traffic.
+
+    Also returns when its crash or deploy begins.
+    """
     original, group = setup.scenario, job.group
     members = [member.settings for member in original.groups[group].members.values()]
     timeout_ms = max(settings.session_timeout_ms for settings in members)
@@ -98,10 +105,10 @@ def _scenario(setup: Setup, job: Job) -> tuple[Scenario, int]:
     start_ms = traffic_ms + calm_ms + members[0].heartbeat_interval_ms // 2
     events: list[dict[str, Any]] = [{"at": format_duration(_SETTLING_MS), "scale": job.members}]
     until_ms = start_ms
-    if job.ordeal == "one lost":
+    if job.situation == "one lost":
         events.append({"at": format_duration(start_ms), "crash": job.busiest})
         until_ms += calm_ms
-    elif job.ordeal == "deploy":
+    elif job.situation == "deploy":
         oldest = list(original.groups[group].members)[: job.members]
         first = dict.fromkeys([job.busiest, *oldest])
         # The one after them is planned only to learn when it would stop.
@@ -113,34 +120,42 @@ def _scenario(setup: Setup, job: Job) -> tuple[Scenario, int]:
     kept = ("seed", "cluster", "brokers", "topics")
     written = {key: original.written[key] for key in kept if key in original.written}
     written |= {"groups": {group: section}, "events": events}
-    if job.ordeal == "deploy":
+    if job.situation == "deploy":
         stops = [e.at_ms for e in build_scenario(written).events if type(e) is Leave]
         until_ms = stops[-1]
         events[-1]["rolling_restart"] = names[:-1]
     sending = {"start": format_duration(traffic_ms), "until": format_duration(until_ms)}
     written["producers"] = {
-        topic: {"topic": topic, "partition_rates": list(rates), **sending}
-        for topic, rates in setup.rates_of(group).items()
+        topic: {
+            "topic": topic,
+            "partition_rates": list(rates),
+            "hot_key_share": list(shares),
+            **sending,
+        }
+        for topic, (rates, shares) in setup.traffic_of(group).items()
     }
     return build_scenario(written), start_ms
 
 
-def _loads(result: Result, group: str, rates: Mapping[str, Sequence[float]]) -> dict[str, float]:
+def _loads(result: Result, group: str, traffic: Mapping[str, Traffic]) -> dict[str, float]:
     settings = {member.name: member.settings for member in result.scenario.everyone()}
     loads = {}
     for name, held in result.groups[group].final.items():
-        fed = [rate for t in held if t in rates for n in held[t] if (rate := rates[t][n])]
-        handlers = min(settings[name].concurrency, len(fed)) or 1
-        loads[name] = max(sum(fed) / handlers, *fed, 0) / settings[name].rate
+        member, total, fullest = settings[name], 0.0, 0.0
+        for topic in sorted(held.keys() & traffic.keys()):
+            rates, shares = traffic[topic]
+            for number in held[topic]:
+                total += rates[number]
+                fullest = max(fullest, rates[number] / partition_capacity(member, shares[number]))
+        loads[name] = max(total / (member.rate * member.concurrency), fullest)
     return loads
 
 
-def _caught_up(
-    result: Result, job: Job, start_ms: int, rates: Mapping[str, Sequence[float]]
-) -> bool:
+def _caught_up(result: Result, job: Job, start_ms: int, traffic: Mapping[str, Traffic]) -> bool:
     lag, until_ms = result.groups[job.group].records.lag, result.scenario.until_ms
     usual = max(
         (n for at_ms, n in lag if start_ms - _SETTLING_MS / 3 < at_ms < start_ms), default=0
     )
     at_end = next((n for at_ms, n in reversed(lag) if at_ms <= until_ms), 0)
-    return at_end <= usual + 1 + _SLACK_S * sum(map(sum, rates.values())) / job.members
+    per_member = sum(sum(each.rates) for each in traffic.values()) / job.members
+    return at_end <= usual + 1 + _SLACK_S * per_member

@@ -50,7 +50,16 @@ from simulator.trace.events import (
     by_topic,
     groups_by_topic,
 )
-from simulator.trace.records import NO_KEY, Column, Flow, Handled, Sender, Sent, Span
+from simulator.trace.records import (
+    NO_KEY,
+    Column,
+    Flow,
+    Handled,
+    Sender,
+    Sent,
+    Span,
+    usable_handlers,
+)
 
 __all__ = [
     "NOTHING",
@@ -100,6 +109,7 @@ __all__ = [
     "Truncation",
     "by_topic",
     "groups_by_topic",
+    "usable_handlers",
 ]
 
 

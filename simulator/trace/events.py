@@ -104,6 +104,8 @@ class Started(NamedTuple):
     rate: float = inf
     """The records a second that one of its handlers can take."""
     concurrency: int = 1
+    handlers_per_partition: int = 1
+    """How many of them may work on one partition at once. Above 1, they keep each key in order."""
 
 
 class Stopped(NamedTuple):

@@ -18,6 +18,14 @@ Column: TypeAlias = "array[int]"
 NO_KEY = -1
 
 
+def usable_handlers(allowed: int, hot_key_share: float) -> float:
+    """How many of the handlers that may share a partition its keys can keep busy.
+
+    The most frequent key has one, and the others go no faster, or they would leave it behind.
+    """
+    return allowed if hot_key_share * allowed <= 1 else 1 / hot_key_share
+
+
 def _small() -> Column:
     return array("i")
 
@@ -52,6 +60,8 @@ class Flow(NamedTuple):
     stop_ms: int = 0
     phase: float = 0.5
     """Between 0 and 1. It keeps partitions with equal rates from getting records all at once."""
+    hot_key_share: float = 0.0
+    """The part of its records that its most frequent key has. Zero stands for very many keys."""
 
     def written_by(self, at_ms: float) -> int:
         if at_ms <= self.start_ms:
@@ -84,6 +94,15 @@ class Span(NamedTuple):
     def end_ms(self) -> float:
         return self.start_ms + self.records * self.step_ms
 
+    def goes_on_as(self, offset: int, member: str, start_ms: float, step_ms: float) -> bool:
+        """Whether one span can stand for this and for what follows it."""
+        return (
+            self.step_ms == step_ms
+            and self.member == member
+            and self.offset + self.records == offset
+            and abs(self.end_ms - start_ms) < 1e-4
+        )
+
 
 @dataclass(slots=True)
 class Sent:
@@ -92,6 +111,8 @@ class Sent:
     sources: list[Sender] = field(default_factory=list)
     source: Column = field(default_factory=_small)
     key: Column = field(default_factory=_small)
+    keyless: bytearray = field(default_factory=bytearray)
+    """Set for a record that has no key in Kafka, so that `key` is the id in its value."""
     partition: Column = field(default_factory=_small)
     at_ms: Column = field(default_factory=_large)
     failed: Column = field(default_factory=_small)
@@ -101,6 +122,10 @@ class Sent:
 
     def partition_of(self, record: int) -> Partition:
         return self.sources[self.source[record]].topic, self.partition[record]
+
+    def ordering_key(self, record: int) -> int:
+        """Under `order_by: key`, all of a partition's records without a key are in order."""
+        return NO_KEY if self.keyless[record] else self.key[record]
 
     def totals(self) -> dict[str, dict[str, int]]:
         """How many records each producer sent, and how many of them failed."""

@@ -7,7 +7,7 @@ import pytest
 import simulator
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
-from simulator.engine.records import fast_forward
+from simulator.engine.records import periods
 from tests.engine import generated
 from tests.engine.support import broken, hazards, play
 
@@ -117,7 +117,7 @@ def test_fast_forwarding_agrees_with_batch_after_batch(monkeypatch):
         return owed, (found.lost, found.duplicated, found.peak_lag, result.trace.end_ms)
 
     fast = [outcome(seed) for seed in range(25)]
-    monkeypatch.setattr(fast_forward, "plan", lambda *_, **__: None)
+    monkeypatch.setattr(periods, "plan", lambda *_, **__: None)
     slow = [outcome(seed) for seed in range(25)]
     assert [owed for owed, _ in fast] == [owed for owed, _ in slow]
     # A rebalance that meets another batch boundary can take a different course.

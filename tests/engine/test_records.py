@@ -7,7 +7,9 @@ import pytest
 
 import simulator
 from simulator.analysis.rules.history import History
-from simulator.engine.records import outbox, worker
+from simulator.engine.records import outbox
+from simulator.engine.records.consumer import GUARANTEES
+from simulator.engine.records.fetcher import Fetcher
 from simulator.trace import Truncated
 from tests.engine.support import Dealer, broken, events, hazards, play, written
 
@@ -57,7 +59,7 @@ def test_a_finding_names_the_offsets_the_key_and_the_event():
         assert part in found.message
 
 
-@pytest.mark.parametrize("delivery", worker.GUARANTEES)
+@pytest.mark.parametrize("delivery", GUARANTEES)
 @pytest.mark.parametrize("assignor", ["range", "cooperative-sticky"])
 @pytest.mark.parametrize("client", ["kafka-python", "incremental"])
 def test_graceful_changes_harm_nothing(delivery, assignor, client):
@@ -166,7 +168,7 @@ def test_deleting_a_topic_loses_what_was_unread():
     assert (result.ok, harm(result)) == (True, (81, 0))
 
 
-@pytest.mark.parametrize("delivery", worker.GUARANTEES)
+@pytest.mark.parametrize("delivery", GUARANTEES)
 def test_a_batch_from_a_deleted_topic_says_nothing_about_its_namesake(delivery):
     anew = [{"at": "2s", "delete": "t"}, {"at": "2001ms", "create": "t", "partitions": 1}]
     result = play("a", anew, {"t": 1}, produce(), rate=20, delivery=delivery)
@@ -208,32 +210,32 @@ def test_an_unusable_partitioner_is_bad_input(choice, problem):
     ],
 )
 def test_a_consumer_that_breaks_its_promise(monkeypatch, promised, practised, rule):
-    monkeypatch.setitem(worker.GUARANTEES, promised, worker.GUARANTEES[practised])
+    monkeypatch.setitem(GUARANTEES, promised, GUARANTEES[practised])
     assert broken(backlog(CRASH, delivery=promised)) == {rule}
 
 
 def test_a_consumer_that_silently_skips_a_record_breaks_loss(monkeypatch):
-    take = worker.Worker._take
+    take = Fetcher.fill_batch
 
     def skipping(self):
-        for cursor in self._readable:
+        for cursor in self._positions.readable:
             cursor.position += cursor.position == 20
         take(self)
 
-    monkeypatch.setattr(worker.Worker, "_take", skipping)
+    monkeypatch.setattr(Fetcher, "fill_batch", skipping)
     [found] = backlog([]).violations
     assert (found.rule, found.records) == ("loss", 1)
 
 
 def test_a_consumer_that_handles_its_batch_backwards_breaks_order(monkeypatch):
-    take = worker.Worker._take
+    take = Fetcher.fill_batch
 
     def backwards(self):
         take(self)
-        for run in self._in_hand:
+        for run in self._batch._runs:
             run.records.reverse()
 
-    monkeypatch.setattr(worker.Worker, "_take", backwards)
+    monkeypatch.setattr(Fetcher, "fill_batch", backwards)
     assert broken(play("a", top=produce())) == {"order"}
 
 

@@ -8,7 +8,7 @@ import simulator
 from simulator.hosts.calls import Calls
 from simulator.scenario import build_scenario, dump_scenario
 from simulator.size import search, size
-from simulator.size.traffic import partition_rates
+from simulator.size.traffic import expected_traffic
 from tests.real_groups.support import invoke
 from tests.report.support import Sharing
 
@@ -41,6 +41,7 @@ def lag_grows(data, members):
         group([60, 5, 5, 45, 60, 5, 30, 20]),
         group([60, 5, 5, 45, 60, 5, 30, 20], assignor="roundrobin"),
         group(35, 12, concurrency=2),
+        group([250, 150, 120, 30], concurrency=3, order_by="key"),
     ],
 )
 def test_the_count_keeps_up_and_no_lower_one_does(data):
@@ -74,6 +75,34 @@ def test_where_more_members_are_useless_it_says_why(data, words):
     assert found.members is None and all(each in found.reason for each in words)
 
 
+def keyed(**keys):
+    return group(0, 2) | {"producers": {"shop": {"topic": "orders", "rate": 600, "keys": keys}}}
+
+
+@pytest.mark.parametrize("data", [group([450, 5, 5]), keyed(count=1_000)])
+def test_the_advice_for_a_hot_partition_of_many_keys_works(data):
+    text = dump_scenario(data)
+    reason = json.loads(invoke("size", "-", "--json", stdin=text).stdout)["groups"]["g"]["reason"]
+    options = reason.partition("try ")[2].split()
+    assert options[:2] == ["--order-by", "key"]
+    answer = json.loads(invoke("size", "-", "--json", *options, stdin=text).stdout)
+    assert answer["groups"]["g"]["members"] in (1, 2)
+    counted = "partition_rates" in data["producers"]["shop"]
+    assert any("none of them hot" in guess for guess in answer["guesses"]) == counted
+
+
+@pytest.mark.parametrize("order_by", ["partition", "key"])
+def test_no_concurrency_helps_a_hot_key(order_by):
+    found = sized(keyed(distribution="hot", share=0.25), concurrency=50, order_by=order_by)
+    assert found.members is None
+    assert "150 have the same key" in found.reason and "--order-by" not in found.reason
+
+
+def test_a_key_that_one_handler_can_just_take_sets_how_busy_its_member_is():
+    found = sized(keyed(distribution="hot", share=0.15), concurrency=50, order_by="key")
+    assert (found.members, found.busiest) == (1, 0.9)
+
+
 def test_a_count_that_leaves_a_topic_unread_does_not_keep_up():
     data = group(1, 4, members={"a": {"topics": ["other"]}, "b": {"topics": ["orders"]}})
     found = sized(data | {"topics": {"orders": 4, "other": 1}})
@@ -97,7 +126,7 @@ def test_a_long_search_takes_steps_and_says_so(monkeypatch):
 def test_the_rates_of_keys_are_those_that_a_long_run_shows(producer):
     shop = {"topic": "orders", "rate": 400, "until": "50s", **producer}
     data = group(0, 4) | {"producers": {"shop": shop}}
-    expected = partition_rates(build_scenario(data), Calls(), None)["orders"]
+    expected = expected_traffic(build_scenario(data), Calls(), None)["orders"].rates
     seen = simulator.run(data).groups["g"].records.by_partition["orders"]
     assert expected == pytest.approx([seen[number] / 50 for number in range(4)], rel=0.12)
 

@@ -13,7 +13,17 @@ from typing import NamedTuple
 from simulator.analysis.account import Account
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.common.wording import listing, per_second
-from simulator.trace import Event, Held, Partition, Partitions, Settled, Started, Stopped
+from simulator.trace import (
+    Event,
+    Held,
+    Partition,
+    Partitions,
+    Sent,
+    Settled,
+    Started,
+    Stopped,
+    usable_handlers,
+)
 
 _SIGMAS = 3
 """Random keys must overload a member by this many standard deviations."""
@@ -24,6 +34,8 @@ class _Traffic(NamedTuple):
     rates: Mapping[Partition, float]
     """Records a second, towards the end of the sending."""
     variances: Mapping[Partition, float]
+    hot_key_shares: Mapping[Partition, float]
+    """Only where some member orders by key."""
     sending_ms: range
 
 
@@ -33,10 +45,13 @@ class _Overload(NamedTuple):
     partitions: Partitions
     gets: float
     can_handle: float
+    hot_key: bool
+    """One key's order keeps some of its handlers idle."""
 
 
 def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Finding]:
-    if (traffic := _traffic(account)) is None:
+    by_key = any(type(each) is Started and each.handlers_per_partition > 1 for each in events)
+    if (traffic := _traffic(account, by_key=by_key)) is None:
         return
     members: dict[str, Started] = {}
     held: dict[str, Partitions] = {}
@@ -60,13 +75,14 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
             f"second on {name_partitions(worst.partitions)}, "
             f"and can handle {per_second(worst.can_handle)}"
         )
+        message += ", since a hot key's records are handled one by one" if worst.hot_key else ""
         message += f"; likewise {listing(names[1:])}" if names[1:] else ""
         at_ms = max(while_sending[0], traffic.sending_ms.start)
         partitions = tuple(sorted(p for each in found for p in each.partitions))
         yield Finding("overload", at_ms, group, message, None, partitions, (*names,), hazard=True)
 
 
-def _traffic(account: Account) -> _Traffic | None:
+def _traffic(account: Account, *, by_key: bool) -> _Traffic | None:
     """That of the producers which send until the end."""
     sent, sources = account.sent, [source for source in account.sources if source.sending_ms]
     if not sources:
@@ -75,10 +91,13 @@ def _traffic(account: Account) -> _Traffic | None:
     sources = [source for source in sources if source.sending_ms.stop == stop_ms]
     rates: defaultdict[Partition, float] = defaultdict(float)
     variances: defaultdict[Partition, float] = defaultdict(float)
+    shares: dict[Partition, float] = {}
+    keys: defaultdict[Partition, Counter[int]] = defaultdict(Counter)
     for source in sources:
         if source.steady:
             for number, flow in enumerate(sent.flows[source.topic]):
                 rates[source.topic, number] += flow.per_ms * 1_000 * (flow.stop_ms == stop_ms)
+                shares[source.topic, number] = flow.hot_key_share
             continue
         seconds = len(source.sending_ms) / 2_000
         first = bisect_left(source.records, stop_ms - seconds * 1_000, key=sent.at_ms.__getitem__)
@@ -88,8 +107,21 @@ def _traffic(account: Account) -> _Traffic | None:
             variances[source.topic, number] += (
                 1 + count * (1 - count / counts.total())
             ) / seconds**2
+        if by_key:
+            _count_keys(sent, source.records[first:], keys)
+    for partition, counted in keys.items():
+        hottest = max(counted.values())
+        chance = _SIGMAS * sqrt(hottest * (1 - hottest / counted.total()))
+        shares[partition] = (hottest - chance) / counted.total()
     start_ms = max(source.sending_ms.start for source in sources)
-    return _Traffic(rates, variances, range(start_ms, stop_ms))
+    return _Traffic(rates, variances, shares, range(start_ms, stop_ms))
+
+
+def _count_keys(
+    sent: Sent, records: Sequence[int], keys: defaultdict[Partition, Counter[int]]
+) -> None:
+    for record in records:
+        keys[sent.partition_of(record)][sent.ordering_key(record)] += 1
 
 
 def _overloads(
@@ -99,15 +131,23 @@ def _overloads(
     for name, partitions in held.items():
         member = members[name]
         fed = frozenset(p for p in partitions if traffic.rates.get(p))
-        # One partition is handled in order, however many handlers there are.
-        hot = frozenset(p for p in fed if traffic.rates[p] > member.rate)
+        # A partition's order leaves work for only so many handlers, however many there are.
+        handlers = {
+            p: usable_handlers(member.handlers_per_partition, traffic.hot_key_shares.get(p, 0))
+            for p in fed
+        }
+        hot = frozenset(p for p in fed if traffic.rates[p] > member.rate * handlers[p])
         candidates = []
         for part in (fed, hot):
             gets = sum(traffic.rates[p] for p in sorted(part))
             noise = _SIGMAS * sqrt(sum(traffic.variances.get(p, 0) for p in sorted(part)))
-            capacity = member.rate * min(member.concurrency, len(part))
+            usable = sum(handlers[p] for p in sorted(part))
+            capacity = member.rate * min(member.concurrency, usable)
             if gets - noise > capacity * _ROUNDING:
-                candidates.append(_Overload(gets - capacity, name, part, gets, capacity))
+                hot_key = usable < min(
+                    member.concurrency, member.handlers_per_partition * len(part)
+                )
+                candidates.append(_Overload(gets - capacity, name, part, gets, capacity, hot_key))
         if candidates:
             found.append(max(candidates, key=lambda each: each.excess))
     return found

@@ -5,7 +5,8 @@ from typing import Literal, Protocol
 from simulator import trace
 from simulator.engine.member.context import Context
 from simulator.engine.member.models import MODELS
-from simulator.engine.records.worker import CommitPath, Worker
+from simulator.engine.records.consumer import CommitPath
+from simulator.engine.records.worker import Worker
 from simulator.scenario import resolved
 from simulator.trace import NOTHING
 

@@ -45,14 +45,16 @@ class ClientModel(NamedTuple):
             return round(DEFAULT_HEARTBEAT_INTERVAL * 1_000)
         return settings.heartbeat_interval_ms
 
-    def pace(self, settings: Settings) -> tuple[int, int]:
-        """The most records in a batch, and the milliseconds from one commit to the next."""
+    def commit_interval_ms(self, settings: Settings) -> int:
+        return _COMMIT_MS if self.has_own_membership else settings.commit_interval_ms
+
+    def batch_size(self, settings: Settings) -> int:
         if not self.has_own_membership:
-            return settings.batch_size, settings.commit_interval_ms
-        # A batch stands for the work between two commits.
+            return settings.batch_size
+        # A batch stands for the work between two chances to commit.
         work_ms = _COMMITTED_AHEAD_MS if settings.delivery == "at-most-once" else _COMMIT_MS
-        work_ms = min(work_ms, settings.max_poll_interval_ms // (2 * settings.concurrency))
-        return max(int(settings.rate * settings.concurrency * work_ms / 1_000), 1), _COMMIT_MS
+        work_ms = min(work_ms, settings.max_poll_interval_ms // 2)
+        return max(int(settings.rate * work_ms / 1_000), 1) * settings.concurrency
 
 
 _INCREMENTAL = ClientModel(

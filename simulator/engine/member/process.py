@@ -8,6 +8,7 @@ from simulator.engine.member.context import Context
 from simulator.engine.member.faults import Faults
 from simulator.engine.member.group_consumer.client import GroupConsumerClient
 from simulator.engine.network import Link
+from simulator.engine.records.capacity import handlers_per_partition
 from simulator.scenario import resolved
 
 
@@ -40,6 +41,7 @@ class ConsumerProcess:
                 spec.settings.delivery,
                 spec.settings.rate,
                 spec.settings.concurrency,
+                handlers_per_partition(spec.settings),
             )
         )
 

@@ -15,6 +15,16 @@ class Cursor:
     position: int
     """The offset of the next record to fetch."""
     committed: int
+    hot_key_share: float = 1.0
+    """Under `order_by: key`: the most frequent key's share of the listed records that wait."""
+    keys_counted_for: range = range(0)
+    """The positions for which that share holds."""
+    part_of_a_record: float = 0.0
+    """Work that a batch had room for, carried over so that no rate is bent by whole records."""
+
+    @property
+    def has_records(self) -> bool:
+        return self.position < self.log.high_watermark and self.log.online
 
     def on_readable(self) -> None:
         if self.position < self.log.high_watermark or self.log.flowing:

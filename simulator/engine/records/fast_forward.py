@@ -1,97 +1,155 @@
-"""Plans a stretch of work on counted records that needs no event for each batch.
+"""A member's work on counted records, a period at a time.
 
-While nothing else happens to it, a member gives equal turns to its partitions that have records.
-So what it handles in a stretch is its capacity, shared out equally among those that want more.
+Nothing of a period is written down until it ends or is interrupted.
 """
 
-from collections.abc import Sequence
-from math import inf
-from typing import NamedTuple
+from math import ceil, inf
 
-_FEWEST_BATCHES = 8
-_FEWEST_BATCHES_OF_BACKLOG = 64
-"""A shorter backlog is played batch by batch."""
-_BRIEF_MS = 250
-"""A member whose batches are this short is taken to be between two of them at any time."""
+from simulator.engine.clock import Clock
+from simulator.engine.records import periods
+from simulator.engine.records.batch import Batch
+from simulator.engine.records.capacity import Capacity
+from simulator.engine.records.committer import Committer
+from simulator.engine.records.consumer import GUARANTEES, Consumer
+from simulator.engine.records.cursor import Cursor, Run
+from simulator.engine.records.ledger import Ledger
+from simulator.engine.records.periods import Demand, Period
+from simulator.engine.records.positions import Positions
 
-
-class Capacity(NamedTuple):
-    step_ms: float
-    """What one record takes."""
-    concurrency: int
-    batch_size: int
-
-    def share_out(self, wants: Sequence[int], duration_ms: float) -> list[int]:
-        """How many records of each partition are handled in this time."""
-        most, left = (int(n * duration_ms / self.step_ms + 0.01) for n in (1, self.concurrency))
-        served = [want if want < most else most for want in wants]
-        if sum(served) > left:
-            for turn, index in enumerate(sorted(range(len(served)), key=served.__getitem__)):
-                served[index] = min(served[index], left // (len(served) - turn))
-                left -= served[index]
-        return served
+_PARTITIONS_PLANNED_A_BATCH = 100
 
 
-class Demand(NamedTuple):
-    """What one partition asks of its member."""
+class FastForward:
+    def __init__(
+        self,
+        consumer: Consumer,
+        capacity: Capacity,
+        positions: Positions,
+        batch: Batch,
+        committer: Committer,
+        ledger: Ledger,
+        clock: Clock,
+    ) -> None:
+        self.period: Period | None = None
+        """The one that is under way."""
+        self.start_ms = 0.0
+        self._consumer = consumer
+        self._guarantee = GUARANTEES[consumer.settings.delivery]
+        self._capacity = capacity
+        self._positions = positions
+        self._batch = batch
+        self._committer = committer
+        self._note = ledger.transact if self._guarantee.transactional else ledger.note_handled
+        self._clock = clock
+        self._latency_ms = ledger.cluster.fetch_delay_ms + capacity.step_ms
+        """From a record's arrival until a member that keeps up has handled it."""
+        self._cursors: list[Cursor] = []
+        self._commits_succeed = False
+        self._batches_until_plan = 0
 
-    lag: int
-    per_ms: float
+    # Starting a period
 
+    def start(self) -> Period | None:
+        """Start one, if the member has only counted records to work on."""
+        if self._batches_until_plan:
+            self._batches_until_plan -= 1
+            return None
+        positions, membership = self._positions, self._consumer.membership
+        candidates = dict.fromkeys([*positions.readable, *positions.flowing])
+        cursors = [cursor for cursor in candidates if cursor.log.online]
+        if not cursors or (demand := self._demand(cursors)) is None:
+            return None
+        period = periods.plan(demand, self._capacity)
+        if period is None and not positions.flowing:
+            # A plan looks at every partition, and a batch at few.
+            affordable = max(self._capacity.batch_size, _PARTITIONS_PLANNED_A_BATCH)
+            self._batches_until_plan = len(cursors) // affordable
+        if period is None or period.duration_ms < 1 or membership.needs_next_poll:
+            return None
+        between_polls_ms = max(period.batch_ms, self._capacity.step_ms)
+        if between_polls_ms > self._consumer.settings.max_poll_interval_ms:
+            return None
+        commits_succeed = membership.commits_will_succeed()
+        if self._guarantee.commits_first and not commits_succeed:
+            return None
+        if cursors[0] not in cursors[0].log.readers:
+            return None  # Asking the coordinator has cost the member its partitions, or its life.
+        self._batch.begin()
+        self.period, self.start_ms = period, self._batch.worked_to_ms
+        self._cursors, self._commits_succeed = cursors, commits_succeed
+        return period
 
-class Stretch(NamedTuple):
-    duration_ms: float
-    batch_ms: float = 0.0
-    """It is made of full batches of this length. Zero if batches are brief."""
-    catch_up_ms: float = 0.0
-    """After this long the member has no lag, and handles records as they come."""
+    def _demand(self, cursors: list[Cursor]) -> Demand | None:
+        """None if a listed record is next in some partition."""
+        fetched_ms = self._clock.now - self._latency_ms
+        lags, arriving, changes_ms, exact = [], [], inf, False
+        for cursor in cursors:
+            log = cursor.log
+            if self._guarantee.transactional:
+                self._positions.pass_processed(cursor)
+            if log.first_listed < log.high_watermark and cursor.position < log.high_watermark:
+                if cursor.position >= log.first_listed:
+                    return None
+                exact = True  # Listed records wait behind the counted ones.
+            per_ms, until_ms = log.flow_rate(fetched_ms)
+            if until_ms < changes_ms:
+                changes_ms = until_ms
+            written = log.flow.written_by(fetched_ms)
+            lags.append(written - cursor.position if written > cursor.position else 0)
+            arriving.append(per_ms)
+        return Demand(lags, arriving, self._handlers(cursors), changes_ms - fetched_ms, exact)
 
+    def _handlers(self, cursors: list[Cursor]) -> list[float]:
+        if self._capacity.handlers_per_partition == 1:
+            return [1] * len(cursors)
+        return [self._capacity.counted_handlers(cursor.log.flow) for cursor in cursors]
 
-def plan(
-    demands: Sequence[Demand], capacity: Capacity, horizon_ms: float, *, exact: bool
-) -> Stretch | None:
-    """The next stretch, if one is worth while. The rates hold for `horizon_ms`.
+    # Writing it down
 
-    If `exact`, it ends before any partition runs out of lag.
-    """
-    lag = sum(demand.lag for demand in demands)
-    if lag >= 2 * capacity.batch_size:
-        return _in_full_batches(demands, lag, capacity, horizon_ms, exact)
-    if exact or horizon_ms == inf or min(lag, capacity.batch_size) * capacity.step_ms > _BRIEF_MS:
-        return None
-    one_handler = 1 / capacity.step_ms
-    spare = capacity.concurrency * one_handler - sum(demand.per_ms for demand in demands)
-    growth = max(-spare, sum(max(demand.per_ms - one_handler, 0) for demand in demands))
-    if growth > 0:
-        long_batch = min(2 * capacity.batch_size, _BRIEF_MS * one_handler)
-        if capacity.batch_size <= long_batch:
-            long_batch = 2 * capacity.batch_size
-        return Stretch(min(horizon_ms, (long_batch + len(demands) - lag) / growth))
-    each = (_time_to_clear(demand.lag, one_handler - demand.per_ms) for demand in demands)
-    return Stretch(horizon_ms, catch_up_ms=max(_time_to_clear(lag, spare), *each))
+    def stop(self, elapsed_ms: float) -> None:
+        """End the period, with the records and commits of its first `elapsed_ms`."""
+        assert self.period is not None
+        period, self.period = self.period, None
+        commit_ms = self._last_commit_ms(period, elapsed_ms)
+        since_ms = 0.0
+        for until_ms in sorted({min(period.catch_up_ms, elapsed_ms), commit_ms, elapsed_ms} - {0}):
+            self._work_until(self.start_ms + until_ms, caught_up=since_ms >= period.catch_up_ms)
+            if until_ms == commit_ms:
+                self._committer.note_commit(self.start_ms + until_ms)
+            since_ms = until_ms
 
+    def _last_commit_ms(self, period: Period, elapsed_ms: float) -> float:
+        """When in the period the latest commit was made, or zero."""
+        if not self._commits_succeed:
+            return 0.0
+        interval_ms: float = self._committer.interval_ms
+        if self._guarantee.commits_first or not interval_ms:
+            return elapsed_ms
+        first_ms = max(self._committer.due_ms - self.start_ms, 1e-3)
+        if batch_ms := period.batch_ms:  # It commits only between batches.
+            first_ms = ceil(first_ms / batch_ms) * batch_ms
+            interval_ms = ceil(interval_ms / batch_ms) * batch_ms
+        intervals = (elapsed_ms - first_ms + 1e-3) // interval_ms
+        return min(first_ms + intervals * interval_ms, elapsed_ms) if intervals >= 0 else 0.0
 
-def _in_full_batches(
-    demands: Sequence[Demand], lag: int, capacity: Capacity, horizon_ms: float, exact: bool
-) -> Stretch | None:
-    one_handler = 1 / capacity.step_ms
-    arriving = sum(demand.per_ms for demand in demands)
-    lagging = [demand for demand in demands if demand.lag]
-    keeping_up = sum(min(demand.per_ms, one_handler) for demand in demands if not demand.lag)
-    served = min(capacity.concurrency * one_handler, keeping_up + len(lagging) * one_handler)
-    batch_ms = capacity.batch_size / served
-    turn = (served - keeping_up) / len(lagging)
-    cleared = sorted(_time_to_clear(demand.lag, turn - demand.per_ms) for demand in lagging)
-    # Stopping for each of many partitions would take quadratic time.
-    many = not exact and len(lagging) > 4 * capacity.concurrency
-    duration_ms = cleared[len(cleared) // 2 if many else 0]
-    fewest = _FEWEST_BATCHES if horizon_ms < inf else _FEWEST_BATCHES_OF_BACKLOG
-    if not exact and (capacity.concurrency == 1 or horizon_ms < inf):
-        duration_ms = max(duration_ms, (fewest + 1) * batch_ms)
-    while_full_ms = _time_to_clear(lag - capacity.batch_size, served - arriving)
-    batches = int(min(duration_ms, while_full_ms, horizon_ms) / batch_ms)
-    return Stretch(batches * batch_ms, batch_ms) if batches >= fewest else None
-
-
-def _time_to_clear(lag: int, per_ms: float) -> float:
-    return 0.0 if not lag else lag / per_ms if per_ms > 0 else inf
+    def _work_until(self, until_ms: float, *, caught_up: bool) -> None:
+        since_ms, self._batch.worked_to_ms = self._batch.worked_to_ms, until_ms
+        cursors, latency_ms, member = self._cursors, self._latency_ms, self._consumer.name
+        wants = [
+            each.log.flow.written_by(until_ms - latency_ms) - each.position for each in cursors
+        ]
+        served = wants
+        if not caught_up:
+            wants = [want if want > 0 else 0 for want in wants]
+            served = self._capacity.share_out(wants, self._handlers(cursors), until_ms - since_ms)
+        for cursor, want, size in zip(cursors, wants, served, strict=True):
+            if size <= 0:
+                continue
+            log, offset = cursor.log, cursor.position
+            if size == want and offset >= log.flow.written_by(since_ms - latency_ms):
+                step_ms = 1 / log.flow.per_ms  # Each was handled as it came.
+                start_ms = log.flow.sent_ms(offset) + latency_ms - step_ms
+            else:
+                start_ms, step_ms = since_ms, (until_ms - since_ms) / size
+            self._note(member, Run(cursor, offset, size, None, log.deletions), start_ms, step_ms)
+            self._positions.move(cursor, offset + size)

@@ -35,10 +35,14 @@ def start_flows(scenario: Scenario, cluster: Cluster, written: trace.Trace) -> N
 
 
 def _flow(backlog: int, producer: Producer | None, number: int) -> trace.Flow:
-    if not (producer and (rate := producer.partition_rates[number])):
+    if producer is None:
         return trace.Flow(backlog)
+    share = producer.hot_key_shares[number] if producer.hot_key_shares else 0.0
+    if not (rate := producer.partition_rates[number]):
+        return trace.Flow(backlog, hot_key_share=share)
     phase = 0.01 + 0.98 * ((0.5 + number * _GOLDEN) % 1)
-    return trace.Flow(backlog, rate / 1_000, producer.settings.start_ms, producer.stop_ms, phase)
+    start_ms = producer.settings.start_ms
+    return trace.Flow(backlog, rate / 1_000, start_ms, producer.stop_ms, phase, share)
 
 
 def _subscriptions(scenario: Scenario) -> Iterator[tuple[str, tuple[str, ...]]]:

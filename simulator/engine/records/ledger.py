@@ -22,6 +22,7 @@ class Ledger:
         self.cluster = cluster
         self.divergence = divergence
         self.emit = written.events.append
+        self.sent = written.sent
         self._committed = committed
         self._processed: dict[tuple[trace.Partition, int], int] = {}
         self._handled = written.handled[group]
@@ -33,9 +34,13 @@ class Ledger:
         handled = self._handled
         cursor, offset, size, records, _ = run
         if records is None:
-            self.cluster.memory.spend(memory.SPAN)
-            span = trace.Span(offset, size, member, start_ms, step_ms)
-            handled.spans.setdefault(cursor.log.partition, []).append(span)
+            spans = handled.spans.setdefault(cursor.log.partition, [])
+            if spans and spans[-1].goes_on_as(offset, member, start_ms, step_ms):
+                last = spans.pop()
+                offset, size, start_ms = last.offset, last.records + size, last.start_ms
+            else:
+                self.cluster.memory.spend(memory.SPAN)
+            spans.append(trace.Span(offset, size, member, start_ms, step_ms))
             return
         if member not in self._member_numbers:
             self._member_numbers[member] = array("i", [len(handled.members)])

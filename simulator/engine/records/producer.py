@@ -10,7 +10,7 @@ from simulator.engine.clock import Clock
 from simulator.engine.cluster import Cluster
 from simulator.engine.interfaces import Message, Partitioner
 from simulator.engine.metadata import View
-from simulator.engine.records import feeds
+from simulator.engine.records import bursts
 from simulator.engine.records.outbox import Outbox
 from simulator.scenario import resolved
 
@@ -43,10 +43,10 @@ class Producer:
         if spec.records is None:
             sending_ms = range(settings.start_ms, spec.stop_ms)
             random = choices.stream(f"producer/{spec.name}")
-            self._bursts: Iterator[feeds.Burst] = feeds.generated(settings, spec.stop_ms, random)
+            self._bursts: Iterator[bursts.Burst] = bursts.generated(settings, spec.stop_ms, random)
         else:
-            bursts, keys = feeds.listed(spec.records)
-            self._bursts = iter(bursts)
+            listed, keys = bursts.listed(spec.records)
+            self._bursts = iter(listed)
         self._source = array("i", [len(self._sent.sources)])
         self._records = array("i")
         self._sent.sources.append(
@@ -70,12 +70,13 @@ class Producer:
         if burst := next(self._bursts, None):
             self._clock.at(burst.at_ms, self._send, burst)
 
-    def _send(self, burst: feeds.Burst) -> None:
+    def _send(self, burst: bursts.Burst) -> None:
         sent, count = self._sent, len(burst.keys)
         numbers = range(len(sent.key), len(sent.key) + count)
         sent.source.extend(self._source * count)
         self._records.extend(numbers)
         sent.key.fromlist(burst.keys)
+        sent.keyless.extend([message[0] is None for message in burst.messages])
         sent.at_ms.extend(array("q", [self._clock.now]) * count)
         if self._partitions:
             self._dispatch(numbers, burst.messages)

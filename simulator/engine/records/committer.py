@@ -1,0 +1,65 @@
+"""A member's commits, and when the next one is due."""
+
+from simulator import trace
+from simulator.engine.clock import Clock
+from simulator.engine.divergence import Divergence
+from simulator.engine.records.consumer import Consumer
+from simulator.engine.records.cursor import Cursor
+from simulator.engine.records.positions import Positions
+
+
+class Committer:
+    def __init__(
+        self, consumer: Consumer, positions: Positions, divergence: Divergence, clock: Clock
+    ) -> None:
+        self.interval_ms = consumer.model.commit_interval_ms(consumer.settings)
+        self.due_ms = 0
+        self._consumer = consumer
+        self._positions = positions
+        self._divergence = divergence
+        self._clock = clock
+        self._timer_ms = -1
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self._positions.uncommitted) and self._clock.now >= self.due_ms
+
+    def restart_interval(self) -> None:
+        self.due_ms = self._clock.now + self.interval_ms
+
+    def skip_idle_intervals(self) -> None:
+        """The timer went on ticking while there was nothing to commit."""
+        if self.interval_ms and not self._positions.uncommitted and self.due_ms <= self._clock.now:
+            self.due_ms = self._clock.next_tick(self.due_ms, self.interval_ms)
+
+    def poll_when_due(self) -> None:
+        """For a member that is idle, and would otherwise not poll again."""
+        if self._positions.uncommitted and self.due_ms > max(self._timer_ms, self._clock.now):
+            self._timer_ms = self.due_ms
+            self._clock.at(self.due_ms, self._consumer.poll)
+
+    def commit(self, only: trace.Partitions | None) -> bool:
+        uncommitted = self._positions.uncommitted
+        cursors = [each for each in uncommitted if only is None or each.log.partition in only]
+        if cursors:
+            if not self._consumer.membership.commit(_offsets(cursors)):
+                return False
+            self._note_committed(cursors)
+            self.restart_interval()
+        return True
+
+    def note_commit(self, at_ms: float) -> None:
+        """The positions were committed then, in a period that was fast-forwarded."""
+        if cursors := list(self._positions.uncommitted):
+            last_at_ms = min(int(at_ms), self._clock.now)
+            self._consumer.membership.note_commits(_offsets(cursors), last_at_ms)
+            self._note_committed(cursors)
+        self.due_ms = int(at_ms) + self.interval_ms
+
+    def _note_committed(self, cursors: list[Cursor]) -> None:
+        self._positions.note_committed(cursors)
+        self._divergence.progressed = True
+
+
+def _offsets(cursors: list[Cursor]) -> dict[trace.Partition, int]:
+    return {cursor.log.partition: cursor.position for cursor in cursors}
