@@ -183,7 +183,7 @@ class ClassicMember(Member):
         self, instance_id: str, protocols: dict[str, bytes]
     ) -> Generator[Request, Any, None]:
         """The broker hands a restarted static member its old partitions, whatever has changed."""
-        protocol, static_members, _ = yield messages.DescribeGroup()
+        protocol, static_members, *_ = yield messages.DescribeGroup()
         before, after = static_members.get(instance_id), protocols.get(protocol)
         if before and after and not self._assignors.configured_alike(protocol, before, after):
             yield messages.Leave("")
