@@ -140,7 +140,6 @@ class Committer:
         for name, partition in owned.items():
             if name not in commit.refused and commit.topic_ids[name.topic] == partition.topic_id:
                 partition.committed = commit.offsets[name].offset
-        self._member.metadata.confirm(commit)
         then(commit)
 
     def _on_answer(self, offsets: Offsets, sent_at: float, commit: Commit) -> None:

@@ -1,6 +1,9 @@
 """One member's life in the classic group protocol, as a state machine with no I/O and no clock.
 
 UNJOINED -> JOINING -> SYNCING -> STABLE -> UNJOINED ...     any failure -> UNJOINED
+
+A hand-over takes two rebalances. The first changes nothing, but when it ends, every member sends
+fast heartbeats. The member then releases its partitions and leaves, and all hear of that at once.
 """
 
 import logging
@@ -15,10 +18,11 @@ from kafka.structs import TopicPartition
 
 from assignors.membership.assignors import Assignors
 from assignors.membership.errors import broker_assigns, no_common_strategy
-from assignors.membership.member import Member
+from assignors.membership.member import Cause, Member
 from assignors.membership.ownership import NOTHING, Rebalanced, by_topic, each_of
 from assignors.network import messages
 from assignors.network.messages import Call, Joined, Request
+from assignors.network.route import TRANSIENT
 from assignors.network.settings import MemberSettings
 from assignors.protocol import codec
 from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions, WatchingClient
@@ -30,10 +34,10 @@ log = logging.getLogger("assignors.consumer")
 State = Enum("State", "UNJOINED JOINING SYNCING STABLE")
 _Rebalance: TypeAlias = Generator[Request, Any, frozenset[TopicPartition]]
 
-# A hand-over takes a second rebalance, which other members start: listen hard for a moment.
-ALERT_SECONDS = 2.0
-ALERT_INTERVAL = 0.1
-_REMOVED = (errors.UnknownMemberIdError, errors.IllegalGenerationError)
+_REMOVED = (errors.UnknownMemberIdError, errors.IllegalGenerationError, errors.GroupIdNotFoundError)
+# In Java's words, which operators know from the broker's log.
+_CLOSING, _STUCK = "the consumer is being closed", "consumer poll timeout has expired."
+_MEMBER_ID_SUFFIX = len("-00000000-0000-0000-0000-000000000000")
 _NO_ASSIGNMENT = codec.write_assignment(codec.Assignment({}, b""))
 
 
@@ -50,28 +54,33 @@ class ClassicMember(Member):
         self._awaited: Request | None = None
         self._cause: str | None = None
         """Why it must join again."""
+        self._rejoin_requested = False
+        """Any thread may set this."""
         self._urgent = False
         """The next join does not wait for the application to release partitions."""
         self._began: tuple[float, str] | None = None
         self._join_unanswered = False
+        self._join_overdue_since: float | None = None
         self._joined_topics: frozenset[str] = frozenset()
         self._reported = NOTHING
         self._layout: tuple[bool, object] | None = None
         """The leader's: whether racks matter, and the metadata that it assigned by."""
-        self._synced_at = self._heartbeat_at = -math.inf
-        self._heartbeat: Request | None = None
-        self._leave: Request | None = None
+        self._synced_at = -math.inf
+        self._members: float = 1
+        """About how many the group has."""
+        self._awaits_sync = False
+        self._leave_reason = _CLOSING
         self._last_member_id = ""
         self._newly_started = self._told_broker_assigns = False
         self._assignors = assignors(self)
 
-    # What assignors may ask
+    # What assignors may ask, from any thread
 
     def owned_partitions(self) -> OwnedPartitions:
         return OwnedPartitions(by_topic(self._reported), self.generation)
 
     def request_rejoin(self) -> None:
-        self._cause = self._cause or "the assignor asked for it"
+        self._rejoin_requested = True
 
     def watch(self, seconds: float, observer: Observer) -> None:
         self.watches.append((seconds, observer))
@@ -92,51 +101,62 @@ class ClassicMember(Member):
 
     @property
     def settled(self) -> bool:
-        return self.state is State.STABLE and not (self._cause or self.ownership.revoking)
+        must_rejoin = self._cause or self._rejoin_requested
+        return self.state is State.STABLE and not (must_rejoin or self.ownership.revoking)
 
-    @property
-    def gone(self) -> bool:
-        return not (self.active or self.member_id or self._leave or self._must_give_up_place)
+    def leave_now(self) -> None:
+        self._leave_reason = _STUCK
+        super().leave_now()
 
     def release(self, partitions: Set[TopicPartition]) -> None:
         super().release(partitions)
         if self.state is State.STABLE and (self._reported & partitions) - self.ownership.owned:
-            self._cause = self._cause or "partitions are being handed over"
+            self._cause = self._cause or Cause.MOVING
             self._urgent = True
 
     def _advance(self, coordinator: messages.Address | None, now: float) -> None:
         if coordinator is None:
             self._abandon_rebalance()  # A frozen broker would hold the join for ever.
             return
+        if self._rejoin_requested:
+            self._cause = self._cause or Cause.ASSIGNOR
         self._maybe_leave(coordinator, now)
         self._maybe_join(now)
         self._maybe_heartbeat(coordinator, now)
         # Between the end of a join and the leader's sync, the broker takes no commit.
-        if self.state is not State.SYNCING:
+        if not (self.state is State.SYNCING and self._awaits_sync):
             self._maybe_commit(coordinator, now)
 
     # Joining
 
     def _begin_joining(self) -> None:
-        self._newly_started, self._cause = True, "this member is joining"
+        self._newly_started, self._cause = True, Cause.JOINING
+        self._leave_reason = _CLOSING
+
+    def _begin_hand_over(self, now: float) -> None:
+        """It keeps its topics: some leaders overlook what a member owns of any other topic."""
+        if self._told_broker_assigns:
+            self.leave()  # There, its join would tell nobody anything.
+        elif self.state is State.STABLE:
+            self._cause, self._urgent = Cause.LEAVING, True
 
     def _on_metadata_change(self) -> None:
         metadata = self.metadata
         if self.state is not State.STABLE:
             return
         if metadata.subscribed != self._joined_topics:
-            self._cause = self._cause or "the subscription changed"
+            self._cause = self._cause or Cause.SUBSCRIPTION
         elif self._layout and self._layout[1] != metadata.layout(racks=self._layout[0]):
-            self._cause = self._cause or "a topic's partitions or their racks changed"
+            self._cause = self._cause or Cause.TOPICS
 
     def _maybe_join(self, now: float) -> None:
         # A member on its way out still needs the outcome of its join, to commit under.
-        wanted = self.active or self._join_unanswered
+        wanted = self.active or self.handing_over or self._join_unanswered
         if not wanted or self._rebalance or self._leave or now < self._backoff.until:
             return
         if self.state is State.STABLE and not self._cause:
             return
-        self._began = self._began or (now, self._cause or "the last attempt failed")
+        self._began = self._began or (now, self._cause or Cause.RETRY)
         ownership = self.ownership
         if ownership.lost or not self.cooperative:
             ownership.revoke(ownership.owned)
@@ -146,6 +166,7 @@ class ClassicMember(Member):
             return
         if self.metadata.known:
             self.state, self._cause, self._urgent = State.JOINING, None, False
+            self._rejoin_requested, self._join_overdue_since = False, None
             self._rebalance = self._join_and_sync(self._began[1])
             self._resume(None, None, now)
 
@@ -172,10 +193,15 @@ class ClassicMember(Member):
             raise no_common_strategy(self.settings.group_id, [*protocols], in_use) from refusal
         self._enter_generation(joined)
 
-        assignments = (yield from self._lead(joined)) if joined.leader == joined.member_id else {}
+        assignments: dict[str, bytes] = {}
+        if joined.leader == joined.member_id and not joined.skip_assignment:
+            assignments = yield from self._lead(joined)
+        elif joined.leader == joined.member_id or self._has_replaced(joined.leader):
+            yield from self._resume_leading(joined)
         sync = messages.Sync(joined.generation, joined.member_id, joined.protocol, assignments)
         assignment = self._readable((yield sync))
-        self._renew_session(sync)
+        self._awaits_sync = False
+        self._renew_session(sync, self.settings.session_timeout)
         yield Call(partial(self._assignors.on_assignment, joined, assignment))
         return _partitions_in(assignment)
 
@@ -183,10 +209,11 @@ class ClassicMember(Member):
         self, instance_id: str, protocols: dict[str, bytes]
     ) -> Generator[Request, Any, None]:
         """The broker hands a restarted static member its old partitions, whatever has changed."""
-        protocol, static_members, *_ = yield messages.DescribeGroup()
-        before, after = static_members.get(instance_id), protocols.get(protocol)
+        group = yield messages.DescribeGroup()
+        protocol = group.protocol
+        before, after = group.static_members.get(instance_id), protocols.get(protocol)
         if before and after and not self._assignors.configured_alike(protocol, before, after):
-            yield messages.Leave("")
+            yield messages.Leave("", "its successor has other settings")
 
     def _enter_generation(self, joined: Joined) -> None:
         group = self.settings.group_id
@@ -195,7 +222,7 @@ class ClassicMember(Member):
             # A static member stays through a rebalance that it misses, but its partitions may not.
             self._lose_partitions()
         self.generation, self.member_id = joined.generation, joined.member_id
-        self.state, self._join_unanswered = State.SYNCING, False
+        self.state, self._join_unanswered, self._awaits_sync = State.SYNCING, False, True
         if not joined.leader and self._assignors.pins_partitions(joined.protocol):
             raise broker_assigns(group, joined.protocol)
         if not joined.leader and not self._told_broker_assigns:
@@ -209,21 +236,30 @@ class ClassicMember(Member):
 
     def _lead(self, joined: Joined) -> Generator[Request, Any, dict[str, bytes]]:
         group = JoinedGroup(joined.members)
+        snapshot = yield from self._watch_topics(group)
+        return dict((yield Call(partial(self._assignors.assign, joined, group, snapshot))))
+
+    def _has_replaced(self, leader: str) -> bool:
+        """Before Kafka 3.2, a static leader that returns is told that its predecessor leads."""
+        return leader[:-_MEMBER_ID_SUFFIX] == self.settings.instance_id
+
+    def _resume_leading(self, joined: Joined) -> Generator[Request, Any, None]:
+        """It has taken over from itself, and nobody has watched the topics in between."""
+        described = yield messages.DescribeGroup()
+        group = JoinedGroup(joined.members or [("", None, s) for s in described.subscriptions if s])
+        yield from self._watch_topics(group)
+        unassigned = each_of({topic: range(self.metadata.count(topic)) for topic in group.topics})
+        for assignment in described.assignments:
+            unassigned -= _partitions_in(self._readable(assignment))
+        if unassigned:
+            self._cause = Cause.TOPIC_GREW
+
+    def _watch_topics(self, group: JoinedGroup) -> Generator[Request, Any, messages.Snapshot]:
         self.metadata.lead(group.topics)
-        snapshot = yield self.metadata.request()
+        snapshot: messages.Snapshot = yield self.metadata.request()
         racks = any(member.metadata.rack_id for member in group.members)
         self._layout = racks, self.metadata.layout(racks=racks)
-        if joined.skip_assignment:
-            # It has taken over from itself, and nobody has watched the topics in between.
-            assignments = (yield messages.DescribeGroup()).assignments
-            assigned = frozenset().union(*(_partitions_in(self._readable(a)) for a in assignments))
-            if (
-                each_of({topic: range(self.metadata.count(topic)) for topic in group.topics})
-                - assigned
-            ):
-                self._cause = "a topic grew while the leader was away"
-            return {}
-        return dict((yield Call(partial(self._assignors.assign, joined, group, snapshot))))
+        return snapshot
 
     def _readable(self, assignment: bytes) -> bytes:
         try:
@@ -275,7 +311,7 @@ class ClassicMember(Member):
         target = frozenset(each for each in assigned if each.topic in topics)
         self.ownership.assign(target)
         if self._reported - target:
-            self._cause = "partitions are being handed over"
+            self._cause = Cause.MOVING
         self._urgent = bool(self._reported - target - self.ownership.owned)
         self._metadata_version = -1  # It may have changed since the join.
         began, cause = self._began or (now, "")
@@ -285,6 +321,8 @@ class ClassicMember(Member):
             Rebalanced(self.generation, cause, now - began, target - before, given_up)
         )
         self._assigned, self._began = target, None
+        self._members = self._estimate_members()
+        self._hand_over_ends = math.inf
 
     def _on_rebalance_error(self, error: Exception, now: float) -> None:
         self._abandon_rebalance()
@@ -292,7 +330,7 @@ class ClassicMember(Member):
             return
         if isinstance(error, (*_REMOVED, errors.FencedInstanceIdError)):
             self._on_removed(error)
-        elif not isinstance(error, errors.RetriableError):
+        elif not isinstance(error, TRANSIENT):
             self._give_up(error, lose=False)
         self._backoff.failed(now)
 
@@ -302,13 +340,19 @@ class ClassicMember(Member):
 
     # Staying
 
+    def interval_after(self, heartbeat_at: float) -> float:
+        """Short after a rebalance: partitions move in a second one, which their owners start."""
+        waited = heartbeat_at - self._synced_at
+        return self._fast_interval(self.settings.heartbeat_interval, self._members, waited)
+
     def _heartbeat_due(self) -> float:
         """During a join too: a join that the broker holds looks just like one that was lost."""
         if self._heartbeat or not (self._rebalance or self.generation != NO_GENERATION):
             return math.inf
         interval = self.settings.heartbeat_interval
-        if self.state is State.STABLE and self._heartbeat_at < self._synced_at + ALERT_SECONDS:
-            interval = min(interval, ALERT_INTERVAL)
+        if self.state is State.STABLE:
+            last = max(self._heartbeat_at, self._synced_at)
+            return last + self.interval_after(last)
         if self._began and self.generation == NO_GENERATION:
             return max(self._heartbeat_at, self._began[0]) + interval
         return self._heartbeat_at + interval
@@ -323,27 +367,38 @@ class ClassicMember(Member):
         self._heartbeat = None
         if request.generation == NO_GENERATION or not self._is_current(request):
             return
+        self._watch_join(outcome, now)
         if outcome is None or isinstance(outcome, errors.RebalanceInProgressError):
-            self._renew_session(request)
+            self._renew_session(request, self.settings.session_timeout)
             if outcome and self.state is State.STABLE and request.sent_at >= self._synced_at:
-                self._cause = self._cause or "another member joined, left or asked for it"
+                self._cause = self._cause or Cause.OTHERS
                 # A broker that assigns repeats this until we have revoked, but waits for nobody.
                 self._urgent |= not self._told_broker_assigns
-        elif not (isinstance(outcome, errors.RetriableError) or self._on_refusal(outcome)):
+        elif not (isinstance(outcome, TRANSIENT) or self._on_refusal(outcome)):
             self._give_up(outcome, lose=True)
 
+    def _watch_join(self, heartbeat_outcome: object, now: float) -> None:
+        """Send a join again if the broker is not holding it: it, or its reply, was lost."""
+        not_held = heartbeat_outcome is None or isinstance(
+            heartbeat_outcome, errors.IllegalGenerationError
+        )
+        if not (not_held and self._rebalance and isinstance(self._awaited, messages.Join)):
+            self._join_overdue_since = None
+        elif self._join_overdue_since is None:
+            self._join_overdue_since = now
+        elif now >= self._join_overdue_since + self.settings.session_timeout / 3:
+            self._abandon_rebalance()
+
     def _on_commit(self, request: messages.CommitOffsets, outcome: Any, now: float) -> None:
-        member = request.generation != NO_GENERATION
-        if isinstance(outcome, (*_REMOVED, errors.RebalanceInProgressError)) and not member:
-            self.commits.answered(request, errors.CommitFailedError(outcome))
-        elif isinstance(outcome, (*_REMOVED, errors.FencedInstanceIdError)) and member:
+        refusals = (*_REMOVED, errors.FencedInstanceIdError, errors.RebalanceInProgressError)
+        if not isinstance(outcome, refusals):
+            self.commits.answered(request, outcome, now)
+        elif request.generation == NO_GENERATION:
+            self.commits.answered(request, errors.CommitFailedError(outcome), now)
+        else:
             if self._is_current(request):
                 self._on_refusal(outcome)  # If the member is out, this fails every commit.
             self.commits.try_again(now)
-        elif isinstance(outcome, errors.RetriableError | errors.RebalanceInProgressError):
-            self.commits.try_again(now)
-        else:
-            self.commits.answered(request, outcome)
 
     def _is_current(self, request: messages.Heartbeat | messages.CommitOffsets) -> bool:
         """A late refusal is old news, and would undo the join that has followed."""
@@ -367,7 +422,7 @@ class ClassicMember(Member):
         self._abandon_rebalance()
         keep_id = isinstance(error, errors.IllegalGenerationError)
         self._forget_generation(self.member_id if keep_id else "")
-        self._cause = "this member was removed from the group"
+        self._cause = Cause.REMOVED
 
     def _forget_generation(self, member_id: str = "") -> None:
         self.state, self.generation, self.member_id = State.UNJOINED, NO_GENERATION, member_id
@@ -386,16 +441,14 @@ class ClassicMember(Member):
         self._abandon_rebalance()
         if self._must_give_up_place or (self.member_id and self.settings.instance_id is None):
             # Under its own id, so that it cannot remove a successor that has taken its place.
-            self._leave = leave = messages.Leave(self.member_id or self._last_member_id)
+            self._leave = leave = messages.Leave(
+                self.member_id or self._last_member_id, self._leave_reason
+            )
             self._keeps_place = False
             self.route.send(leave, coordinator, now, self._on_left)
         self._last_member_id = self.member_id or self._last_member_id
         self._forget_generation()
         self._began = None
-
-    def _on_left(self, request: messages.Leave, outcome: object, now: float) -> None:
-        """If it failed, the session runs out instead."""
-        self._leave = None
 
 
 def _partitions_in(assignment: bytes) -> frozenset[TopicPartition]:

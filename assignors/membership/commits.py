@@ -1,17 +1,25 @@
-"""Commits, sent in order and repeated until the broker gives a final answer."""
+"""Commits, sent in order and repeated until the broker gives a final answer.
+
+A topic that is deleted and made again keeps its name. Offsets that were read from the old one would
+make the group skip records of the new one, so a commit's topic ids are checked before it counts:
+by the broker where it can (Kafka 4.2 and later), or else against fresh metadata.
+"""
 
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
-from itertools import takewhile
 from uuid import UUID
 
 from kafka import errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from assignors.network.messages import CommitOffsets, Committed, Offsets
-from assignors.network.route import Backoff
+from assignors.network.metadata import Metadata
+from assignors.network.route import TRANSIENT, Backoff
+
+# Metadata that is this recent will do, for records that were fetched before it.
+_ID_CHECK_AGE = 1.0
 
 
 @dataclass(eq=False)
@@ -25,7 +33,8 @@ class Commit:
     refused: Mapping[TopicPartition, Exception] = field(default_factory=dict)
     read_at: float = -math.inf
     """When the newest record that it covers was fetched."""
-    ids_confirmed_at: float = -math.inf
+    due_at: float | None = field(default=None, init=False)
+    """When the present attempt to send it began."""
 
     @property
     def error(self) -> Exception | None:
@@ -39,7 +48,9 @@ class Commit:
 class Commits:
     """One request at a time, so that a repeated commit never overtakes a later one."""
 
-    def __init__(self) -> None:
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata = metadata
+        self._broker_checks_ids = False
         self._waiting: deque[Commit] = deque()
         self._sent: list[Commit] = []
         self._in_flight = False
@@ -69,30 +80,77 @@ class Commits:
             commit.fail(error)
 
     def next_request(self, generation: int, member_id: str, now: float) -> CommitOffsets | None:
-        """All that wait, as one request, if it is time for one."""
-        if self._in_flight or not self._waiting or now < self.backoff.until:
-            return None
-        topic_ids = self._waiting[0].topic_ids
-        self._sent = list(takewhile(lambda commit: commit.topic_ids == topic_ids, self._waiting))
-        offsets: dict[TopicPartition, OffsetAndMetadata] = {}
-        for _ in self._sent:
-            offsets.update(self._waiting.popleft().offsets)
-        self._in_flight = True
-        return CommitOffsets(generation, member_id, offsets, topic_ids)
+        """Those that wait and are checked, as one request, if it is time for one."""
+        while self._waiting and not self._in_flight and now >= self.backoff.until:
+            first = self._waiting[0]
+            topic_ids = first.topic_ids
+            by_topic_id = self._broker_checks(first)
+            offsets: dict[TopicPartition, OffsetAndMetadata] = {}
+            while self._waiting and self._waiting[0].topic_ids == topic_ids:
+                commit = self._waiting[0]
+                if self._broker_checks(commit) != by_topic_id:
+                    break
+                commit.refused = {}
+                if not (by_topic_id or self._check_ids(commit, now)):
+                    break
+                self._sent.append(self._waiting.popleft())
+                offsets.update({p: o for p, o in commit.offsets.items() if p not in commit.refused})
+            if not self._sent:
+                break
+            if offsets:
+                self._in_flight = True
+                return CommitOffsets(generation, member_id, offsets, topic_ids, by_topic_id)
+            self._finish({})
+        return None
 
     def try_again(self, now: float) -> None:
         self.backoff.failed(now)
-        self._waiting.extendleft(reversed(self._sent))
+        for commit in reversed(self._sent):
+            commit.due_at = None
+            self._waiting.appendleft(commit)
         self._sent, self._in_flight = [], False
 
-    def answered(self, request: CommitOffsets, outcome: Committed | Exception) -> None:
+    def answered(self, request: CommitOffsets, outcome: Committed | Exception, now: float) -> None:
+        if request.by_topic_id and isinstance(outcome, errors.IncompatibleBrokerVersion):
+            self._broker_checks_ids = False  # The group has moved to an older broker.
+            self.try_again(now)
+        elif isinstance(outcome, TRANSIENT):
+            self.try_again(now)
+        elif isinstance(outcome, Exception):
+            self._finish(dict.fromkeys(request.offsets, outcome))
+        else:
+            if outcome.by_topic_id:
+                self._broker_checks_ids = True
+                taken = {each.topic for each in request.offsets.keys() - outcome.refused.keys()}
+                for topic in taken:
+                    self._metadata.confirm_id(topic, request.topic_ids.get(topic), request.sent_at)
+            self._finish(outcome.refused)
+
+    def _broker_checks(self, commit: Commit) -> bool:
+        """A request names its topics by id only if all of them have one."""
+        ids = commit.topic_ids
+        return self._broker_checks_ids and all(ids.get(each.topic) for each in commit.offsets)
+
+    def _check_ids(self, commit: Commit, now: float) -> bool:
+        """False until the metadata is fresh enough. Then it refuses what has another id by now."""
+        if commit.due_at is None:
+            commit.due_at = now
+        metadata = self._metadata
+        ids = {t: commit.topic_ids[t] for t, _ in commit.offsets if commit.topic_ids.get(t)}
+        if not metadata.check_ids(ids, max(commit.read_at, commit.due_at - _ID_CHECK_AGE), now):
+            return False
+        changed = {topic for topic, topic_id in ids.items() if metadata.id_of(topic) != topic_id}
+        commit.refused = {
+            each: errors.UnknownTopicIdError(each)
+            for each in commit.offsets
+            if each.topic in changed
+        }
+        return True
+
+    def _finish(self, refused: Mapping[TopicPartition, Exception]) -> None:
         self.backoff.succeeded()
         sent, self._sent, self._in_flight = self._sent, [], False
         for commit in sent:
-            if isinstance(outcome, Exception):
-                commit.fail(outcome)
-                continue
-            commit.refused = {p: e for p, e in outcome.refused.items() if p in commit.offsets}
-            if outcome.by_topic_id:
-                commit.ids_confirmed_at = request.sent_at
+            by_broker = {p: error for p, error in refused.items() if p in commit.offsets}
+            commit.refused = {**by_broker, **commit.refused}
             commit.then(commit)

@@ -8,18 +8,35 @@ application keeps working on the partitions that stay.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Set
+from enum import StrEnum
 from typing import Any
 
 from kafka import errors
 from kafka.structs import TopicPartition
 
 from assignors.membership.commits import Commit, Commits
+from assignors.membership.heartbeats import fast_interval
 from assignors.membership.ownership import NOTHING, Event, Failed, Ownership
 from assignors.network.messages import Address, CommitOffsets, Request
 from assignors.network.metadata import Metadata
 from assignors.network.route import Backoff, Route
 from assignors.network.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION, Observer
+
+
+class Cause(StrEnum):
+    """Why a member takes part in a rebalance. It is logged, here and by the broker."""
+
+    JOINING = "this member is joining"
+    LEAVING = "this member is about to leave"
+    REMOVED = "this member was removed from the group"
+    SUBSCRIPTION = "the subscription changed"
+    TOPICS = "a topic's partitions or their racks changed"
+    TOPIC_GREW = "a topic grew while the leader was away"
+    MOVING = "partitions are being handed over"
+    ASSIGNOR = "the assignor asked for it"
+    OTHERS = "another member joined, left or asked for it"
+    RETRY = "the last attempt failed"
 
 
 class Member(ABC):
@@ -31,7 +48,7 @@ class Member(ABC):
         self.route = Route(settings, self._report)
         self.metadata = Metadata(settings, self.route, self._report)
         self.ownership = Ownership(self.events)
-        self.commits = Commits()
+        self.commits = Commits(self.metadata)
         self.active = False
         """Whether it wants to be in the group."""
         self.generation, self.member_id = NO_GENERATION, ""
@@ -48,6 +65,10 @@ class Member(ABC):
         self._keeps_place = False
         """It is static, and the group may hold a place for it."""
         self._for_good = False
+        self._hand_over_ends = math.inf
+        self._heartbeat: Request | None = None
+        self._heartbeat_at = -math.inf
+        self._leave: Request | None = None
 
     # What the application may ask
 
@@ -72,9 +93,14 @@ class Member(ABC):
         """Whether it is stable, has nothing to release, and knows of no rebalance to come."""
 
     @property
-    @abstractmethod
+    def handing_over(self) -> bool:
+        """Whether it is waiting for the others, and still reads its partitions."""
+        return self._hand_over_ends < math.inf
+
+    @property
     def gone(self) -> bool:
         """Whether it has finished leaving."""
+        return not (self.active or self.member_id or self._leave or self._must_give_up_place)
 
     @property
     def identity(self) -> tuple[int, str]:
@@ -92,7 +118,7 @@ class Member(ABC):
 
     def join(self) -> None:
         if not (self.active or self.fenced):
-            self.active, self._for_good = True, False
+            self.active, self._for_good, self._hand_over_ends = True, False, math.inf
             self._keeps_place = self.settings.instance_id is not None
             self._begin_joining()
 
@@ -101,7 +127,7 @@ class Member(ABC):
 
         A static member keeps its place, unless it leaves `for_good`, which it can also do later.
         """
-        self.active = False
+        self.active, self._hand_over_ends = False, math.inf
         self._for_good |= for_good
         self.ownership.revoke(self.ownership.owned)
 
@@ -115,7 +141,15 @@ class Member(ABC):
 
         They are revoked after `seconds` at the latest, or by `leave`.
         """
-        self.leave(for_good=True)
+        if self.handing_over:
+            self._hand_over_ends = min(self._hand_over_ends, now + seconds)
+        elif self.active and self.cooperative and self.ownership.owned - self.ownership.revoking:
+            self.active, self._for_good = False, True
+            self._hand_over_ends = now + min(seconds, self.settings.rebalance_timeout)
+            self.ownership.take_no_more()
+            self._begin_hand_over(now)
+        else:
+            self.leave(for_good=True)
 
     def release(self, partitions: Set[TopicPartition]) -> None:
         """The application has finished with these, which were revoked or lost, and committed."""
@@ -132,12 +166,15 @@ class Member(ABC):
     # What the runtime calls
 
     def step(self, now: float) -> list[Request]:
-        self.metadata.step(now)
         self._follow_metadata()
         self.commits.expire(now)
+        nothing_left = self.ownership.revoking == self.ownership.owned
+        if self.handing_over and (now >= self._hand_over_ends or nothing_left):
+            self.leave()
         if self.commits or not self.gone:
             self.route.find_coordinator(now)
         self._advance(self.route.coordinator, now)
+        self.metadata.step(now)
         requests, self.route.outbox = self.route.outbox, []
         return requests
 
@@ -153,6 +190,7 @@ class Member(ABC):
             self.commits.next_deadline,
             self._backoff.until,
             self._heartbeat_due(),
+            self._hand_over_ends,
         )
         return min((at for at in timers if at > now), default=math.inf)
 
@@ -160,6 +198,10 @@ class Member(ABC):
 
     @abstractmethod
     def _begin_joining(self) -> None: ...
+
+    @abstractmethod
+    def _begin_hand_over(self, now: float) -> None:
+        """Make the others expect a change, and call `leave` once they do."""
 
     @abstractmethod
     def _advance(self, coordinator: Address | None, now: float) -> None:
@@ -198,8 +240,22 @@ class Member(ABC):
         if request := self.commits.next_request(self.generation, self.member_id, now):
             self.route.send(request, coordinator, now, self._on_commit)
 
-    def _renew_session(self, request: Request) -> None:
-        self.session_ends = max(self.session_ends, request.sent_at + self.settings.session_timeout)
+    def _estimate_members(self) -> float:
+        """The size of the group, as its own share of the partitions suggests."""
+        partitions = sum(map(self.metadata.count, self.metadata.subscribed))
+        return partitions / len(self._assigned) if self._assigned else 1
+
+    def _fast_interval(self, usual: float, members: float, waited: float) -> float:
+        throttled = self._heartbeat_at < self.route.throttled_until + usual
+        return usual if throttled else fast_interval(usual, members, waited)
+
+    def _renew_session(self, request: Request, timeout: float) -> None:
+        self.session_ends = max(self.session_ends, request.sent_at + timeout)
+
+    def _on_left(self, request: Request, outcome: object, now: float) -> None:
+        """If it failed, the session runs out instead."""
+        if request is self._leave:
+            self._leave = None
 
     def _fence(self) -> None:
         self.fenced = errors.FencedInstanceIdError(

@@ -62,8 +62,11 @@ class Ownership:
 
     def report(self) -> frozenset[TopicPartition]:
         """What a join reports. The rest of the last assignment is no longer ours to take."""
-        self._target = NOTHING
+        self.take_no_more()
         return self.owned
+
+    def take_no_more(self) -> None:
+        self._target = NOTHING
 
     def assign(self, target: Set[TopicPartition]) -> None:
         self.revoke(self.owned - target)

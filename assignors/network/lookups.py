@@ -18,7 +18,7 @@ from kafka.structs import TopicPartition
 from assignors.network import messages
 from assignors.network.messages import Address, Request
 from assignors.network.metadata import Metadata
-from assignors.network.route import Backoff, Route
+from assignors.network.route import TRANSIENT, Backoff, Route
 
 
 class Ask(Enum):
@@ -115,7 +115,8 @@ class Lookups:
         again = False
         for question, lookups in askers.items():
             answer = outcome if isinstance(outcome, Exception) else _answer(question, outcome)
-            if isinstance(answer, errors.RetriableError):
+            if isinstance(answer, TRANSIENT):
+                self._route.note_server_error(request, answer, now)
                 self._waiting[question] += lookups
                 again = True
             else:

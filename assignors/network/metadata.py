@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
+from uuid import UUID
 
 from kafka import errors
 from kafka.structs import TopicPartition
 from kafka.util import ensure_valid_topic_name
 
-from assignors.membership.commits import Commit
 from assignors.network.messages import Address, FetchMetadata, Snapshot, Topic
-from assignors.network.route import Backoff, Route
+from assignors.network.route import TRANSIENT, Backoff, Route
 from assignors.network.settings import MemberSettings
 
 # Only the leader can start the rebalance that gives a new partition an owner, so it looks often.
@@ -18,6 +18,8 @@ _LEADER_INTERVAL = 5.0
 _SECONDS_PER_PARTITION = 0.005
 _SHORTEST_INTERVAL = 0.05
 _RETRY_INTERVAL = 0.5
+# Up to here, asking about every topic costs little more than asking about one.
+_FEW_PARTITIONS = 1_000
 _GONE = (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError)
 
 
@@ -42,7 +44,7 @@ class Metadata:
         self._brokers: dict[int, Address] = {}
         self._racks: dict[int, str] = {}
         self._ever_existed: set[str] = set()
-        self._confirmed_at: dict[str, float] = {}
+        self._id_known_at: dict[str, float] = {}
         self._asking = False
         self._asked_at = self._listed_at = -math.inf
         self._due = math.inf
@@ -98,8 +100,7 @@ class Metadata:
         elif not (request := self.request()).topics:
             self._schedule(now)
             return
-        self._asking = True
-        self._route.send(request, self._route.any_broker, now, self._on_metadata)
+        self._ask(request, now)
 
     def learn(self, request: FetchMetadata, snapshot: Snapshot, now: float) -> None:
         self.cluster_id = snapshot.cluster_id
@@ -111,21 +112,43 @@ class Metadata:
             self._match(snapshot, self._matches)
             self._listed_at = request.sent_at
         followed = self.subscribed | self._led
-        for name in followed if request.topics is None else followed & request.topics:
+        for name in sorted(followed if request.topics is None else request.topics):
             if request.sent_at >= self.as_of.get(name, -math.inf):
                 self.as_of[name] = request.sent_at
-                self._update(name, snapshot.topics.get(name, errors.UnknownTopicOrPartitionError()))
+                topic = snapshot.topics.get(name, errors.UnknownTopicOrPartitionError())
+                self._update(name, topic)
+                # Such as while it is being made again, when it has no leaders yet.
+                undecided = isinstance(topic, TRANSIENT) and not isinstance(topic, _GONE)
+                if not undecided:
+                    self._id_known_at[name] = max(self.id_known_at(name), request.sent_at)
         self._schedule(now)
 
-    def confirm(self, commit: Commit) -> None:
-        """A commit that the broker took by topic id shows that the id is still in use."""
-        for name in commit.topic_ids.keys() - {partition.topic for partition in commit.refused}:
-            if name in self.topics and self.topics[name].id == commit.topic_ids[name]:
-                self._confirmed_at[name] = commit.ids_confirmed_at
+    def check_ids(self, topics: Iterable[str], since: float, now: float) -> bool:
+        """Whether these topics' ids are known as of `since`. If not, it asks about them."""
+        unknown = frozenset(name for name in topics if self.id_known_at(name) < since)
+        if not unknown or self._asking or now < self._failures.until:
+            return not unknown
+        followed = self.subscribed | self._led
+        if any(self.as_of.get(name, -math.inf) >= since for name in unknown):
+            self.keep_trying()  # The broker has answered, but could not say.
+        elif unknown <= followed and sum(map(self.count, followed)) <= _FEW_PARTITIONS:
+            self._due = now
+            self.step(now)
+        else:
+            self._ask(FetchMetadata(unknown), now)
+        return False
+
+    def confirm_id(self, name: str, topic_id: UUID | None, at: float) -> None:
+        """A commit that the broker took by topic id shows that the id was still in use."""
+        if self.id_of(name) == topic_id:
+            self._id_known_at[name] = max(self.id_known_at(name), at)
 
     def id_known_at(self, name: str) -> float:
         """The latest time at which the name is known to have meant what `topics` says."""
-        return max(self.as_of.get(name, -math.inf), self._confirmed_at.get(name, -math.inf))
+        return self._id_known_at.get(name, -math.inf)
+
+    def id_of(self, name: str) -> UUID | None:
+        return self.topics[name].id if name in self.topics else None
 
     def count(self, name: str) -> int:
         return len(self.topics[name].leaders) if name in self.topics else 0
@@ -145,6 +168,10 @@ class Metadata:
             if (topic := self.topics.get(name))
         }
 
+    def _ask(self, request: FetchMetadata, now: float) -> None:
+        self._asking = True
+        self._route.send(request, self._route.any_broker, now, self._on_metadata)
+
     def _on_metadata(self, request: FetchMetadata, outcome: Any, now: float) -> None:
         self._asking = False
         if isinstance(outcome, Snapshot):
@@ -153,7 +180,7 @@ class Metadata:
             return
         self._failures.failed(now)
         self.refresh()
-        if not isinstance(outcome, errors.RetriableError):
+        if not isinstance(outcome, TRANSIENT):
             self._on_error(outcome)
 
     def _match(self, snapshot: Snapshot, matches: Callable[[str], object]) -> None:

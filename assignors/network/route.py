@@ -7,7 +7,15 @@ from typing import Any, TypeVar
 
 from kafka import errors
 
-from assignors.network.messages import Address, Call, FindCoordinator, Join, Request, Sync
+from assignors.network.messages import (
+    Address,
+    Call,
+    FetchMetadata,
+    FindCoordinator,
+    Join,
+    Request,
+    Sync,
+)
 from assignors.network.settings import MemberSettings
 
 log = logging.getLogger("assignors.consumer")
@@ -22,12 +30,15 @@ UNREACHABLE = (
     errors.NodeNotReadyError,
     errors.RequestTimedOutError,
 )
+TRANSIENT = (errors.RetriableError, errors.UnknownError)
+"""Worth another try. A broker answers UNKNOWN_SERVER_ERROR to anything that it did not expect."""
 _NOT_THE_COORDINATOR = (errors.NotCoordinatorError, errors.CoordinatorNotAvailableError)
 _SHORTEST_TIMEOUT = 2.0
 # The broker may hold a join or a sync for the whole rebalance timeout.
 _JOIN_GRACE = 5.0
 # A coordinator that moves is found again well within this, and is not worth a warning.
 _WARN_AFTER = 2.0
+_WARN_AGAIN_AFTER = 60.0
 
 
 class Backoff:
@@ -54,18 +65,23 @@ class Route:
         self.coordinator: Address | None = None
         self.unreachable_since: float | None = None
         """When the coordinator stopped answering."""
+        self.throttled_until = -math.inf
+        """When the latest pause that a broker has asked for ends."""
         self.backoff = Backoff()
         self._settings = settings
         self._on_error = on_error
         self._brokers = list(settings.bootstrap_servers)
         self._finding = self._warned = False
-        self._found_at = -math.inf
+        self._found_at = self._server_error_logged_at = -math.inf
         self._timeouts: dict[type[Request], int] = {}
 
     @property
     def any_broker(self) -> Address:
-        """The same one until it fails: two brokers' metadata may differ for a moment."""
-        return self._brokers[0]
+        """The coordinator, which must work anyway, or else the same one until it fails.
+
+        Two brokers' metadata may differ for a moment.
+        """
+        return self.coordinator or self._brokers[0]
 
     def learn(self, brokers: Iterable[Address]) -> None:
         """The bootstrap servers stay, for the day when every broker has a new address."""
@@ -90,6 +106,9 @@ class Route:
         """Draw conclusions about the broker from any request's outcome."""
         if isinstance(request, Call):
             return
+        if request.throttle:
+            self.throttled_until = max(self.throttled_until, now + request.throttle)
+        self.note_server_error(request, outcome, now)
         kind = type(request)
         timed_out = isinstance(outcome, errors.KafkaTimeoutError)
         self._timeouts[kind] = min(self._timeouts.get(kind, 0) + 1, 8) if timed_out else 0
@@ -100,7 +119,7 @@ class Route:
             return
         if isinstance(outcome, UNREACHABLE + _NOT_THE_COORDINATOR):
             self._lose_coordinator(outcome, now)
-        elif self.unreachable_since is not None:
+        elif self.unreachable_since is not None and not isinstance(request, FetchMetadata):
             self.backoff.succeeded()
             if self._warned:
                 silence = now - self.unreachable_since
@@ -111,13 +130,25 @@ class Route:
                 )
             self.unreachable_since, self._warned = None, False
 
+    def note_server_error(self, request: Request, outcome: object, now: float) -> None:
+        quiet = now < self._server_error_logged_at + _WARN_AGAIN_AFTER
+        if isinstance(outcome, errors.UnknownError) and not quiet:
+            self._server_error_logged_at = now
+            log.warning(
+                "Group %s: broker %s:%d failed on a request (%s), which will be sent again: %s",
+                self._settings.group_id,
+                *request.to,
+                type(request).__name__,
+                outcome,
+            )
+
     def _on_found(self, request: FindCoordinator, outcome: Any, now: float) -> None:
         self._finding = False
         if not isinstance(outcome, Exception):
             self.coordinator, self._found_at = outcome, now
             return
         self._lose_coordinator(outcome, now)
-        if not isinstance(outcome, errors.RetriableError):
+        if not isinstance(outcome, TRANSIENT):
             self._on_error(outcome)
 
     def _lose_coordinator(self, cause: Exception, now: float) -> None:

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from assignors.network.messages import Address
 
 DEFAULT_HEARTBEAT_INTERVAL = 0.5
-"""A member hears of a rebalance only by heartbeat, and a moving partition waits for the last."""
+
+
+def usual_heartbeat_interval(configured: float, session_timeout: float) -> float:
+    """The default gives way to a short session, which one late heartbeat must not end."""
+    is_default = configured == DEFAULT_HEARTBEAT_INTERVAL
+    return min(configured, session_timeout / 3) if is_default else configured
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +43,8 @@ class MemberSettings:
             raise ValueError(
                 f"the remote assignor {self.remote_assignor!r} needs the group protocol 'consumer'"
             )
+        interval = usual_heartbeat_interval(self.heartbeat_interval, self.session_timeout)
+        object.__setattr__(self, "heartbeat_interval", interval)
         if not 0 < self.heartbeat_interval < self.session_timeout:
             raise ValueError(
                 f"the heartbeat interval ({self.heartbeat_interval:g} s) must be above zero and"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from assignors.membership.classic import ALERT_SECONDS
+from assignors.membership.heartbeats import fast_period
 from simulator.compare import effort
 from simulator.engine.member.models import MODELS
 from simulator.errors import InputError, quote, unknown
@@ -148,10 +148,10 @@ def _start_ms(scenario: Scenario) -> int:
     At a round number of seconds, a member would leave just as the others send theirs.
     """
     quiet_ms = _calm_ms(scenario) if scenario.events else _LEAD_IN_MS
-    if any(group.assignment is None for group in scenario.groups.values()):
-        quiet_ms = max(quiet_ms, _LEAD_IN_MS + round(ALERT_SECONDS * 1_000))
     settings = (member.settings for member in scenario.everyone())
     beat_ms = max((MODELS[s.client].heartbeat_interval_ms(s) for s in settings), default=1)
+    if any(group.assignment is None for group in scenario.groups.values()):
+        quiet_ms = max(quiet_ms, _LEAD_IN_MS + round(fast_period(beat_ms)))
     return quiet_ms + -quiet_ms % beat_ms + beat_ms // 2
 
 

@@ -133,7 +133,8 @@ class Link:
         self._heartbeats_since_ms = 0
         self._last_heartbeat_ms = 0
         self._heartbeat_due_ms: int | None = None
-        self._faster_until_ms = self._faster_interval_ms = 0
+        self.interval_after: Callable[[int], int] | None = None
+        """While heartbeats are faster than usual: the interval that follows one at some time."""
         network.links[name] = self
 
     @property
@@ -202,19 +203,17 @@ class Link:
             self.heartbeat = None
             self.network.exchange(self.address, HeartbeatsStopped(heartbeat.member_id, last_ms))
 
-    def heartbeat_faster(self, for_ms: int, interval_ms: int) -> None:
-        self._faster_until_ms, self._faster_interval_ms = self._clock.now + for_ms, interval_ms
-
     def _rhythm(self) -> tuple[int, int]:
         """A time at which it sent a heartbeat, and the interval that it has kept since."""
-        since_ms, until_ms = self._heartbeats_since_ms, self._faster_until_ms
-        if until_ms <= since_ms:
-            return since_ms, self.heartbeat_interval_ms
-        fast_ms = min(self.heartbeat_interval_ms, self._faster_interval_ms)
-        last_fast_ms = until_ms + (since_ms - until_ms) % fast_ms
-        if self._clock.now < last_fast_ms:
-            return since_ms, fast_ms
-        return last_fast_ms, self.heartbeat_interval_ms
+        while self.interval_after:
+            interval_ms = self.interval_after(self._heartbeats_since_ms)
+            if interval_ms >= self.heartbeat_interval_ms:
+                self.interval_after = None
+            elif self._clock.now < self._heartbeats_since_ms + interval_ms:
+                return self._heartbeats_since_ms, interval_ms
+            else:
+                self._heartbeats_since_ms += interval_ms
+        return self._heartbeats_since_ms, self.heartbeat_interval_ms
 
     def last_heartbeat_ms(self) -> int:
         if self.heartbeat is None:

@@ -51,24 +51,24 @@ def test_quiet_time_costs_nothing(monkeypatch):
     assert cost("300d") <= cost("10m") + 5
 
 
-@pytest.mark.parametrize(
-    ("settings", "leaves_ms", "heard_ms"),
-    [
-        ({}, 2_050, 2_100),
-        ({}, 10_050, 10_500),
-        ({"heartbeat_interval": "3s"}, 10_050, 13_000),
-        ({"heartbeat_interval": "70ms"}, 2_050, 2_070),
-    ],
-)
-def test_heartbeats_are_faster_for_a_moment_after_a_rebalance(settings, leaves_ms, heard_ms):
-    result = play("ab", [{"at": f"{leaves_ms}ms", "leave": "b"}], **settings)
-    assert times(result, GenerationFormed) == [2_000, heard_ms]
+@pytest.mark.parametrize("interval_ms", [70, 500, 3_000])
+@pytest.mark.parametrize("after_ms", [5, 50, 400, 2_000, 60_000])
+def test_after_a_rebalance_news_waits_for_a_third_of_the_time_since(interval_ms, after_ms):
+    leave = [{"at": f"{2_000 + after_ms}ms", "leave": "b"}]
+    first, second = times(
+        play("ab", leave, heartbeat_interval=f"{interval_ms}ms"), GenerationFormed
+    )
+    assert first == 2_000
+    assert 0 <= second - first - after_ms <= min(max(10, after_ms / 3 + 1), interval_ms)
 
 
-@pytest.mark.parametrize(("crash_ms", "last_heartbeat_ms"), [(3_150, 3_100), (36_400, 36_000)])
-def test_a_session_runs_from_the_last_heartbeat(crash_ms, last_heartbeat_ms):
-    result = play("ab", [{"at": f"{crash_ms}ms", "crash": "b"}])
-    assert times(result, Removed, cause="session timeout") == [last_heartbeat_ms + 45_000]
+def test_a_session_runs_from_the_last_heartbeat():
+    def removed_at(crash_ms):
+        result = play("ab", [{"at": f"{crash_ms}ms", "crash": "b"}], heartbeat_interval="3s")
+        return times(result, Removed, cause="session timeout")[0] - 45_000
+
+    assert 2_300 <= removed_at(2_400) <= 2_400
+    assert removed_at(36_400) == removed_at(38_400) == removed_at(39_400) - 3_000
 
 
 def test_it_can_start_settled_and_its_leader_watches_the_topics_of_others():
@@ -81,7 +81,8 @@ def test_it_can_start_settled_and_its_leader_watches_the_topics_of_others():
 @pytest.mark.parametrize("fault", [{"cut": "a"}, {"failover": "g"}])
 def test_it_stops_reading_when_its_session_may_have_ended(fault):
     result = play("ab", [{"at": "10200ms", **fault, "for": "2m"}])
-    assert times(result, Paused, member="a", cause="cut") == [55_000]
+    [paused_ms] = times(result, Paused, member="a", cause="cut")
+    assert 10_200 - 3_000 <= paused_ms - 45_000 <= 10_200
     assert counts(result) == [2, 2]
 
 
@@ -90,8 +91,8 @@ def test_only_a_partition_that_moves_waits_and_only_for_its_record_in_hand():
     slow = {"topics": {"t": 2}, "lag": {"t": 3}, "rate": 0.05}
     free, in_hand = (play("a", [{"at": at, "join": "b"}], **slow) for at in ("5s", "25s"))
     assert [held.partitions for held in events(free, Held, member="b")][-1] == {("t", 1)}
-    assert times(free, Held, member="b")[-1] <= 5_700
-    assert 41_000 <= times(in_hand, Held, member="b")[-1] <= 41_500
+    assert times(free, Held, member="b")[-1] <= 7_000
+    assert 41_000 <= times(in_hand, Held, member="b")[-1] <= 44_000
     assert not free.hazards + in_hand.hazards
 
 

@@ -279,7 +279,7 @@ def test_what_ifs_follow_one_another_with_records_flowing():
 
 
 @pytest.mark.parametrize("members", [["a", "b", "c"], OWNING])
-@pytest.mark.parametrize(("client", "ms"), [("kafka-python", 1_500), ("group-consumer", 250)])
+@pytest.mark.parametrize(("client", "ms"), [("kafka-python", 1_500), ("java", 1_500)])
 def test_a_what_if_waits_for_half_a_usual_heartbeat_as_it_would_on_average(members, client, ms):
     comparison = few(scenario(members=members, client=client), what_if="scale=2")
     orphans = 2

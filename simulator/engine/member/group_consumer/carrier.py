@@ -9,7 +9,7 @@ from math import ceil, inf
 
 from kafka import errors
 
-from assignors.membership.classic import ALERT_INTERVAL, ALERT_SECONDS, ClassicMember, State
+from assignors.membership.classic import ClassicMember, State
 from assignors.network import messages
 from assignors.protocol.client import NO_GENERATION
 from simulator import trace
@@ -178,6 +178,9 @@ class Carrier:
                 link.stop_heartbeats()
             link.start_heartbeats(wire.Heartbeat(wanted[0], self._instance_id, wanted[1]))
 
+    def _interval_after(self, at_ms: int) -> int:
+        return ceil(1_000 * self._member.interval_after(at_ms / 1_000))
+
     def renew_session(self) -> None:
         """For the heartbeats that have been left out so far."""
         member, link = self._member, self._link
@@ -238,7 +241,7 @@ class Carrier:
             self._answer(request, errors.MemberIdRequiredError(reply.member_id))
         elif isinstance(reply, wire.MemberAssignment):
             self._link.stop_heartbeats()  # They are counted from the sync.
-            self._link.heartbeat_faster(round(ALERT_SECONDS * 1_000), round(ALERT_INTERVAL * 1_000))
+            self._link.interval_after = self._interval_after
             self._answer(request, reply.encoded)
         else:
             self._answer(request, reply)

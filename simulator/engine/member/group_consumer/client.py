@@ -108,7 +108,7 @@ class GroupConsumerClient(ProtocolClient):
         self._step()
         carrier.held_join, carrier.holds_joins = None, False
         carrier.on_reply(held)
-        self.link.heartbeat_faster(0, 0)
+        self.link.interval_after = None
         self._wake()
 
     # For its assignors
