@@ -27,7 +27,7 @@ class Finding:
     hazard: bool = False
 
     def to_json(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in self.__slots__}
+        plain = {name: getattr(self, name) for name in Finding.__slots__}
         return plain | {"partitions": by_topic(self.partitions), "members": list(self.members)}
 
 

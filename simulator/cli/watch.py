@@ -9,28 +9,15 @@ from threading import Event, Thread
 
 import click
 
-from simulator.cli.output import html_option, write_page
-from simulator.cli.real_groups import command_config_option, duration, timeout_option
-from simulator.common.files import check_destination, write_file
+from simulator.cli.diagnosis import diagnosis_options, finish, interval
+from simulator.cli.real_groups import command_config_option, timeout_option
+from simulator.common.files import check_destination
 from simulator.common.wording import seconds as in_seconds
+from simulator.report.diagnosis import entry_line
 from simulator.report.terminal import note, print_json, print_lines
-from simulator.report.watch import entry_line, render
-from simulator.scenario import dump_scenario
+from simulator.report.watch import render
 from simulator.watch import Entry, watch
-from simulator.watch.follow import EVERY_S, PATIENCE_S
-from simulator.watch.replay import replay
-
-_SHORTEST_S = 0.05
-_HEADING = """What a real group went through. Replay it, or try other strategies on it:
-  groupsim run FILE
-  groupsim compare FILE"""
-
-
-def _interval(ctx: click.Context, option: click.Parameter, given: str | None) -> float | None:
-    seconds = duration(ctx, option, given)
-    if seconds is not None and seconds < _SHORTEST_S:
-        raise click.BadParameter("give at least 50ms")
-    return seconds
+from simulator.watch.follow import EVERY_S
 
 
 @click.command("watch")
@@ -39,28 +26,17 @@ def _interval(ctx: click.Context, option: click.Parameter, given: str | None) ->
 @command_config_option
 @timeout_option
 @click.option(
-    "--for", "seconds", metavar="DURATION", callback=_interval, help="By default, until Ctrl-C."
+    "--for", "seconds", metavar="DURATION", callback=interval, help="By default, until Ctrl-C."
 )
 @click.option(
     "--every",
     default=f"{EVERY_S * 1_000:g}ms",
     show_default=True,
     metavar="DURATION",
-    callback=_interval,
+    callback=interval,
     help="How often to look. A large group is looked at less often.",
 )
-@click.option(
-    "--patience",
-    default=f"{PATIENCE_S:g}s",
-    show_default=True,
-    metavar="DURATION",
-    callback=_interval,
-    help="How long commits may stand still. A member may hold up a rebalance for a third of it.",
-)
-@click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object at the end.")
-@html_option
-@click.option("--output", "-o", metavar="SCENARIO", help="Write a scenario that replays it.")
+@diagnosis_options
 @click.pass_context
 def command(
     ctx: click.Context,
@@ -111,12 +87,7 @@ def command(
         print_json(result.to_json())
     else:
         print_lines(render(result))
-    write_page(html, result)
-    if output:
-        data, departures = replay(result)
-        write_file(output, dump_scenario(data, _HEADING))
-        note("\n".join([*(f"note: {line}" for line in departures), f"wrote {output}"]))
-    ctx.exit(int(not result.ok or (strict and result.status == "warning")))
+    finish(ctx, result, result.status, strict, html, output)
 
 
 @contextmanager

@@ -1,4 +1,6 @@
-"""What happened in a run. The engine writes it; rules, metrics and reports read nothing else.
+"""What happened in a run, or to a real group. Rules, metrics and reports read nothing else.
+
+The engine writes the trace of a run, and `simulator.diagnosis.recorder` that of a real group.
 
 `member` is always the scenario's name, which outlives a restart. `member_id` is the one that the
 coordinator knows. An `epoch` is a generation under the classic protocol. Both protocols tell the
@@ -50,6 +52,17 @@ from simulator.trace.events import (
     by_topic,
     groups_by_topic,
 )
+from simulator.trace.observed import (
+    Committed,
+    HeldUp,
+    Joined,
+    Logged,
+    Overloaded,
+    Rebalanced,
+    Silent,
+    Stalled,
+    Unseen,
+)
 from simulator.trace.records import (
     NO_KEY,
     Column,
@@ -68,6 +81,7 @@ __all__ = [
     "AssignorFailed",
     "Change",
     "Column",
+    "Committed",
     "ConversionRefused",
     "Diverged",
     "Event",
@@ -78,16 +92,21 @@ __all__ = [
     "GroupLoaded",
     "Handled",
     "Held",
+    "HeldUp",
     "Incident",
     "Inherited",
+    "Joined",
+    "Logged",
     "MemberReconciled",
     "MemberState",
     "MemberTarget",
+    "Overloaded",
     "Partition",
     "Partitions",
     "Pause",
     "Paused",
     "RebalanceStarted",
+    "Rebalanced",
     "Refused",
     "RejoinRequested",
     "Removal",
@@ -96,9 +115,11 @@ __all__ = [
     "Sender",
     "Sent",
     "Settled",
+    "Silent",
     "Skipped",
     "Span",
     "Spinning",
+    "Stalled",
     "Started",
     "Stopped",
     "Subscribed",
@@ -107,6 +128,7 @@ __all__ = [
     "Trace",
     "Truncated",
     "Truncation",
+    "Unseen",
     "by_topic",
     "groups_by_topic",
     "usable_handlers",

@@ -6,6 +6,8 @@ from functools import lru_cache
 from math import inf
 from typing import Literal, NamedTuple, TypeAlias
 
+from simulator.trace.observed import Observed
+
 Partition: TypeAlias = tuple[str, int]
 Partitions: TypeAlias = frozenset[Partition]
 Change: TypeAlias = Literal["assigned", "revoked", "lost", "stopped"]
@@ -18,6 +20,7 @@ Removal: TypeAlias = Literal[
     "sync timeout",
     "rebalance timeout",
     "replaced",
+    "timeout",  # Of a real group, where it is not known which.
 ]
 MemberState: TypeAlias = Literal["STABLE", "UNREVOKED_PARTITIONS", "UNRELEASED_PARTITIONS"]
 Truncation: TypeAlias = Literal["election", "unclean election", "dead leader", "deletion"]
@@ -397,4 +400,5 @@ Event: TypeAlias = (
     | Diverged
     | AssignorFailed
     | Skipped
+    | Observed
 )

@@ -1,10 +1,7 @@
-"""Following a live group, and judging what it did.
+"""Following a live group: `follow` polls it, and `tracker` turns what it sees into a trace."""
 
-`follow` looks, `tracker` turns looks into a `history`, and `diagnosis` and `replay` read that.
-"""
-
+from simulator.diagnosis import Entry
 from simulator.watch.follow import watch
-from simulator.watch.history import Entry
 from simulator.watch.result import Watch
 
 __all__ = ["Entry", "Watch", "watch"]

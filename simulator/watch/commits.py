@@ -1,76 +1,95 @@
 """Who commits and who does not, from one sample of the offsets to the next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
+from simulator.diagnosis.recorder import Member
 from simulator.importers.snapshot import OffsetsByTopic, PartitionsByTopic, Sample
-from simulator.watch.history import Delay, Stay
 
 _MARKER = 1
 """A transaction's marker takes an offset, which a consumer may never commit."""
 
 
+@dataclass(slots=True)
+class Stall:
+    member: Member
+    since_ms: int
+    until_ms: int
+    partitions: PartitionsByTopic = field(default_factory=dict)
+    reads_others: bool = False
+
+
 class CommitTracker:
     def __init__(self) -> None:
         self.latest: Sample | None = None
+        self.committed_ms: dict[Member, int] = {}
+        self.waiting_ms: dict[Member, int] = {}
+        """Since when records have waited for a member, with no commit of any of its partitions."""
         self._first_ends: OffsetsByTopic = {}
-        self._owners: dict[str, dict[int, Stay]] = {}
+        self._owners: dict[str, dict[int, Member]] = {}
         self._waiting_since: dict[str, dict[int, int]] = {}
-        self._stalls: dict[Stay, Delay] = {}
+        self._behind: set[Member] = set()
+        self._stalls: dict[Member, Stall] = {}
 
-    def assign(self, owned: dict[Stay, PartitionsByTopic]) -> None:
+    def assign(self, members: Iterable[Member]) -> None:
         """A partition's new owner is not to blame for the time before."""
         before, self._owners = self._owners, {}
-        for stay, partitions in owned.items():
-            for topic, numbers in partitions.items():
-                self._owners.setdefault(topic, {}).update(dict.fromkeys(numbers, stay))
+        for member in members:
+            for topic, numbers in member.seen.owns.items():
+                self._owners.setdefault(topic, {}).update(dict.fromkeys(numbers, member))
         for topic, since in self._waiting_since.items():
             old, new = before.get(topic, {}), self._owners.get(topic, {})
             self._waiting_since[topic] = {p: ms for p, ms in since.items() if old[p] is new.get(p)}
 
-    def forgive(self) -> None:
-        """Start every clock again, after a time in which nobody could commit or be seen to."""
+    def restart_clocks(self) -> None:
+        """After a time in which nobody could commit, or be seen to."""
         self._waiting_since.clear()
-        for owners in self._owners.values():
-            for stay in owners.values():
-                stay.waiting_ms = None
+        self.waiting_ms.clear()
 
-    def see(self, at_ms: int, sample: Sample) -> tuple[set[Stay], set[Stay]]:
-        """The owners that have committed since the last sample, and those with records waiting."""
+    def see(self, at_ms: int, sample: Sample) -> set[Member]:
+        """The owners that have committed since the last sample."""
         before, self.latest = self.latest or sample, sample
         for topic in sample.ends.keys() - self._first_ends.keys():
             self._first_ends[topic] = sample.ends[topic]
-        committed, behind = set(), set()
+        committed, self._behind = set(), set()
         for topic, owners in self._owners.items():
             old, new = before.committed.get(topic, {}), sample.committed.get(topic, {})
             ends, first = sample.ends.get(topic, {}), self._first_ends.get(topic, {})
             was, since = self._waiting_since.get(topic, {}), {}
-            for number, stay in owners.items():
+            for number, member in owners.items():
                 offset = new.get(number)
                 if moved := offset != old.get(number):
-                    committed.add(stay)
-                # Without a commit, only the records that came since the first look surely wait.
+                    committed.add(member)
+                # Without a commit, only the records that came since the first sample surely wait.
                 read_to = first.get(number, 0) if offset is None else offset
                 if ends.get(number, 0) > read_to + _MARKER:
-                    behind.add(stay)
+                    self._behind.add(member)
                     since[number] = at_ms if moved else was.get(number, at_ms)
             self._waiting_since[topic] = since
-        return committed, behind
+        return committed
 
-    def new_stalls(self, at_ms: int, patience_ms: int) -> Iterator[Delay]:
+    def update_waits(self, at_ms: int, committed: set[Member]) -> None:
+        """Apart from `see`, because a departure is judged by the wait before its last commit."""
+        waiting = self.waiting_ms
+        self.waiting_ms = {
+            member: at_ms if member in committed else waiting.get(member, at_ms)
+            for member in self._behind
+        }
+
+    def new_stalls(self, at_ms: int, patience_ms: int) -> Iterator[Stall]:
         """Members with partitions that have waited that long. Earlier ones grow as they last."""
-        stalled: dict[Stay, list[tuple[int, str, int]]] = {}
+        stalled: dict[Member, list[tuple[int, str, int]]] = {}
         for topic, since in self._waiting_since.items():
-            for number, start_ms in since.items():
-                if at_ms - start_ms >= patience_ms:
-                    stay = self._owners[topic][number]
-                    stalled.setdefault(stay, []).append((start_ms, topic, number))
+            for number, since_ms in since.items():
+                if at_ms - since_ms >= patience_ms:
+                    member = self._owners[topic][number]
+                    stalled.setdefault(member, []).append((since_ms, topic, number))
         known, self._stalls = self._stalls, {}
-        for stay, waits in stalled.items():
-            start_ms = min(waits)[0]
-            stall = self._stalls[stay] = known.get(stay) or Delay(stay, start_ms, at_ms)
-            stall.end_ms, stall.partitions = at_ms, {}
+        for member, waits in stalled.items():
+            stall = self._stalls[member] = known.get(member) or Stall(member, min(waits)[0], at_ms)
+            stall.until_ms, stall.partitions = at_ms, {}
             for _, topic, number in sorted(waits, key=lambda wait: wait[1:]):
                 stall.partitions.setdefault(topic, []).append(number)
-            stall.reads_others = (stay.committed_ms or 0) > at_ms - patience_ms // 2
-            if stay not in known:
+            stall.reads_others = self.committed_ms.get(member, 0) > at_ms - patience_ms // 2
+            if member not in known:
                 yield stall

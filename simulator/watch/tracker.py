@@ -1,376 +1,324 @@
-"""From a series of looks at a group to its history. No I/O, and no clock.
+"""From a series of descriptions of a group, and samples of its offsets, to its trace. No I/O.
 
 The broker says who is in the group, but not why a member left or whom a rebalance waits for. The
 commits tell both: a member that closes commits as it goes, and one that times out has been silent.
 """
 
-from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import chain, count
 
+from simulator import trace
 from simulator.audit.wording import name_lag, name_partitions
-from simulator.common.wording import listing, plural, seconds
+from simulator.common.wording import plural, seconds
+from simulator.diagnosis import Entry
+from simulator.diagnosis.recorder import Member, Recorder
 from simulator.importers.rates import Meter
-from simulator.importers.snapshot import Sample, SeenGroup, SeenMember, SeenTopic, spellings
-from simulator.watch.commits import CommitTracker
-from simulator.watch.history import (
-    Delay,
-    Entry,
-    Growth,
-    History,
-    Kind,
-    Ownership,
-    Rebalance,
-    Resubscription,
-    Stay,
-)
+from simulator.importers.snapshot import Pace, Rates, Sample, SeenGroup, SeenMember, SeenTopic
+from simulator.watch.commits import CommitTracker, Stall
+from simulator.watch.lag import LagSeries
 
 _AUTO_COMMIT_MS = 5_000
 _CONSUMER_HEARTBEAT_MS = 5_000
 _SHORTEST_TIMEOUT_MS = 3_000
-_LAG_WINDOW_MS = 6_000
-_LAG_TOLD_EVERY_MS = 60_000
-_LAG_CHANGE_TOLD = 100
-_MOST_ENTRIES = 20_000
+_OVERLOADED = 1.05
+_MOST_EVENTS = 100_000
 _MOST_PARTITIONS_KEPT = 2_000_000
 
 
 class Tracker:
-    def __init__(self, patience_ms: int, tell: Callable[[Entry], None]) -> None:
-        self.history = History()
-        self.meter = Meter()
-        self.present: dict[str, Stay] = {}
-        """By member id."""
-        self._patience_ms, self._tell = patience_ms, tell
-        self._now = self._sampled_ms = self._sample_gap_ms = 0
+    def __init__(self, group: str, patience_ms: int, tell: Callable[[Entry], None]) -> None:
+        self.recorder = Recorder(group, tell)
+        self.lag = LagSeries()
+        self.patience_ms, self._tell = patience_ms, tell
+        self._meter, self._commits = Meter(), CommitTracker()
+        self._paces: dict[str, Pace | None] = {}
+        """By member id, of those that have gone."""
+        self._sampled_ms = self._sample_gap_ms = 0
+        self._first_sample: Sample | None = None
         self._group: SeenGroup | None = None
         self._sizes: dict[str, int] = {}
         self._epoch: int | None = None
-        self._commits = CommitTracker()
-        self._absent: dict[str, Stay] = {}
-        """By name, the last stay of each that is not in the group."""
-        self._causes: list[str] = []
-        self._rebalance: Rebalance | None = None
-        self._awaited: dict[Stay, Delay] = {}
-        self._rejoined: set[Stay] = set()
-        self._settled: dict[tuple[str, int], Stay] = {}
-        self._recent_lags: deque[tuple[int, int]] = deque()
-        self._lag_told: tuple[int, int] | None = None
-        self._blind_since: int | None = None
+        self._awaited: dict[Member, tuple[int, int]] = {}
+        """Those for whom the rebalance may be waiting: since when, and until when."""
+        self._rejoined: set[Member] = set()
+        self._stalls: list[Stall] = []
+        self._unseen_since: int | None = None
         self._partitions_kept = 0
 
     @property
     def full(self) -> bool:
-        """The history has as much as is worth keeping in memory."""
-        many = len(self.history.entries) > _MOST_ENTRIES
+        """The trace has as much as is worth keeping in memory."""
+        many = len(self.recorder.events) > _MOST_EVENTS
         return many or self._partitions_kept > _MOST_PARTITIONS_KEPT
 
     def see(
         self, at_ms: int, group: SeenGroup, topics: Mapping[str, SeenTopic], sample: Sample | None
     ) -> None:
         """`sample`, if there is one, was taken just after `group` was described."""
-        self._now = self.history.end_ms = at_ms
-        if self._blind_since is not None:
-            self.history.unseen.append((self._blind_since, at_ms))
-            self._blind_since = None
-            self._say("unreachable", "the cluster answers again")
-            self._commits.forgive()
-            self.meter.interrupt()
-        # Commits since the last look were made by those who owned the partitions then.
-        committed, behind = self._commits.see(at_ms, sample) if sample else (set(), set())
-        for stay in committed:
-            stay.commits, stay.committed_ms = stay.commits + 1, at_ms
-        for stay, delay in self._awaited.items():
-            if stay not in self._rejoined:
-                delay.end_ms = at_ms
-        if self._rebalance and group.protocol == "classic":
+        recorder = self.recorder
+        recorder.now_ms = at_ms
+        if self._unseen_since is not None:
+            self._end_unseen()
+            recorder.say("unreachable", "the cluster answers again")
+        # Commits since the last sample were made by those who owned the partitions then.
+        committed = self._commits.see(at_ms, sample) if sample else set()
+        for member in committed:
+            if member not in self._commits.committed_ms:
+                recorder.events.append(trace.Committed(*self._now_for(member)))
+            self._commits.committed_ms[member] = at_ms
+        for member in self._awaited.keys() - self._rejoined:
+            self._awaited[member] = self._awaited[member][0], at_ms
+        if self._rebalancing and group.protocol == "classic":
             self._rejoined |= committed
         if group is not self._group:
             self._describe(group, topics, committed)
         if sample:
-            self._sample(group, sample, committed, behind)
+            self._sample(group, sample, committed)
 
     def miss(self, at_ms: int, problem: str) -> None:
-        self._now = at_ms
-        if self._blind_since is None:
-            self._blind_since = self.history.end_ms
-            self._say("unreachable", problem)
-        self.history.end_ms = at_ms
+        last_seen_ms, self.recorder.now_ms = self.recorder.now_ms, at_ms
+        if self._unseen_since is None:
+            self._unseen_since = last_seen_ms
+            self.recorder.say("unreachable", problem)
 
-    def finish(self) -> None:
-        if self._blind_since is not None:
-            self.history.unseen.append((self._blind_since, self._now))
-        if self._rebalance:
-            self._rebalance.held_up = self._culprits()
-        for stay in self.present.values():
-            stay.pace = self.meter.pace(stay.member.id)
+    def finish(self) -> tuple[trace.Trace, Rates | None]:
+        """The trace, and the rates of the whole time."""
+        recorder = self.recorder
+        rates = self._meter.rates()
+        self._paces |= {key: self._meter.pace(key) for key in recorder.present}
+        if self._rebalancing:
+            self._blame()
+        if self._unseen_since is not None:
+            self._end_unseen()
+        for stall in self._stalls:
+            member, times = stall.member, (stall.since_ms, stall.until_ms)
+            head = stall.until_ms, recorder.group, member.name, member.seen.id, *times
+            recorder.events.append(trace.Stalled(*head, stall.partitions, stall.reads_others))
+        if rates:
+            rates = replace(rates, members={k: pace for k, pace in self._paces.items() if pace})
+            self._find_overload(rates)
+        return recorder.finish(), rates
 
-    def _say(self, kind: Kind, text: str, stay: Stay | None = None) -> None:
-        entry = Entry(self._now, kind, text, stay.name if stay else None)
-        if kind != "lag":
-            self.history.entries.append(entry)
-        self._tell(entry)
+    @property
+    def _rebalancing(self) -> bool:
+        return self.recorder.rebalancing_since is not None
 
-    def _cause(self, kind: Kind, text: str, stay: Stay | None = None, detail: str = "") -> None:
-        self._causes.append(text)
-        self._say(kind, text + detail, stay)
+    def _now_for(self, member: Member) -> tuple[int, str, str, str]:
+        """The fields with which an event about this member begins."""
+        return self.recorder.now_ms, self.recorder.group, member.name, member.seen.id
+
+    def _end_unseen(self) -> None:
+        recorder = self.recorder
+        recorder.events.append(
+            trace.Unseen(recorder.now_ms, recorder.group, self._unseen_since or 0)
+        )
+        self._unseen_since = None
+        self._commits.restart_clocks()
+        self._meter.interrupt()
 
     def _describe(
-        self, group: SeenGroup, topics: Mapping[str, SeenTopic], committed: set[Stay]
+        self, group: SeenGroup, topics: Mapping[str, SeenTopic], committed: set[Member]
     ) -> None:
-        before, self._group = self._group, group
-        members = {member.id: member for member in group.members.values() if not member.away}
+        recorder, before, self._group = self.recorder, self._group, group
+        members = {seen.id: seen for seen in group.members.values() if not seen.away}
         # In its join and sync phases, a classic group shows only who is in it.
-        hidden = group.state == "rebalancing" and not any(m.owns for m in members.values())
+        hidden = group.state == "rebalancing" and not any(seen.owns for seen in members.values())
         hidden &= group.protocol == "classic"
         if before is None:
-            self._start(group, members)
+            self._start(group)
         else:
             self._membership(group, members, committed, hidden)
             if group.protocol != before.protocol:
-                self._cause("protocol", f"the group changed to the {group.protocol} protocol")
+                recorder.cause("protocol", f"the group changed to the {group.protocol} protocol")
         self._topics({topic: topics[topic].partitions for topic in group.topics}, before is None)
         reassigned = not hidden and self._assignments(members, group.epoch)
-        self._commits.assign({stay: stay.member.owns for stay in self.present.values()})
+        self._commits.assign(recorder.present.values())
 
         advanced = group.epoch is not None and self._epoch is not None and group.epoch > self._epoch
         self._epoch = self._epoch if group.epoch is None else group.epoch
-        unnoticed = before is not None and (advanced or reassigned or self._causes)
-        if not self._rebalance and (group.state == "rebalancing" or unnoticed):
-            self._open_rebalance(group, committed)
-        if self._rebalance:
-            self._continue_rebalance(self._rebalance, group)
+        unnoticed = before is not None and (advanced or reassigned or recorder.causes)
+        if group.state == "rebalancing" or unnoticed:
+            self._rebalance(group, committed)
         if group.state != "rebalancing":
             self._settle(group)
 
-    def _start(self, group: SeenGroup, members: dict[str, SeenMember]) -> None:
-        for name, member in group.members.items():
-            if member.id in members:
-                self._admit(Stay(name, replace(member, owns={}), None))
+    def _start(self, group: SeenGroup) -> None:
+        for name, seen in group.members.items():
+            if not seen.away:
+                self.recorder.find(replace(seen, owns={}), name)
         strategy = f", {group.strategy}" if group.strategy else ""
-        facts = f"{plural(len(members), 'member')}, {group.protocol} protocol{strategy}"
-        self._say("start", f"{group.name} is {group.state}: {facts}")
-
-    def _admit(self, stay: Stay) -> Stay:
-        self.present[stay.member.id] = stay
-        self.history.stays.append(stay)
-        self._absent.pop(stay.name, None)
-        return stay
+        size = plural(len(self.recorder.present), "member")
+        self.recorder.say(
+            "start", f"{group.name} is {group.state}: {size}, {group.protocol} protocol{strategy}"
+        )
 
     def _membership(
-        self, group: SeenGroup, members: dict[str, SeenMember], committed: set[Stay], hidden: bool
+        self, group: SeenGroup, members: dict[str, SeenMember], committed: set[Member], hidden: bool
     ) -> None:
-        arrivals = [member for key, member in members.items() if key not in self.present]
-        returning = {member.instance_id: member for member in arrivals if member.instance_id}
-        away = {member.id for member in group.members.values() if member.away}
-        for stay in [stay for key, stay in self.present.items() if key not in members]:
-            successor = returning.get(stay.member.instance_id or "")
-            self._depart(stay, stay in committed, hidden or successor is not None)
-            if successor:
+        recorder = self.recorder
+        arrivals = [seen for key, seen in members.items() if key not in recorder.present]
+        returning = {seen.instance_id: seen for seen in arrivals if seen.instance_id}
+        away = {seen.id for seen in group.members.values() if seen.away}
+        for member in [each for key, each in recorder.present.items() if key not in members]:
+            self._paces[member.seen.id] = self._meter.pace(member.seen.id)
+            if successor := returning.get(member.seen.instance_id or ""):
                 arrivals.remove(successor)
-                self._inherit(stay, successor)
-            elif stay.member.id in away:
-                self._say("leave", f"{stay.name} left for now, and keeps its partitions", stay)
-            elif stay.silent_ms:
-                self._time_out(stay)
+                recorder.replace(member, replace(successor, owns=member.seen.owns))
+            elif member.seen.id in away:
+                recorder.remove(member, "leave")
+                text = f"{member.name} left for now, and keeps its partitions"
+                recorder.say("leave", text, member)
+            elif silent_ms := self._silence(member, member in committed, hidden):
+                self._time_out(member, silent_ms)
             else:
-                self._cause("leave", f"{stay.name} left", stay)
-        for member in arrivals:
-            name = self._name(member)
-            earlier = self._absent.get(name)
-            stay = self._admit(Stay(name, replace(member, owns={}), self._now))
-            text = f"{name} joined{' again' * bool(earlier)}"
-            if member.instance_id and member.owns and earlier and group.epoch == self._epoch:
-                stay.member = member
-                self._record(stay, group.epoch)
-                self._say("join", f"{text}, with no rebalance", stay)
+                recorder.remove(member, "leave")
+                recorder.cause("leave", f"{member.name} left", member)
+        for seen in arrivals:
+            member, again = recorder.admit(replace(seen, owns={}))
+            text = f"{member.name} joined{' again' * again}"
+            if seen.instance_id and seen.owns and again and group.epoch == self._epoch:
+                self._hold(member, seen, group.epoch)
+                recorder.say("join", f"{text}, with no rebalance", member)
             else:
-                self._cause("join", text, stay, f" from {member.host.lstrip('/')}" * (not earlier))
+                recorder.cause("join", text, member, f" from {seen.host.lstrip('/')}" * (not again))
 
-    def _depart(self, stay: Stay, committed: bool, surely_its_own: bool) -> None:
-        del self.present[stay.member.id]
-        self._absent[stay.name] = stay
-        stay.left_ms, stay.pace = self._now, self.meter.pace(stay.member.id)
-        self.history.ownerships.append(Ownership(self._now, stay, {}, None))
+    def _silence(self, member: Member, committed: bool, hidden: bool) -> int:
+        """For how long a member that has gone had committed nothing, if that means a timeout."""
+        pace, latest = self._paces[member.seen.id], self._commits.latest
         usual_ms = _AUTO_COMMIT_MS
-        if stay.pace and stay.pace.commit_interval_s:
-            usual_ms = round(1_000 * stay.pace.commit_interval_s)
-        silent_ms = 0 if stay.waiting_ms is None else self._now - stay.waiting_ms
-        # A last commit may also be the first of the partitions' next owner.
+        if pace and pace.commit_interval_s:
+            usual_ms = round(1_000 * pace.commit_interval_s)
+        # Outside a classic join phase, a last commit may be the first of the next owner.
+        closed = hidden if committed else member in self._rejoined
+        if closed or not (latest and latest.committed):
+            return 0
+        now_ms = self.recorder.now_ms
+        silent_ms = now_ms - self._commits.waiting_ms.get(member, now_ms)
         least_ms = max(_SHORTEST_TIMEOUT_MS, usual_ms * (1.5 if committed else 1) + 1_000)
-        latest = self._commits.latest
-        closed = (committed and surely_its_own) or (stay in self._rejoined and not committed)
-        if (
-            silent_ms >= least_ms + self._sample_gap_ms
-            and not closed
-            and latest
-            and latest.committed
-        ):
-            stay.silent_ms = silent_ms
+        return silent_ms if silent_ms >= least_ms + self._sample_gap_ms else 0
 
-    def _inherit(self, stay: Stay, member: SeenMember) -> None:
-        """A static member's next process takes its place, and its partitions, at once."""
-        stay.silent_ms = 0
-        successor = Stay(stay.name, replace(member, owns=stay.member.owns), self._now)
-        self._record(self._admit(successor), self._epoch)
-        self._say("restart", f"{stay.name} restarted, as a static member", stay)
-
-    def _time_out(self, stay: Stay) -> None:
-        detail = f", after {seconds(stay.silent_ms)} without a commit"
-        for other in self.present.values():
-            newer = (other.joined_ms or 0) > self._now - stay.silent_ms
-            if newer and _origin(other.member) == _origin(stay.member):
-                detail += f"; {other.name} is its next process, and takes its name"
-                other.name, stay.overtaken = stay.name, True
-                del self._absent[stay.name]
-                break
-        self._cause("timeout", f"{stay.name} was removed", stay, detail)
-
-    def _name(self, member: SeenMember) -> str:
-        """That of a member that has gone from the same place, or else a new one."""
-        for name, stay in reversed(self._absent.items()):
-            if _origin(stay.member) == _origin(member):
-                return name
-        taken = {stay.name for stay in self.present.values()} | self._absent.keys()
-        names = chain(spellings(member), (f"{member.id}-{number}" for number in count(2)))
-        return next(name for name in names if name not in taken)
+    def _time_out(self, member: Member, silent_ms: int) -> None:
+        recorder = self.recorder
+        since_ms = recorder.now_ms - silent_ms
+        recorder.events.append(trace.Silent(*self._now_for(member), since_ms))
+        recorder.remove(member, "timeout")
+        detail = f", after {seconds(silent_ms)} without a commit"
+        detail += recorder.pass_name_on(member, since_ms + 1)
+        recorder.cause("timeout", f"{member.name} was removed", member, detail)
 
     def _topics(self, sizes: dict[str, int], first: bool) -> None:
+        recorder = self.recorder
         for topic, size in sizes.items():
             if size != (known := self._sizes.get(topic)):
-                self.history.growths.append(Growth(self._now, topic, size))
+                recorder.events.append(trace.TopicChanged(recorder.now_ms, None, topic, size))
                 if not first and known:
-                    self._cause("topic", f"{topic} went from {known:,} to {size:,} partitions")
+                    recorder.cause("topic", f"{topic} went from {known:,} to {size:,} partitions")
         self._sizes |= sizes
 
     def _assignments(self, members: dict[str, SeenMember], epoch: int | None) -> bool:
         """Take in what each member subscribes to and owns. Say whether any owns something else."""
         changed = False
-        for key, stay in self.present.items():
-            before, stay.member = stay.member, members[key]
-            topics = stay.member.topics
-            if stay.joined_with is None:
-                stay.joined_with = topics or None
-            elif topics != before.topics:
-                self.history.resubscriptions.append(Resubscription(self._now, stay, topics))
-                text = f"{stay.name} subscribed to {listing(sorted(topics)) or 'nothing'}"
-                self._cause("subscription", text, stay)
-            if stay.member.owns != before.owns:
+        for key, member in self.recorder.present.items():
+            seen = members[key]
+            if seen.topics or member.topics is not None:
+                self.recorder.subscribe(member, seen.topics)
+            if seen.owns != member.seen.owns:
                 changed = True
-                self._record(stay, epoch)
+                self._hold(member, seen, epoch)
+            member.seen = seen
         return changed
 
-    def _record(self, stay: Stay, epoch: int | None) -> None:
-        owns = stay.member.owns
-        self.history.ownerships.append(Ownership(self._now, stay, owns, stay.member.epoch or epoch))
-        self._partitions_kept += sum(map(len, owns.values()))
+    def _hold(self, member: Member, seen: SeenMember, epoch: int | None) -> None:
+        member.seen = seen
+        owned = frozenset((topic, n) for topic, numbers in seen.owns.items() for n in numbers)
+        self.recorder.hold(member, owned, seen.epoch or epoch)
+        self._partitions_kept += len(owned)
 
-    def _open_rebalance(self, group: SeenGroup, committed: set[Stay]) -> None:
-        self._rebalance = Rebalance(self._now, changed_ms=self._now)
-        self.history.rebalances.append(self._rebalance)
-        if group.state == "rebalancing":
-            self._say("rebalance", "rebalancing")
-        if group.protocol == "classic":
-            busy = (stay for stay in self.present.values() if stay.waiting_ms is not None)
-            self._awaited = {
-                stay: Delay(stay, self._now, self._now) for stay in busy if stay not in committed
-            }
+    def _rebalance(self, group: SeenGroup, committed: set[Member]) -> None:
+        recorder, begins = self.recorder, not self._rebalancing
+        from_now = recorder.now_ms, recorder.now_ms
+        recorder.rebalance()
+        if begins and group.state == "rebalancing":
+            recorder.say("rebalance", "rebalancing")
+        if group.protocol == "consumer":  # Here the broker says whom it waits for.
+            revoking = [member for member in recorder.present.values() if member.seen.revoking]
+            self._awaited = dict.fromkeys(revoking, from_now) | self._awaited
+            for member in [each for each in self._awaited if each not in revoking]:
+                if self._is_long(member, group):
+                    recorder.held_up(member, *self._awaited[member])
+                del self._awaited[member]
+        elif begins:
+            busy = self._commits.waiting_ms.keys() - committed
+            self._awaited = {each: from_now for each in recorder.present.values() if each in busy}
 
-    def _continue_rebalance(self, rebalance: Rebalance, group: SeenGroup) -> None:
-        if self._causes:
-            rebalance.causes += self._causes
-            rebalance.changed_ms, self._causes = self._now, []
-        if group.protocol == "classic":
-            return
-        # Here the broker says whom it waits for.
-        revoking = {stay for stay in self.present.values() if stay.member.revoking}
-        for stay in self._awaited.keys() - revoking:
-            if self._is_long(delay := self._awaited.pop(stay)):
-                rebalance.held_up.append(delay)
-        for stay in revoking - self._awaited.keys():
-            self._awaited[stay] = Delay(stay, self._now, self._now, stay.member.revoking)
-
-    def _is_long(self, delay: Delay) -> bool:
+    def _is_long(self, member: Member, group: SeenGroup) -> bool:
+        since_ms, until_ms = self._awaited[member]
         # Under the consumer protocol, a member hears what to give up only at its next heartbeat.
-        unaware_ms = _CONSUMER_HEARTBEAT_MS if delay.partitions else 0
-        return delay.end_ms - delay.start_ms - unaware_ms >= self._patience_ms / 3
+        unaware_ms = _CONSUMER_HEARTBEAT_MS if group.protocol == "consumer" else 0
+        return until_ms - since_ms - unaware_ms >= self.patience_ms / 3
 
-    def _culprits(self) -> list[Delay]:
+    def _blame(self) -> None:
         """A classic member commits as it rejoins, so the last to commit was the last to rejoin."""
-        assert self._rebalance and self._group
-        delays = [delay for delay in self._awaited.values() if self._is_long(delay)]
-        if delays and self._group.protocol == "classic":
-            last_ms = max(delay.end_ms for delay in delays) - self._sample_gap_ms
-            delays = [delay for delay in delays if delay.end_ms >= last_ms]
-            delays = [min(delays, key=lambda delay: delay.stay.waiting_ms or delay.end_ms)]
-        return self._rebalance.held_up + delays
+        assert self._group
+        awaited, waiting_ms = self._awaited, self._commits.waiting_ms
+        late = [member for member in awaited if self._is_long(member, self._group)]
+        if late and self._group.protocol == "classic":
+            last_ms = max(awaited[member][1] for member in late) - self._sample_gap_ms
+            late = [member for member in late if awaited[member][1] >= last_ms]
+            late = [min(late, key=lambda member: waiting_ms.get(member, awaited[member][1]))]
+        for member in late:
+            self.recorder.held_up(member, *awaited[member])
+        self._awaited, self._rejoined = {}, set()
 
     def _settle(self, group: SeenGroup) -> None:
-        owners = {
-            (topic, number): stay
-            for stay in self.present.values()
-            for topic, numbers in stay.member.owns.items()
-            for number in numbers
-        }
-        before, self._settled = self._settled, self._settled | owners
-        if not (rebalance := self._rebalance):
+        recorder = self.recorder
+        moves = recorder.count_moves()
+        if recorder.rebalancing_since is None:
             return
-        rebalance.moves = sum(before.get(p, stay).name != stay.name for p, stay in owners.items())
-        rebalance.end_ms, rebalance.held_up = self._now, self._culprits()
-        self._rebalance, self._awaited, self._rejoined = None, {}, set()
-        self.meter.interrupt()
+        self._blame()
+        self._meter.interrupt()
         if group.protocol == "classic":
-            self._commits.forgive()
-        length_ms = self._now - rebalance.start_ms
+            self._commits.restart_clocks()
+        length_ms = recorder.now_ms - recorder.rebalancing_since
         text = f"{group.state} after {seconds(length_ms)}" if length_ms else "rebalanced unseen"
-        text += f": {plural(len(self.present), 'member')}, {plural(rebalance.moves, 'move')}"
-        if late := [delay.stay.name for delay in rebalance.held_up]:
-            text += f"; it waited for {listing(dict.fromkeys(late))}"
-        self._say("stable", text)
+        text += f": {plural(len(recorder.present), 'member')}, {plural(moves, 'move')}"
+        recorder.end_rebalance(moves, text)
 
-    def _sample(
-        self, group: SeenGroup, sample: Sample, committed: set[Stay], behind: set[Stay]
-    ) -> None:
-        now = self._now
-        self._sample_gap_ms, self._sampled_ms = now - self._sampled_ms, now
-        for stay in self.present.values():
-            if stay not in behind:
-                stay.waiting_ms = None
-            elif stay in committed or stay.waiting_ms is None:
-                stay.waiting_ms = now
-        if self._rebalance and group.protocol == "classic":
-            self.meter.interrupt()
+    def _sample(self, group: SeenGroup, sample: Sample, committed: set[Member]) -> None:
+        recorder, now_ms = self.recorder, self.recorder.now_ms
+        self._first_sample = self._first_sample or sample
+        self._sample_gap_ms, self._sampled_ms = now_ms - self._sampled_ms, now_ms
+        self._commits.update_waits(now_ms, committed)
+        if self._rebalancing and group.protocol == "classic":
+            self._meter.interrupt()
         else:
-            for stall in self._commits.new_stalls(now, self._patience_ms):
-                self.history.stalls.append(stall)
+            for stall in self._commits.new_stalls(now_ms, self.patience_ms):
+                self._stalls.append(stall)
                 text = (
-                    f"{stall.stay.name} has committed nothing of "
-                    f"{name_partitions(stall.partitions)} for {seconds(now - stall.start_ms)}"
+                    f"{stall.member.name} has committed nothing of "
+                    f"{name_partitions(stall.partitions)} for {seconds(now_ms - stall.since_ms)}"
                 )
-                self._say("stalled", text, stall.stay)
-        self.meter.add(sample, (stay.member for stay in self.present.values()))
-        self._lag(sample)
-
-    def _lag(self, sample: Sample) -> None:
-        """Commits move in steps, so tell the lowest lag of the last few seconds."""
-        now, recent = self._now, self._recent_lags
+                recorder.say("stalled", text, stall.member)
+        self._meter.add(sample, (member.seen for member in recorder.present.values()))
         lag = sum(sum(lags.values()) for lags in sample.lag().values())
-        self.history.lag.add(now, lag)
-        recent.append((now, lag))
-        while recent[0][0] < now - _LAG_WINDOW_MS:
-            recent.popleft()
-        lowest = min(each for _, each in recent)
-        if self._lag_told:
-            told_ms, told = self._lag_told
-            change = abs(lowest - told)
-            news = change >= max(_LAG_CHANGE_TOLD, min(lowest, told))
-            if now - told_ms < (_LAG_WINDOW_MS if news else _LAG_TOLD_EVERY_MS):
-                return
-        self._lag_told = now, lowest
-        self._say("lag", name_lag(lowest, partial=sample.lacks_commits()))
+        self.lag.add(now_ms, lag)
+        # These lines stay out of the trace, which they would fill in a calm group.
+        if (news := self.lag.news(now_ms, lag)) is not None:
+            self._tell(Entry(now_ms, "lag", name_lag(news, partial=sample.lacks_commits())))
 
-
-def _origin(member: SeenMember) -> tuple[str, str]:
-    """What stays the same when a process restarts."""
-    return (member.instance_id, "") if member.instance_id else (member.client_id, member.host)
+    def _find_overload(self, rates: Rates) -> None:
+        if not self._first_sample or rates.seconds * 1_000 < self.patience_ms / 3:
+            return
+        first_lag = self._first_sample.lag()
+        for key, member in self.recorder.present.items():
+            pace, owns = rates.members.get(key), member.seen.owns
+            if not (pace and pace.sure and pace.capacity):
+                continue
+            before, after = (
+                sum(lags.get(topic, {}).get(n, 0) for topic in owns for n in owns[topic])
+                for lags in (first_lag, rates.backlog)
+            )
+            arriving = rates.arriving(owns)
+            if arriving > _OVERLOADED * pace.capacity and after > before:
+                event = trace.Overloaded(*self._now_for(member)[:3], arriving, pace.capacity)
+                self.recorder.events.append(event)

@@ -2,9 +2,11 @@
 
 import pytest
 
-from simulator.importers.snapshot import Sample, SeenGroup, SeenMember, SeenTopic
-from simulator.watch.diagnosis import diagnose
-from simulator.watch.history import LagSeries
+from simulator import to_html
+from simulator.importers.connection import UnreachableError
+from simulator.importers.snapshot import Sample, SeenGroup, SeenMember, SeenTopic, Snapshot
+from simulator.watch.judge import Polling, judge
+from simulator.watch.lag import LagSeries
 from simulator.watch.tracker import Tracker
 from tests.real_groups.support import invoke
 from tests.support.broker import free_port
@@ -16,14 +18,18 @@ class Story:
     """Ten records a second come to each partition, and its owner commits every five seconds."""
 
     def __init__(self, *names, static=False):
-        self.tracker = Tracker(PATIENCE_MS, lambda entry: None)
+        self.tracker = Tracker("g", PATIENCE_MS, lambda entry: None)
         self.now_ms, self.serial, self.static = 0, 0, static
         self.committed = dict.fromkeys(range(4), 0)
         self.members, self.silent, self.epoch = {}, set(), 1
         for name in names:
             self.join(name)
         self.assign()
+        self.start = self.snapshot()
         self.wait(20)
+
+    def snapshot(self):
+        return Snapshot({"g": self.group}, {"t": SeenTopic(4)})
 
     def join(self, name, client_id=None):
         self.serial += 1
@@ -87,9 +93,9 @@ class Story:
         self.rebalance()
         self.wait(20)
 
-    def findings(self):
-        self.tracker.finish()
-        found = diagnose(self.tracker.history, self.group, PATIENCE_MS)
+    def findings(self, failure=None):
+        self.watch = judge(self.tracker, self.start, failure or self.snapshot(), Polling(0, 1, 1))
+        found = self.watch.findings
         return [(f.rule, *f.members, "warning" if f.hazard else "broken") for f in found]
 
 
@@ -105,7 +111,7 @@ def test_a_deploy_is_no_problem(renamed, client_id):
         story.restart(name, renamed.format(name), client_id)
     found = story.findings()
     assert found == []
-    assert len(story.tracker.history.rebalances) == 7
+    assert len(story.watch.history.rebalances) == 7
 
 
 def test_two_deploys_are_no_problem_but_one_member_that_restarts_twice_is():
@@ -147,7 +153,7 @@ def test_a_static_member_that_keeps_restarting_causes_no_rebalance():
         story.assign()
         story.wait(10)
     assert story.findings() == [("restart-loop", "b", "broken")]
-    assert not story.tracker.history.rebalances
+    assert not story.watch.history.rebalances
 
 
 def test_rebalances_that_only_the_generation_shows():
@@ -176,7 +182,17 @@ def test_nobody_is_blamed_for_a_time_in_which_the_cluster_did_not_answer():
     story.now_ms += 100_000
     story.wait(10)
     assert story.findings() == []
-    assert story.tracker.history.unseen == [(22_500, 123_000)]
+    assert "saw nothing from 0:22.500 to 2:03.000" in story.watch.notes
+
+
+def test_the_page_dates_the_loads_of_a_group_that_was_not_seen_at_the_end():
+    seen, lost = Story("a", "b"), Story("a", "b")
+    lost.tracker.miss(lost.now_ms, "no answer")
+    assert seen.findings() == []
+    assert lost.findings(UnreachableError("no answer")) == [("unreachable", "warning")]
+    assert "Load per member at the end" in to_html(seen.watch)
+    assert "Load per member at the start" in to_html(lost.watch)
+    assert "at the end" not in to_html(lost.watch).partition("<script")[0].partition("<body")[2]
 
 
 def test_a_long_watch_keeps_few_points_of_lag_and_its_peak():
@@ -207,5 +223,5 @@ def test_a_lag_that_leaves_partitions_out_says_so(committed, said):
     member = SeenMember("a", "/h", None, None, frozenset("t"), owns={"t": [0, 1, 2]})
     group = SeenGroup("g", "stable", {"a": member}, ["t"], {})
     sample = Sample({"t": committed}, {"t": {0: 9, 1: 800, 2: 0}}, 0)
-    Tracker(PATIENCE_MS, told.append).see(0, group, {"t": SeenTopic(3)}, sample)
+    Tracker("g", PATIENCE_MS, told.append).see(0, group, {"t": SeenTopic(3)}, sample)
     assert told[-1].text.startswith("lag 0") and ("no commit" in told[-1].text) == said

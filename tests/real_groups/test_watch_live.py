@@ -15,10 +15,10 @@ from functools import partial
 import pytest
 
 import simulator
+from simulator.diagnosis.replay import replay
 from simulator.importers.connection import Connection, UnreachableError
 from simulator.scenario import dump_scenario, parse_scenario
 from simulator.watch import watch
-from simulator.watch.replay import replay
 from tests.real_groups.stage import Stage, traffic
 from tests.support.members import Jvm, strategy
 from tests.support.waiting import wait_until

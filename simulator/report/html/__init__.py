@@ -14,9 +14,9 @@ from simulator.report.html.run_page import page_of_result
 from simulator.result import Result
 
 if TYPE_CHECKING:
-    from simulator.watch import Watch
+    from simulator.diagnosis import Diagnosis
 
-Outcome: TypeAlias = "Result | Comparison | Audit | Watch"
+Outcome: TypeAlias = "Result | Comparison | Audit | Diagnosis"
 
 
 def to_html(outcome: Outcome) -> str:
@@ -27,6 +27,6 @@ def to_html(outcome: Outcome) -> str:
         return render(page_of_comparison(outcome))
     if isinstance(outcome, Audit):
         return render(page_of_audit(outcome))
-    from simulator.report.html.watch_page import page_of_watch  # It loads the admin client.
+    from simulator.report.html.diagnosis_page import page_of_diagnosis  # It loads the admin client.
 
-    return render(page_of_watch(outcome))
+    return render(page_of_diagnosis(outcome))
