@@ -26,6 +26,21 @@ class Clock:
         """The first time after now that lies a whole number of periods after `origin_ms`."""
         return self.now + period_ms - (self.now - origin_ms) % period_ms
 
+    def step(self) -> bool:
+        """Run the next action. False if there is none."""
+        if not self._agenda:
+            return False
+        self.now, _, action, arguments = heappop(self._agenda)
+        action(*arguments)
+        return True
+
+    def skip_to(self, at_ms: int) -> bool:
+        """Move on to that time, unless an action is due by then."""
+        if self._agenda and self._agenda[0][0] <= at_ms:
+            return False
+        self.now = at_ms
+        return True
+
     def run(self) -> None:
         """Run until nothing is left to do. After an exception, it can be run again."""
         agenda = self._agenda
