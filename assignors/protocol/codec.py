@@ -82,6 +82,12 @@ def read_subscription(data: bytes) -> Subscription:
     )
 
 
+def read_topics(subscription: bytes) -> tuple[str, ...]:
+    reader = wire.Reader(subscription)
+    _read_version(reader)
+    return _topics.read(subscription, reader)
+
+
 def read_assignment(data: bytes) -> Assignment:
     reader = wire.Reader(data)
     version = _read_version(reader)

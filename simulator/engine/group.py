@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
+from assignors.network.messages import (
+    Join,
+)
 from simulator import trace
 from simulator.engine import memory
 from simulator.engine.choices import Choices
@@ -15,7 +18,10 @@ from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
 from simulator.engine.member.models import MODELS
 from simulator.engine.member.process import ConsumerProcess
-from simulator.engine.messages import JoinGroup, MemberAssignment
+from simulator.engine.messages import (
+    Connection,
+    MemberAssignment,
+)
 from simulator.engine.network import Link, Network
 from simulator.engine.records.ledger import Ledger
 from simulator.errors import InputError, quote
@@ -44,8 +50,9 @@ class SimulatedGroup:
         self._memory = cluster.memory
         self._emit = written.events.append
         self._broker_assignor = cache(host.broker_assignor)
+        decode = lru_cache(_ASSIGNMENTS_KEPT)(self._decode_assignment)
         self._coordinator = GroupCoordinator(
-            name, settings, choices, offsets, self._assign, cluster.publisher.snapshot
+            name, settings, choices, offsets, self._assign, cluster.publisher.snapshot, decode
         )
         self._network = Network(self._coordinator, clock, self._observe)
         cluster.publisher.coordinators.append(self._network.on_metadata)
@@ -54,7 +61,6 @@ class SimulatedGroup:
         ledger = None
         if cluster.keeps_records:
             ledger = Ledger(name, cluster, offsets, divergence, written)
-        decode = lru_cache(_ASSIGNMENTS_KEPT)(self._decode_assignment)
         self._context = Context(
             name,
             clock,
@@ -108,7 +114,7 @@ class SimulatedGroup:
             return
         clients = [each.client for each in processes if not isinstance(each.client, ConsumerClient)]
         for client in clients:
-            member = spec.members[client.link.address.client_id]
+            member = spec.members[client.link.connection.client_id]
             client.member_id = self._context.choices.member_id(
                 self.name, member.name, member.instance_id
             )
@@ -119,7 +125,7 @@ class SimulatedGroup:
         if len(clients) < len(processes):
             self._start_reconciled(processes, assignments)
             return
-        joins = [(client.link.address, client.join_request()) for client in clients]
+        joins = [(client.link.connection, client.join_request()) for client in clients]
         if not set(joins[0][1].protocols).intersection(*(join.protocols for _, join in joins)):
             raise InputError(f"{quote(self.name)} cannot start settled: it shares no assignor")
         protocol = self._coordinator.start_stable(joins, assignments)
@@ -136,13 +142,13 @@ class SimulatedGroup:
         joins = [client.join_request() for client in clients]
         self._coordinator.start_reconciled(
             [
-                (client.link.address, join, assignments[client.member_id].partitions)
+                (client.link.connection, join, assignments[client.member_id].partitions)
                 for client, join in zip(clients, joins, strict=True)
             ]
         )
         self._network.carry_out()
         for client, join in zip(clients, joins, strict=True):
-            protocol = next(iter(join.protocols)) if isinstance(join, JoinGroup) else ""
+            protocol = next(iter(join.protocols)) if isinstance(join, Join) else ""
             client.resume_in(protocol, assignments[client.member_id], None)
 
     def join(self, spec: resolved.ScenarioMember) -> None:
@@ -153,7 +159,16 @@ class SimulatedGroup:
         interval_ms = MODELS[spec.settings.client].heartbeat_interval_ms(spec.settings)
         if spec.settings.protocol == "consumer":  # The broker decides.
             interval_ms = self._consumer_heartbeat_interval_ms
-        link = Link(spec.name, self._network, delay, interval_ms)
+        settings = spec.settings
+        connection = Connection(
+            spec.name,
+            spec.instance_id,
+            settings.session_timeout_ms,
+            settings.max_poll_interval_ms,
+            settings.rack,
+            settings.remote_assignor,
+        )
+        link = Link(connection, self._network, delay, interval_ms)
         self._processes[spec.name] = process = ConsumerProcess(spec, self._context, link)
         process.start()
         return process

@@ -1,26 +1,32 @@
 """Carries messages between a group's members and its coordinator, with delays and outages."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
+from kafka import errors
+
+from assignors.network.messages import (
+    Heartbeat,
+    Leave,
+    Request,
+)
 from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.coordinator.effects import Alert, Reply, Timer
 from simulator.engine.coordinator.service import GroupCoordinator
 from simulator.engine.messages import (
-    Address,
-    Error,
+    Connection,
+    HeartbeatByName,
     HeartbeatsStarted,
     HeartbeatsStopped,
-    LeaveGroup,
-    MemberRequest,
-    Request,
+    Message,
 )
 from simulator.engine.metadata import Snapshot
 
 
 class Listener(Protocol):
-    def on_reply(self, reply: Any) -> None:
+    def on_reply(self, request: Request, outcome: Any) -> None:
         """The answer to a request that was given to `send`."""
 
     def on_disturbance(self) -> None:
@@ -45,7 +51,7 @@ class Network:
         self._emit = emit
         self._awaiting_coordinator: list[Callable[[], None]] = []
 
-    def exchange(self, sender: Address, request: Request) -> Any:
+    def exchange(self, sender: Connection, request: Message) -> Any:
         """Hand a request over. Returns the coordinator's answer, if it has one at once."""
         answer = self._coordinator.receive(self.clock.now, sender, request)
         if self._coordinator.effects:
@@ -54,11 +60,11 @@ class Network:
 
     def arrive(self, link: "Link", request: Request) -> None:
         if self.has_coordinator:
-            answer = self.exchange(link.address, request)
+            answer = self.exchange(link.connection, request)
         else:
-            answer = None if type(request) is LeaveGroup else Error.NOT_COORDINATOR
+            answer = None if type(request) is Leave else errors.NotCoordinatorError()
         if answer is not None:
-            link.answer(answer)
+            link.answer(request, answer)
 
     def _expire(self, timer: Timer) -> None:
         self._coordinator.expire(timer)
@@ -68,16 +74,16 @@ class Network:
         for effect in self._coordinator.take_effects():
             if type(effect) is Reply:
                 link = self.links.get(effect.to.client_id)
-                if link and link.address is effect.to:
-                    link.answer(effect.message)
+                if link and link.connection is effect.to:
+                    link.answer(effect.request, effect.outcome)
             elif isinstance(effect, tuple):
                 self._emit(effect)
             elif isinstance(effect, Timer):
                 self.clock.at(effect.at_ms, self._expire, effect)
             elif isinstance(effect, Alert):
-                for address in effect.to:
-                    link = self.links.get(address.client_id)
-                    if link and link.address is address:
+                for connection in effect.to:
+                    link = self.links.get(connection.client_id)
+                    if link and link.connection is connection:
                         link.listener.on_disturbance()
                         link.alert()
 
@@ -118,24 +124,28 @@ class Link:
     listener: Listener
 
     def __init__(
-        self, name: str, network: Network, delay: Callable[[], int], heartbeat_interval_ms: int
+        self,
+        connection: Connection,
+        network: Network,
+        delay: Callable[[], int],
+        heartbeat_interval_ms: int,
     ) -> None:
-        self.address = Address(name)
+        self.connection = connection
         self.up = True
         self.network = network
-        self.heartbeat: MemberRequest | None = None
+        self.heartbeat: Heartbeat | HeartbeatByName | None = None
         """What it sends every `heartbeat_interval_ms`. None while its heartbeats have stopped."""
         self.heartbeat_interval_ms = heartbeat_interval_ms
         self._clock = network.clock
         self._delay = delay
         self._last_arrival_ms = 0
-        self._held: list[tuple[Callable[[Any], None], object]] = []
+        self._held: list[Callable[[], None]] = []
         self._heartbeats_since_ms = 0
         self._last_heartbeat_ms = 0
         self._heartbeat_due_ms: int | None = None
         self.interval_after: Callable[[int], int] | None = None
         """While heartbeats are faster than usual: the interval that follows one at some time."""
-        network.links[name] = self
+        network.links[connection.client_id] = self
 
     @property
     def reaches_coordinator(self) -> bool:
@@ -149,24 +159,24 @@ class Link:
                 self._last_arrival_ms = at_ms
             self._clock.at(self._last_arrival_ms, self.network.arrive, self, request)
         else:
-            self._held.append((self.send, request))
+            self._held.append(partial(self.send, request))
 
-    def exchange(self, request: Request) -> Any:
+    def exchange(self, request: Message) -> Any:
         """A round trip in one step, for a request that the coordinator answers at once."""
-        return self.network.exchange(self.address, request)
+        return self.network.exchange(self.connection, request)
 
-    def answer(self, reply: object) -> None:
-        self._clock.after(self._delay(), self._receive, reply)
+    def answer(self, request: Request, outcome: object) -> None:
+        self._clock.after(self._delay(), self._receive, request, outcome)
 
     def after_delay(self, action: Callable[[], None]) -> None:
         """For the answer of another broker than the coordinator."""
         self._clock.after(self._delay(), action)
 
-    def _receive(self, reply: object) -> None:
+    def _receive(self, request: Request, outcome: object) -> None:
         if self.up:
-            self.listener.on_reply(reply)
+            self.listener.on_reply(request, outcome)
         else:
-            self._held.append((self._receive, reply))
+            self._held.append(partial(self._receive, request, outcome))
 
     def go_down(self) -> None:
         self.listener.on_disturbance()
@@ -176,8 +186,8 @@ class Link:
     def come_up(self) -> None:
         self.up = True
         held, self._held = self._held, []
-        for action, message in held:
-            action(message)
+        for action in held:
+            action()
         self.heartbeat_at(self._clock.now)
 
     def reconnect(self) -> None:
@@ -186,22 +196,22 @@ class Link:
 
     def close(self) -> None:
         self.go_down()
-        del self.network.links[self.address.client_id]
+        del self.network.links[self.connection.client_id]
 
     # Heartbeats that would succeed are computed, and not sent.
 
-    def start_heartbeats(self, heartbeat: MemberRequest) -> None:
+    def start_heartbeats(self, heartbeat: Heartbeat | HeartbeatByName) -> None:
         """Count from now. Stop them before the member id changes."""
         self.heartbeat = heartbeat
         self._heartbeats_since_ms = self._clock.now
-        self.network.exchange(self.address, HeartbeatsStarted(heartbeat))
+        self.network.exchange(self.connection, HeartbeatsStarted(heartbeat))
 
     def stop_heartbeats(self) -> None:
         self._heartbeat_due_ms = None
         if heartbeat := self.heartbeat:
             self._last_heartbeat_ms = last_ms = self.last_heartbeat_ms()
             self.heartbeat = None
-            self.network.exchange(self.address, HeartbeatsStopped(heartbeat.member_id, last_ms))
+            self.network.exchange(self.connection, HeartbeatsStopped(heartbeat.member_id, last_ms))
 
     def _rhythm(self) -> tuple[int, int]:
         """A time at which it sent a heartbeat, and the interval that it has kept since."""

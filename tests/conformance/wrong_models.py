@@ -3,6 +3,8 @@
 from collections import defaultdict
 from unittest.mock import patch
 
+from kafka import errors
+
 from simulator.engine.coordinator import consumer_members
 from simulator.engine.coordinator.classic import ClassicGroup
 from simulator.engine.coordinator.classic_members import ClassicMembers
@@ -11,7 +13,6 @@ from simulator.engine.coordinator.consumer_members import ConsumerMembers
 from simulator.engine.coordinator.consumer_target import Target
 from simulator.engine.coordinator.service import GroupCoordinator
 from simulator.engine.coordinator.sessions import Sessions
-from simulator.engine.messages import Error
 from simulator.engine.metadata import View
 from simulator.engine.records import worker
 from simulator.hosts.assignors import AssignorList
@@ -28,7 +29,7 @@ def _altering(owner, method, alter):
 
 
 def _unfenced(_, error):
-    return Error.NONE if error is Error.FENCED_INSTANCE_ID else error
+    return None if isinstance(error, errors.FencedInstanceIdError) else error
 
 
 def _eager(strategies, _):
@@ -50,7 +51,7 @@ def _forget_owners(members, *arguments, reconcile=ConsumerMembers.reconcile, **o
 
 
 def _leave_for_good(group, member, request):
-    group.remove(member, request.reason)
+    group.remove(member, "leave")
 
 
 WRONG_MODELS = {

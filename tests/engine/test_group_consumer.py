@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+from kafka.errors import RebalanceInProgressError
 
 import simulator
 from assignors.membership.classic import ClassicMember
@@ -10,7 +11,6 @@ from assignors.membership.ownership import Ownership
 from simulator.analysis.settling import marked
 from simulator.engine.clock import Clock
 from simulator.engine.coordinator.classic import ClassicGroup
-from simulator.engine.messages import Error
 from simulator.trace import (
     GenerationFormed,
     Held,
@@ -166,8 +166,8 @@ def test_a_commit_that_keeps_failing_is_retried_at_a_steady_pace(monkeypatch):
         assert len(steps) < 2_000
         return step(*given)
 
-    def refusing(group, request):
-        return Error.REBALANCE_IN_PROGRESS if group._step.now < 10_000 else check(group, request)
+    def refusing(group, *request):
+        return RebalanceInProgressError() if group._step.now < 10_000 else check(group, *request)
 
     monkeypatch.setattr(ClassicMember, "step", counted)
     monkeypatch.setattr(ClassicGroup, "check_commit", refusing)

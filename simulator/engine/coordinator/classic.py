@@ -1,8 +1,20 @@
 """A group under the classic protocol: JoinGroup, SyncGroup, Heartbeat and LeaveGroup."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from kafka import errors
+
+from assignors.network.messages import (
+    CommitOffsets,
+    Described,
+    DescribeGroup,
+    Heartbeat,
+    Join,
+    Joined,
+    Leave,
+    Sync,
+)
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.coordinator.classic_members import ClassicMember, ClassicMembers
@@ -11,27 +23,18 @@ from simulator.engine.coordinator.effects import Step
 from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import (
     NO_MEMBER_ID,
-    Address,
-    DescribeGroups,
-    Error,
-    Heartbeat,
-    Joined,
-    JoinGroup,
-    LeaveGroup,
+    Connection,
     MemberAssignment,
-    MemberIdRequired,
-    MemberRequest,
-    OffsetCommit,
-    SyncGroup,
+    subscribed_topics,
 )
 from simulator.scenario.durations import format_duration
 
 NEW_MEMBER_TIMEOUT_MS = 300_000
 
-_StoredMembers: TypeAlias = dict[str, tuple[Address, JoinGroup, MemberAssignment | None]]
+_StoredMembers: TypeAlias = dict[str, tuple[Connection, Join, MemberAssignment | None]]
+_LEFT_OUT = MemberAssignment(b"", trace.NOTHING, frozenset())
 # Looking a value up on its Enum is slow, and every request needs these.
 _PREPARING, _COMPLETING = State.PREPARING, State.COMPLETING
-_NO_ERROR, _REBALANCE_IN_PROGRESS = Error.NONE, Error.REBALANCE_IN_PROGRESS
 
 
 class _Stored(NamedTuple):
@@ -45,13 +48,20 @@ class _Stored(NamedTuple):
 
 class ClassicGroup:
     def __init__(
-        self, name: str, step: Step, sessions: Sessions, choices: Choices, initial_delay_ms: int
+        self,
+        name: str,
+        step: Step,
+        sessions: Sessions,
+        choices: Choices,
+        initial_delay_ms: int,
+        decode: Callable[[bytes], MemberAssignment],
     ) -> None:
         self._name = name
         self._step = step
         self._sessions = sessions
         self._choices = choices
         self._initial_delay_ms = initial_delay_ms
+        self._decode = decode
         self._phase = 0  # Counts changes of state, which cancel the timers of the state before.
         self._stored = _Stored({})
         self._restore(self._stored)
@@ -64,16 +74,16 @@ class ClassicGroup:
         self._leader = stored.leader
         self._pending_ids: set[str] = set()
         self._awaiting_join: dict[ClassicMember, None] = {}
-        self._awaiting_sync: dict[ClassicMember, None] = {}
+        self._awaiting_sync: dict[ClassicMember, Sync] = {}
         self._pending_sync: dict[ClassicMember, None] = {}  # They have yet to send SyncGroup.
         self._in_initial_delay = self._arrivals = False
         self._phase += 1
-        for member_id, (address, request, assignment) in stored.members.items():
-            self._add(ClassicMember(member_id, address, request, assignment))
+        for member_id, (connection, request, assignment) in stored.members.items():
+            self._add(ClassicMember(member_id, connection, request, assignment))
 
     def _store(self) -> None:
         members = {
-            member_id: (member.address, member.request, member.assignment)
+            member_id: (member.connection, member.request, member.assignment)
             for member_id, member in self.members.by_id.items()
         }
         self._stored = _Stored(members, self.generation, self.protocol, self._leader)
@@ -81,7 +91,7 @@ class ClassicGroup:
     def _store_succession(self, old: ClassicMember, new: ClassicMember) -> None:
         """As `_store`, when nothing else has changed: a rolling restart would be quadratic."""
         del self._stored.members[old.member_id]
-        self._stored.members[new.member_id] = new.address, new.request, new.assignment
+        self._stored.members[new.member_id] = new.connection, new.request, new.assignment
         self._stored = self._stored._replace(leader=self._leader)
 
     def _move(self, cause: Cause) -> None:
@@ -90,7 +100,7 @@ class ClassicGroup:
 
     def start_stable(
         self,
-        members: Sequence[tuple[Address, JoinGroup]],
+        members: Sequence[tuple[Connection, Join]],
         assignments: Mapping[str, MemberAssignment],
     ) -> str:
         stored: _StoredMembers = {join.member_id: (at, join, None) for at, join in members}
@@ -104,8 +114,7 @@ class ClassicGroup:
     def hand_over(self) -> list[ClassicMember]:
         """Let the members go to the consumer protocol, and be an empty group that never was."""
         members = [*self.members.by_id.values()]
-        for member in (*self._awaiting_join, *self._awaiting_sync):
-            self._step.reply(member.address, _REBALANCE_IN_PROGRESS)
+        self._refuse_all_waiting(errors.RebalanceInProgressError)
         self._stored = _Stored({})
         self._restore(self._stored)
         return members
@@ -114,38 +123,40 @@ class ClassicGroup:
         self, members: Sequence[ClassicMember], generation: int, reason: str | None
     ) -> None:
         """Go on from the consumer protocol. With a reason, start with a rebalance."""
-        stored = {each.member_id: (each.address, each.request, each.assignment) for each in members}
+        stored = {
+            each.member_id: (each.connection, each.request, each.assignment) for each in members
+        }
         leader_id = self._choices.successor(self._name, generation + 1, list(stored))
         self._restore(_Stored(stored, generation, "", leader_id))
         self.protocol = self._vote()
         self._store()
         if reason is None:
-            self._step.alert([member.address for member in members])
+            self._step.alert([member.connection for member in members])
         else:
             self._prepare(reason)
 
     # Joining
 
-    def join(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | Error | None:
+    def join(self, sender: Connection, request: Join) -> Joined | Exception | None:
         member_id = request.member_id
-        member = self.members.find(member_id, request.instance_id)
+        member = self.members.find(member_id, sender.instance_id)
         if isinstance(member, ClassicMember):
             return self._rejoin(member, request)
         if not self.members.shared_protocols(request):
-            return Error.INCONSISTENT_GROUP_PROTOCOL
+            return errors.InconsistentGroupProtocolError()
         if member_id in self._pending_ids:
             self._pending_ids.remove(member_id)
             self._admit(ClassicMember(member_id, sender, request))
             return None
         return self._issue_id(sender, request) if member_id == NO_MEMBER_ID else member
 
-    def _issue_id(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | None:
-        member_id = self._choices.member_id(self._name, sender.client_id, request.instance_id)
-        if request.instance_id is None:
+    def _issue_id(self, sender: Connection, request: Join) -> Joined | Exception | None:
+        member_id = self._choices.member_id(self._name, sender.client_id, sender.instance_id)
+        if sender.instance_id is None:
             self._pending_ids.add(member_id)
-            self._step.after(request.session_timeout_ms, self._withdraw_id, member_id)
-            return MemberIdRequired(member_id)
-        if old := self.members.by_instance.get(request.instance_id):
+            self._step.after(sender.session_timeout_ms, self._withdraw_id, member_id)
+            return errors.MemberIdRequiredError(member_id)
+        if old := self.members.by_instance.get(sender.instance_id):
             return self._replace(old, ClassicMember(member_id, sender, request, old.assignment))
         self._admit(ClassicMember(member_id, sender, request))
         return None
@@ -157,7 +168,7 @@ class ClassicGroup:
 
     def _add(self, member: ClassicMember) -> None:
         self.members.add(member)
-        timeout_ms = member.request.session_timeout_ms
+        timeout_ms = member.connection.session_timeout_ms
         self._sessions.open(member.member_id, timeout_ms, self._expire_session)
 
     def _admit(self, member: ClassicMember) -> None:
@@ -174,13 +185,13 @@ class ClassicGroup:
         if member.new and member in self._awaiting_join:
             self._remove_and_rebalance(member, "join timeout")
 
-    def _rejoin(self, member: ClassicMember, request: JoinGroup) -> Joined | None:
+    def _rejoin(self, member: ClassicMember, request: Join) -> Joined | None:
         before, member.request = member.request, request
         if self.state is _PREPARING:
             self._awaiting_join[member] = None
             self._end_join_if_complete()
             return None
-        if before.topics != request.topics:
+        if subscribed_topics(before.protocols) != member.topics:
             reason = "changes its subscription"
         elif before.protocols != request.protocols:
             reason = "rejoins"
@@ -194,7 +205,7 @@ class ClassicGroup:
 
     def _replace(self, old: ClassicMember, new: ClassicMember) -> Joined | None:
         """A static member returns under a new id."""
-        self._remove(old, "replaced", Error.FENCED_INSTANCE_ID)
+        self._remove(old, "replaced", errors.FencedInstanceIdError)
         self._add(new)
         if leads := self._leader == old.member_id:
             self._leader = new.member_id
@@ -205,11 +216,8 @@ class ClassicGroup:
         self._store_succession(old, new)
         step = self._step
         step.emit(trace.Inherited(step.now, self._name, new.name, new.member_id, old.name))
-        joined = Joined(new.member_id, self.generation, self.protocol, self._leader)
-        if leads:
-            joined.members = [(key, each.request) for key, each in self.members.by_id.items()]
-            joined.skip_assignment = True
-        return joined
+        listed = self._listed(list(self.members.by_id)) if leads else ()
+        return Joined(self.generation, new.member_id, self._leader, self.protocol, listed, leads)
 
     def _rebalance(self, reason: str) -> None:
         if self.state is not _PREPARING:
@@ -225,11 +233,11 @@ class ClassicGroup:
         self._move(Cause.TRIGGER)
         step.emit(trace.RebalanceStarted(step.now, self._name, reason))
         self._pending_sync.clear()
-        for member in self._awaiting_sync:
+        for member, sync in self._awaiting_sync.items():
             self._sessions.touch(member.member_id)
-            step.reply(member.address, _REBALANCE_IN_PROGRESS)
+            step.reply(member.connection, sync, errors.RebalanceInProgressError())
         self._awaiting_sync.clear()
-        step.alert([member.address for member in self.members.by_id.values()])
+        step.alert([member.connection for member in self.members.by_id.values()])
         timeout_ms = self.members.rebalance_timeout_ms()
         if self._in_initial_delay:
             delay_ms = self._initial_delay_ms
@@ -262,7 +270,7 @@ class ClassicGroup:
             return
         absent = []
         for member in [m for m in self.members.by_id.values() if m not in self._awaiting_join]:
-            if member.request.instance_id is None:
+            if member.instance_id is None:
                 self._remove(member, "join timeout")
             else:
                 absent.append(member)
@@ -285,7 +293,7 @@ class ClassicGroup:
             self._leader = self._choices.successor(self._name, self.generation, present)
         for member in self._awaiting_join:
             member.new = False
-            step.reply(member.address, self._joined(member))
+            step.reply(member.connection, member.request, self._joined(member))
         self._awaiting_join.clear()
         for member_id in members:
             self._sessions.touch(member_id)
@@ -305,35 +313,48 @@ class ClassicGroup:
         return self._choices.break_tie(self._name, self.generation, winners)
 
     def _joined(self, member: ClassicMember) -> Joined:
-        joined = Joined(member.member_id, self.generation, self.protocol, self._leader)
+        listed: Sequence[tuple[str, str | None, bytes]] = ()
         if member.member_id == self._leader:
-            members = self.members.by_id
-            order = self._choices.order(self._name, self.generation, list(members))
-            joined.members = [(member_id, members[member_id].request) for member_id in order]
-        return joined
+            member_ids = list(self.members.by_id)
+            listed = self._listed(self._choices.order(self._name, self.generation, member_ids))
+        return Joined(self.generation, member.member_id, self._leader, self.protocol, listed)
+
+    def _listed(self, member_ids: Sequence[str]) -> list[tuple[str, str | None, bytes]]:
+        members = map(self.members.by_id.__getitem__, member_ids)
+        return [(m.member_id, m.instance_id, m.request.protocols[self.protocol]) for m in members]
 
     # Syncing
 
-    def sync(self, sender: Address, request: SyncGroup) -> Error | None:
-        if (error := self._check(request)) is not _NO_ERROR:
+    def sync(self, sender: Connection, request: Sync) -> Exception | None:
+        if error := self._check(sender, request):
             return error
         member = self.members.by_id[request.member_id]
         self._pending_sync.pop(member, None)
-        self._awaiting_sync[member] = None
+        self._awaiting_sync[member] = request
         if self.state is _COMPLETING:
-            if request.assignments is None:
+            if request.member_id != self._leader:
                 return None
             self._move(Cause.LEADER_SYNCED)
-            self._accept(request.assignments, request.known, request.racks)
+            decoded = {key: self._decode(each) for key, each in request.assignments.items()}
+            self._accept(decoded, sender.known, sender.racks)
         step, group, generation = self._step, self._name, self.generation
-        for member in self._awaiting_sync:
-            member_id, address, assignment = member.member_id, member.address, member.assignment
+        for member, sync in self._awaiting_sync.items():
+            member_id, connection, assignment = (
+                member.member_id,
+                member.connection,
+                member.assignment,
+            )
             assert assignment is not None
             self._sessions.touch(member_id)
-            step.reply(address, assignment)
+            step.reply(connection, sync, assignment.encoded)
             step.emit(
                 trace.AssignmentSent(
-                    step.now, group, address.client_id, member_id, generation, assignment.partitions
+                    step.now,
+                    group,
+                    connection.client_id,
+                    member_id,
+                    generation,
+                    assignment.partitions,
                 )
             )
         self._awaiting_sync.clear()
@@ -347,8 +368,8 @@ class ClassicGroup:
     ) -> None:
         targets = []
         for member_id, member in self.members.by_id.items():
-            member.assignment = assignment = assignments[member_id]
-            name, topics = member.address.client_id, member.request.topics
+            member.assignment = assignment = assignments.get(member_id, _LEFT_OUT)
+            name, topics = member.connection.client_id, member.topics
             targets.append(trace.MemberTarget(name, member_id, topics, assignment.partitions))
         self._store()
         now, leader = self._step.now, self.members.by_id[self._leader].name
@@ -367,52 +388,58 @@ class ClassicGroup:
 
     # Staying
 
-    def _check(self, request: MemberRequest) -> Error:
-        member = self.members.find(request.member_id, request.instance_id)
+    def _check(
+        self, sender: Connection, request: Heartbeat | Sync | CommitOffsets
+    ) -> Exception | None:
+        member = self.members.find(request.member_id, sender.instance_id)
         if not isinstance(member, ClassicMember):
             return member
-        if request.epoch != self.generation:
-            return Error.ILLEGAL_GENERATION
-        return _REBALANCE_IN_PROGRESS if self.state is _PREPARING else _NO_ERROR
+        if request.generation != self.generation:
+            return errors.IllegalGenerationError()
+        return errors.RebalanceInProgressError() if self.state is _PREPARING else None
 
-    def has_news(self, heartbeat: MemberRequest) -> bool:
+    def has_news(self, sender: Connection, heartbeat: Heartbeat) -> bool:
         """Whether this heartbeat would get anything but the usual answer."""
-        return self._check(heartbeat) is not _NO_ERROR
+        return self._check(sender, heartbeat) is not None
 
-    def heartbeat(self, sender: Address, request: Heartbeat) -> Error:
-        error = self._check(request)
-        if error is _NO_ERROR or error is _REBALANCE_IN_PROGRESS:
+    def heartbeat(self, sender: Connection, request: Heartbeat) -> Exception | None:
+        error = self._check(sender, request)
+        if error is None or isinstance(error, errors.RebalanceInProgressError):
             self._sessions.touch(request.member_id)
         return error
 
-    def check_commit(self, request: OffsetCommit) -> Error:
+    def check_commit(self, sender: Connection, request: CommitOffsets) -> Exception | None:
         """Whether the member owns the partitions is never checked."""
-        error = self._check(request)
-        if error is not _NO_ERROR and error is not _REBALANCE_IN_PROGRESS:
+        error = self._check(sender, request)
+        if error and not isinstance(error, errors.RebalanceInProgressError):
             return error
         if self.state is _COMPLETING:
-            return _REBALANCE_IN_PROGRESS
+            return errors.RebalanceInProgressError()
         self._sessions.touch(request.member_id)
-        return _NO_ERROR
+        return None
 
-    def describe(
-        self, sender: Address, request: DescribeGroups
-    ) -> tuple[str, bytes | None, list[bytes]]:
+    def describe(self, sender: Connection, request: DescribeGroup) -> Described:
         if self.state is not State.STABLE:
-            return "", None, []
-        member = self.members.by_instance.get(request.instance_id or "")
-        subscription = member.request.protocols[self.protocol] if member else None
-        assignments = [m.assignment.encoded for m in self.members.by_id.values() if m.assignment]
-        return self.protocol, subscription, assignments
+            return Described("", {})
+        members, protocol = self.members.by_id.values(), self.protocol
+        return Described(
+            protocol,
+            {
+                key: each.request.protocols[protocol]
+                for key, each in self.members.by_instance.items()
+            },
+            [each.assignment.encoded for each in members if each.assignment],
+            [each.request.protocols[protocol] for each in members],
+        )
 
     # Leaving
 
-    def leave(self, sender: Address, request: LeaveGroup) -> None:
+    def leave(self, sender: Connection, request: Leave) -> None:
         member = self.members.by_id.get(request.member_id)
-        if request.instance_id and not request.member_id:
-            member = self.members.by_instance.get(request.instance_id)
+        if sender.instance_id and not request.member_id:
+            member = self.members.by_instance.get(sender.instance_id)
         if member:
-            self._remove_and_rebalance(member, request.reason)
+            self._remove_and_rebalance(member, sender.leaves_for)
         else:
             self._withdraw_id(request.member_id)
 
@@ -424,31 +451,40 @@ class ClassicGroup:
     def _remove_and_rebalance(self, member: ClassicMember, cause: trace.Removal) -> None:
         self._remove(member, cause)
         if cause == "session timeout":
-            what = f"was silent for {format_duration(member.request.session_timeout_ms)}"
+            what = f"was silent for {format_duration(member.connection.session_timeout_ms)}"
         else:
             what = "left" if cause == "leave" else f"hit its {cause}"
         self._rebalance(f"{member.name} {what}")
 
     def _remove(
-        self, member: ClassicMember, cause: trace.Removal, error: Error = Error.UNKNOWN_MEMBER_ID
+        self,
+        member: ClassicMember,
+        cause: trace.Removal,
+        error: type[Exception] = errors.UnknownMemberIdError,
     ) -> None:
         step = self._step
         self.members.remove(member)
         self._sessions.close(member.member_id)
         self._pending_sync.pop(member, None)
-        for waiting in (self._awaiting_join, self._awaiting_sync):
-            if member in waiting:
-                del waiting[member]
-                step.reply(member.address, error)
-        step.alert([member.address])
+        if member in self._awaiting_join:
+            del self._awaiting_join[member]
+            step.reply(member.connection, member.request, error())
+        if sync := self._awaiting_sync.pop(member, None):
+            step.reply(member.connection, sync, error())
+        step.alert([member.connection])
         step.emit(trace.Removed(step.now, self._name, member.name, member.member_id, cause))
 
     # Failover
 
     def unload(self) -> None:
-        for member in (*self._awaiting_join, *self._awaiting_sync):
-            self._step.reply(member.address, Error.NOT_COORDINATOR)
+        self._refuse_all_waiting(errors.NotCoordinatorError)
         self._restore(_Stored({}))
+
+    def _refuse_all_waiting(self, error: type[Exception]) -> None:
+        for member in self._awaiting_join:
+            self._step.reply(member.connection, member.request, error())
+        for member, sync in self._awaiting_sync.items():
+            self._step.reply(member.connection, sync, error())
 
     def load(self) -> None:
         self._restore(self._stored)

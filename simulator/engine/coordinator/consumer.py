@@ -5,6 +5,13 @@ The broker computes a target, and each member moves towards its part in its own 
 
 from collections.abc import Callable, Iterable, Sequence
 
+from kafka import errors
+
+from assignors.network.messages import (
+    JOIN_EPOCH,
+    STATIC_LEAVE_EPOCH,
+    CommitOffsets,
+)
 from simulator import trace
 from simulator.engine.coordinator.consumer_members import ConsumerMember, ConsumerMembers
 from simulator.engine.coordinator.consumer_target import Target
@@ -12,13 +19,9 @@ from simulator.engine.coordinator.effects import Step
 from simulator.engine.coordinator.heartbeats import Heartbeats
 from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.messages import (
-    JOIN_EPOCH,
-    STATIC_LEAVE_EPOCH,
-    Address,
-    ConsumerGroupHeartbeat,
-    ConsumerGroupHeartbeatReply,
-    Error,
-    OffsetCommit,
+    Connection,
+    HeartbeatByName,
+    ReplyByName,
 )
 from simulator.engine.metadata import Snapshot
 from simulator.scenario.durations import format_duration
@@ -67,19 +70,17 @@ class ConsumerGroup:
 
     # Heartbeats
 
-    def heartbeat(
-        self, sender: Address, request: ConsumerGroupHeartbeat
-    ) -> ConsumerGroupHeartbeatReply | Error:
-        member = self.members.find(request.member_id, request.instance_id)
+    def heartbeat(self, sender: Connection, request: HeartbeatByName) -> ReplyByName | Exception:
+        member = self.members.find(request.member_id, sender.instance_id)
         if request.epoch == JOIN_EPOCH:
             return self._join(sender, request)
-        if isinstance(member, Error):
+        if isinstance(member, Exception):
             return member
         if request.epoch < JOIN_EPOCH:
             self._leave(member, request)
-            return ConsumerGroupHeartbeatReply(request.epoch, None)
+            return ReplyByName(request.epoch, None)
         if request.epoch != member.epoch and not _missed_a_reply(member, request):
-            return Error.FENCED_MEMBER_EPOCH
+            return errors.FencedMemberEpochError()
         reason = None
         if request.topics != member.topics:
             self.resubscribe(member, request.topics)
@@ -88,12 +89,10 @@ class ConsumerGroup:
         self._advance(member, reason, request.owned)
         return self._reply(member, with_assignment=member.assigned != before)
 
-    def _join(
-        self, sender: Address, request: ConsumerGroupHeartbeat
-    ) -> ConsumerGroupHeartbeatReply | Error:
-        old = self.members.by_instance.get(request.instance_id or "")
+    def _join(self, sender: Connection, request: HeartbeatByName) -> ReplyByName | Exception:
+        old = self.members.by_instance.get(sender.instance_id or "")
         if old and not old.join and old.epoch != STATIC_LEAVE_EPOCH:
-            return Error.UNRELEASED_INSTANCE_ID
+            return errors.UnreleasedInstanceIdError()
         reason = None
         if old or not (member := self.members.by_id.get(request.member_id)):
             member = member_of(sender, request)
@@ -119,26 +118,23 @@ class ConsumerGroup:
                 self.set_deadline(member, "rebalance timeout")
         self.expect_heartbeat(other_than=member.member_id)
 
-    def _reply(
-        self, member: ConsumerMember, *, with_assignment: bool
-    ) -> ConsumerGroupHeartbeatReply:
+    def _reply(self, member: ConsumerMember, *, with_assignment: bool) -> ReplyByName:
         if with_assignment:
             self.note_sent(member)
-        return ConsumerGroupHeartbeatReply(
-            member.epoch, member.assigned if with_assignment else None
-        )
+        return ReplyByName(member.epoch, member.assigned if with_assignment else None)
 
-    def check_commit(self, request: OffsetCommit) -> Error:
+    def check_commit(self, sender: Connection, request: CommitOffsets) -> Exception | None:
         """The current epoch may commit anything; an older one, what it has had ever since."""
         member = self.members.by_id.get(request.member_id)
         if member is None:
-            return Error.UNKNOWN_MEMBER_ID
-        if request.epoch == member.epoch or (
-            request.epoch < member.epoch
-            and all(self.members.had_since(member, p, request.epoch) for p in request.offsets)
+            return errors.UnknownMemberIdError()
+        epoch = request.generation
+        if epoch == member.epoch or (
+            epoch < member.epoch
+            and all(self.members.had_since(member, p, epoch) for p in request.offsets)
         ):
-            return Error.NONE
-        return Error.ILLEGAL_GENERATION if member.join else Error.STALE_MEMBER_EPOCH
+            return None
+        return errors.IllegalGenerationError() if member.join else errors.StaleMemberEpochError()
 
     # The steps of a heartbeat, which a classic member's JoinGroup takes too
 
@@ -167,8 +163,9 @@ class ConsumerGroup:
         self._sessions.open(member.member_id, self._session_ms(member), self._expire_session)
 
     def _session_ms(self, member: ConsumerMember) -> int:
-        join = member.join
-        return join.session_timeout_ms if join else self._settings.consumer_session_timeout_ms
+        if member.join:
+            return member.connection.session_timeout_ms
+        return self._settings.consumer_session_timeout_ms
 
     def resubscribe(self, member: ConsumerMember, topics: tuple[str, ...]) -> None:
         self.target.remove(member)
@@ -188,7 +185,7 @@ class ConsumerGroup:
         concerned: Iterable[ConsumerMember] = members.by_id.values()
         if len(members.by_id) > SMALL_GROUP:
             concerned = [*changed, *members.short_of_target, *members.classic]
-        self._step.alert([member.address for member in concerned if member is not sender])
+        self._step.alert([member.connection for member in concerned if member is not sender])
 
     def reconcile(
         self, member: ConsumerMember, owned: Partitions | None, *, resubscribed: bool
@@ -220,20 +217,20 @@ class ConsumerGroup:
             return
         by_id = self.members.by_id
         if len(by_id) <= SMALL_GROUP:
-            step.alert([member.address for member in by_id.values() if not member.join])
+            step.alert([member.connection for member in by_id.values() if not member.join])
             return
         self._expected_id = self._heartbeats.first(step.now + 1, by_id)
         if self._expected_id:
-            step.alert([by_id[self._expected_id].address])
+            step.alert([by_id[self._expected_id].connection])
 
     # Leaving
 
-    def _leave(self, member: ConsumerMember, request: ConsumerGroupHeartbeat) -> None:
+    def _leave(self, member: ConsumerMember, request: HeartbeatByName) -> None:
         if request.epoch == STATIC_LEAVE_EPOCH:
             member.deadlines.clear()
             self.members.set_aside(member)
         else:
-            self.remove(member, request.reason)
+            self.remove(member, member.connection.leaves_for)
 
     def set_deadline(self, member: ConsumerMember, cause: trace.Removal) -> None:
         """Remove the member after its rebalance timeout, unless its `deadlines` change by then."""
@@ -272,7 +269,7 @@ class ConsumerGroup:
         self._sessions.close(member.member_id)
         if member.member_id == self._expected_id:
             self._expected_id = None
-        step.alert([member.address])
+        step.alert([member.connection])
         step.emit(trace.Removed(step.now, self.name, member.name, member.member_id, cause))
 
     # Failover: all but the timers is stored.
@@ -290,19 +287,19 @@ class ConsumerGroup:
                 self.set_deadline(member, "rebalance timeout")
 
 
-def member_of(sender: Address, request: ConsumerGroupHeartbeat) -> ConsumerMember:
+def member_of(sender: Connection, request: HeartbeatByName) -> ConsumerMember:
     return ConsumerMember(
         request.member_id,
         sender,
-        request.instance_id,
+        sender.instance_id,
         request.topics,
-        request.rack,
-        request.remote_assignor,
-        request.rebalance_timeout_ms,
+        sender.rack,
+        sender.remote_assignor,
+        sender.rebalance_timeout_ms,
     )
 
 
-def _missed_a_reply(member: ConsumerMember, request: ConsumerGroupHeartbeat) -> bool:
+def _missed_a_reply(member: ConsumerMember, request: HeartbeatByName) -> bool:
     """The previous epoch is forgiven if the member shows that it has nothing that it should not."""
     owned = request.owned
     return request.epoch == member.previous_epoch and owned is not None and owned <= member.assigned

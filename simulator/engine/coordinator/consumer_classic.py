@@ -3,6 +3,15 @@
 A JoinGroup works as a heartbeat and is answered at once. Its generation is the member epoch.
 """
 
+from kafka import errors
+
+from assignors.network.messages import (
+    Heartbeat,
+    Join,
+    Joined,
+    Leave,
+    Sync,
+)
 from assignors.protocol.codec import Subscription, read_subscription
 from simulator import trace
 from simulator.engine.choices import Choices
@@ -11,16 +20,9 @@ from simulator.engine.coordinator.consumer_members import ConsumerMember
 from simulator.engine.coordinator.effects import Step
 from simulator.engine.messages import (
     NO_MEMBER_ID,
-    Address,
-    Error,
-    Heartbeat,
-    Joined,
-    JoinGroup,
-    LeaveGroup,
+    Connection,
     MemberAssignment,
-    MemberIdRequired,
-    MemberRequest,
-    SyncGroup,
+    subscribed_topics,
 )
 
 
@@ -36,32 +38,32 @@ class ClassicMembersOfConsumerGroup:
         self._futile_since: dict[ConsumerMember, int] = {}
         self._spinning: set[ConsumerMember] = set()
 
-    def join(self, sender: Address, request: JoinGroup) -> Joined | MemberIdRequired | Error:
+    def join(self, sender: Connection, request: Join) -> Joined | Exception:
         group = self._group
-        member = self._members.find(request.member_id, request.instance_id)
+        member = self._members.find(request.member_id, sender.instance_id)
         if not self._welcome:
             why = "the group runs the consumer protocol, and the migration policy is disabled"
             self._step.emit(
                 trace.ConversionRefused(self._step.now, group.name, sender.client_id, why)
             )
-            return Error.INCONSISTENT_GROUP_PROTOCOL
-        if isinstance(member, Error) and not self._shares_assignor(request):
-            return Error.INCONSISTENT_GROUP_PROTOCOL
+            return errors.InconsistentGroupProtocolError()
+        if isinstance(member, Exception) and not self._shares_assignor(request):
+            return errors.InconsistentGroupProtocolError()
         reason = None
         if isinstance(member, ConsumerMember):
             member.join = request
-            if request.topics != member.topics:
-                group.resubscribe(member, request.topics)
+            if (topics := subscribed_topics(request.protocols)) != member.topics:
+                group.resubscribe(member, topics)
                 reason = f"{member.name} changes its subscription"
-        elif request.member_id != NO_MEMBER_ID and request.instance_id is not None:
+        elif request.member_id != NO_MEMBER_ID and sender.instance_id is not None:
             return member
         else:
             member_id = request.member_id or self._choices.random_member_id(
                 group.name, sender.client_id
             )
-            if request.member_id == NO_MEMBER_ID and request.instance_id is None:
-                return MemberIdRequired(member_id)
-            replaces = request.instance_id in self._members.by_instance
+            if request.member_id == NO_MEMBER_ID and sender.instance_id is None:
+                return errors.MemberIdRequiredError(member_id)
+            replaces = sender.instance_id in self._members.by_instance
             reason = group.admit(member := classic_member(member_id, sender, request))
             if replaces and group.may_downgrade:
                 return self._downgrade(member, request, reason)
@@ -69,9 +71,7 @@ class ClassicMembersOfConsumerGroup:
         group.update_epoch(reason)
         group.update_target(member)
         changed = group.reconcile(member, _owned(request), resubscribed=reason is not None)
-        self._count_join(
-            member, request, futile=not changed and member.state == "UNREVOKED_PARTITIONS"
-        )
+        self._count_join(member, futile=not changed and member.state == "UNREVOKED_PARTITIONS")
         if changed and member.state != "UNREVOKED_PARTITIONS":
             member.deadlines.pop("rebalance timeout", None)
         member.deadlines.pop("join timeout", None)
@@ -80,11 +80,11 @@ class ClassicMembersOfConsumerGroup:
         group.expect_heartbeat()
         return _joined(member, request)
 
-    def _shares_assignor(self, request: JoinGroup) -> bool:
+    def _shares_assignor(self, request: Join) -> bool:
         others = [member.join.protocols for member in self._members.classic if member.join]
         return any(all(name in theirs for theirs in others) for name in request.protocols)
 
-    def _downgrade(self, member: ConsumerMember, request: JoinGroup, reason: str | None) -> Joined:
+    def _downgrade(self, member: ConsumerMember, request: Join, reason: str | None) -> Joined:
         """The last member of the new protocol has returned as a static classic one."""
         group = self._group
         group.update_epoch(reason)
@@ -95,7 +95,7 @@ class ClassicMembersOfConsumerGroup:
             group.downgrade(None)
         return _joined(member, request)
 
-    def _count_join(self, member: ConsumerMember, request: JoinGroup, *, futile: bool) -> None:
+    def _count_join(self, member: ConsumerMember, *, futile: bool) -> None:
         """One whose assignor goes on reporting what it has revoked would rejoin for ever.
 
         So does one that has a record in hand, but only for as long as a handler may take.
@@ -105,41 +105,41 @@ class ClassicMembersOfConsumerGroup:
             self._spinning.discard(member)
             return
         since_ms = self._futile_since.setdefault(member, self._step.now)
-        patience_ms = 2 * request.rebalance_timeout_ms + request.session_timeout_ms
-        if self._step.now > since_ms + patience_ms and member not in self._spinning:
+        longest_ms = 2 * member.rebalance_timeout_ms + member.connection.session_timeout_ms
+        if self._step.now > since_ms + longest_ms and member not in self._spinning:
             self._spinning.add(member)
             who = self._group.name, member.name, member.member_id
             reason = "it reports that it still owns partitions that it was told to revoke"
             self._step.emit(trace.Spinning(self._step.now, *who, member.epoch, reason))
 
-    def _find(self, request: MemberRequest) -> ConsumerMember | Error:
-        member = self._members.find(request.member_id, request.instance_id)
-        if isinstance(member, ConsumerMember) and request.epoch != member.epoch:
-            return Error.ILLEGAL_GENERATION
+    def _find(self, sender: Connection, request: Heartbeat | Sync) -> ConsumerMember | Exception:
+        member = self._members.find(request.member_id, sender.instance_id)
+        if isinstance(member, ConsumerMember) and request.generation != member.epoch:
+            return errors.IllegalGenerationError()
         return member
 
-    def sync(self, sender: Address, request: SyncGroup) -> MemberAssignment | Error:
-        group, member = self._group, self._find(request)
-        if isinstance(member, Error):
+    def sync(self, sender: Connection, request: Sync) -> bytes | Exception:
+        group, member = self._group, self._find(sender, request)
+        if isinstance(member, Exception):
             return member
         if member.epoch < group.target.assignment_epoch and member.state != "UNREVOKED_PARTITIONS":
             return self._ask_to_rejoin(member)
         member.deadlines.pop("sync timeout", None)
         group.open_session(member)
         group.note_sent(member)
-        return MemberAssignment.of(trace.by_topic(member.assigned))
+        return MemberAssignment.of(trace.by_topic(member.assigned)).encoded
 
-    def heartbeat(self, sender: Address, request: Heartbeat) -> Error:
-        member = self._find(request)
-        if isinstance(member, Error):
+    def heartbeat(self, sender: Connection, request: Heartbeat) -> Exception | None:
+        member = self._find(sender, request)
+        if isinstance(member, Exception):
             return member
         self._group.open_session(member)
-        return self._ask_to_rejoin(member) if self._must_rejoin(member) else Error.NONE
+        return self._ask_to_rejoin(member) if self._must_rejoin(member) else None
 
-    def has_news(self, heartbeat: MemberRequest) -> bool:
+    def has_news(self, sender: Connection, heartbeat: Heartbeat) -> bool:
         """Whether this heartbeat would get anything but the usual answer."""
-        member = self._find(heartbeat)
-        return isinstance(member, Error) or self._must_rejoin(member)
+        member = self._find(sender, heartbeat)
+        return isinstance(member, Exception) or self._must_rejoin(member)
 
     def _must_rejoin(self, member: ConsumerMember) -> bool:
         if member.state == "UNREVOKED_PARTITIONS":
@@ -148,37 +148,37 @@ class ClassicMembersOfConsumerGroup:
             return True
         return member.state == "UNRELEASED_PARTITIONS" and not self._members.awaits_release(member)
 
-    def _ask_to_rejoin(self, member: ConsumerMember) -> Error:
+    def _ask_to_rejoin(self, member: ConsumerMember) -> Exception:
         if "join timeout" not in member.deadlines:
             self._group.set_deadline(member, "join timeout")
-        return Error.REBALANCE_IN_PROGRESS
+        return errors.RebalanceInProgressError()
 
-    def leave(self, sender: Address, request: LeaveGroup) -> None:
+    def leave(self, sender: Connection, request: Leave) -> None:
         if member := self._members.by_id.get(request.member_id):
-            self._group.remove(member, request.reason)
+            self._group.remove(member, sender.leaves_for)
 
 
-def classic_member(member_id: str, sender: Address, request: JoinGroup) -> ConsumerMember:
+def classic_member(member_id: str, sender: Connection, request: Join) -> ConsumerMember:
     return ConsumerMember(
         member_id,
         sender,
-        request.instance_id,
-        request.topics,
+        sender.instance_id,
+        subscribed_topics(request.protocols),
         _subscription(request).rack_id or None,
-        rebalance_timeout_ms=request.rebalance_timeout_ms,
+        rebalance_timeout_ms=sender.rebalance_timeout_ms,
         join=request,
     )
 
 
-def _subscription(request: JoinGroup) -> Subscription:
+def _subscription(request: Join) -> Subscription:
     """The broker reads that of the member's first assignor."""
     return read_subscription(next(iter(request.protocols.values())))
 
 
-def _owned(request: JoinGroup) -> trace.Partitions:
+def _owned(request: Join) -> trace.Partitions:
     owned = _subscription(request).owned_partitions
     return frozenset((topic, number) for topic in owned for number in owned[topic])
 
 
-def _joined(member: ConsumerMember, request: JoinGroup) -> Joined:
-    return Joined(member.member_id, member.epoch, next(iter(request.protocols)), NO_MEMBER_ID)
+def _joined(member: ConsumerMember, request: Join) -> Joined:
+    return Joined(member.epoch, member.member_id, NO_MEMBER_ID, next(iter(request.protocols)))

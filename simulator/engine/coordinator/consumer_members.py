@@ -5,9 +5,17 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from kafka import errors
+
+from assignors.network.messages import (
+    STATIC_LEAVE_EPOCH,
+    Join,
+)
 from simulator import trace
 from simulator.engine.coordinator.effects import Step
-from simulator.engine.messages import STATIC_LEAVE_EPOCH, Address, Error, JoinGroup
+from simulator.engine.messages import (
+    Connection,
+)
 from simulator.trace import NOTHING, MemberState, Partition, Partitions
 
 _as_set = lru_cache(maxsize=1_024)(frozenset[str])
@@ -16,13 +24,13 @@ _as_set = lru_cache(maxsize=1_024)(frozenset[str])
 @dataclass(slots=True, eq=False)
 class ConsumerMember:
     member_id: str
-    address: Address
+    connection: Connection
     instance_id: str | None
     topics: tuple[str, ...] = ()
     rack: str | None = None
     remote_assignor: str | None = None
     rebalance_timeout_ms: int = 0
-    join: JoinGroup | None = None
+    join: Join | None = None
     """Its latest request, if it speaks the classic protocol."""
     epoch: int = 0
     previous_epoch: int = 0
@@ -35,7 +43,7 @@ class ConsumerMember:
 
     @property
     def name(self) -> str:
-        return self.address.client_id
+        return self.connection.client_id
 
 
 class ConsumerMembers:
@@ -51,14 +59,14 @@ class ConsumerMembers:
         self._owners: dict[Partition, tuple[ConsumerMember, int]] = {}  # And since which epoch.
         self._waiting: dict[Partition, dict[ConsumerMember, None]] = defaultdict(dict)
 
-    def find(self, member_id: str, instance_id: str | None) -> ConsumerMember | Error:
+    def find(self, member_id: str, instance_id: str | None) -> ConsumerMember | Exception:
         """The member that a request speaks for, or why there is none."""
         member = (
             self.by_id.get(member_id) if instance_id is None else self.by_instance.get(instance_id)
         )
         if member is None:
-            return Error.UNKNOWN_MEMBER_ID
-        return member if member.member_id == member_id else Error.FENCED_INSTANCE_ID
+            return errors.UnknownMemberIdError()
+        return member if member.member_id == member_id else errors.FencedInstanceIdError()
 
     def add(self, member: ConsumerMember) -> None:
         self.by_id[member.member_id] = member
@@ -162,7 +170,7 @@ class ConsumerMembers:
                 del self._owners[partition]
                 waiting |= self._waiting.pop(partition, {})
         if waiting:
-            self._step.alert([each.address for each in waiting])
+            self._step.alert([each.connection for each in waiting])
 
     def awaits_release(self, member: ConsumerMember) -> bool:
         """Whether anybody still has a partition of its target."""

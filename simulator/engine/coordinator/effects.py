@@ -4,23 +4,29 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from assignors.network.messages import (
+    Request,
+)
 from simulator import trace
-from simulator.engine.messages import Address
+from simulator.engine.messages import (
+    Connection,
+)
 
 
 @dataclass(slots=True)
 class Reply:
     """The answer to a request that has been waiting."""
 
-    to: Address
-    message: object
+    to: Connection
+    request: Request
+    outcome: object
 
 
 @dataclass(slots=True)
 class Alert:
     """These members' next heartbeats will not get the usual answer, so they must really be sent."""
 
-    to: Iterable[Address]
+    to: Iterable[Connection]
 
 
 @dataclass(slots=True)
@@ -44,10 +50,10 @@ class Step:
         self.now = 0
         self.effects: list[Effect] = []
 
-    def reply(self, to: Address, message: object) -> None:
-        self.effects.append(Reply(to, message))
+    def reply(self, to: Connection, request: Request, outcome: object) -> None:
+        self.effects.append(Reply(to, request, outcome))
 
-    def alert(self, to: Iterable[Address]) -> None:
+    def alert(self, to: Iterable[Connection]) -> None:
         self.effects.append(Alert(to))
 
     def after(self, delay_ms: int, action: Callable[..., None], *arguments: object) -> None:

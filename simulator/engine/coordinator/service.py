@@ -3,6 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from kafka import errors
+from kafka.structs import OffsetAndMetadata, TopicPartition
+
+from assignors.network.messages import (
+    JOIN_EPOCH,
+    CommitOffsets,
+    Committed,
+    ConsumerHeartbeat,
+    DescribeConsumerGroup,
+    DescribeGroup,
+    FetchOffsets,
+    Heartbeat,
+    Join,
+    Leave,
+    Sync,
+)
+from assignors.protocol.client import NO_GENERATION
 from assignors.protocol.codec import read_assignment
 from simulator import trace
 from simulator.engine.choices import Choices
@@ -17,27 +34,22 @@ from simulator.engine.coordinator.consumer_target import Assign, Target
 from simulator.engine.coordinator.effects import Effect, Step, Timer
 from simulator.engine.coordinator.heartbeats import Heartbeats
 from simulator.engine.coordinator.sessions import Sessions
+from simulator.engine.coordinator.topic_ids import TopicIds
 from simulator.engine.messages import (
-    JOIN_EPOCH,
-    Address,
     CommitsMade,
-    ConsumerGroupHeartbeat,
-    DescribeGroups,
-    Error,
-    Heartbeat,
+    Connection,
+    HeartbeatByName,
     HeartbeatsStarted,
     HeartbeatsStopped,
-    JoinGroup,
-    LeaveGroup,
     MemberAssignment,
-    OffsetCommit,
-    OffsetFetch,
-    Request,
-    SyncGroup,
+    Message,
+    ReplyByName,
 )
 from simulator.engine.metadata import Snapshot
 from simulator.scenario.settings import Cluster
 from simulator.trace import NOTHING, Partition, Partitions, by_topic
+
+_ALL_TAKEN = Committed({})
 
 
 class GroupCoordinator:
@@ -51,6 +63,7 @@ class GroupCoordinator:
         offsets: dict[Partition, int],
         assign: Assign,
         snapshot: Snapshot,
+        decode: Callable[[bytes], MemberAssignment] = MemberAssignment.decode,
     ) -> None:
         self._name = group
         self._settings = settings
@@ -62,33 +75,37 @@ class GroupCoordinator:
         self._offsets = offsets
         self._sessions = sessions = Sessions(step)
         self._classic = ClassicGroup(
-            group, step, sessions, choices, settings.initial_rebalance_delay_ms
+            group, step, sessions, choices, settings.initial_rebalance_delay_ms, decode
         )
         self._consumer: ConsumerGroup | None = None
+        self._topic_ids = TopicIds(snapshot, settings.consumer_heartbeat_interval_ms)
         self._heartbeats = Heartbeats(settings.consumer_heartbeat_interval_ms)
-        self._handlers: dict[type[Request], Callable[[Address, Any], object]] = {
-            JoinGroup: self._join,
-            DescribeGroups: self._classic.describe,
-            ConsumerGroupHeartbeat: self._consumer_group_heartbeat,
+        self._handlers: dict[type, Callable[[Connection, Any], object]] = {
+            Join: self._join,
+            DescribeGroup: self._classic.describe,
+            ConsumerHeartbeat: self._heartbeat_by_id,
+            DescribeConsumerGroup: self._describe_consumer_group,
+            HeartbeatByName: self._consumer_group_heartbeat,
             HeartbeatsStarted: self._heartbeats_started,
             HeartbeatsStopped: self._heartbeats_stopped,
-            OffsetCommit: self._commit,
+            CommitOffsets: self._commit,
             CommitsMade: self._commits_made,
-            OffsetFetch: self._fetch_offsets,
+            FetchOffsets: self._fetch_offsets,
         }
         self._answer_classic_members(self._classic)
 
     def _answer_classic_members(self, by: ClassicGroup | ClassicMembersOfConsumerGroup) -> None:
         self._classic_side = by
-        self._handlers |= {SyncGroup: by.sync, Heartbeat: by.heartbeat, LeaveGroup: by.leave}
+        self._handlers |= {Sync: by.sync, Heartbeat: by.heartbeat, Leave: by.leave}
 
-    def receive(self, now: int, sender: Address, request: Request) -> Any:
-        """Returns the answer, or None if there is none yet."""
+    def receive(self, now: int, sender: Connection, request: Message) -> Any:
+        """Returns the outcome. For a join or a sync, None means that a `Reply` will bring it."""
         self._step.now = now
         return self._handlers[type(request)](sender, request)
 
     def on_metadata(self, now: int, snapshot: Snapshot) -> None:
         self._step.now, self._snapshot = now, snapshot
+        self._topic_ids.on_metadata(snapshot)
         if self._consumer:
             self._consumer.on_metadata(snapshot)
 
@@ -103,22 +120,22 @@ class GroupCoordinator:
 
     def start_stable(
         self,
-        members: Sequence[tuple[Address, JoinGroup]],
+        members: Sequence[tuple[Connection, Join]],
         assignments: Mapping[str, MemberAssignment],
     ) -> str:
         """Begin in generation 1, with the first member as leader. Returns the protocol."""
         return self._classic.start_stable(members, assignments)
 
     def start_reconciled(
-        self, members: Sequence[tuple[Address, JoinGroup | ConsumerGroupHeartbeat, Partitions]]
+        self, members: Sequence[tuple[Connection, Join | HeartbeatByName, Partitions]]
     ) -> None:
         """Begin under the consumer protocol, in epoch 1, with these partitions assigned."""
         started = []
-        for address, request, assigned in members:
-            if isinstance(request, JoinGroup):
-                started.append(classic_member(request.member_id, address, request))
+        for connection, request, assigned in members:
+            if isinstance(request, Join):
+                started.append(classic_member(request.member_id, connection, request))
             else:
-                started.append(member_of(address, request))
+                started.append(member_of(connection, request))
             started[-1].assigned = assigned
         self._become_consumer_group().take_over(started, 1)
 
@@ -135,12 +152,12 @@ class GroupCoordinator:
 
     # Migration
 
-    def _join(self, sender: Address, request: JoinGroup) -> object:
+    def _join(self, sender: Connection, request: Join) -> object:
         if self._consumer and not self._consumer.members.by_id:
             self._downgrade(None)
         return self._classic_side.join(sender, request)
 
-    def _consumer_group_heartbeat(self, sender: Address, request: ConsumerGroupHeartbeat) -> object:
+    def _consumer_group_heartbeat(self, sender: Connection, request: HeartbeatByName) -> object:
         if self._consumer:
             return self._consumer.heartbeat(sender, request)
         if (reason := self._why_not_upgrade(request)) is None:
@@ -148,9 +165,21 @@ class GroupCoordinator:
         if request.epoch >= JOIN_EPOCH:
             step = self._step
             step.emit(trace.ConversionRefused(step.now, self._name, sender.client_id, reason))
-        return Error.GROUP_ID_NOT_FOUND
+        return errors.GroupIdNotFoundError()
 
-    def _why_not_upgrade(self, request: ConsumerGroupHeartbeat) -> str | None:
+    def _heartbeat_by_id(self, sender: Connection, request: ConsumerHeartbeat) -> object:
+        named = self._topic_ids.by_name(request, self._consumer)
+        reply = self._consumer_group_heartbeat(sender, named)
+        if isinstance(reply, ReplyByName):
+            return self._topic_ids.by_id(request, reply, self._consumer)
+        return reply
+
+    def _describe_consumer_group(self, sender: Connection, _: DescribeConsumerGroup) -> object:
+        if self._consumer is None:
+            return errors.GroupIdNotFoundError()
+        return self._topic_ids.describe(self._consumer)
+
+    def _why_not_upgrade(self, request: HeartbeatByName) -> str | None:
         if request.epoch != JOIN_EPOCH:
             return "the group removed it, and has since turned classic"
         members, policy = self._classic.members.by_id.values(), self._settings.migration_policy
@@ -169,7 +198,7 @@ class GroupCoordinator:
         generation, assignor = classic.generation, classic.protocol
         members = []
         for each in classic.hand_over():
-            members.append(classic_member(each.member_id, each.address, each.request))
+            members.append(classic_member(each.member_id, each.connection, each.request))
             members[-1].assigned = each.assignment.partitions if each.assignment else NOTHING
         epoch = max(generation, 1) if members else 1
         if generation or members:
@@ -177,7 +206,7 @@ class GroupCoordinator:
         group = self._become_consumer_group()
         if members:
             group.take_over(members, epoch, assignor)
-            step.alert([member.address for member in members])
+            step.alert([member.connection for member in members])
         return group
 
     def _become_consumer_group(self) -> ConsumerGroup:
@@ -202,7 +231,9 @@ class GroupCoordinator:
         self._consumer = None
         self._answer_classic_members(self._classic)
         members = [
-            ClassicMember(key, each.address, each.join, MemberAssignment.of(by_topic(each.target)))
+            ClassicMember(
+                key, each.connection, each.join, MemberAssignment.of(by_topic(each.target))
+            )
             for key, each in group.members.by_id.items()
             if each.join
         ]
@@ -213,28 +244,37 @@ class GroupCoordinator:
 
     # Under either protocol
 
-    def _heartbeats_started(self, sender: Address, notice: HeartbeatsStarted) -> None:
+    def _heartbeats_started(self, sender: Connection, notice: HeartbeatsStarted) -> None:
         heartbeat = notice.heartbeat
         self._sessions.heartbeats_started(heartbeat.member_id)
-        if type(heartbeat) is ConsumerGroupHeartbeat:
+        if isinstance(heartbeat, HeartbeatByName):
             self._heartbeats.start(heartbeat.member_id, self._step.now)
-        elif self._classic_side.has_news(heartbeat):
+        elif self._classic_side.has_news(sender, heartbeat):
             self._step.alert([sender])
 
-    def _heartbeats_stopped(self, sender: Address, notice: HeartbeatsStopped) -> None:
+    def _heartbeats_stopped(self, sender: Connection, notice: HeartbeatsStopped) -> None:
         self._sessions.heartbeats_stopped(notice.member_id, notice.last_at_ms)
         if self._heartbeats.stop(notice.member_id) and self._consumer:
             self._consumer.expect_heartbeat(other_than=notice.member_id)
 
-    def _commit(self, sender: Address, request: OffsetCommit) -> Error:
-        error = (self._consumer or self._classic).check_commit(request)
-        if error is Error.NONE:
-            self._offsets.update(request.offsets)
-        return error
+    def _commit(self, sender: Connection, request: CommitOffsets) -> Committed | Exception:
+        group = self._consumer or self._classic
+        unmanaged = request.generation == NO_GENERATION and not group.members.by_id
+        if not unmanaged and (error := group.check_commit(sender, request)):
+            return error
+        for (topic, number), committed in request.offsets.items():
+            self._offsets[topic, number] = committed.offset
+        return _ALL_TAKEN
 
-    def _commits_made(self, sender: Address, notice: CommitsMade) -> None:
+    def _commits_made(self, sender: Connection, notice: CommitsMade) -> None:
         self._offsets.update(notice.offsets)
         self._sessions.heard_at(notice.member_id, notice.last_at_ms)
 
-    def _fetch_offsets(self, sender: Address, request: OffsetFetch) -> dict[Partition, int]:
-        return {each: self._offsets[each] for each in request.partitions if each in self._offsets}
+    def _fetch_offsets(
+        self, sender: Connection, request: FetchOffsets
+    ) -> dict[TopicPartition, OffsetAndMetadata | None]:
+        offsets = self._offsets
+        return {
+            each: OffsetAndMetadata(offsets[each], "", -1) if each in offsets else None
+            for each in request.partitions
+        }

@@ -7,10 +7,12 @@ from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions
 from assignors.protocol.codec import read_assignment, read_subscription, write_assignment
 from simulator import trace
 from simulator.engine.divergence import Halted
-from simulator.engine.interfaces import CallFailed
+from simulator.engine.interfaces import CallFailed, JoinedMember
 from simulator.engine.member.application import Application
 from simulator.engine.member.context import Context
-from simulator.engine.messages import JoinGroup, MemberAssignment
+from simulator.engine.messages import (
+    MemberAssignment,
+)
 from simulator.engine.metadata import Metadata
 from simulator.scenario import resolved
 from simulator.scenario.durations import format_duration
@@ -73,9 +75,8 @@ class MemberAssignors:
             raise self._halted(failure) from failure
 
     def assign(
-        self, protocol: str, members: Sequence[tuple[str, JoinGroup]], metadata: Metadata
-    ) -> dict[str, MemberAssignment]:
-        joined = [(key, join.instance_id, join.protocols[protocol]) for key, join in members]
+        self, protocol: str, joined: Sequence[JoinedMember], metadata: Metadata
+    ) -> dict[str, bytes]:
         encoded = self._guarded(self.hosted.assign, protocol, joined, metadata)
         if self._as_java and protocol == "cooperative-sticky":
             # Ours stands in for the client's own. Their user data decides whether a broker converts
@@ -94,8 +95,8 @@ class MemberAssignors:
         computed = {member_id: each.partitions for member_id, each in decoded.items()}
         chosen = choices.target(self._context.group, self._client.epoch, computed)
         if chosen is computed:
-            return decoded
-        return {key: each.with_partitions(chosen[key]) for key, each in decoded.items()}
+            return encoded
+        return {key: each.with_partitions(chosen[key]).encoded for key, each in decoded.items()}
 
     def on_assignment(self, protocol: str, assignment: MemberAssignment) -> None:
         client = self._client

@@ -5,6 +5,16 @@ Heartbeats run in the background, but a rebalance advances only inside `poll()`.
 
 from collections.abc import Mapping
 
+from kafka import errors
+
+from assignors.network.messages import (
+    Heartbeat,
+    Join,
+    Joined,
+    Leave,
+    Request,
+    Sync,
+)
 from assignors.protocol.client import NO_GENERATION, OwnedPartitions
 from simulator import trace
 from simulator.engine.member.application import Application
@@ -14,23 +24,15 @@ from simulator.engine.member.context import Context
 from simulator.engine.member.leader import Leader
 from simulator.engine.messages import (
     NO_MEMBER_ID,
-    Error,
-    Heartbeat,
-    Joined,
-    JoinGroup,
-    LeaveGroup,
     MemberAssignment,
-    MemberIdRequired,
-    OffsetCommit,
-    SyncGroup,
+    error_name,
 )
 from simulator.engine.metadata import RETRY_BACKOFF_MS, View, topic_set
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition
 
-_FATAL = (Error.FENCED_INSTANCE_ID, Error.INCONSISTENT_GROUP_PROTOCOL)
-_NO_ERROR, _REBALANCE_IN_PROGRESS = Error.NONE, Error.REBALANCE_IN_PROGRESS
+_FATAL = (errors.FencedInstanceIdError, errors.InconsistentGroupProtocolError)
 
 
 class ClassicClient(ProtocolClient):
@@ -48,7 +50,7 @@ class ClassicClient(ProtocolClient):
         self._committed_for_join = False
         self._joined_topics = spec.topics
         self._awaits_join_reply = False
-        self._unread_reply: Joined | MemberIdRequired | Error | None = None
+        self._unread_reply: tuple[Request, Joined | Exception] | None = None
         self._received: MemberAssignment | None = None  # To be adopted at the next poll.
         self._adopted = (NO_GENERATION, 0)  # A generation, and how often in a row.
         self._has_positions = False  # They outlast an eager revocation.
@@ -95,7 +97,7 @@ class ClassicClient(ProtocolClient):
         self.needs_next_poll = False
         if reply := self._unread_reply:
             self._unread_reply = None
-            self.on_reply(reply)
+            self.on_reply(*reply)
         if self._received:
             self._adopt(self._received)
         # An automatic commit does not hold up the poll, so its refusal comes after the records.
@@ -153,36 +155,28 @@ class ClassicClient(ProtocolClient):
         self._rejoin, self._awaits_join_reply = None, True
         self.link.send(self.join_request())
 
-    def join_request(self) -> JoinGroup:
+    def join_request(self) -> Join:
         self._joined_topics = topics = self.topics
-        spec = self._spec
-        return JoinGroup(
-            self.member_id,
-            spec.instance_id,
-            self._assignors.subscriptions(topics),
-            topics,
-            spec.settings.session_timeout_ms,
-            spec.settings.max_poll_interval_ms,
-        )
+        return Join(self.member_id, self._assignors.subscriptions(topics), "")
 
-    def on_reply(self, reply: Joined | MemberIdRequired | MemberAssignment | Error) -> None:
-        if isinstance(reply, MemberAssignment):
-            self._receive(reply)
+    def on_reply(self, request: Request, outcome: Joined | bytes | Exception) -> None:
+        if isinstance(outcome, bytes):
+            self._receive(self._context.decode_assignment(outcome))
             return
         if self._model.joins_only_in_poll and self._awaits_join_reply and self._application.busy:
             # Its heartbeat thread has stopped, so nothing reads the socket. The session runs on.
-            self._unread_reply = reply
+            self._unread_reply = request, outcome
             return
         self._awaits_join_reply = False
-        if isinstance(reply, Joined):
-            self._sync(reply)
-        elif isinstance(reply, MemberIdRequired):
-            self.member_id = reply.member_id
+        if isinstance(outcome, Joined):
+            self._sync(outcome)
+        elif isinstance(outcome, errors.MemberIdRequiredError):
+            self.member_id = outcome.args[0]
             self._join_again()
-        elif reply is Error.NOT_COORDINATOR:
+        elif isinstance(outcome, errors.NotCoordinatorError):
             self.link.network.when_coordinator_is_found(self._join_again)
         else:
-            self._heed(reply)
+            self._heed(outcome)
             self._join_again()
 
     def _join_again(self) -> None:
@@ -200,15 +194,15 @@ class ClassicClient(ProtocolClient):
     def _sync(self, joined: Joined) -> None:
         self.member_id, self.epoch = joined.member_id, joined.generation
         self._protocol = joined.protocol
-        request = SyncGroup(self.member_id, self._spec.instance_id, self.epoch)
-        if joined.members is not None:
-            self._leader.lead(joined, self._assignors, request)
-        self.link.send(request)
+        assignments = {}
+        if joined.members:
+            assignments = self._leader.lead(joined, self._assignors, self.link.connection)
+        self.link.send(Sync(self.epoch, self.member_id, joined.protocol, assignments))
 
     def _receive(self, assignment: MemberAssignment) -> None:
         self._set_joining(False)
         self._received = assignment
-        self.link.start_heartbeats(Heartbeat(self.member_id, self._spec.instance_id, self.epoch))
+        self.link.start_heartbeats(Heartbeat(self.epoch, self.member_id))
         self._application.poll()
         if action := self.after_rebalance:
             self.after_rebalance = None
@@ -262,7 +256,8 @@ class ClassicClient(ProtocolClient):
     def _spin_out(self, member_id: str, generation: int) -> None:
         """Rejoining leaves no time for heartbeats. Only the commit before each keeps a session."""
         if self._spinning and (self.member_id, self.epoch) == (member_id, generation):
-            self.link.exchange(LeaveGroup(member_id, "session timeout"))
+            self.link.connection.leaves_for = "session timeout"
+            self.link.exchange(Leave(member_id))
             if self.link.up:  # It may have stopped, frozen or been cut off since.
                 self.on_heartbeat_due()
 
@@ -276,9 +271,9 @@ class ClassicClient(ProtocolClient):
             link.heartbeat_at(self._next_heartbeat_ms)
         elif self.epoch != NO_GENERATION:
             if (heartbeat := link.heartbeat) is None:
-                heartbeat = Heartbeat(self.member_id, self._spec.instance_id, self.epoch)
+                heartbeat = Heartbeat(self.epoch, self.member_id)
                 link.start_heartbeats(heartbeat)
-            if (error := link.exchange(heartbeat)) is not _NO_ERROR:
+            if error := link.exchange(heartbeat):
                 self._heed(error)
         self._application.poll()
 
@@ -286,23 +281,22 @@ class ClassicClient(ProtocolClient):
         """Between join and sync, a commit fails without a request."""
         if self.joining or self.epoch == NO_GENERATION or not self.link.reaches_coordinator:
             return False
-        request = OffsetCommit(self.member_id, self._spec.instance_id, self.epoch, offsets)
-        if (error := self.link.exchange(request)) is _NO_ERROR:
+        if (error := self._commit_now(offsets)) is None:
             return True
         self._heed(error)
         self._clock.after(0, self._application.poll)
         return False
 
-    def _heed(self, error: Error) -> None:
-        if error is _REBALANCE_IN_PROGRESS:
+    def _heed(self, error: Exception) -> None:
+        if isinstance(error, errors.RebalanceInProgressError):
             self._rejoin = self._rejoin or "REBALANCE_IN_PROGRESS"
             return
-        self._rejoin = self._rejoin or error.name
-        self._note_refusal(error.name)
-        if error in _FATAL:
-            self._application.stop(error.name)
+        self._rejoin = self._rejoin or error_name(error)
+        self._note_refusal(error_name(error))
+        if isinstance(error, _FATAL):
+            self._application.stop(error_name(error))
         else:
-            self._lose_generation(keep_id=error is Error.ILLEGAL_GENERATION)
+            self._lose_generation(keep_id=isinstance(error, errors.IllegalGenerationError))
 
     def _lose_generation(self, *, keep_id: bool) -> None:
         self.link.stop_heartbeats()
@@ -379,7 +373,8 @@ class ClassicClient(ProtocolClient):
 
     def _send_leave(self, reason: trace.Removal) -> None:
         if self._spec.instance_id is None and self.member_id and self.link.up:
-            self.link.send(LeaveGroup(self.member_id, reason))
+            self.link.connection.leaves_for = reason
+            self.link.send(Leave(self.member_id))
 
     def close(self) -> None:
         super().close()

@@ -4,11 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from kafka.structs import OffsetAndMetadata, TopicPartition
+
+from assignors.network.messages import (
+    CommitOffsets,
+    FetchOffsets,
+    Request,
+)
 from assignors.protocol.client import NO_GENERATION
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.context import Context
-from simulator.engine.messages import NO_MEMBER_ID, CommitsMade, OffsetFetch
+from simulator.engine.messages import (
+    NO_MEMBER_ID,
+    CommitsMade,
+)
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import Partition
@@ -65,15 +75,15 @@ class ProtocolClient(ABC):
             self._application.worker.interrupt()
 
     def committed(self, partitions: Collection[Partition]) -> Mapping[Partition, int]:
-        offsets: Mapping[Partition, int] = self.link.exchange(OffsetFetch(partitions))
-        return offsets
+        found = self.link.exchange(FetchOffsets([TopicPartition(*each) for each in partitions]))
+        return {(topic, number): at.offset for (topic, number), at in found.items() if at}
 
     @abstractmethod
     def subscribe(self, topics: tuple[str, ...]) -> None:
         """The application has changed its subscription."""
 
     @abstractmethod
-    def on_reply(self, reply: Any) -> None:
+    def on_reply(self, request: Request, outcome: Any) -> None:
         """The answer to a request that was given to `link.send`."""
 
     @abstractmethod
@@ -98,6 +108,11 @@ class ProtocolClient(ABC):
         """The process has ended."""
         self.link.close()
 
+    def _commit_now(self, offsets: Mapping[Partition, int]) -> Exception | None:
+        request = CommitOffsets(self.epoch, self.member_id, with_metadata(offsets), {})
+        outcome = self.link.exchange(request)
+        return outcome if isinstance(outcome, Exception) else None
+
     def _commits_automatically(self) -> bool:
         settings = self._spec.settings
         return settings.delivery == "at-least-once" and settings.commit_interval_ms > 0
@@ -118,3 +133,7 @@ class ProtocolClient(ABC):
             self._context.divergence.disturb()
         else:
             self._context.divergence.count_poll_timeout(self._spec.name)
+
+
+def with_metadata(offsets: Mapping[Partition, int]) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {TopicPartition(*each): OffsetAndMetadata(at, "", -1) for each, at in offsets.items()}

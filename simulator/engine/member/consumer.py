@@ -7,25 +7,29 @@ Heartbeats run in the background and bring assignments. The member takes one up 
 from collections.abc import Mapping
 from typing import Any
 
+from kafka import errors
+
+from assignors.network.messages import (
+    JOIN_EPOCH,
+    LEAVE_EPOCH,
+    STATIC_LEAVE_EPOCH,
+    Request,
+)
 from assignors.protocol.client import NO_GENERATION
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.client import ProtocolClient
 from simulator.engine.member.context import Context
 from simulator.engine.messages import (
-    JOIN_EPOCH,
-    LEAVE_EPOCH,
-    STATIC_LEAVE_EPOCH,
-    ConsumerGroupHeartbeat,
-    Error,
+    HeartbeatByName,
     MemberAssignment,
-    OffsetCommit,
+    error_name,
 )
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition, Partitions
 
-_FENCING = (Error.UNKNOWN_MEMBER_ID, Error.FENCED_MEMBER_EPOCH)
+_FENCING = (errors.UnknownMemberIdError, errors.FencedMemberEpochError)
 
 
 class ConsumerClient(ProtocolClient):
@@ -55,21 +59,11 @@ class ConsumerClient(ProtocolClient):
         self._application.hold(held.partitions, "assigned")
         self._application.poll()
 
-    def join_request(self) -> ConsumerGroupHeartbeat:
+    def join_request(self) -> HeartbeatByName:
         return self._request(JOIN_EPOCH, NOTHING)
 
-    def _request(self, epoch: int, owned: Partitions | None = None) -> ConsumerGroupHeartbeat:
-        spec, settings = self._spec, self._spec.settings
-        return ConsumerGroupHeartbeat(
-            self.member_id,
-            spec.instance_id,
-            epoch,
-            self.topics,
-            owned,
-            settings.rack,
-            settings.remote_assignor,
-            settings.max_poll_interval_ms,
-        )
+    def _request(self, epoch: int, owned: Partitions | None = None) -> HeartbeatByName:
+        return HeartbeatByName(self.member_id, epoch, self.topics, owned)
 
     def poll(self) -> None:
         application, self.needs_next_poll = self._application, False
@@ -123,7 +117,7 @@ class ConsumerClient(ProtocolClient):
                 link.start_heartbeats(request)
             self._out_of_turn = self._owes_acknowledgement = False
             reply = link.exchange(request)
-            if isinstance(reply, Error):
+            if isinstance(reply, Exception):
                 self._heed(reply)
             else:
                 self.epoch = reply.epoch
@@ -136,15 +130,15 @@ class ConsumerClient(ProtocolClient):
         if self._postponed is not None and not (self._librdkafka and self._received is not None):
             self._received, self._postponed = self._postponed, None
 
-    def on_reply(self, reply: Any) -> None:
+    def on_reply(self, request: Request, outcome: Any) -> None:
         raise RuntimeError("every request of the consumer protocol is answered at once")
 
-    def _heed(self, error: Error) -> None:
-        self._note_refusal(error.name)
-        if error in _FENCING:
+    def _heed(self, error: Exception) -> None:
+        self._note_refusal(error_name(error))
+        if isinstance(error, _FENCING):
             self._lose_epoch()
         else:
-            self._application.stop(error.name)
+            self._application.stop(error_name(error))
 
     def _lose_epoch(self) -> None:
         """It gives up its partitions at its next poll, and joins again."""
@@ -155,8 +149,7 @@ class ConsumerClient(ProtocolClient):
     def commit(self, offsets: Mapping[Partition, int]) -> bool:
         if self.epoch <= JOIN_EPOCH or not self.link.reaches_coordinator:
             return False
-        request = OffsetCommit(self.member_id, self._spec.instance_id, self.epoch, offsets)
-        return self.link.exchange(request) is Error.NONE
+        return self._commit_now(offsets) is None
 
     def subscribe(self, topics: tuple[str, ...]) -> None:
         self.topics = topics
@@ -186,5 +179,5 @@ class ConsumerClient(ProtocolClient):
         if self.link.reaches_coordinator:
             static = self._spec.instance_id is not None
             request = self._request(STATIC_LEAVE_EPOCH if static else LEAVE_EPOCH)
-            request.reason = reason
+            self.link.connection.leaves_for = reason
             self.link.exchange(request)

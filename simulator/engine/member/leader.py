@@ -3,8 +3,14 @@
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from assignors.network.messages import (
+    Joined,
+)
+from assignors.protocol.codec import read_topics
 from simulator.engine.member.assignors import MemberAssignors
-from simulator.engine.messages import Joined, SyncGroup
+from simulator.engine.messages import (
+    Connection,
+)
 from simulator.engine.metadata import View
 from simulator.trace import Partitions
 
@@ -42,27 +48,30 @@ class Leader:
         self._track(topics)
         self._assigned_from = self._counts()
 
-    def lead(self, joined: Joined, assignors: MemberAssignors, sync: SyncGroup) -> None:
-        """Assign the group's topics from what is known of them, and put the result in `sync`."""
-        view, members = self._view, joined.members or ()
-        subscriptions = {id(request.topics): request.topics for _, request in members}
+    def lead(
+        self, joined: Joined, assignors: MemberAssignors, connection: Connection
+    ) -> dict[str, bytes]:
+        """Assign the group's topics from what is known of them."""
+        view, members = self._view, joined.members
+        subscriptions = {id(each): each for each in (read_topics(sent) for _, _, sent in members)}
         topics = tuple(sorted(set[str]().union(*subscriptions.values())))
         if joined.skip_assignment:
             # Stock kafka-python takes itself for a follower, and then nobody watches the topics.
             if self._looks_topics_up:
                 self.watch(topics)
-            return
+            return {}
         if self._looks_topics_up:
             if not view.topics.issuperset(topics):
                 view.refresh(topics)
             self._topics, self._snapshot = topics, view.snapshot
         self._assigned_from = self._counts()
         known = view.snapshot.counts(view.topics.intersection(topics))
-        sync.known = {topic: known[topic] for topic in topics if known.get(topic)}
-        sync.racks = view.snapshot.brokers
-        sync.assignments = assignors.assign(joined.protocol, members, view.metadata())
+        connection.known = {topic: known[topic] for topic in topics if known.get(topic)}
+        connection.racks = view.snapshot.brokers
+        assignments = assignors.assign(joined.protocol, members, view.metadata())
         if not self._looks_topics_up:
             self._track(topics)  # kafka-python assigns first, and asks for metadata afterwards.
+        return assignments
 
     def refresh(self, subscription: Topics) -> None:
         self._track(subscription if self._assigned_from is None else self._topics)

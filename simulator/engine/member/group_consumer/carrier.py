@@ -12,21 +12,13 @@ from kafka import errors
 from assignors.membership.classic import ClassicMember, State
 from assignors.network import messages
 from assignors.protocol.client import NO_GENERATION
-from simulator import trace
-from simulator.engine import messages as wire
 from simulator.engine.clock import Clock
 from simulator.engine.member.group_consumer.metadata import BROKER, MetadataRequests
+from simulator.engine.messages import error_name
 from simulator.engine.metadata import Publisher
 from simulator.engine.network import Link
 
-_ERRORS: dict[wire.Error, type[Exception]] = {
-    wire.Error.REBALANCE_IN_PROGRESS: errors.RebalanceInProgressError,
-    wire.Error.NOT_COORDINATOR: errors.NotCoordinatorError,
-    wire.Error.UNKNOWN_MEMBER_ID: errors.UnknownMemberIdError,
-    wire.Error.ILLEGAL_GENERATION: errors.IllegalGenerationError,
-    wire.Error.FENCED_INSTANCE_ID: errors.FencedInstanceIdError,
-    wire.Error.INCONSISTENT_GROUP_PROTOCOL: errors.InconsistentGroupProtocolError,
-}
+_FATAL = (errors.FencedInstanceIdError, errors.InconsistentGroupProtocolError)
 _REBALANCING = (State.JOINING, State.SYNCING)
 
 
@@ -40,25 +32,19 @@ class Carrier:
         wake: Callable[[], None],
         on_refusal: Callable[[str], None],
     ) -> None:
-        self.topics: tuple[str, ...] = ()
-        """Those of the join that is being made."""
-        self.joined: wire.Joined | None = None
-        self.planned = wire.SyncGroup("", None, NO_GENERATION)
-        """What the leader has assigned, and from what."""
+        self.joined: messages.Joined | None = None
         self.holds_joins = False
         """While this is set, a join is kept in `held_join` and not sent."""
-        self.held_join: wire.JoinGroup | None = None
-        self.leave_reason: trace.Removal = "leave"
+        self.held_join: messages.Join | None = None
         self._member = member
         self._link = link
         self._clock = clock
         self._wake = wake
         self._on_refusal = on_refusal
-        self._instance_id = member.settings.instance_id
         self._session_s = member.settings.session_timeout
         max_age_ms = round(member.settings.metadata_max_age * 1_000)
         self.metadata = MetadataRequests(publisher, clock, max_age_ms, self._answer, wake)
-        self._awaited: messages.Join | messages.Sync | None = None
+        self.awaited: messages.Join | messages.Sync | None = None
         self._quiet_heartbeat: messages.Heartbeat | None = None
         self._stuck: list[messages.Request] = []  # Sent into a dead connection, or to nobody.
         self._timer_ms = -1
@@ -88,14 +74,12 @@ class Carrier:
                 self._clock.at(due_ms, self._wake)
 
     def _answer(self, request: messages.Request, outcome: object) -> None:
-        if isinstance(outcome, wire.Error):
-            error, generation = outcome, self._member.generation
-            self._answer(request, _ERRORS[error]())
-            fatal = error in (wire.Error.FENCED_INSTANCE_ID, wire.Error.INCONSISTENT_GROUP_PROTOCOL)
-            if fatal or generation != self._member.generation:
-                self._on_refusal(error.name)
-        else:
-            self._member.receive(request, outcome, self._clock.now / 1_000)
+        generation = self._member.generation
+        self._member.receive(request, outcome, self._clock.now / 1_000)
+        if isinstance(outcome, errors.BrokerResponseError) and (
+            isinstance(outcome, _FATAL) or generation != self._member.generation
+        ):
+            self._on_refusal(error_name(outcome))
 
     def _carry(self, request: messages.Request) -> None:
         link = self._link
@@ -104,7 +88,7 @@ class Carrier:
         elif isinstance(request, messages.FetchMetadata):
             self.metadata.carry(request, awaited=self._member.state is State.SYNCING)
         elif isinstance(request, messages.Join | messages.Sync):
-            self._awaited = request
+            self.awaited = request
             self._send_awaited(request)
         elif isinstance(request, messages.FindCoordinator) and not link.reaches_coordinator:
             self._stuck.append(request)
@@ -112,40 +96,30 @@ class Carrier:
             self._stuck.append(request)
             self._clock.after(ceil(request.timeout * 1_000), self._time_out, request)
         elif not link.network.has_coordinator:
-            self._answer(request, wire.Error.NOT_COORDINATOR)
+            self._answer(request, errors.NotCoordinatorError())
         else:
             self._ask(request)
 
     # Requests that the coordinator answers at once
 
     def _ask(self, request: messages.Request) -> None:
-        link, instance_id = self._link, self._instance_id
         if isinstance(request, messages.Heartbeat):
             self._heartbeat(request)
-        elif isinstance(request, messages.CommitOffsets):
-            offsets = {(p.topic, p.partition): each.offset for p, each in request.offsets.items()}
-            commit = wire.OffsetCommit(request.member_id, instance_id, request.generation, offsets)
-            error = link.exchange(commit)
-            self._answer(request, messages.Committed({}) if error is wire.Error.NONE else error)
         elif isinstance(request, messages.FindCoordinator):
             self._answer(request, BROKER)
-        elif isinstance(request, messages.DescribeGroup):
-            protocol, subscription, assignments = link.exchange(wire.DescribeGroups(instance_id))
-            members = {instance_id: subscription} if instance_id and subscription else {}
-            self._answer(request, messages.Described(protocol, members, assignments))
         elif isinstance(request, messages.Leave):
-            link.send(wire.LeaveGroup(request.member_id, self.leave_reason, instance_id))
+            self._link.send(request)
             self._answer(request, None)
         else:
-            raise NotImplementedError(f"the simulator does not carry {type(request).__name__}")
+            self._answer(request, self._link.exchange(request))
 
     def _time_out(self, request: messages.Request) -> None:
         if request in self._stuck:
             self._stuck.remove(request)
             self._link.reconnect()
             self._answer(request, errors.KafkaTimeoutError())
-            if awaited := self._awaited:
-                self._awaited = None
+            if awaited := self.awaited:
+                self.awaited = None
                 self._answer(awaited, errors.KafkaConnectionError())
             self._wake()
 
@@ -160,8 +134,7 @@ class Carrier:
 
     def _heartbeat(self, request: messages.Heartbeat) -> None:
         if self._member.state not in _REBALANCING:  # Or else the join or sync brings the news.
-            heartbeat = wire.Heartbeat(request.member_id, self._instance_id, request.generation)
-            if (error := self._link.exchange(heartbeat)) is not wire.Error.NONE:
+            if error := self._link.exchange(request):
                 self._answer(request, error)
                 return
             self._link.stop_heartbeats()  # They are counted from this one.
@@ -169,14 +142,17 @@ class Carrier:
 
     def _follow_identity(self) -> None:
         member, link = self._member, self._link
-        running, wanted = link.heartbeat, (member.member_id, member.generation)
+        running, wanted = link.heartbeat, (member.generation, member.member_id)
         if member.generation == NO_GENERATION or not (member.route.coordinator and link.up):
             if running:
                 link.stop_heartbeats()
-        elif not running or (running.member_id, running.epoch) != wanted:
+        elif (
+            not isinstance(running, messages.Heartbeat)
+            or (running.generation, running.member_id) != wanted
+        ):
             if running:
                 link.stop_heartbeats()
-            link.start_heartbeats(wire.Heartbeat(wanted[0], self._instance_id, wanted[1]))
+            link.start_heartbeats(messages.Heartbeat(*wanted))
 
     def _interval_after(self, at_ms: int) -> int:
         return ceil(1_000 * self._member.interval_after(at_ms / 1_000))
@@ -198,27 +174,10 @@ class Carrier:
     # Joining and syncing
 
     def _send_awaited(self, request: messages.Join | messages.Sync) -> None:
-        if isinstance(request, messages.Sync):
-            planned = self.planned if request.assignments else wire.SyncGroup("", None, 0)
-            planned.member_id, planned.instance_id = request.member_id, self._instance_id
-            planned.epoch = request.generation
-            if not self.holds_joins:
-                self._link.send(planned)
-            return
-        settings = self._member.settings
-        session_ms, rebalance_ms = (
-            round(seconds * 1_000) for seconds in (self._session_s, settings.rebalance_timeout)
-        )
-        self.held_join = wire.JoinGroup(
-            request.member_id,
-            self._instance_id,
-            request.protocols,
-            self.topics,
-            session_ms,
-            rebalance_ms,
-        )
         if not self.holds_joins:
-            self.release_join()
+            self._link.send(request)
+        elif isinstance(request, messages.Join):
+            self.held_join = request
 
     def release_join(self) -> None:
         self.holds_joins = False
@@ -226,31 +185,15 @@ class Carrier:
             self.held_join = None
             self._link.send(join)
 
-    def on_reply(
-        self, reply: wire.Joined | wire.MemberIdRequired | wire.MemberAssignment | wire.Error
-    ) -> None:
-        request = self._awaited
-        kind = messages.Sync if isinstance(reply, wire.MemberAssignment) else messages.Join
-        if request is None or not (isinstance(reply, wire.Error) or isinstance(request, kind)):
+    def on_reply(self, request: messages.Request, outcome: object) -> None:
+        if request is not self.awaited:
             return  # The machine has given up on that request, and made another.
-        self._awaited = None
-        if isinstance(reply, wire.Joined):
-            self.joined = reply
-            self._answer(request, _joined(reply))
-        elif isinstance(reply, wire.MemberIdRequired):
-            self._answer(request, errors.MemberIdRequiredError(reply.member_id))
-        elif isinstance(reply, wire.MemberAssignment):
+        self.awaited = None
+        if isinstance(outcome, messages.Joined):
+            self.joined = outcome
+        elif isinstance(outcome, bytes):
             self._link.stop_heartbeats()  # They are counted from the sync.
             self._link.interval_after = self._interval_after
-            self._answer(request, reply.encoded)
-        else:
-            self._answer(request, reply)
+        self._answer(request, outcome)
+        if isinstance(outcome, Exception) and not isinstance(outcome, errors.MemberIdRequiredError):
             self.end_quiet()
-
-
-def _joined(reply: wire.Joined) -> messages.Joined:
-    protocol, listed = reply.protocol, reply.members or ()
-    members = [(key, join.instance_id, join.protocols[protocol]) for key, join in listed]
-    return messages.Joined(
-        reply.generation, reply.member_id, reply.leader, protocol, members, reply.skip_assignment
-    )

@@ -5,28 +5,28 @@ then only for the record in hand.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from kafka import errors
-from kafka.structs import OffsetAndMetadata, TopicPartition
+from kafka.structs import TopicPartition
 
 from assignors.delivery.consumption import RELEASE_TOGETHER
 from assignors.membership.classic import ClassicMember, State
 from assignors.membership.commits import Commit
 from assignors.membership.ownership import Failed, Rebalanced
+from assignors.network.messages import Join, Joined, Request
 from assignors.network.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION, OwnedPartitions, WatchingClient
 from assignors.protocol.codec import Subscription, write_subscription
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.assignors import MemberAssignors
-from simulator.engine.member.client import FUTILE_REJOINS, ProtocolClient
+from simulator.engine.member.client import FUTILE_REJOINS, ProtocolClient, with_metadata
 from simulator.engine.member.context import Context
 from simulator.engine.member.group_consumer.assignors import MachineAssignors
 from simulator.engine.member.group_consumer.carrier import Carrier
 from simulator.engine.member.group_consumer.metadata import BROKER
-from simulator.engine.messages import Joined, JoinGroup, MemberAssignment
+from simulator.engine.messages import MemberAssignment
 from simulator.engine.metadata import RETRY_BACKOFF_MS
 from simulator.engine.network import Link
 from simulator.scenario import resolved
@@ -56,7 +56,7 @@ class GroupConsumerClient(ProtocolClient):
     def start(self) -> None:
         spec, settings, context = self._spec, self._spec.settings, self._context
         hosted = MemberAssignors(spec, context, self._application, self)
-        assignors = MachineAssignors(hosted, context)
+        assignors = MachineAssignors(hosted, context, self.link.connection)
 
         def build(client: WatchingClient) -> MachineAssignors:
             return assignors
@@ -72,7 +72,7 @@ class GroupConsumerClient(ProtocolClient):
             metadata_max_age=settings.metadata_max_age_ms / 1_000,
         )
         self._member = member = ClassicMember(configured, build)
-        self._carrier = assignors.carrier = Carrier(
+        self._carrier = Carrier(
             member,
             self.link,
             context.cluster.publisher,
@@ -86,11 +86,11 @@ class GroupConsumerClient(ProtocolClient):
 
     # A group that starts settled
 
-    def join_request(self) -> JoinGroup:
+    def join_request(self) -> Join:
         self._carrier.holds_joins = True
         self._carrier.run()
         assert self._carrier.held_join is not None
-        self._first_join = join = self._carrier.held_join
+        join = self._carrier.held_join
         join.member_id = self.member_id
         return join
 
@@ -98,16 +98,17 @@ class GroupConsumerClient(ProtocolClient):
         self, protocol: str, held: MemberAssignment, leads: tuple[str, ...] | None
     ) -> None:
         """Play the machine the replies that have made it a member of generation 1."""
-        carrier, join = self._carrier, self._first_join
-        joined = Joined(self.member_id, 1, protocol, "another member", skip_assignment=True)
+        carrier = self._carrier
+        joined = Joined(1, self.member_id, "another member", protocol, skip_assignment=True)
         if leads is not None:
-            everything = {protocol: write_subscription(Subscription(leads))}
-            joined.leader = self.member_id
-            joined.members = [(self.member_id, replace(join, protocols=everything))]
-        carrier.on_reply(joined)
+            everything = write_subscription(Subscription(leads))
+            listed = [(self.member_id, self._spec.instance_id, everything)]
+            joined = joined._replace(leader=self.member_id, members=listed)
+        assert carrier.awaited is not None
+        carrier.on_reply(carrier.awaited, joined)
         self._step()
         carrier.held_join, carrier.holds_joins = None, False
-        carrier.on_reply(held)
+        carrier.on_reply(carrier.awaited, held.encoded)
         self.link.interval_after = None
         self._wake()
 
@@ -236,8 +237,8 @@ class GroupConsumerClient(ProtocolClient):
             reason = "its assignor asks to rejoin"
             self._context.emit(trace.Spinning(*where, self.member_id, self.epoch, reason))
 
-    def on_reply(self, reply: Any) -> None:
-        self._carrier.on_reply(reply)
+    def on_reply(self, request: Request, outcome: Any) -> None:
+        self._carrier.on_reply(request, outcome)
         self._wake()
 
     def on_disturbance(self) -> None:
@@ -282,8 +283,7 @@ class GroupConsumerClient(ProtocolClient):
         member, done = self._member, list[Commit]()
         if not self._can_commit() or member.generation == NO_GENERATION:
             return False
-        named = {TopicPartition(*p): OffsetAndMetadata(n, "", -1) for p, n in offsets.items()}
-        member.commit(Commit(named, self._clock.now / 1_000 + 1, done.append))
+        member.commit(Commit(with_metadata(offsets), self._clock.now / 1_000 + 1, done.append))
         self._carrier.run()
         if member.events or not done:
             member.commits.fail_all(errors.KafkaTimeoutError())
@@ -306,14 +306,14 @@ class GroupConsumerClient(ProtocolClient):
     def on_poll_timeout(self) -> None:
         if self._member.active:
             self._timed_out = "application" if self._application.away else "handler"
-            self._carrier.leave_reason = "poll timeout"
+            self.link.connection.leaves_for = "poll timeout"
             self._member.leave_now()
             self._advance()
-            self._carrier.leave_reason = "leave"
             self._note_poll_timeout()
 
     def leave(self) -> None:
         if self.link.up:
+            self.link.connection.leaves_for = "leave"
             self._member.leave_now()
             self._carrier.run()
 
