@@ -154,7 +154,10 @@ class ClassicMembersOfConsumerGroup:
         return errors.RebalanceInProgressError()
 
     def leave(self, sender: Connection, request: Leave) -> None:
-        if member := self._members.by_id.get(request.member_id):
+        member = self._members.by_id.get(request.member_id)
+        if sender.instance_id and not request.member_id:
+            member = self._members.by_instance.get(sender.instance_id)
+        if member:
             self._group.remove(member, sender.leaves_for)
 
 
