@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from assignors.network.messages import Heartbeat, Request
+from assignors.network.messages import Heartbeat, Join, Request
 from assignors.protocol.codec import Assignment, read_assignment, read_topics, write_assignment
 from simulator.trace import Partition, Partitions, Removal, by_topic
 
@@ -34,6 +34,13 @@ class Connection:
     """The partition counts from which it last assigned as leader."""
     racks: Mapping[int, str | None] | None = None
     """Likewise, the brokers."""
+
+
+@dataclass(eq=False)
+class SubscribedJoin(Join):
+    """Tells the trace what the application subscribes to, whatever its assignor has advertised."""
+
+    topics: tuple[str, ...]
 
 
 @dataclass(slots=True)
@@ -90,9 +97,11 @@ def error_name(error: Exception) -> str:
     return getattr(error, "message", None) or type(error).__name__
 
 
-def subscribed_topics(protocols: Mapping[str, bytes]) -> tuple[str, ...]:
+def subscribed_topics(join: Join) -> tuple[str, ...]:
     """Sorted, and one object for equal subscriptions. A broker reads the first assignor's."""
-    return _sorted(read_topics(next(iter(protocols.values()))))
+    if isinstance(join, SubscribedJoin):
+        return join.topics
+    return _sorted(read_topics(next(iter(join.protocols.values()))))
 
 
 @lru_cache(maxsize=1_024)

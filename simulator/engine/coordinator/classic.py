@@ -191,7 +191,7 @@ class ClassicGroup:
             self._awaiting_join[member] = None
             self._end_join_if_complete()
             return None
-        if subscribed_topics(before.protocols) != member.topics:
+        if subscribed_topics(before) != member.topics:
             reason = "changes its subscription"
         elif before.protocols != request.protocols:
             reason = "rejoins"

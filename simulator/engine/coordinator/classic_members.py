@@ -34,7 +34,7 @@ class ClassicMember:
 
     @property
     def topics(self) -> tuple[str, ...]:
-        return subscribed_topics(self.request.protocols)
+        return subscribed_topics(self.request)
 
 
 class ClassicMembers:

@@ -52,7 +52,7 @@ class ClassicMembersOfConsumerGroup:
         reason = None
         if isinstance(member, ConsumerMember):
             member.join = request
-            if (topics := subscribed_topics(request.protocols)) != member.topics:
+            if (topics := subscribed_topics(request)) != member.topics:
                 group.resubscribe(member, topics)
                 reason = f"{member.name} changes its subscription"
         elif request.member_id != NO_MEMBER_ID and sender.instance_id is not None:
@@ -166,7 +166,7 @@ def classic_member(member_id: str, sender: Connection, request: Join) -> Consume
         member_id,
         sender,
         sender.instance_id,
-        subscribed_topics(request.protocols),
+        subscribed_topics(request),
         _subscription(request).rack_id or None,
         rebalance_timeout_ms=sender.rebalance_timeout_ms,
         join=request,

@@ -44,6 +44,7 @@ from simulator.engine.messages import (
     MemberAssignment,
     Message,
     ReplyByName,
+    SubscribedJoin,
 )
 from simulator.engine.metadata import Snapshot
 from simulator.scenario.settings import Cluster
@@ -82,6 +83,7 @@ class GroupCoordinator:
         self._heartbeats = Heartbeats(settings.consumer_heartbeat_interval_ms)
         self._handlers: dict[type, Callable[[Connection, Any], object]] = {
             Join: self._join,
+            SubscribedJoin: self._join,
             DescribeGroup: self._classic.describe,
             ConsumerHeartbeat: self._heartbeat_by_id,
             DescribeConsumerGroup: self._describe_consumer_group,

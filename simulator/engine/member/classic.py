@@ -25,6 +25,7 @@ from simulator.engine.member.leader import Leader
 from simulator.engine.messages import (
     NO_MEMBER_ID,
     MemberAssignment,
+    SubscribedJoin,
     error_name,
 )
 from simulator.engine.metadata import RETRY_BACKOFF_MS, View, topic_set
@@ -157,7 +158,7 @@ class ClassicClient(ProtocolClient):
 
     def join_request(self) -> Join:
         self._joined_topics = topics = self.topics
-        return Join(self.member_id, self._assignors.subscriptions(topics), "")
+        return SubscribedJoin(self.member_id, self._assignors.subscriptions(topics), "", topics)
 
     def on_reply(self, request: Request, outcome: Joined | bytes | Exception) -> None:
         if isinstance(outcome, bytes):
