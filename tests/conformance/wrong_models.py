@@ -14,7 +14,7 @@ from simulator.engine.coordinator.consumer_target import Target
 from simulator.engine.coordinator.service import GroupCoordinator
 from simulator.engine.coordinator.sessions import Sessions
 from simulator.engine.metadata import View
-from simulator.engine.records import worker
+from simulator.engine.records import consumer, worker
 from simulator.hosts.assignors import AssignorList
 
 
@@ -77,7 +77,7 @@ WRONG_MODELS = {
     ),
     "at-most-once commits afterwards": (
         "crash-at-most-once",
-        patch.dict(worker.GUARANTEES, {"at-most-once": worker.Guarantee()}),
+        patch.dict(consumer.GUARANTEES, {"at-most-once": consumer.Guarantee()}),
     ),
     "a crashing member commits": (
         "crash-at-least-once-librdkafka",
