@@ -1,11 +1,11 @@
 """Judging real consumer groups as they stand."""
 
 from simulator.analysis.findings import Finding
-from simulator.audit import causes, checks, offsets
+from simulator.audit import causes, checks, offsets, waiting
 from simulator.audit.balance import best_balance
 from simulator.audit.result import Audit, GroupAudit, MemberLoad
 from simulator.importers.index import GroupIndex
-from simulator.importers.snapshot import Snapshot
+from simulator.importers.snapshot import SeenGroup, Snapshot
 
 __all__ = ["Audit", "Finding", "GroupAudit", "audit"]
 
@@ -15,15 +15,16 @@ def audit(snapshot: Snapshot, *, max_lag: int = offsets.MAX_LAG) -> Audit:
 
     While a group rebalances, its owners and its lag are not judged.
     """
-    groups = snapshot.groups.items()
-    return Audit({n: _judge(GroupIndex(g, snapshot), max_lag) for n, g in groups}, snapshot.notes)
+    groups = {name: _judge(group, snapshot, max_lag) for name, group in snapshot.groups.items()}
+    return Audit(groups, snapshot.notes, snapshot.skipped)
 
 
-def _judge(index: GroupIndex, max_lag: int) -> GroupAudit:
-    group = index.group
+def _judge(group: SeenGroup, snapshot: Snapshot, max_lag: int) -> GroupAudit:
+    index = GroupIndex(group, snapshot)
     settled = group.state == "stable" and group.members
     balance, best = best_balance(index) if settled and not group.unknown_owners else (None, {})
     findings = list(checks.availability(index))
+    findings += waiting.retention(index, snapshot.retention)
     if group.state != "rebalancing":
         findings += checks.ownership(index)
         findings += offsets.hazards(index, max_lag)
@@ -44,6 +45,8 @@ def _judge(index: GroupIndex, max_lag: int) -> GroupAudit:
         },
         lag=group.lag,
         uncommitted=sum(sum(each.values()) for each in group.uncommitted().values()),
+        oldest=waiting.oldest_unread(group),
+        catch_up_s=waiting.catch_up_s(index) if settled else None,
         balance=balance,
         violations=[finding for finding in findings if not finding.hazard],
         hazards=[finding for finding in findings if finding.hazard],

@@ -11,7 +11,7 @@ from simulator.audit.wording import finding, name_partitions, span
 from simulator.common.wording import listing, plural
 from simulator.importers.index import GroupIndex
 
-_UNEVEN_BY_DESIGN = ("weighted", "copartitioned")
+_UNEVEN_BY_DESIGN = ("weighted", "copartitioned", "stream")
 
 
 def ownership(index: GroupIndex) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from simulator.importers.index import GroupIndex
 from simulator.importers.snapshot import OffsetsByTopic, PartitionsByTopic, Sample
 
 MAX_LAG = 10_000
-_LAG_WORTH_TELLING = 1_000
+LAG_WORTH_TELLING = 1_000
 _SKEW = 5
 _SPREAD_THINLY = 10
 """A group is also behind with this many times `max_lag` in all, however it is spread."""
@@ -22,7 +22,7 @@ _OVERTAKEN = 100
 def hazards(index: GroupIndex, max_lag: int) -> Iterator[Finding]:
     group = index.group
     if group.members:
-        lags = _unhandled(index)
+        lags = unhandled(index)
         yield from (growing := list(_growing(index, lags)))
         skewed = [] if growing else list(_skewed(index, lags))
         yield from skewed
@@ -54,12 +54,12 @@ def _sorted(partitions: Iterable[tuple[str, int]]) -> PartitionsByTopic:
     return by_topic
 
 
-def _owners(index: GroupIndex, partitions: PartitionsByTopic) -> list[str]:
+def owners_of(index: GroupIndex, partitions: PartitionsByTopic) -> list[str]:
     owners = (index.owner[t].get(p) for t, numbers in partitions.items() for p in numbers)
     return [name for name in dict.fromkeys(owners) if name]
 
 
-def _unhandled(index: GroupIndex) -> OffsetsByTopic:
+def unhandled(index: GroupIndex) -> OffsetsByTopic:
     """The lag of owned partitions. A busy one that merely commits now and then counts as 0:
     by the later sample, it has committed all that was there at the earlier one."""
     earlier, latest = index.group.earlier, index.group.latest
@@ -86,7 +86,7 @@ def _growing(index: GroupIndex, lags: OffsetsByTopic) -> Iterator[Finding]:
         if lag > was.get(topic, {}).get(p, lag)
     )
     before, after = (sum(of[t][p] for t in grown for p in grown[t]) for of in (was, lags))
-    if after < _LAG_WORTH_TELLING:
+    if after < LAG_WORTH_TELLING:
         return
     moved = {(topic, p) for topic, numbers in advanced(index).items() for p in numbers}
     still = _sorted((t, p) for t, numbers in grown.items() for p in numbers if (t, p) not in moved)
@@ -96,7 +96,7 @@ def _growing(index: GroupIndex, lags: OffsetsByTopic) -> Iterator[Finding]:
     span = f" in {rates.seconds:.0f}s" if rates else ""
     message = f"lag grew from {before:,} to {after:,}{span} on {name_partitions(grown)}"
     if still:
-        names = _owners(index, still)
+        names = owners_of(index, still)
         message += (
             f"; the commit of {name_partitions(still)} did not move, so {listing(names)} "
             "may be stuck on a record, or in a long batch"
@@ -106,14 +106,14 @@ def _growing(index: GroupIndex, lags: OffsetsByTopic) -> Iterator[Finding]:
             ": records come faster than they are handled, so add members or speed them up "
             "(`groupsim size` says how many)"
         )
-    yield finding("lag-growing", index, message, grown, _owners(index, grown))
+    yield finding("lag-growing", index, message, grown, owners_of(index, grown))
 
 
 def _catching_up(index: GroupIndex, partitions: PartitionsByTopic) -> bool:
     """Commits move in steps, so lag can rise between two moments while it falls on the whole."""
     if not (rates := index.group.rates):
         return False
-    for name in _owners(index, partitions):
+    for name in owners_of(index, partitions):
         member = index.group.members[name]
         pace = rates.members.get(member.id)
         if not (pace and pace.capacity) or pace.capacity < rates.arriving(member.owns):
@@ -126,9 +126,9 @@ def _skewed(index: GroupIndex, all_lags: OffsetsByTopic) -> Iterator[Finding]:
         if len(lags) < 2:
             continue
         usual = median_low(lags.values())
-        bar = max(_LAG_WORTH_TELLING, _SKEW * usual)
+        bar = max(LAG_WORTH_TELLING, _SKEW * usual)
         if hot := sorted(partition for partition, lag in lags.items() if lag >= bar):
-            names = _owners(index, {topic: hot})
+            names = owners_of(index, {topic: hot})
             theirs = index.group.members[names[0]].owns[topic]
             slow = len(hot) > 1 and hot == theirs
             cause = "that member looks slow" if slow else "look for a hot key or a stuck record"
@@ -155,7 +155,7 @@ def _behind(
     )
     if not far:
         return
-    names = _owners(index, far)
+    names = owners_of(index, far)
     waiting = sum(lags[topic][p] for topic in far for p in far[topic])
     message = (
         f"{plural(waiting, 'record')} wait on {name_partitions(far)}, read by {listing(names)}"
@@ -199,7 +199,9 @@ def _uncommitted(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
                 " there: its lag leaves them out, and auto.offset.reset decides whether the next "
                 "owner reads or skips them"
             )
-        yield finding("uncommitted", index, message, partitions, _owners(index, partitions), total)
+        yield finding(
+            "uncommitted", index, message, partitions, owners_of(index, partitions), total
+        )
 
 
 def _past_the_end(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
@@ -221,7 +223,7 @@ def _past_the_end(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
             "truncated, or the offsets came from another cluster: stop the group and use "
             "`kafka-consumer-groups.sh --reset-offsets`"
         )
-        yield finding("past-end", index, message, partitions, _owners(index, partitions))
+        yield finding("past-end", index, message, partitions, owners_of(index, partitions))
 
 
 def _expired(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
@@ -239,4 +241,4 @@ def _expired(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
             f"{plural(total, 'record')} of {name_partitions(partitions)} were deleted before the "
             "group committed them: it is further behind than the topic's retention"
         )
-        yield finding("expired", index, message, partitions, _owners(index, partitions), total)
+        yield finding("expired", index, message, partitions, owners_of(index, partitions), total)

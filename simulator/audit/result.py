@@ -1,12 +1,13 @@
 """What an audit finds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from simulator.analysis.findings import Finding
 from simulator.common.plain import plain
-from simulator.importers.snapshot import GroupState, Protocol
+from simulator.importers.snapshot import GroupState, OldestUnread, Protocol
 
 Status: TypeAlias = Literal["healthy", "warning", "rebalancing", "broken"]
 BEST_FIRST: tuple[Status, ...] = ("healthy", "warning", "rebalancing", "broken")
@@ -88,6 +89,10 @@ class GroupAudit:
     """Topic -> partition -> lag, where it is known."""
     uncommitted: int
     """The records on partitions with no commit, which `lag` leaves out."""
+    oldest: OldestUnread | None
+    """None if no record waits, or its age is unknown."""
+    catch_up_s: float | None
+    """Infinite if a member is not gaining. None if none is behind, or it could not be timed."""
     balance: BestBalance | None
     """None unless the group is stable."""
     violations: Sequence[Finding]
@@ -107,6 +112,11 @@ class GroupAudit:
     def total_lag(self) -> int | None:
         return sum(sum(lags.values()) for lags in self.lag.values()) if self.lag else None
 
+    @property
+    def severity(self) -> tuple[int, bool, int]:
+        """More is worse. A group with no members may have been stopped on purpose."""
+        return BEST_FIRST.index(self.status), bool(self.members), self.total_lag or 0
+
     def to_json(self) -> dict[str, Any]:
         balance = self.balance and plain(self.balance) | {
             "moves": [move._asdict() for move in self.balance.moves],
@@ -124,6 +134,9 @@ class GroupAudit:
             "topics": self.topics,
             "lag": self.total_lag,
             "uncommitted": self.uncommitted,
+            "oldest_unread": self.oldest and self.oldest._asdict(),
+            "catching_up": None if self.catch_up_s is None else self.catch_up_s < inf,
+            "catch_up_s": None if self.catch_up_s == inf else self.catch_up_s,
             "members": {name: plain(member) for name, member in self.members.items()},
             "balance": balance,
         }
@@ -134,10 +147,16 @@ class Audit:
     groups: Mapping[str, GroupAudit]
     notes: Sequence[str]
     """What was inferred, and what could not be known."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """Of a whole cluster's groups, those that could not be judged, and why."""
 
     @property
     def worst(self) -> GroupAudit:
-        return max(self.groups.values(), key=lambda group: BEST_FIRST.index(group.status))
+        return max(self.groups.values(), key=lambda group: group.severity)
+
+    def worst_first(self) -> "Audit":
+        groups = sorted(self.groups.values(), key=lambda group: group.severity, reverse=True)
+        return Audit({group.name: group for group in groups}, self.notes, self.skipped)
 
     @property
     def status(self) -> Status:
@@ -162,5 +181,6 @@ class Audit:
             "violations": [finding.to_json() for finding in self.violations],
             "hazards": [finding.to_json() for finding in self.hazards],
             "groups": {name: group.to_json() for name, group in self.groups.items()},
+            "skipped": dict(self.skipped),
             "notes": list(self.notes),
         }

@@ -1,10 +1,11 @@
 """Findings about a real group, and the words for its partitions."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from simulator.analysis.findings import Finding
-from simulator.common.wording import listing
+from simulator.common.wording import listing, rough_duration
 from simulator.importers.index import GroupIndex
 from simulator.scenario.ranges import format_ranges
 
@@ -44,6 +45,16 @@ def name_partitions(partitions: Mapping[str, Sequence[int]]) -> str:
 
 def name_lag(lag: int, *, partial: bool) -> str:
     return f"lag {lag:,}{' without the partitions that have no commit' * partial}"
+
+
+def name_age(age_s: float) -> str:
+    """Every age is an estimate, and says so."""
+    return f"about {rough_duration(age_s)}" if age_s >= 1 else "under 1s"
+
+
+def name_skipped(skipped: Mapping[str, str]) -> str:
+    """Such as `connect group: 2, not authorized: 1`."""
+    return ", ".join(f"{why}: {n:,}" for why, n in Counter(skipped.values()).most_common())
 
 
 def span(fewest: int, most: int) -> str:

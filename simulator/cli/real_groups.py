@@ -1,9 +1,11 @@
 """The inputs that `import`, `audit` and `watch` share."""
 
 import sys
+from collections.abc import Mapping
 
 import click
 
+from simulator.audit.wording import name_skipped
 from simulator.cli.options import Command
 from simulator.common.files import STANDARD_INPUT
 from simulator.errors import InputError, quote
@@ -36,13 +38,16 @@ def duration(ctx: click.Context, option: click.Parameter, given: str | None) -> 
 command_config_option = click.option(
     "--command-config", metavar="FILE", help="Client properties, for TLS and SASL."
 )
+all_groups_option = click.option(
+    "--all-groups", is_flag=True, help="Every group, worst first, in a line each."
+)
 timeout_option = click.option(
     "--timeout",
     default="15s",
     show_default=True,
     metavar="DURATION",
     callback=duration,
-    help="How long a live cluster may take to answer.",
+    help="How long a live cluster may take for an answer.",
 )
 _INPUTS = [
     click.argument("files", nargs=-1, metavar="[FILE]..."),
@@ -95,7 +100,10 @@ def read_snapshot(
     broker_rack: dict[str, str],
     member_rack: dict[str, str],
     longest_sample: float = 0,
+    all_groups: bool = False,
 ) -> Snapshot:
+    if all_groups and groups:
+        raise click.UsageError("give --group or --all-groups, not both")
     live = bootstrap_server is not None
     if live and files:
         raise click.UsageError("give files or --bootstrap-server, not both")
@@ -107,7 +115,7 @@ def read_snapshot(
         if bootstrap_server is not None:
             snapshot = read_live(
                 bootstrap_server,
-                groups,
+                None if all_groups else groups,
                 command_config=command_config,
                 timeout=timeout,
                 sample=sample,
@@ -119,5 +127,12 @@ def read_snapshot(
             snapshot = read_files(
                 paths, groups=groups, subscriptions=subscriptions, sample=sample, advance=advance
             )
+    if not snapshot.groups:
+        raise none_to_judge(snapshot.skipped)
     add_racks(snapshot, {int(broker): rack for broker, rack in broker_rack.items()}, member_rack)
     return snapshot
+
+
+def none_to_judge(skipped: Mapping[str, str]) -> InputError:
+    why = name_skipped(skipped) or "a group is listed only to those who may describe it"
+    return InputError(f"found no group of consumers to judge ({why})")

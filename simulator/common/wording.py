@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 _LISTED = 5
+_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
 def plural(count: int, noun: str) -> str:
@@ -15,6 +16,13 @@ def seconds(ms: int) -> str:
         return f"{ms / 1_000:.1f}s"
     minutes, rest = divmod(round(ms / 1_000), 60)
     return f"{minutes:,}m {rest:02}s" if minutes >= 2 else f"{60 * minutes + rest}s"
+
+
+def rough_duration(total_s: float) -> str:
+    """To about two figures: `42s`, `5.5m`, `17h` or `3.2d`."""
+    unit, size = next(((u, size) for u, size in _UNITS if total_s >= 2 * size), ("s", 1))
+    count = total_s / size
+    return f"{round(count, 1):g}{unit}" if count < 10 else f"{count:,.0f}{unit}"
 
 
 def listing(names: Iterable[object], most: int = _LISTED) -> str:

@@ -4,7 +4,6 @@
 `convert` turns that into a scenario.
 """
 
-import time
 from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 
@@ -62,7 +61,7 @@ def read_files(
 
 def read_live(
     bootstrap_servers: str,
-    groups: str | Collection[str],
+    groups: str | Collection[str] | None,
     *,
     command_config: str | PathLike[str] | None = None,
     timeout: float = 15.0,
@@ -70,25 +69,22 @@ def read_live(
     longest_sample: float = 0,
     advance: Advance = _quietly,
 ) -> Snapshot:
-    """Read groups from a cluster, changing nothing there, within `timeout` plus `sample` seconds.
+    """Read groups from a cluster, changing nothing there. With None for `groups`, read all.
 
-    `sample` is how long to measure rates. Without it, only a group that one look leaves in doubt
-    is sampled, for a few seconds of the `timeout`. Up to `longest_sample`, sampling goes on while
-    a backlog has yet to show the members' rate.
+    The cluster has `timeout` seconds for each answer. `sample` is how long to measure rates.
+    Without it, the offsets are sampled for a few seconds, and only if one sample leaves a doubt.
+    Up to `longest_sample`, sampling goes on while a backlog has yet to show the members' rate.
     """
     from simulator.importers.connection import connect
-    from simulator.importers.sampling import SECOND_LOOK_S, Sampling, read_cluster
+    from simulator.importers.sampling import SAMPLE_IN_DOUBT_S, Sampling, read_cluster
 
-    if not (names := _names(groups)):
+    names = None if groups is None else _names(groups)
+    if names == []:
         raise InputError("say which group to read, with --group")
-    deadline = time.monotonic() + timeout + max(sample or 0, longest_sample)
-    seconds = min(SECOND_LOOK_S, timeout / 2) if sample is None else sample
+    seconds = min(SAMPLE_IN_DOUBT_S, timeout / 2) if sample is None else sample
     sampling = Sampling(seconds, sample is None, longest_sample)
     with connect(bootstrap_servers, command_config, timeout) as connection:
-        return connection.call(
-            lambda: read_cluster(connection.cluster, names, sampling, advance),
-            max(0, deadline - time.monotonic()),
-        )
+        return connection.call(lambda: read_cluster(connection.cluster, names, sampling, advance))
 
 
 def _names(groups: str | Collection[str]) -> list[str]:

@@ -1,196 +1,128 @@
-"""The requests that we send to a cluster. All of them only describe or list.
+"""What a cluster says of groups and topics, in our terms. We only describe and list."""
 
-kafka-python's admin client cannot describe a group on the consumer protocol, fails on one member's
-garbled bytes and never forgets a coordinator, so most requests go through its connection manager.
-"""
-
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from kafka import errors
-from kafka.protocol.admin import DescribeGroupsRequest
-from kafka.protocol.consumer import ListOffsetsRequest, OffsetFetchRequest, OffsetSpec
-from kafka.protocol.metadata import FindCoordinatorRequest
+from kafka.structs import TopicPartition
 
-from assignors.network.consumer_group_api import ConsumerGroupDescribeRequest
+from assignors.network.admin import Admin
 from simulator.errors import InputError, quote, unknown
-from simulator.importers.snapshot import OffsetsByTopic, SeenTopic
+from simulator.importers.snapshot import OffsetsByTopic, Retention, SeenTopic
 
-T = TypeVar("T")
-
-_RETRY_SECONDS = 0.25
-_NOT_FOUND = errors.GroupIdNotFoundError.errno
+_OF_CONSUMERS = ("consumer", "")
+"""Protocol types. A group that only commits has none."""
+_OTHER_PROTOCOL = (errors.GroupIdNotFoundError, errors.UnsupportedVersionError)
+_RETENTION_CONFIGS = ["cleanup.policy", "retention.ms", "retention.bytes"]
 
 
 class NoSuchGroupError(InputError):
     pass
 
 
+class NotConsumersError(InputError):
+    def __init__(self, name: str, kind: str) -> None:
+        hint = ": its sink connectors' groups are named connect-CONNECTOR" * (kind == "connect")
+        super().__init__(f"{quote(name)} is a {quote(kind)} group, not a group of consumers{hint}")
+        self.kind = kind
+
+
+class Description(NamedTuple):
+    consumer_protocol: bool
+    reply: Any
+
+
 class LiveCluster:
-    def __init__(self, admin: Any, retry_s: float) -> None:
-        """`retry_s` should outlast the 9 seconds in which Kafka takes a dead broker for alive."""
-        self._admin, self._retry_s = admin, retry_s
-        self._coordinators: dict[str, int] = {}
-        self._converted: set[str] = set()
-        self._leaders: dict[str, list[int]] = {}
-        self._offset_requests: dict[int, dict[int | None, Any]] = {}
+    """A method that is given several groups or topics has an answer or an exception for each."""
 
-    def describe(self, group: str) -> tuple[bool, Any]:
-        """Whether the group is on the consumer protocol, and the broker's description of it."""
-        for converted in (group in self._converted, group not in self._converted):
-            ask = self._describe_consumer if converted else self._describe_classic
-            if (described := self._retried(ask, group)) is not None:
-                (self._converted.add if converted else self._converted.discard)(group)
-                return converted, described
-        raise self._not_found(group)
+    def __init__(self, admin: Admin) -> None:
+        self.admin = admin
+        self._on_consumer_protocol: set[str] = set()
 
-    def commits(self, group: str) -> OffsetsByTopic:
-        return self._retried(self._commits, group)
-
-    def topics(self, names: Collection[str]) -> dict[str, SeenTopic]:
-        """Those that exist. They are the topics whose offsets `ends` and `starts` then give."""
-        return self._retried(self._topics, sorted(names))
-
-    def ends(self) -> OffsetsByTopic:
-        return self._retried(self._offsets, OffsetSpec.LATEST)
-
-    def starts(self) -> OffsetsByTopic:
-        return self._retried(self._offsets, OffsetSpec.EARLIEST)
-
-    def racks(self) -> dict[int, str | None]:
-        brokers = self._retried(lambda _: self._admin.describe_cluster(), None)["brokers"]
-        return {broker["broker_id"]: broker["rack"] for broker in brokers}
-
-    def _retried(self, request: Callable[[Any], T], argument: object) -> T:
-        deadline = time.monotonic() + self._retry_s
-        while time.monotonic() < deadline:
-            try:
-                return request(argument)
-            except errors.KafkaError as error:
-                if not (error.retriable or isinstance(error, errors.UnknownBrokerIdError)):
-                    raise
-            self._coordinators.clear()
-            self._offset_requests.clear()
-            self._admin._manager.cluster.request_update()
-            time.sleep(_RETRY_SECONDS)
-            if request == self._offsets:
-                self.topics(self._leaders)
-        return request(argument)
-
-    def _send(self, requests: dict[int | None, Any]) -> list[Any]:
-        """Each request to its broker, or to any for None, all at once."""
-        manager = self._admin._manager
-
-        async def send() -> list[Any]:
-            futures = [manager.send(request, node_id=node) for node, request in requests.items()]
-            return [await future for future in futures]
-
-        responses: list[Any] = manager.run(send)
-        return responses
-
-    def _ask_coordinator(self, group: str, request: Any) -> Any:
-        if group not in self._coordinators:
-            (found,) = self._send({None: FindCoordinatorRequest(key=group, max_version=3)})
-            _check(found.error_code, group)
-            self._coordinators[group] = found.node_id
-        return self._send({self._coordinators[group]: request})[0]
-
-    def _describe_classic(self, group: str) -> Any:
-        (described,) = self._ask_coordinator(group, DescribeGroupsRequest(groups=[group])).groups
-        if described.error_code != _NOT_FOUND:
-            _check(described.error_code, group)
-        if described.error_code or described.group_state == "Dead":
-            return None
-        if described.protocol_type not in ("consumer", ""):
-            raise _no_consumers(group, described.protocol_type)
-        return described
-
-    def _describe_consumer(self, group: str) -> Any:
-        request = ConsumerGroupDescribeRequest(group_ids=[group])  # type: ignore[no-untyped-call]
-        try:
-            (described,) = self._ask_coordinator(group, request).groups
-        except errors.IncompatibleBrokerVersion:
-            return None
-        if described.error_code in (_NOT_FOUND, errors.UnsupportedVersionError.errno):
-            return None
-        _check(described.error_code, group)
-        return described
-
-    def _not_found(self, name: str) -> InputError:
-        known = {}
-        with suppress(errors.KafkaError):  # Listing needs more rights, and only adds a hint.
-            known = {group["group_id"]: group for group in self._admin.list_groups()}
-        if (kind := known.get(name, {}).get("protocol_type")) not in (None, "", "consumer"):
-            return _no_consumers(name, kind)
-        return NoSuchGroupError(unknown("group", name, sorted(known.keys() - {name})))
-
-    def _commits(self, group: str) -> OffsetsByTopic:
-        request = OffsetFetchRequest(group_id=group, topics=None, min_version=2, max_version=7)
-        response = self._ask_coordinator(group, request)
-        _check(response.error_code, group)
-        commits = {
-            topic.name: {
-                each.partition_index: each.committed_offset
-                for each in topic.partitions
-                if each.committed_offset >= 0
-            }
-            for topic in response.topics
+    def groups(self) -> dict[str, NotConsumersError | None]:
+        """Every group that we may see, and what keeps us from judging it."""
+        listed = self.admin.groups()
+        self._on_consumer_protocol = {name for name in listed if listed[name].type == "consumer"}
+        return {
+            name: None if kind in _OF_CONSUMERS else NotConsumersError(name, kind)
+            for name, (kind, _) in sorted(listed.items())
         }
-        return {topic: offsets for topic, offsets in commits.items() if offsets}
 
-    def _topics(self, names: list[str]) -> dict[str, SeenTopic]:
-        topics, leaders = {}, {}
-        for topic in self._admin.describe_topics(names) if names else ():
-            if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
-                raise errors.TopicAuthorizationFailedError(topic["name"])
-            if rows := sorted(topic["partitions"], key=lambda row: row["partition_index"]):
-                placement = [tuple(row["replica_nodes"]) for row in rows]
-                led = leaders[topic["name"]] = [row["leader_id"] for row in rows]
-                leaderless = [number for number, leader in enumerate(led) if leader < 0]
+    def describe(self, names: Collection[str]) -> dict[str, Description | Exception]:
+        """Each group is asked for under the protocol that it had last, and then under the other."""
+        new = self._on_consumer_protocol.intersection(names)
+        found = self._describe({*names} - new, consumer_protocol=False)
+        found |= self._describe({*names} - found.keys(), consumer_protocol=True)
+        found |= self._describe(new - found.keys(), consumer_protocol=False)
+        return {
+            name: found.get(name) or NoSuchGroupError(f"unknown group {quote(name)}")
+            for name in names
+        }
+
+    def not_found(self, name: str) -> InputError:
+        """Why a group cannot be described, or which one was meant."""
+        known = {}
+        with suppress(errors.KafkaError):  # Listing may need more rights, and only adds a hint.
+            known = self.groups()
+        return known.get(name) or NoSuchGroupError(
+            unknown("group", name, sorted(known.keys() - {name}))
+        )
+
+    def topics(self, names: Collection[str]) -> dict[str, SeenTopic | Exception]:
+        """Those that exist."""
+        topics: dict[str, SeenTopic | Exception] = {}
+        for name, topic in sorted(self.admin.topics(names).items()):
+            if isinstance(topic, Exception):
+                topics[name] = topic
+            elif topic.leaders:
+                placement = [tuple(replicas) for replicas in topic.replicas]
+                leaderless = [number for number, leader in enumerate(topic.leaders) if leader < 0]
                 replicas = max(1, len(placement[0]))
-                topics[topic["name"]] = SeenTopic(len(rows), replicas, placement, leaderless)
-        if leaders != self._leaders:
-            self._leaders, self._offset_requests = leaders, {}
-        return dict(sorted(topics.items()))
+                topics[name] = SeenTopic(len(placement), replicas, placement, leaderless)
+        return topics
 
-    def _offsets(self, which: int) -> OffsetsByTopic:
-        if which not in self._offset_requests:
-            self._offset_requests[which] = self._requests_by_leader(which)
-        offsets: OffsetsByTopic = {topic: {} for topic in self._leaders}
-        for response in self._send(self._offset_requests[which]):
-            for topic in response.topics:
-                # UNKNOWN_SERVER_ERROR is -1.
-                _check(max((each.error_code for each in topic.partitions), key=abs), topic.name)
-                offsets[topic.name] |= {p.partition_index: p.offset for p in topic.partitions}
+    def offsets(self, topics: dict[str, SeenTopic], which: int) -> OffsetsByTopic:
+        """The `EARLIEST` or `LATEST` of each partition that has a leader."""
+        offsets: OffsetsByTopic = {name: {} for name in topics}
+        questions = [
+            (TopicPartition(name, number), which)
+            for name, topic in topics.items()
+            for number in range(topic.partitions)
+        ]
+        for ((name, number), _), offset in self.admin.offsets(questions).items():
+            if isinstance(offset, Exception):
+                raise offset
+            if offset is not None:
+                offsets[name][number] = offset
         return offsets
 
-    def _requests_by_leader(self, which: int) -> dict[int | None, Any]:
-        topic_class = ListOffsetsRequest.ListOffsetsTopic
-        asked: dict[int, dict[str, list[Any]]] = {}
-        for topic, leaders in self._leaders.items():
-            for number, leader in enumerate(leaders):
-                if leader >= 0:
-                    entry = topic_class.ListOffsetsPartition(
-                        partition_index=number, timestamp=int(which)
-                    )
-                    asked.setdefault(leader, {}).setdefault(topic, []).append(entry)
-        return {
-            leader: ListOffsetsRequest(
-                topics=[topic_class(name=name, partitions=each) for name, each in topics.items()],
-                min_version=1,
-                max_version=5,
-            )
-            for leader, topics in asked.items()
-        }
+    def retention(self, topics: Collection[str]) -> dict[str, Retention]:
+        """Of those whose configs we may describe."""
+        found = {}
+        for name, configs in self.admin.configs(topics, _RETENTION_CONFIGS).items():
+            if not isinstance(configs, Exception) and all(map(configs.get, _RETENTION_CONFIGS)):
+                deletes, ms = "delete" in configs["cleanup.policy"], int(configs["retention.ms"])
+                by_size = deletes and int(configs["retention.bytes"]) >= 0
+                found[name] = Retention(ms if deletes and ms >= 0 else None, by_size)
+        return found
 
-
-def _check(error_code: int, subject: str) -> None:
-    if error_code:
-        raise errors.for_code(error_code)(subject)
-
-
-def _no_consumers(name: str, kind: str) -> InputError:
-    hint = ": its sink connectors' groups are named connect-CONNECTOR" * (kind == "connect")
-    return InputError(f"{quote(name)} is a {quote(kind)} group, not a group of consumers{hint}")
+    def _describe(
+        self, names: set[str], *, consumer_protocol: bool
+    ) -> dict[str, Description | Exception]:
+        """Without those that the broker does not know under this protocol."""
+        found: dict[str, Description | Exception] = {}
+        replies = self.admin.describe(sorted(names), consumer_protocol=consumer_protocol)
+        for name, reply in replies.items():
+            if isinstance(reply, Exception):
+                if not isinstance(reply, _OTHER_PROTOCOL):
+                    found[name] = reply
+            elif consumer_protocol:
+                self._on_consumer_protocol.add(name)
+                found[name] = Description(True, reply)
+            elif reply.protocol_type not in _OF_CONSUMERS:
+                found[name] = NotConsumersError(name, reply.protocol_type)
+            elif reply.group_state != "Dead":
+                self._on_consumer_protocol.discard(name)
+                found[name] = Description(False, reply)
+        return found

@@ -1,4 +1,4 @@
-"""How long to look at live groups before taking their snapshot, and how often."""
+"""How long to sample live groups before taking their snapshot, and how often."""
 
 import time
 from collections.abc import Sequence
@@ -9,48 +9,48 @@ from simulator.importers.live import GroupReader
 from simulator.importers.rates import Meter
 from simulator.importers.snapshot import Advance, Sample, SeenGroup, Snapshot
 
-SECOND_LOOK_S = 6.0
+SAMPLE_IN_DOUBT_S = 6.0
 """Longer than the 5 seconds between a client's automatic commits."""
 _SAMPLE_EVERY_S = 0.2
-_LAG_WORTH_A_SECOND_LOOK = 1_000
+_LAG_WORTH_SAMPLING = 1_000
 _BACKLOG_WORTH_TIMING = 100
 
 
 class Sampling(NamedTuple):
     seconds: float
     only_in_doubt: bool = False
-    """Sample only if one look is not enough to judge a group."""
+    """Sample only if one sample is not enough to judge a group."""
     longest: float = 0
     """Go on until this, while a backlog has yet to show how fast the members are."""
 
 
 def read_cluster(
-    cluster: LiveCluster, names: Sequence[str], sampling: Sampling, advance: Advance
+    cluster: LiveCluster, names: Sequence[str] | None, sampling: Sampling, advance: Advance
 ) -> Snapshot:
     reader = GroupReader(cluster, names)
     reader.describe()
     first = latest = reader.sample()
     at_first = {name: group.members for name, group in reader.groups.items()}
     seconds = sampling.seconds
-    if sampling.only_in_doubt and not any(_in_doubt(reader, name, first[name]) for name in names):
+    if sampling.only_in_doubt and not any(_in_doubt(reader, *each) for each in first.items()):
         seconds = 0
-    meters = {name: Meter() for name in names}
-    started = looked_at = time.monotonic()
+    meters = {name: Meter() for name in first}
+    started = sampled_at = time.monotonic()
     while True:
         for name, group in reader.groups.items():
             if group.state != "stable":
                 meters[name].interrupt()
             meters[name].add(latest[name], group.members.values())
-        if looked_at >= started + seconds:
+        if sampled_at >= started + seconds:
             slow = (_too_soon(group, meters[name]) for name, group in reader.groups.items())
             if seconds >= sampling.longest or not any(slow):
                 break
             seconds = min(sampling.longest, seconds + 1)
         # A large group takes the cluster longer to answer, and is asked less often.
-        pause = max(_SAMPLE_EVERY_S, time.monotonic() - looked_at)
+        pause = max(_SAMPLE_EVERY_S, time.monotonic() - sampled_at)
         time.sleep(max(0, min(pause, started + seconds - time.monotonic())))
-        advance(min(1, (time.monotonic() - looked_at) / seconds))
-        looked_at = time.monotonic()
+        advance(min(1, (time.monotonic() - sampled_at) / seconds))
+        sampled_at = time.monotonic()
         reader.describe()
         latest = reader.sample()
     snapshot = reader.snapshot(latest)
@@ -59,7 +59,16 @@ def read_cluster(
             group.earlier, group.rates = first[name], meters[name].rates()
         if group.members != at_first[name] and reader.unowned(group):
             group.state = "rebalancing"
+    if names is None:
+        _skip_unused(snapshot)
     return snapshot
+
+
+def _skip_unused(snapshot: Snapshot) -> None:
+    for name, group in list(snapshot.groups.items()):
+        if not group.members and not group.topics:
+            del snapshot.groups[name]
+            snapshot.skipped[name] = "no members and no commits"
 
 
 def _too_soon(group: SeenGroup, meter: Meter) -> bool:
@@ -80,4 +89,4 @@ def _in_doubt(reader: GroupReader, name: str, sample: Sample) -> bool:
     for topic, ends in sample.ends.items():
         committed = sample.committed.get(topic, {})
         lag += sum(abs(ends[number] - committed[number]) for number in ends.keys() & committed)
-    return lag >= _LAG_WORTH_A_SECOND_LOOK or sample.lacks_commits() or bool(reader.unowned(group))
+    return lag >= _LAG_WORTH_SAMPLING or sample.lacks_commits() or bool(reader.unowned(group))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+from assignors.network.messages import STATIC_LEAVE_EPOCH
 from simulator.scenario.settings import Client
 
 GroupState: TypeAlias = Literal["stable", "rebalancing", "empty"]
@@ -19,7 +20,8 @@ Advance: TypeAlias = Callable[[float], None]
 
 UNNAMED = "unnamed-"
 """How the id of a member begins that a group counts and no table lists."""
-STATIC_LEAVE_EPOCH = -2
+NEAR_RETENTION = 0.8
+"""An unread record that has used up this share of its topic's retention is about to go."""
 
 CLASSIC_ID = re.compile(r"(.+)-([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.DOTALL)
 CONSUMER_PROTOCOL_ID = re.compile(r"[\w+/-]{21}[AQgw]", re.ASCII)
@@ -68,6 +70,20 @@ class SeenTopic:
     placement: list[tuple[int, ...]] = field(default_factory=list)
     """Each partition's brokers; empty unless all are known."""
     leaderless: list[int] = field(default_factory=list)
+
+
+class Retention(NamedTuple):
+    ms: int | None
+    """None if the topic deletes nothing for its age."""
+    by_size: bool
+
+
+class OldestUnread(NamedTuple):
+    """Where a group's oldest unread record waits, and about how old its timestamp says it is."""
+
+    topic: str
+    partition: int
+    age_s: float
 
 
 class Sample(NamedTuple):
@@ -148,6 +164,9 @@ class SeenGroup:
     starts: OffsetsByTopic = field(default_factory=dict)
     """The first offset that each log still holds."""
     rates: Rates | None = None
+    oldest: OldestUnread | None = None
+    expiring: OffsetsByTopic = field(default_factory=dict)
+    """How many unread records are near their topic's retention time. Like `oldest`, only live."""
 
     @property
     def client(self) -> Client | None:
@@ -189,6 +208,10 @@ class Snapshot:
     broker_racks: dict[int, str | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """What was inferred, and what could not be known."""
+    retention: dict[str, Retention] = field(default_factory=dict)
+    """Of the topics with lag whose configs could be read."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Of a whole cluster's groups, those that cannot be judged, and why."""
 
 
 def ascending(listed: Iterable[tuple[str, Iterable[int]]]) -> PartitionsByTopic:

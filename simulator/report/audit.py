@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from math import inf
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from simulator.audit import Audit, Finding, GroupAudit
-from simulator.audit.wording import name_lag, name_partitions, span
+from simulator.audit.wording import name_age, name_lag, name_partitions, span
 from simulator.common.wording import plural
 from simulator.report.terminal import safe
 from simulator.scenario.ranges import format_ranges
@@ -26,18 +27,37 @@ def print_audit(audit: Audit, console: Console) -> None:
     for number, group in enumerate(audit.groups.values()):
         if number:
             console.print()
-        console.print(_headline(group))
-        if group.state == "rebalancing":
-            for line in _first_few(list(awaited(group))):
-                console.print(safe(line), soft_wrap=True)
-            console.print(REBALANCING)
-        elif group.members:
-            console.print()
-            console.print(_members(group))
-            console.print()
-        _print_findings(group.violations, "red", console)
-        _print_findings(group.hazards, "yellow", console)
-        _print_balance(group, console)
+        print_group(group, console)
+
+
+def print_group(group: GroupAudit, console: Console) -> None:
+    console.print(_headline(group), soft_wrap=True)
+    if wait := waiting_time(group):
+        console.print(safe(wait), soft_wrap=True)
+    if group.state == "rebalancing":
+        for line in _first_few(list(awaited(group))):
+            console.print(safe(line), soft_wrap=True)
+        console.print(REBALANCING)
+    elif group.members:
+        console.print()
+        console.print(_members(group))
+        console.print()
+    _print_findings(group.violations, "red", console)
+    _print_findings(group.hazards, "yellow", console)
+    _print_balance(group, console)
+
+
+def waiting_time(group: GroupAudit) -> str:
+    """Its lag in seconds, and the time to catch up, as far as they are known."""
+    sentences = []
+    if oldest := group.oldest:
+        where = name_partitions({oldest.topic: [oldest.partition]})
+        sentences.append(f"The oldest unread record is {name_age(oldest.age_s)} old, on {where}.")
+    if group.catch_up_s == inf:
+        sentences.append("At the sampled rates, the group will not catch up.")
+    elif group.catch_up_s is not None:
+        sentences.append(f"At the sampled rates, it catches up in {name_age(group.catch_up_s)}.")
+    return " ".join(sentences)
 
 
 def awaited(group: GroupAudit) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import json
 import re
 import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -22,11 +21,11 @@ from assignors import (
     RangeAssignor,
     WeightedAssignor,
 )
+from assignors.network.admin import Admin
 from assignors.protocol import codec
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.importers import read_live, read_pastes
-from simulator.importers.cluster import LiveCluster
 from simulator.scenario import parse_scenario
 from tests.real_groups.stage import Stage, fill, in_background, traffic
 from tests.real_groups.support import invoke, owned
@@ -179,12 +178,11 @@ def test_an_unknown_group(broker):
     assert done.stderr.startswith(f"error: unknown group '{name}'")
 
 
-def test_an_unreachable_broker_leaves_no_thread_behind():
+def test_an_unreachable_broker():
     address = f"127.0.0.1:{free_port()}"
     done = invoke("import", "--bootstrap-server", address, "--group", "g", "--timeout", "1s")
     assert done.exit_code == 2
     assert done.stderr.startswith(f"error: cannot reach a broker at {address} in 1s")
-    wait_until(lambda: not any("groupsim" in thread.name for thread in threading.enumerate()))
 
 
 def test_a_server_that_never_answers():
@@ -222,10 +220,10 @@ def test_commits_past_the_end_and_commits_without_members(broker, monkeypatch):
 
     fill(broker, topic, [9])
     commit(broker, name, topic, 1)
-    monkeypatch.setattr("simulator.importers.sampling.SECOND_LOOK_S", 0.1)
-    looks, ends = iter(range(2, 9)), LiveCluster.ends
+    monkeypatch.setattr("simulator.importers.sampling.SAMPLE_IN_DOUBT_S", 0.1)
+    offsets, commits = iter(range(2, 9)), Admin.commits
     monkeypatch.setattr(
-        LiveCluster, "ends", lambda it: commit(broker, name, topic, next(looks)) or ends(it)
+        Admin, "commits", lambda *args: commit(broker, name, topic, next(offsets)) or commits(*args)
     )
     assert rules(judged(broker, name, sample=None)) == ["self-assigned"]
 

@@ -14,10 +14,10 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.net.transport import KafkaSSLTransport
 from kafka.structs import OffsetAndMetadata
 
+from assignors.network.admin import Admin
 from assignors.network.librdkafka_settings import connection_settings
 from simulator.errors import InputError
 from simulator.importers import read_live
-from simulator.importers.cluster import LiveCluster
 from simulator.importers.properties import client_settings
 from simulator.scenario import parse_scenario
 from tests.real_groups.support import invoke
@@ -178,7 +178,7 @@ def test_logins_succeed_or_say_why_and_create_no_topic(secured, caplog, monkeypa
         assert "refused the login" in done.stderr
 
     # A real consumer would itself create the topic that it subscribes to.
-    monkeypatch.setattr(LiveCluster, "commits", lambda *_: {"absent": {0: 0}})
+    monkeypatch.setattr(Admin, "commits", lambda *_: {"g": {"absent": {0: 0}}})
     notes = read_live(secured.bootstrap, "g", timeout=120).notes
     assert notes == ["left out topics that do not exist: absent"]
     secured.create_topic(1)  # The controller handles creations in order.

@@ -3,8 +3,10 @@
 import heapq
 from collections.abc import Iterator
 from itertools import islice
+from math import inf
 
 from simulator.audit import Audit, GroupAudit
+from simulator.audit.wording import name_age, name_skipped
 from simulator.common.wording import listing
 from simulator.report.audit import REBALANCING, awaited, protocol_facts
 from simulator.report.html.audit_chart import chart_of_audit
@@ -16,6 +18,7 @@ _AWAITED = 3
 
 def page_of_audit(audit: Audit) -> Page:
     worst = audit.worst
+    skipped = [f"not judged ({name_skipped(audit.skipped)})"] if audit.skipped else []
     return Page(
         command="audit",
         title=listing(list(audit.groups)),
@@ -28,7 +31,7 @@ def page_of_audit(audit: Audit) -> Page:
             GroupSection(name, [_panel(group)], list(_bars(group)), status=group.status)
             for name, group in audit.groups.items()
         ],
-        notes=audit.notes,
+        notes=[*audit.notes, *skipped],
         opens_at=worst.name,
     )
 
@@ -59,6 +62,12 @@ def _panel(group: GroupAudit) -> Panel:
         )
     if group.total_lag is not None:
         figures.append((f"{group.total_lag:,}", "lag"))
+    if group.oldest:
+        figures.append((name_age(group.oldest.age_s), "behind"))
+    if group.catch_up_s == inf:
+        figures.append(("not", "catching up"))
+    elif group.catch_up_s is not None:
+        figures.append((name_age(group.catch_up_s), "to catch up"))
     if group.uncommitted:
         figures.append((f"{group.uncommitted:,}", "records where nothing is committed"))
     tags: list[tuple[str, Tone]] = [(group.status, STATUS_TONES[group.status])]
