@@ -78,7 +78,8 @@ class Flow(NamedTuple):
         return self.start_ms + (offset - self.backlog + 1 - self.phase) / self.per_ms
 
 
-class Span(NamedTuple):
+@dataclass(slots=True, order=True)
+class Span:
     """Consecutive counted records. The n-th, from 1, was finished at `start_ms + n * step_ms`."""
 
     offset: int

@@ -15,6 +15,8 @@ class Cursor:
     position: int
     """The offset of the next record to fetch."""
     committed: int
+    keeping_up: trace.Span | None = None
+    """The latest records of steady traffic that were handled as they came."""
     hot_key_share: float = 1.0
     """Under `order_by: key`: the most frequent key's share of the listed records that wait."""
     keys_counted_for: range = range(0)

@@ -39,7 +39,7 @@ class FastForward:
         self._positions = positions
         self._batch = batch
         self._committer = committer
-        self._note = ledger.transact if self._guarantee.transactional else ledger.note_handled
+        self._ledger = ledger
         self._clock = clock
         self._latency_ms = ledger.cluster.fetch_delay_ms + capacity.step_ms
         """From a record's arrival until a member that keeps up has handled it."""
@@ -111,12 +111,13 @@ class FastForward:
         assert self.period is not None
         period, self.period = self.period, None
         commit_ms = self._last_commit_ms(period, elapsed_ms)
-        since_ms = 0.0
         for until_ms in sorted({min(period.catch_up_ms, elapsed_ms), commit_ms, elapsed_ms} - {0}):
-            self._work_until(self.start_ms + until_ms, caught_up=since_ms >= period.catch_up_ms)
+            if until_ms <= period.catch_up_ms:
+                self._catch_up(self.start_ms + until_ms)
+            else:
+                self._keep_up(self.start_ms + until_ms)
             if until_ms == commit_ms:
                 self._committer.note_commit(self.start_ms + until_ms)
-            since_ms = until_ms
 
     def _last_commit_ms(self, period: Period, elapsed_ms: float) -> float:
         """When in the period the latest commit was made, or zero."""
@@ -132,24 +133,47 @@ class FastForward:
         intervals = (elapsed_ms - first_ms + 1e-3) // interval_ms
         return min(first_ms + intervals * interval_ms, elapsed_ms) if intervals >= 0 else 0.0
 
-    def _work_until(self, until_ms: float, *, caught_up: bool) -> None:
+    def _catch_up(self, until_ms: float) -> None:
         since_ms, self._batch.worked_to_ms = self._batch.worked_to_ms, until_ms
-        cursors, latency_ms, member = self._cursors, self._latency_ms, self._consumer.name
-        wants = [
-            each.log.flow.written_by(until_ms - latency_ms) - each.position for each in cursors
-        ]
-        served = wants
-        if not caught_up:
-            wants = [want if want > 0 else 0 for want in wants]
-            served = self._capacity.share_out(wants, self._handlers(cursors), until_ms - since_ms)
+        fetched_ms = until_ms - self._latency_ms
+        cursors, wants = [], []
+        for cursor in self._cursors:
+            if (want := cursor.log.flow.written_by(fetched_ms) - cursor.position) > 0:
+                cursors.append(cursor)
+                wants.append(want)
+        served = self._capacity.share_out(wants, self._handlers(cursors), until_ms - since_ms)
         for cursor, want, size in zip(cursors, wants, served, strict=True):
-            if size <= 0:
-                continue
-            log, offset = cursor.log, cursor.position
-            if size == want and offset >= log.flow.written_by(since_ms - latency_ms):
-                step_ms = 1 / log.flow.per_ms  # Each was handled as it came.
-                start_ms = log.flow.sent_ms(offset) + latency_ms - step_ms
-            else:
-                start_ms, step_ms = since_ms, (until_ms - since_ms) / size
-            self._note(member, Run(cursor, offset, size, None, log.deletions), start_ms, step_ms)
-            self._positions.move(cursor, offset + size)
+            if size:
+                self._handle(cursor, size, since_ms, until_ms, all_that_came=size == want)
+
+    def _keep_up(self, until_ms: float) -> None:
+        """This is where a large group spends its time, so it only lengthens spans if it can."""
+        since_ms, self._batch.worked_to_ms = self._batch.worked_to_ms, until_ms
+        fetched_ms, uncommitted = until_ms - self._latency_ms, self._positions.uncommitted
+        for cursor in self._cursors:
+            if (size := cursor.log.flow.written_by(fetched_ms) - cursor.position) > 0:
+                span = cursor.keeping_up
+                if span and span.offset + span.records == cursor.position:
+                    span.records += size
+                    cursor.position += size
+                    uncommitted[cursor] = None
+                else:
+                    self._handle(cursor, size, since_ms, until_ms, all_that_came=True)
+
+    def _handle(
+        self, cursor: Cursor, size: int, since_ms: float, until_ms: float, *, all_that_came: bool
+    ) -> None:
+        log, offset, member = cursor.log, cursor.position, self._consumer.name
+        as_they_came = all_that_came and offset >= log.flow.written_by(since_ms - self._latency_ms)
+        if as_they_came:
+            step_ms = 1 / log.flow.per_ms
+            start_ms = log.flow.sent_ms(offset) + self._latency_ms - step_ms
+        else:
+            start_ms, step_ms = since_ms, (until_ms - since_ms) / size
+        run = Run(cursor, offset, size, None, log.deletions)
+        if self._guarantee.transactional:
+            self._ledger.transact(member, run, start_ms, step_ms)
+        else:
+            self._ledger.note_handled(member, run, start_ms, step_ms)
+            cursor.keeping_up = self._ledger.last_span(log.partition) if as_they_came else None
+        self._positions.move(cursor, offset + size)

@@ -36,11 +36,10 @@ class Ledger:
         if records is None:
             spans = handled.spans.setdefault(cursor.log.partition, [])
             if spans and spans[-1].goes_on_as(offset, member, start_ms, step_ms):
-                last = spans.pop()
-                offset, size, start_ms = last.offset, last.records + size, last.start_ms
+                spans[-1].records += size
             else:
                 self.cluster.memory.spend(memory.SPAN)
-            spans.append(trace.Span(offset, size, member, start_ms, step_ms))
+                spans.append(trace.Span(offset, size, member, start_ms, step_ms))
             return
         if member not in self._member_numbers:
             self._member_numbers[member] = array("i", [len(handled.members)])
@@ -49,6 +48,9 @@ class Ledger:
         handled.record.extend(records)
         handled.offset.extend(range(offset, offset + size))
         handled.at_ms.fromlist([int(start_ms + n * step_ms) for n in range(1, size + 1)])
+
+    def last_span(self, partition: trace.Partition) -> trace.Span:
+        return self._handled.spans[partition][-1]
 
     def processed(self, partition: trace.Partition, deletions: int) -> int:
         """The marker that effectively-once handlers keep in their database: the next offset.
