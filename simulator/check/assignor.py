@@ -12,6 +12,7 @@ from simulator.analysis.findings import Finding
 from simulator.api import replay
 from simulator.check import grades
 from simulator.check.histories import History, Space, history
+from simulator.check.like import OwnGroup
 from simulator.check.shared_state import SharedState
 from simulator.check.smaller import Size, size, smaller
 from simulator.check.subject import Draw, Flaw, Grade, failure_kind
@@ -24,7 +25,7 @@ from simulator.hosts.plugins import LOADING_S, PluginLike, guarded, load_plugin
 from simulator.result import Result, assess
 from simulator.scenario import Scenario, build_scenario, dump_scenario
 from simulator.scenario.settings import Quality, Settings
-from simulator.trace import AssignorFailed
+from simulator.trace import AssignorFailed, Event, Held, Partitions, Removed, Stopped
 
 _RULES_ON_RECORDS = ("order", "loss", "duplicate")
 _OTHER_SEEDS = 4
@@ -45,6 +46,7 @@ class AssignorSubject:
     space: Space | None = None
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     classpath: ClassPath = ()
+    like: OwnGroup | None = None
     kind: str = "assignor"
     _factory: Factory | None = field(default=None, init=False)
 
@@ -64,6 +66,11 @@ class AssignorSubject:
                     "text, numbers, True, False, None, and lists or dictionaries of these"
                 ) from None
 
+    def sample_arguments(self) -> dict[str, Any]:
+        """For building one object before there is any member."""
+        own = self.like.shared_arguments() if self.like else {}
+        return own | {name: values[0] for name, values in self.vary.items()}
+
     def load(self, calls: Calls) -> None:
         with calls.limited_to(LOADING_S):
             guarded(calls, self.label, self._load_once)
@@ -71,8 +78,9 @@ class AssignorSubject:
     def _load_once(self) -> None:
         if self._factory is not None or self.source is None:
             return
-        first = {name: values[0] for name, values in self.vary.items()}
-        factory = load_plugin(self.source, "assignor", self.classpath, first).given(first)
+        first = self.sample_arguments()
+        factory = load_plugin(self.source, "assignor", self.classpath, first)
+        factory = factory.given({key: first[key] for key in first if factory.accepts(key)})
         if factory.interface == "broker" and self.vary:
             raise InputError(
                 f"{self.label} runs in the broker, which has one set of properties for all "
@@ -94,7 +102,7 @@ class AssignorSubject:
     @cached_property
     def histories_space(self) -> Space:
         if self.space:
-            return replace(self.space, vary=self.vary)
+            return replace(self.space, vary=self.vary, like=self.like)
         # Weights and loads unbalance the counts on purpose.
         varied = ("slot",) if self.require else ("slot", "weight", "load")
         taken = self._factory.parameters if self._factory else ()
@@ -103,7 +111,8 @@ class AssignorSubject:
 
     @property
     def _plain_space(self) -> Space:
-        return _SPACES[self._factory.interface if self._factory else "kafka-python"]
+        interface = self._factory.interface if self._factory else "kafka-python"
+        return replace(_SPACES[interface], like=self.like)
 
     def case(self, draw: Draw) -> History:
         return self.with_requirements(history(draw, self.histories_space))
@@ -128,10 +137,17 @@ class AssignorSubject:
             return []  # Shrinking has made nonsense of it.
         result = self.play(scenario, calls, time_limit, metrics=False)
         failure = next((e for e in result.trace.events if type(e) is AssignorFailed), None)
-        if failure and failure.call == "__init__" and isinstance(failure.exception, ValueError):
-            return []  # A constructor may refuse the slot or the rack that it is offered.
+        refused = (
+            failure and failure.call == "__init__" and isinstance(failure.exception, ValueError)
+        )
+        if refused and not self.like:
+            return []  # A constructor may refuse a slot or a rack that we have made up.
         return [
-            _flaw(violation, failure)._replace(at_ms=violation.at_ms, group=violation.group)
+            _flaw(violation, failure)._replace(
+                at_ms=violation.at_ms,
+                group=violation.group,
+                hint=_hint(violation, result.trace.events),
+            )
             for violation in result.violations
             if violation.rule not in _RULES_ON_RECORDS
         ]
@@ -147,10 +163,11 @@ class AssignorSubject:
             calls.stopwatch = perf_counter  # The work is done in another process.
         else:
             yield grades.shared_state(self.shared_state)
-        yield from grades.time_growth(play, calls)
+        if not self.like:  # It would play groups of other sizes, with other topics.
+            yield from grades.time_growth(play, calls)
 
     def smaller(self, case: History) -> Iterator[History]:
-        return smaller(case)
+        return smaller(case, self.like)
 
     def variants(self, case: History) -> list[History]:
         """The seed decides who leads and how members are listed, and any edit changes both."""
@@ -170,3 +187,27 @@ def _flaw(violation: Finding, failure: AssignorFailed | None) -> Flaw:
         return Flaw(violation.rule, kind, message, failure.where)
     starves = violation.rule == "order-independent" and violation.members
     return Flaw(violation.rule, "starves" if starves else "", violation.message)
+
+
+def _hint(violation: Finding, events: Sequence[Event]) -> str:
+    """Stale ownership can explain a gap only if a former owner has outlived its removal."""
+    if violation.rule != "coverage":
+        return ""
+    unread = frozenset(violation.partitions)
+    held: dict[str, Partitions] = {}
+    removed = set[str]()
+    for event in events:
+        if event.at_ms > violation.at_ms:
+            break
+        if type(event) is Held:
+            held[event.member] = event.partitions
+        elif type(event) is Removed and not unread.isdisjoint(held.get(event.member, ())):
+            removed.add(event.member)
+        elif type(event) is Stopped:
+            removed.discard(event.member)
+    if not removed:
+        return ""
+    return (
+        f"{min(removed)} owned some of them when it was removed from the group, and may still "
+        "report them as owned. The assignor must not withhold them for that."
+    )

@@ -9,6 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
+from simulator.check.like import OwnGroup
 from simulator.check.subject import Draw
 from simulator.scenario.durations import format_duration
 
@@ -79,6 +80,8 @@ class Space:
     """The group's is the first. With a second, in some histories members draw from both."""
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """Constructor arguments, or Java properties. Each process draws a value for each."""
+    like: OwnGroup | None = None
+    """The group whose topics, racks and subscriptions every history keeps, as `like=` sets it."""
 
 
 class Draft:
@@ -94,7 +97,7 @@ class Draft:
         self._brokers_down: list[int] = []
 
         pick, calm = self._pick, space.calm
-        self._unused = list(pick(_NAMES))
+        self._unused = list(space.like.members if space.like else pick(_NAMES))
         self._verbs = ("join", "leave", "join", "grow", "subscribe") if calm else pick(_VERBS)
         self._gaps = _GAPS_MS[:1] if calm else pick((_GAPS_MS[:1], _GAPS_MS, _GAPS_MS[:8]))
         self._mixed = pick((False, True))
@@ -103,7 +106,14 @@ class Draft:
         self._varied = [name for name in space.arguments if not calm and pick((False, True))]
 
         self._migrates = len(space.protocols) > 1 and not calm and pick((False, False, False, True))
+        self._brokers = [1, 2, 3]
+        if space.like:
+            self._begin_like(space.like)
+        else:
+            self._begin()
 
+    def _begin(self) -> None:
+        pick = self._pick
         self._topics = pick(_TOPIC_NAMES)[: pick((1, 2, 3, 2, 4))]
         sizes = pick((_SIZES, (pick(_SIZES),)))
         self._sizes = {topic: pick(sizes) for topic in self._topics}
@@ -118,10 +128,34 @@ class Draft:
         self._add_surroundings(group)
         for _ in range(pick((1, 2, 3, 2, 3, 4, 5))):
             name = self._newcomer()
-            members[name] = self._settings()
+            members[name] = self._settings(name)
         if pick((False,) * 12 + (True,)):
-            members["worker"] = self._settings() | {"count": (count := pick(_CROWDS))}
+            members["worker"] = self._settings("worker") | {"count": (count := pick(_CROWDS))}
             self._running |= {f"worker-{n}": 0 for n in (0, 1, count - 1)}
+
+    def _begin_like(self, like: OwnGroup) -> None:
+        """Members come, go and fail. Nothing else about the group changes."""
+        self._mixed, self._static, self._racks, self._varied = False, (False,), False, []
+        left_out = _TOPIC_CHANGES if like.brokers else (*_TOPIC_CHANGES, "crash_broker")
+        self._verbs = tuple(verb for verb in self._verbs if verb not in left_out)
+        self._brokers = list(like.brokers)
+        members: dict[str, Any] = {}
+        group: dict[str, Any] = {"members": members}
+        self.history = {
+            "seed": self._pick(range(100)),
+            "topics": deepcopy(like.topics),
+            "groups": {GROUP: group},
+            "events": [],
+        }
+        if like.brokers:
+            self.history["brokers"] = dict(like.brokers)
+        self._add_surroundings(group)
+        absent = self._unused[: like.size]
+        for _ in range(min(self._pick((like.size, 1, 2, 3, 5, like.size)), like.size)):
+            name = absent.pop(self._pick(range(len(absent))))
+            self._unused.remove(name)
+            self._running[name] = 0
+        members |= {name: self._settings(name) for name in like.members if name in self._running}
 
     def __repr__(self) -> str:
         return repr(self.history["events"][-1] if self.history["events"] else self.history)
@@ -138,7 +172,7 @@ class Draft:
         if self._racks:
             history["brokers"] = dict(enumerate(_RACKS[:3], 1))
         elif "crash_broker" in self._verbs:
-            history["brokers"] = 3
+            history.setdefault("brokers", 3)
         # A slow network widens the moment between join and sync.
         if len(self._gaps) > 1 and (delay := pick((None, "300ms", "1s"))):
             history["cluster"] = {"network_delay": delay}
@@ -162,9 +196,9 @@ class Draft:
         topics = [topic for bit, topic in enumerate(self._topics) if wanted >> bit & 1]
         return [] if self._pick(range(40)) == 39 else topics  # A pattern may match nothing.
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self, member: str) -> dict[str, Any]:
         pick, assignors = self._pick, self._space.assignors
-        settings: dict[str, object] = {
+        settings: dict[str, Any] = {
             "topics": self._subscription() if self._mixed else None,
             "static": pick(self._static) or None,
             "rack": pick(_RACKS) if self._racks else None,
@@ -174,7 +208,13 @@ class Draft:
             "assignor": deepcopy(pick(assignors)) if assignors else None,
             "arguments": {name: pick(values) for name, values in self._space.vary.items()} or None,
         }
-        return {key: value for key, value in settings.items() if value is not None}
+        drawn = {key: value for key, value in settings.items() if value is not None}
+        if self._space.like is None:
+            return drawn
+        own = deepcopy(dict(self._space.like.members[member]))
+        if "arguments" in own:
+            drawn["arguments"] = own["arguments"] | drawn.get("arguments", {})
+        return own | drawn
 
     def add_event(self, draw: Draw) -> None:
         """Let time pass, and add the event that is drawn, if it can happen."""
@@ -206,8 +246,12 @@ class Draft:
         if self._stopped and returns:
             name = self._stopped.pop()
             self._running[name] = self._now
-            return {"join": name}
-        return {"join": self._newcomer(), **self._settings()} if self._unused else {}
+            # Shrinking may take out its first start, and it must not then get the defaults.
+            return {"join": name, **(self._settings(name) if self._space.like else {})}
+        if not self._unused:
+            return {}
+        name = self._newcomer()
+        return {"join": name, **self._settings(name)}
 
     def _member_event(self, verb: str) -> dict[str, Any]:
         pick = self._pick
@@ -226,7 +270,10 @@ class Draft:
         down = pick(_DOWN_MS)
         self._running[name] = self._now + down
         event = {verb: name, "down": format_duration(down)} | pick(({}, {"graceful": False}))
-        return event | (self._settings() if pick((False, False, True)) else {})
+        if not pick((False, False, True)):
+            return event
+        kept = self._space.like.members[name] if self._space.like else {}
+        return event | {k: v for k, v in self._settings(name).items() if kept.get(k) != v}
 
     def _cluster_event(self, verb: str) -> dict[str, Any]:
         pick = self._pick
@@ -235,7 +282,7 @@ class Draft:
         if verb == "crash_broker":
             if self._brokers_down:
                 return {"start_broker": self._brokers_down.pop()}
-            self._brokers_down.append(pick((1, 2, 3)))
+            self._brokers_down.append(pick(self._brokers))
             return {verb: self._brokers_down[-1]}
         topic = pick(self._topics)
         if topic not in self._sizes:

@@ -9,8 +9,7 @@ from simulator.check.subject import Case, Flaw, Grade
 _WHY_IT_MATTERS = {
     "single-owner": "Two members process the same records, and overwrite each other's commits.",
     "handover": "The new owner starts while the old one still reads, and has yet to commit.",
-    "coverage": "Those records stay unread until something else starts a rebalance. A common "
-    "cause: a partition is withheld for a member that reports it as owned but has lost it.",
+    "coverage": "Those records stay unread until something else starts a rebalance.",
     "subscribed": "A consumer refuses a topic that it did not ask for and rejoins, and can read "
     "nothing from a partition that does not exist.",
     "convergence": "The group spends its time rebalancing. The same group must get the same plan.",
@@ -39,14 +38,18 @@ class Counterexample(NamedTuple):
     at_ms: int | None
     group: str | None
     """When and where in `scenario`. None for a partitioner, and if the process was lost."""
+    hint: str = ""
+    """A likely cause, where the history suggests one."""
 
     @classmethod
     def of(cls, flaw: Flaw, scenario: Case, text: str) -> "Counterexample":
-        return cls(flaw.rule, flaw.message, flaw.where, scenario, text, flaw.at_ms, flaw.group)
+        return cls(
+            flaw.rule, flaw.message, flaw.where, scenario, text, flaw.at_ms, flaw.group, flaw.hint
+        )
 
     @property
     def explanation(self) -> str:
-        return _WHY_IT_MATTERS[self.rule]
+        return f"{_WHY_IT_MATTERS[self.rule]} {self.hint}".rstrip()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from simulator.check.histories import CALM_MS, GROUP, MEMBERS, TOPICS, History
+from simulator.check.like import OwnGroup
 from simulator.scenario.durations import format_duration, parse_duration
 
 KeyPath: TypeAlias = tuple[str | int, ...]
@@ -66,11 +67,13 @@ def size(history: History) -> Size:
     )
 
 
-def smaller(history: History) -> Iterator[History]:
+def smaller(history: History, like: OwnGroup | None = None) -> Iterator[History]:
     """The boldest edits come first."""
     limit = size(history)
     for edits in (_fewer_events, _fewer_members, _fewer_topics, _fewer_details, _tidier):
-        yield from (edited for edited in edits(history) if size(edited) < limit)
+        for edited in edits(history):
+            if (like is None or like.is_kept_by(edited)) and size(edited) < limit:
+                yield edited
 
 
 def _fewer_events(history: History) -> Iterator[History]:

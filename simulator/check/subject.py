@@ -24,6 +24,7 @@ class Flaw(NamedTuple):
     where: str | None = None
     at_ms: int | None = None
     group: str | None = None
+    hint: str = ""
 
 
 def failure_kind(error: BaseException | None, where: str | None) -> str:

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import click
 
 from simulator.check.assignor import AssignorSubject
+from simulator.check.like import OwnGroup
 from simulator.check.partitioner import PartitionerSubject
 from simulator.check.report import Report
 from simulator.check.search import TIME_LIMIT_S, Budget, search
@@ -27,7 +28,7 @@ from simulator.keys.json_lines import read_records
 from simulator.report.check import render
 from simulator.report.check_progress import ProgressShown
 from simulator.report.terminal import Line, note, print_json, print_lines, progress
-from simulator.scenario import dump_scenario
+from simulator.scenario import dump_scenario, load_scenario
 from simulator.scenario.plugins import Kind
 from simulator.scenario.settings import Quality
 
@@ -42,6 +43,11 @@ _PARTITIONER_CASES = 2_000
     multiple=True,
     type=click.Choice(get_args(Quality), case_sensitive=False),
     help="Make a quality a rule. May be repeated.",
+)
+@click.option(
+    "--like",
+    metavar="SCENARIO",
+    help="Keep the topics, racks and subscriptions of this scenario's group in every history.",
 )
 @click.option(
     "--vary",
@@ -74,6 +80,7 @@ def command(
     ctx: click.Context,
     plugin: str,
     require: tuple[str, ...],
+    like: str | None,
     vary: tuple[str, ...],
     classpath: tuple[str, ...],
     seed: int | None,
@@ -93,18 +100,20 @@ def command(
     java:com.acme.Mine. Constructor arguments, or Java properties, follow in brackets:
     'file.py:Class(slots=3)'.
     """
-    check_destination(save, plugins.file_of(plugin))
+    check_destination(save, plugins.file_of(plugin), like)
     jars, varied = class_path(classpath), _varied(vary)
-    subject: Subject = AssignorSubject(plugin, plugin, require, vary=varied, classpath=jars)
-    sample = {name: values[0] for name, values in varied.items()}
+    own = None if like is None else OwnGroup.of(load_scenario(like))
+    assignor = AssignorSubject(plugin, plugin, require, vary=varied, classpath=jars, like=own)
+    subject: Subject = assignor
+    sample = assignor.sample_arguments()
     kind = sandboxed(partial(_kind, plugin, "partitioner" if partitioner else None, jars, sample))
     partitioner = kind == "partitioner"
     if records and not partitioner:
         raise InputError(f"--records is for partitioners; {plugin} is an assignor")
     if partitioner:
-        if require or save or vary:
+        if require or save or vary or own:
             raise InputError(
-                f"--require, --save and --vary are for assignors; {plugin} is a partitioner"
+                f"--require, --like, --save and --vary are for assignors; {plugin} is a partitioner"
             )
         subject = PartitionerSubject(plugin, plugin, read_records(records) if records else ())
         cases = cases or (_PARTITIONER_CASES if budget is None else None)
@@ -127,6 +136,8 @@ def command(
         print_json(report.to_json())
     else:
         print_lines(render(report))
+    if not (report.ok or as_json or partitioner or own):
+        note("if it is meant only for certain topics, racks or subscriptions: --like SCENARIO")
     if save and not report.ok:
         _save(report, save, classpath)
     ctx.exit(0 if report.ok else 1)

@@ -23,6 +23,9 @@ T = TypeVar("T")
 SIMULATOR = str(Path(__file__).parent.parent)
 LIBRARIES = (str(Path(kafka.__file__).parent), str(Path(traceback.__file__).parent), "<")
 _LOOKS = 5
+_REAL_CLIENTS = tuple(
+    str(Path(kafka.__file__).parent / part) for part in ("consumer/group.py", "admin", "net")
+)
 
 
 class Overdue(BaseException):
@@ -91,11 +94,13 @@ class Calls:
             raise
         except Overdue as error:
             self.shown[0] = 0  # It may have struck just before the line above.
+            _refuse_real_clients(error)
             where = error.locate() if error.locate else _innermost_line(error)
             raise CallFailed(call, str(error), error, where) from error
         except ForeignError as error:
             raise CallFailed(call, str(error), error, error.where) from error
         except (Exception, SystemExit) as error:
+            _refuse_real_clients(error)
             said = traceback.format_exception_only(error)[-1].strip()
             raise CallFailed(call, f"raised {said}", error, _innermost_line(error)) from error
 
@@ -142,6 +147,21 @@ class Calls:
             if other_due:  # Such as a test runner's timeout.
                 left = max(other_due - (monotonic() - started), 1e-3)
                 signal.setitimer(signal.ITIMER_REAL, left, other_interval)
+
+
+def asks_a_broker(where: str | None) -> InputError:
+    """A call that hangs or fails inside a real client says nothing about the plug-in's logic."""
+    at = f" ({where})" if where else ""
+    return InputError(
+        f"the plug-in asks a real broker{at}, but the topics here are simulated, and no broker "
+        "knows them. Give groupsim a subclass that makes up the answer, such as the lag"
+    )
+
+
+def _refuse_real_clients(error: BaseException) -> None:
+    frames = traceback.walk_tb(error.__traceback__)
+    if any(frame.f_code.co_filename.startswith(_REAL_CLIENTS) for frame, _ in frames):
+        raise asks_a_broker(_innermost_line(error)) from error
 
 
 def overdue(limit_s: float) -> str:

@@ -10,6 +10,8 @@ from kafka.protocol.metadata import MetadataResponse
 
 from simulator.engine.metadata import NO_LEADER, Metadata
 
+_HOST = "broker.invalid"
+"""No such name exists, so a plug-in that connects to it cannot reach somebody's real broker."""
 _VERSION = 9
 _INTERNAL_TOPICS = frozenset({"__consumer_offsets", "__transaction_state"})
 
@@ -83,7 +85,7 @@ class CountingCluster:
 @lru_cache(maxsize=256)
 def _broker(broker: int, rack: str | None) -> Any:
     return MetadataResponse.MetadataResponseBroker(
-        version=_VERSION, node_id=broker, host="localhost", port=9092, rack=rack
+        version=_VERSION, node_id=broker, host=_HOST, port=9092, rack=rack
     )
 
 
@@ -100,7 +102,7 @@ def _partition(number: int, state: PartitionState) -> Any:
 def aiokafka_cluster(metadata: Metadata) -> Any:
     from aiokafka.cluster import ClusterMetadata
 
-    brokers = [(node, "localhost", 9092, rack) for node, rack in metadata.snapshot.brokers.items()]
+    brokers = [(node, _HOST, 9092, rack) for node, rack in metadata.snapshot.brokers.items()]
     topics = [
         (
             0,

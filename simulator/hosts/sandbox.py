@@ -209,7 +209,8 @@ class _Worker:
 
 def _last_line(stack: str) -> str | None:
     """Of the plug-in's own code, or else of a library's."""
-    frames = dropwhile(lambda frame: frame[1].startswith(SIMULATOR), _FRAME.finditer(stack))
+    main_thread = stack.rpartition("(most recent call first):")[2]  # It is listed last.
+    frames = dropwhile(lambda frame: frame[1].startswith(SIMULATOR), _FRAME.finditer(main_thread))
     in_call = list(takewhile(lambda frame: not frame[1].startswith(SIMULATOR), frames))
     own = [frame for frame in in_call if not frame[1].startswith(LIBRARIES)]
     return next((f"{Path(f[1]).name}:{f[2]} in {f[3]}" for f in own or in_call), None)
@@ -263,7 +264,8 @@ def _report_last_line(stack: TextIO) -> None:
     faulthandler.enable(stack, all_threads=False)
     if sys.platform != "win32":
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        faulthandler.register(signal.SIGTERM, stack, all_threads=False, chain=True)
+        # Any thread may be the one that is given the signal.
+        faulthandler.register(signal.SIGTERM, stack, all_threads=True, chain=True)
     exit_now = os._exit
 
     def exit_visibly(status: int) -> NoReturn:

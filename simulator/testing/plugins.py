@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import Any
 
+from simulator.api import ScenarioLike, scenario_of
 from simulator.check.assignor import AssignorSubject
 from simulator.check.histories import Space
+from simulator.check.like import OwnGroup
 from simulator.check.machine import GroupMachine, machine_for
 from simulator.check.partitioner import PartitionerSubject
 from simulator.check.report import Report
@@ -40,6 +42,7 @@ def check_assignor(
     seconds: float = inf,
     first: bool = False,
     grade: bool = False,
+    like: ScenarioLike | None = None,
     space: Space | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     classpath: ClassPathLike = None,
@@ -55,13 +58,14 @@ def check_assignor(
         seconds: Stop exploring after this long, even if cases remain.
         first: Stop exploring at the first finding.
         grade: Also fill in the report's `grades`.
+        like: A scenario, as for `run`. Histories keep its group's topics, racks and subscriptions.
         space: What histories may contain.
         vary: Constructor arguments, or Java properties, and the values that members draw from.
         classpath: Jars and folders, for a name such as `java:com.acme.Mine`.
         time_limit: Seconds after which one call into the assignor counts as hanging.
     """
     __tracebackhide__ = True
-    subject = _assignor(factory, require, space, vary, classpath)
+    subject = _assignor(factory, require, like, space, vary, classpath)
     return _check(subject, seed, Budget(seconds, cases, first), time_limit, grade)
 
 
@@ -83,24 +87,27 @@ def group_machine(
     factory: PluginLike | None,
     *,
     require: Quality | Sequence[Quality] = (),
+    like: ScenarioLike | None = None,
     space: Space | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     classpath: ClassPathLike = None,
 ) -> type[GroupMachine]:
     """A state machine for this assignor or, given None, for those that `space` lists."""
-    return machine_for(_assignor(factory, require, space, vary, classpath))
+    return machine_for(_assignor(factory, require, like, space, vary, classpath))
 
 
 def _assignor(
     plugin: PluginLike | None,
     require: Quality | Sequence[Quality],
+    like: ScenarioLike | None,
     space: Space | None,
     vary: Mapping[str, Sequence[Any]] | None,
     classpath: ClassPathLike,
 ) -> AssignorSubject:
     qualities = [require] if isinstance(require, str) else require
+    own = None if like is None else OwnGroup.of(scenario_of(like))
     subject = AssignorSubject(
-        plugin, _label(plugin), qualities, space, vary or {}, class_path(classpath)
+        plugin, _label(plugin), qualities, space, vary or {}, class_path(classpath), own
     )
     subject.load(Calls())
     return subject

@@ -32,6 +32,14 @@ class LoopsInC(WithCompany):
         sum(itertools.repeat(0))
 
 
+class LoopsWhileAnotherThreadGetsTheSignal(WithCompany):
+    """As happens by chance on a busy machine."""
+
+    def misbehave(self):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        sum(itertools.repeat(0))
+
+
 class WritesToTheDescriptor(WithCompany):
     def misbehave(self):
         os.write(1, b"not JSON\n")

@@ -3,6 +3,8 @@
 import json
 import os
 import shlex
+import socket
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -60,7 +62,7 @@ def test_a_broken_assignor_is_caught_shrunk_and_replayed(name, rule):
     assert any(violation.message.startswith(found.message) for violation in replayed)
 
 
-@pytest.mark.parametrize("name", ["Modulo", "HandsOver", "Chatty", "Tiered"])
+@pytest.mark.parametrize("name", ["Modulo", "HandsOver", "Chatty", "Tiered", "PerGroup"])
 def test_a_naive_assignor_passes(name):
     assert check_assignor(zoo(name), classpath=jars.clients(), cases=100).cases > 90
 
@@ -167,6 +169,28 @@ def test_a_missing_jar_is_named_with_the_command_that_gets_it(compiled, tmp_path
         result = invoke("check", "java:range", *(f"--classpath={entry}" for entry in classpath))
         assert result.exit_code == 2
         assert f"lacks {jar}" in result.stderr and "mvn compile dependency:" in result.stderr
+
+
+@pytest.mark.parametrize("version", ["0.11.0.3", "2.3.1", "2.7.2-ccs"])
+def test_clients_that_are_too_old_are_called_so(version, tmp_path):
+    with zipfile.ZipFile(tmp_path / "service.jar", "w") as jar:
+        jar.writestr("kafka/kafka-version.properties", f"commitId=1\nversion={version}\n")
+    result = groupsim("check", "java:range", "--classpath", tmp_path)
+    assert result.exit_code == 2
+    assert f"kafka-clients {version} is too old: put 2.8 or later" in result.stderr
+
+
+@pytest.mark.parametrize("configured", [True, False])
+def test_an_assignor_that_asks_a_broker_is_told_that_the_topics_are_simulated(configured):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        servers = f"bootstrap.servers='127.0.0.1:{silent.getsockname()[1]}'" * configured
+        with pytest.raises(
+            simulator.InputError, match=r"ClientZoo.java:.*topics here are simulated"
+        ):
+            simulator.run(
+                JOIN, zoo(f"AsksForLag({servers})"), classpath=jars.clients(), time_limit=5
+            )
+    assert simulator.run(JOIN, zoo("Modulo"), classpath=jars.clients()).ok
 
 
 def test_a_folder_stands_for_its_jars(tmp_path):

@@ -47,6 +47,12 @@ def test_a_loop_that_python_cannot_interrupt_is_a_finding_with_a_page(command, t
     assert "assignor-error" in (tmp_path / "page.html").read_text()
 
 
+def test_the_line_is_the_users_whichever_thread_is_told_to_end():
+    looping = named("LoopsWhileAnotherThreadGetsTheSignal")
+    result = invoke(*COMMANDS["run"], looping, "--time-limit=0.1", "--json")
+    assert "in misbehave" in json.loads(result.stdout)["violations"][0]["message"]
+
+
 def test_a_comparison_from_python_survives_and_replays_without_dying():
     comparison = simulator.compare("second-member", [fatal.Exits], only=True)
     replayed = comparison.replay(comparison.rows[-1])

@@ -86,7 +86,7 @@ final class ClientSide implements Host.Instance {
         Map<Integer, Node> brokers = new LinkedHashMap<>();
         for (int left = pipe.readInt(); left > 0; left--) {
             int id = pipe.readInt();
-            brokers.put(id, new Node(id, "localhost", 9092, pipe.readString()));
+            brokers.put(id, new Node(id, "broker.invalid", 9092, pipe.readString()));
         }
         List<PartitionInfo> partitions = new ArrayList<>();
         Set<String> internal = new HashSet<>();

@@ -9,6 +9,7 @@ import java.io.OutputStream;
 import java.io.PrintStream;
 import java.lang.reflect.InvocationTargetException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -26,6 +27,10 @@ public final class Host {
 
     private static final String BROKER_SIDE =
             "org.apache.kafka.coordinator.group.api.assignor.ConsumerGroupPartitionAssignor";
+    private static final List<String> REAL_CLIENTS = List.of(
+            "org.apache.kafka.clients.consumer.KafkaConsumer",
+            "org.apache.kafka.clients.admin.",
+            "org.apache.kafka.common.internals.KafkaFutureImpl");
 
     private final List<Instance> instances = new ArrayList<>();
     private UserClasses classes = new UserClasses();
@@ -36,7 +41,10 @@ public final class Host {
         System.setOut(System.err);
         Thread main = Thread.currentThread();
         // This runs when an assignor calls System.exit, and when a loop is ended by SIGTERM.
-        Runtime.getRuntime().addShutdownHook(new Thread(() -> pipe.fail("ended", "", "", main.getStackTrace())));
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+            StackTraceElement[] stack = main.getStackTrace();
+            pipe.fail(isInRealClient(stack) ? "asked" : "ended", "", "", stack);
+        }));
         new Thread(Host::haltWithParent).start();
         Host host = new Host();
         while (pipe.receive()) {
@@ -48,10 +56,19 @@ public final class Host {
                                 || thrown instanceof ExceptionInInitializerError)) {
                     thrown = thrown.getCause();
                 }
-                pipe.fail("threw", thrown.getClass().getName(), thrown.getMessage(), thrown.getStackTrace());
+                boolean asked = isInRealClient(thrown.getStackTrace())
+                        || (thrown.getCause() != null && isInRealClient(thrown.getCause().getStackTrace()));
+                String how = asked ? "asked" : "threw";
+                pipe.fail(how, thrown.getClass().getName(), thrown.getMessage(), thrown.getStackTrace());
             }
         }
         Runtime.getRuntime().halt(0);
+    }
+
+    /** Whether the assignor is using a consumer or an admin client of its own. */
+    private static boolean isInRealClient(StackTraceElement[] stack) {
+        return Arrays.stream(stack)
+                .anyMatch(frame -> REAL_CLIENTS.stream().anyMatch(frame.getClassName()::startsWith));
     }
 
     /** An assignor that loops would never see the end of the input. */

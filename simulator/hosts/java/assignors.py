@@ -34,6 +34,14 @@ _SHORT_NAMES = {
     **{name.rpartition(".")[2]: name for name in (*BROKER_SIDE.values(), *CLIENT_SIDE.values())},
 }
 
+_OF_ANY_CONSUMER = {
+    "group.id": "group",
+    "client.id": "member",
+    "session.timeout.ms": 45_000,
+    "max.poll.interval.ms": 300_000,
+}
+"""For the object that is built to try the class out, before there is any member."""
+
 
 @dataclass(frozen=True)
 class JavaClass:
@@ -45,6 +53,8 @@ class JavaClass:
 
     def __call__(self, /, **properties: Any) -> "JavaClientAssignor | JavaBrokerAssignor":
         jvm = jvm_for(self.classpath)
+        if not self.broker_side:
+            properties = _OF_ANY_CONSUMER | properties
         properties = {key: value for key, value in properties.items() if value is not None}
         texts = [wire.string(as_property(part)) for entry in properties.items() for part in entry]
         kind = JavaBrokerAssignor if self.broker_side else JavaClientAssignor

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -35,6 +37,7 @@ _PACKAGES = {
     "org.slf4j.": "slf4j-api",
 }
 _JARS = {"client": "kafka-clients", "broker": "kafka-group-coordinator-api"}
+_OLDEST_CLIENTS = (2, 8)
 
 
 def class_path(given: ClassPathLike) -> ClassPath:
@@ -64,6 +67,21 @@ def tool(name: str) -> str:
             "install one, as with `apt-get install default-jdk-headless` or `brew install openjdk`"
         )
     return found
+
+
+@lru_cache(maxsize=16)
+def refuse_old_clients(classpath: ClassPath) -> None:
+    """The first jar that has kafka-clients in it counts, as it does for Java."""
+    for jar in filter(zipfile.is_zipfile, classpath):
+        properties = zipfile.Path(jar, "kafka/kafka-version.properties")
+        if properties.exists():
+            version = re.search(r"^version=(([0-9]+)\.([0-9]+)\S*)", properties.read_text(), re.M)
+            if version and (int(version[2]), int(version[3])) < _OLDEST_CLIENTS:
+                raise InputError(
+                    f"kafka-clients {version[1]} is too old: put 2.8 or later on the class path, "
+                    f"ahead of {Path(jar).name}"
+                )
+            return
 
 
 def missing_jar(jar: str) -> InputError:

@@ -11,7 +11,7 @@ from typing import IO, TypeVar, cast
 
 from assignors.protocol import wire
 from simulator.errors import InputError, quote
-from simulator.hosts.calls import ForeignError, Overdue, ProcessEnded, ending
+from simulator.hosts.calls import ForeignError, Overdue, ProcessEnded, asks_a_broker, ending
 from simulator.hosts.java import build
 from simulator.hosts.java.build import ClassPath
 
@@ -44,6 +44,7 @@ def _close_all() -> None:
 
 class Jvm:
     def __init__(self, classpath: ClassPath) -> None:
+        build.refuse_old_clients(classpath)
         build.compile_part("client", classpath)
         self.parts = len(build.compiled_parts())
         self.alive = True
@@ -97,12 +98,14 @@ class Jvm:
             raise
 
     def _outcome(self, reply: wire.Reader, read: Callable[[wire.Reader], T]) -> T:
-        if (how := one_of(reply, "returned", "threw", "ended")) == "returned":
+        if (how := one_of(reply, "returned", "threw", "ended", "asked")) == "returned":
             result = read(reply)
             if reply.remaining:
                 raise wire.GarbledError(f"it goes on past byte {reply.position}")
             return result
         thrown, message, where = _failure(reply)
+        if how == "asked":
+            raise asks_a_broker(where)
         if how == "threw":
             _refuse_wrong_class_path(thrown.removeprefix("java.lang."), message or "")
             raise ForeignError(f"threw {thrown}" + f": {message}" * bool(message), where)
@@ -142,7 +145,9 @@ class Jvm:
         try:
             with self._killed_after(_ENDING_S):
                 reply = self._read()
-            return _failure(reply)[2] if reply.string() == "ended" else None
+            if (how := reply.string()) == "asked":
+                raise asks_a_broker(_failure(reply)[2])
+            return _failure(reply)[2] if how == "ended" else None
         except wire.GarbledError:  # The call returned after all, and half its reply was read.
             return None
         finally:

@@ -13,6 +13,33 @@ import org.apache.kafka.common.config.ConfigException;
 
 /** Client-side assignors: a few that are naive but right, and many with one mistake each. */
 public final class ClientZoo {
+    /** Reads what every consumer's configuration has. */
+    public static class PerGroup extends Modulo implements Configurable {
+        @Override
+        public void configure(Map<String, ?> settings) {
+            for (String key : List.of("group.id", "client.id", "session.timeout.ms", "max.poll.interval.ms")) {
+                Objects.requireNonNull(settings.get(key), key);
+            }
+        }
+    }
+
+    /** Asks for the end offsets, as an assignor that goes by lag does. */
+    public static class AsksForLag extends Modulo implements Configurable {
+        private final Map<String, Object> settings = new HashMap<>();
+
+        @Override
+        public void configure(Map<String, ?> given) {
+            settings.put("bootstrap.servers", given.get("bootstrap.servers"));
+        }
+
+        @Override
+        protected List<Integer> numbers(String topic) {
+            var bytes = new org.apache.kafka.common.serialization.ByteArrayDeserializer();
+            new KafkaConsumer<>(settings, bytes, bytes).endOffsets(List.of(new TopicPartition(topic, 0)));
+            return super.numbers(topic);
+        }
+    }
+
     /** Partition n goes to subscriber n, wrapping around. */
     public static class Modulo implements ConsumerPartitionAssignor {
         protected Cluster cluster;
