@@ -216,8 +216,9 @@ class Feed:
                     self._consumption.scheduler.advanced.add(partition)
 
     def _prepare(self, chunk: Chunk, policy: Policy) -> Fetched:
-        name, raw, size, _ = chunk
+        name, raw, size, unparsed = chunk
         records, rejected = self._reader.deserialize(raw)
+        rejected |= unparsed
         for offset, error in rejected.items():
             locate(error, RecordPosition(*name, offset), "deserializing")
         if policy.order_by is None:

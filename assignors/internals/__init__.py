@@ -1,4 +1,4 @@
-"""Everything that depends on kafka-python's private side.
+"""Everything that depends on a client's private side.
 
-tests/assignors/test_internals.py fails when any of it changes.
+A test in tests/assignors/test_internals.py or tests/clients fails when any of it changes.
 """

@@ -7,9 +7,6 @@ from kafka.structs import TopicPartition
 
 from assignors.delivery.records import RecordFormat
 
-LONGEST_READ = 0.05
-"""Seconds, for a client whose poll cannot be ended from another thread."""
-
 
 class Chunk(NamedTuple):
     """Consecutive records of one partition."""
@@ -34,6 +31,12 @@ class Reader(Protocol):
 
     format: RecordFormat
 
+    def prepare(self, topics: Collection[str]) -> None:
+        """Partitions of these may come: get ready, without waiting. Any thread may call it."""
+
+    def read_committed(self) -> None:
+        """From now on, read committed records only. The caller then moves every partition."""
+
     def move(self, remove: Collection[TopicPartition], add: Mapping[TopicPartition, int]) -> None:
         """Drop `remove` with all that was prefetched, and then read `add` from those offsets."""
 
@@ -43,15 +46,21 @@ class Reader(Protocol):
         """Each comes with the offset after the last record that was returned."""
 
     def read(self, seconds: float) -> Read:
-        """Return as soon as there is anything, or soon after `wake`. It may return earlier."""
+        """Return as soon as there is anything, or soon after `wake`. It may return earlier.
+
+        If it raises, records may have been dropped: move every partition.
+        """
 
     def wake(self) -> None:
-        """End the current `read` or the next. A reader that cannot must keep its reads short."""
+        """End the current `read` or the next. Safe in a signal handler."""
 
     def log_end_offsets(
         self, partitions: Collection[TopicPartition]
     ) -> Mapping[TopicPartition, int]:
-        """From the latest fetches, for the reader's isolation level. It sends no request."""
+        """From the latest fetches, for the reader's isolation level. It sends no request.
+
+        They age while nobody reads. A partition is left out while paused, and until a fetch ends.
+        """
 
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
         """Beyond the last record, if transaction markers or aborted records follow it."""

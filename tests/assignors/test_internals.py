@@ -1,9 +1,12 @@
 """Each test fails when the private part of kafka-python behind it changes."""
 
+from kafka import KafkaConsumer
+from kafka.consumer.fetcher import FetchManagerMetrics
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
 from assignors import IdModAssignor, RangeAssignor
 from assignors.internals.assignor import calling_client, new_assignment, partition_metadata
+from assignors.internals.consumer import fetch_sensors
 from tests.support.groups import cluster_of
 from tests.support.live import LiveGroup, PythonMember
 
@@ -20,6 +23,11 @@ def test_partition_metadata_names_leaders_and_replicas():
     cluster = cluster_of({"t": [[1, 0], [0]]}, racks=["x", "y"])
     found = [(p.leader_id, p.replica_nodes) for p in partition_metadata(cluster, "t")]
     assert found == [(1, [1, 0]), (0, [0])]
+
+
+def test_a_consumer_has_its_fetch_sensors(broker):
+    with KafkaConsumer(bootstrap_servers=broker.bootstrap) as consumer:
+        assert isinstance(fetch_sensors(consumer), FetchManagerMetrics)
 
 
 def test_no_consumer_is_found_outside_one():

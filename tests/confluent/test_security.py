@@ -39,7 +39,10 @@ def test_each_login_joins_reads_and_commits_and_a_wrong_password_is_an_error(cap
 @pytest.mark.parametrize(
     ("config", "named"),
     [
-        ({"group.protocol": "consumer"}, "the broker assigns"),
+        (
+            {"group.protocol": "consumer", "partition.assignment.strategy": "range"},
+            "the broker assigns",
+        ),
         ({"security.protocol": "ssl", "ssl.engine.location": "/engine.so"}, "ssl.engine.location"),
         ({"security.protocol": "ssl", "ssl.sigalgs.list": "RSA+SHA256"}, "ssl.sigalgs.list"),
     ],

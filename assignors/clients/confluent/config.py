@@ -1,9 +1,11 @@
 """Splits librdkafka's property dictionary between our membership and librdkafka's reader."""
 
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from assignors.clients.confluent.patterns import compiled
 from assignors.delivery.locator import OffsetReset
 from assignors.network.connections import bootstrap_addresses
 from assignors.network.librdkafka_properties import Properties
@@ -22,6 +24,10 @@ _RESETS = {
 }
 _OURS_ALONE = (
     "on_commit",
+    "key.deserializer",
+    "value.deserializer",
+    "group.protocol",
+    "group.remote.assignor",
     "group.instance.id",
     "partition.assignment.strategy",
 )
@@ -30,6 +36,7 @@ _READER = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",
+    "enable.partition.eof": True,
 }
 # By default librdkafka stops fetching for a whole second when its queue is full.
 _READER_DEFAULTS = {"fetch.queue.backoff.ms": 10}
@@ -42,17 +49,29 @@ class Config(NamedTuple):
     assignors: list[Any]
     reset: OffsetReset
     auto_commit_interval: float | None
+    """For `poll`. None if it does not commit."""
     auto_store: bool
+    commit_interval: float | None
+    """None if the user has not set `auto.commit.interval.ms`, or has set it to 0."""
+    partition_eof: bool
+    blacklist: list[re.Pattern[str]]
 
 
 def split(config: Mapping[str, Any], assignors: Any) -> Config:
     """Raises `ValueError` with the name of the property at fault."""
     config = _flattened(config)
     properties = Properties(config)
-    if properties.choice("group.protocol", ("classic", "consumer")) == "consumer":
+    protocol = properties.choice("group.protocol", ("classic", "consumer"))
+    if protocol == "consumer" and (assignors or properties.value("partition.assignment.strategy")):
         raise ValueError(
-            "under group.protocol=consumer the broker assigns the partitions, and no client's"
-            " assignor has a say: remove it, or use confluent_kafka.Consumer"
+            "under group.protocol=consumer the broker assigns the partitions: remove assignors="
+            " and partition.assignment.strategy, and choose with group.remote.assignor"
+        )
+    monkey = sys.modules.get("gevent.monkey")
+    if monkey and any(map(monkey.is_module_patched, ("threading", "socket"))):
+        raise ValueError(
+            "gevent has patched this process, and librdkafka's calls would stop our heartbeats:"
+            " use assignors.GroupConsumer, or a process that is not patched"
         )
 
     def seconds(name: str, default: float) -> float:
@@ -62,6 +81,8 @@ def split(config: Mapping[str, Any], assignors: Any) -> Config:
     member = MemberSettings(
         group_id=properties.text("group.id"),
         bootstrap_servers=bootstrap_addresses(connection),
+        protocol=protocol,
+        remote_assignor=properties.text("group.remote.assignor") or None,
         instance_id=properties.text("group.instance.id") or None,
         rack=properties.text("client.rack") or None,
         session_timeout=seconds("session.timeout.ms", 45),
@@ -84,6 +105,9 @@ def split(config: Mapping[str, Any], assignors: Any) -> Config:
         OffsetReset.of(reset),
         interval if properties.flag("enable.auto.commit", True) else None,
         properties.flag("enable.auto.offset.store", True),
+        seconds("auto.commit.interval.ms", 0) or None,
+        properties.flag("enable.partition.eof", False),
+        [compiled(each) for each in properties.text("topic.blacklist").split(",") if each],
     )
 
 

@@ -1,7 +1,6 @@
 """confluent-kafka's `Consumer`, with our group membership, positions and commits."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -18,11 +17,11 @@ from confluent_kafka import (
     Message,
 )
 from kafka.structs import OffsetAndMetadata, TopicPartition
-from kafka.util import ensure_valid_topic_name
 
 from assignors.clients.confluent.config import split
 from assignors.clients.confluent.errors import as_kafka_exceptions, refusal, translated
 from assignors.clients.confluent.group_metadata import group_metadata
+from assignors.clients.confluent.patterns import subscription
 from assignors.clients.confluent.reader import ConfluentReader
 from assignors.clients.core import Core
 from assignors.clients.listener import Change
@@ -60,7 +59,7 @@ class GroupConsumer(Service[Message]):
         except ValueError as error:
             raise refusal(KafkaError._INVALID_ARG, str(error)) from None
         self._client = confluent_kafka.Consumer(parts.reader)
-        self._reader = ConfluentReader(self._client)
+        self._reader = ConfluentReader(self._client, keep_eof=parts.partition_eof)
         try:
             core = Core(self._reader, parts.member, parts.connection, parts.assignors, parts.reset)
         except BaseException:
@@ -105,16 +104,12 @@ class GroupConsumer(Service[Message]):
         callbacks = {"assigned": on_assign, "revoked": on_revoke, "lost": on_lost or on_revoke}
         if not all(each is None or callable(each) for each in callbacks.values()):
             raise TypeError("on_assign, on_revoke and on_lost must be callable")
-        named = [topic for topic in topics if not topic.startswith("^")]
         try:
-            patterns = [re.compile(topic) for topic in topics if topic.startswith("^")]
-            for topic in named or [""] * (not patterns):
-                ensure_valid_topic_name(topic)
-        except (re.error, ValueError) as error:
+            named, matches = subscription(topics, self._config.blacklist)
+        except ValueError as error:
             raise refusal(KafkaError._INVALID_ARG, f"Failed to set subscription: {error}") from None
         if self._core.consumption.manual:
             self.unassign()
-        matches = (lambda topic: any(each.match(topic) for each in patterns)) if patterns else None
         listener = partial(self._tell, callbacks) if any(callbacks.values()) else None
         self._core.subscribe(named, matches, listener)
 
@@ -153,9 +148,7 @@ class GroupConsumer(Service[Message]):
         settings = self._core.settings
         with self._core.lock:
             identity = self._core.member.identity
-        return group_metadata(
-            self._client, settings.group_id or "", *identity, settings.instance_id
-        )
+        return group_metadata(settings.group_id or "", *identity, settings.instance_id)
 
     # Records
 
@@ -268,16 +261,20 @@ class GroupConsumer(Service[Message]):
     # What librdkafka answers by itself
 
     def list_topics(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._client.list_topics(*arguments, **keywords)
+        with self._reader.lent() as client:
+            return client.list_topics(*arguments, **keywords)
 
     def get_watermark_offsets(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._client.get_watermark_offsets(*arguments, **keywords)
+        with self._reader.lent() as client:
+            return client.get_watermark_offsets(*arguments, **keywords)
 
     def offsets_for_times(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._client.offsets_for_times(*arguments, **keywords)
+        with self._reader.lent() as client:
+            return client.offsets_for_times(*arguments, **keywords)
 
     def cluster_id(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._client.cluster_id(*arguments, **keywords)
+        with self._reader.lent() as client:
+            return client.cluster_id(*arguments, **keywords)
 
     # The rest
 

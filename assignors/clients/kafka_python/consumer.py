@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any
 from kafka import AsyncConsumerRebalanceListener, ConsumerRebalanceListener, KafkaConsumer, errors
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.future import Future
-from kafka.protocol.consumer import IsolationLevel
 from kafka.structs import ConsumerGroupMetadata, MemberState, OffsetAndMetadata, TopicPartition
 from kafka.util import ensure_valid_topic_name
 
 from assignors.clients.core import TICK, Core
 from assignors.clients.idleness import Idleness
 from assignors.clients.kafka_python.awaiting import AwaitableFuture, complete
+from assignors.clients.kafka_python.config import DEFAULT_CONFIG, Config, connect, split
 from assignors.clients.kafka_python.metrics import CoordinatorMetrics
-from assignors.clients.kafka_python.reader import KafkaPythonReader
 from assignors.clients.listener import Change
 from assignors.clients.polling import Polling
 from assignors.clients.running import Running
@@ -29,29 +28,15 @@ from assignors.delivery.partition import Partition
 from assignors.delivery.policy import Delivery, Policy
 from assignors.membership.classic import State
 from assignors.membership.commits import Commit
-from assignors.network.connections import bootstrap_addresses
 from assignors.network.lookups import Ask
 from assignors.network.messages import Offsets
-from assignors.network.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
-from assignors.plugins.sticky import CooperativeStickyAssignor
 
 if TYPE_CHECKING:
     from assignors.sql import ProcessedRecords
 
-# The `KafkaConsumer` underneath only reads bytes from the offsets that it is given.
-_READER_CONFIG = {
-    "group_id": None,
-    "group_instance_id": None,
-    "key_deserializer": None,
-    "value_deserializer": None,
-    "enable_auto_commit": False,
-    "auto_offset_reset": "none",
-    "partition_assignment_strategy": KafkaConsumer.DEFAULT_CONFIG["partition_assignment_strategy"],
-}
 _ONE_WAY_ONLY = (
     "choose one of subscribe(topics), subscribe(pattern=...) and assign(), or unsubscribe() first"
 )
-_OLD_RESET_NAMES = {"smallest": "earliest", "largest": "latest"}
 
 
 class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
@@ -61,51 +46,31 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
     join a running `range` or `roundrobin` group in one step: see docs/guides/migrating.md.
     """
 
-    DEFAULT_CONFIG: dict[str, Any] = KafkaConsumer.DEFAULT_CONFIG | {
-        "client_id": "kafka-assignors",
-        "heartbeat_interval_ms": round(DEFAULT_HEARTBEAT_INTERVAL * 1000),
-        "partition_assignment_strategy": (CooperativeStickyAssignor,),
-    }
+    DEFAULT_CONFIG: dict[str, Any] = DEFAULT_CONFIG
     config: dict[str, Any]
 
     def __init__(self, *topics: str, **configs: Any) -> None:
-        config = self.DEFAULT_CONFIG | configs
-        settings = _member_settings(config)
+        config = split(configs)
         for topic in topics:  # Before there is a thread or a connection to leave behind.
             ensure_valid_topic_name(topic)
-        made: dict[str, Any] = {}
-
-        def make_client(**arguments: Any) -> Any:
-            made.update(arguments, client=config["kafka_client"](**arguments))
-            return made["client"]
-
-        super().__init__(**configs | _READER_CONFIG | {"kafka_client": make_client})
+        self._reader, metrics = connect(self, config)
         try:
-            self.config |= {name: config[name] for name in (*_READER_CONFIG, "kafka_client")}
-            self._start(config, settings, made, configs.get("auto_offset_reset"))
+            self._start(config, metrics)
         except BaseException:
             super().close()
             raise
         if topics:
             self.subscribe(topics)
 
-    def _start(
-        self, config: dict[str, Any], settings: MemberSettings, made: dict[str, Any], reset: Any
-    ) -> None:
-        deserializers = config["key_deserializer"], config["value_deserializer"]
-        reader = KafkaPythonReader(super(), made["client"].cluster, *deserializers)
-        strategies = config["partition_assignment_strategy"]
-        reset = OffsetReset.of(_OLD_RESET_NAMES.get(reset, reset))
-        core = self._core = Core(reader, settings, config, strategies, reset)
-        interval = config["auto_commit_interval_ms"] / 1000
-        self._polling = Polling(core, interval if config["enable_auto_commit"] else None)
-        self._running = Running(core, config["consumer_timeout_ms"] / 1000)
+    def _start(self, config: Config, metrics: Any) -> None:
+        reset, values = OffsetReset.of(config.reset), config.values
+        core = self._core = Core(self._reader, config.member, values, config.assignors, reset)
+        self._polling = Polling(core, config.auto_commit_interval)
+        self._running = Running(core, values["consumer_timeout_ms"] / 1000)
         self._way: str | None = None
         core.committer.on_commit = partial(self._call_back, None, None)
-        if made["metrics"]:
-            core.on_outcome = CoordinatorMetrics(
-                made["metrics"], config["metric_group_prefix"]
-            ).record
+        if metrics:
+            core.on_outcome = CoordinatorMetrics(metrics, values["metric_group_prefix"]).record
 
     @property
     def closed(self) -> bool:
@@ -223,7 +188,7 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
 
     def highwater(self, partition: TopicPartition) -> int | None:
         owned = self._owned(partition, errors.IllegalStateError)
-        fetched = super().highwater(partition) if partition in super().assignment() else None
+        fetched = self._reader.high_watermark(partition)
         return max((end for end in (fetched, owned.end) if end is not None), default=None)
 
     def seek(self, partition: TopicPartition, offset: int) -> None:
@@ -343,23 +308,3 @@ def _checked(partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
     if not all(isinstance(each, TopicPartition) for each in listed):
         raise TypeError("a partition must be a TopicPartition namedtuple")
     return listed
-
-
-def _member_settings(config: dict[str, Any]) -> MemberSettings:
-    try:
-        return MemberSettings(
-            group_id=config["group_id"],
-            bootstrap_servers=bootstrap_addresses(config),
-            instance_id=config["group_instance_id"],
-            rack=config["client_rack"] or None,
-            session_timeout=config["session_timeout_ms"] / 1000,
-            heartbeat_interval=config["heartbeat_interval_ms"] / 1000,
-            rebalance_timeout=config["max_poll_interval_ms"] / 1000,
-            request_timeout=config["request_timeout_ms"] / 1000,
-            metadata_max_age=config["metadata_max_age_ms"] / 1000,
-            read_committed=bool(IsolationLevel.build_from(config["isolation_level"])),
-            create_topics=config["allow_auto_create_topics"],
-            exclude_internal_topics=config["exclude_internal_topics"],
-        )
-    except ValueError as error:
-        raise errors.KafkaConfigurationError(str(error)) from None

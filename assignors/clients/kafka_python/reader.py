@@ -1,82 +1,120 @@
-"""Reads bytes through a `KafkaConsumer` that has no group, by manual assignment."""
+"""Reads through kafka-python's connections: parses what the fetcher has brought."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from inspect import signature
-from operator import attrgetter
+from queue import Empty, SimpleQueue
+from time import monotonic
 from typing import Any
 
 from kafka import errors
-from kafka.cluster import ClusterMetadata
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.serializer.abstract import Deserializer
 from kafka.structs import TopicPartition
 
+from assignors.clients.kafka_python.fetcher import Fetcher
+from assignors.clients.kafka_python.metrics import FetchMetrics
+from assignors.clients.kafka_python.network import Network
+from assignors.clients.kafka_python.prefetched import Cursor, InvalidPositionError
+from assignors.clients.kafka_python.record_batches import SLICE_BYTES, SLICE_RECORDS, Slice
 from assignors.delivery.records import KAFKA_PYTHON
-from assignors.runtime.reader import LONGEST_READ, Chunk, Read
+from assignors.runtime.reader import Chunk, Read
 
-# Each poll costs two trips to kafka-python's I/O thread, whatever it returns.
-_RECORDS_PER_READ = 2_000
-_VALUE_SIZE = attrgetter("serialized_value_size")
+_LONGEST_WAIT = 3600.0
 _Decode = Callable[[str, Any, Any], Any]
 
 
 class KafkaPythonReader:
     format = KAFKA_PYTHON
 
-    def __init__(self, consumer: Any, cluster: ClusterMetadata, keys: Any, values: Any) -> None:
-        """`consumer` must raise on an offset that is out of range, and have no deserializers."""
-        self._consumer, self._cluster = consumer, cluster
-        self._assigned: set[TopicPartition] = set()
-        self._topics: set[str] = set()
-        self._error: errors.KafkaError | None = None
-        self._dropped: list[TopicPartition] = []
-        self._key, self._value = _decoder(keys), _decoder(values)
+    def __init__(
+        self, network: Network, config: Mapping[str, Any], metrics: FetchMetrics | None
+    ) -> None:
+        # Unlike a condition, it may be used from a signal handler.
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._woken = False
+        self._fetcher = Fetcher(network, config, metrics, self._ring)
+        self._key = _decoder(config["key_deserializer"])
+        self._value = _decoder(config["value_deserializer"])
+
+    def prepare(self, topics: Collection[str]) -> None:
+        with self._fetcher.lock:
+            self._fetcher.expect(topics)
+
+    def read_committed(self) -> None:
+        with self._fetcher.lock:
+            self._fetcher.read_committed = True
 
     def move(self, remove: Collection[TopicPartition], add: Mapping[TopicPartition, int]) -> None:
-        if remove:
-            self._assign(self._assigned.difference(remove))
-        if add:
-            self._assign(self._assigned.union(add))
-        for partition, offset in add.items():
-            self._consumer.seek(partition, offset)
+        fetcher = self._fetcher
+        with fetcher.lock:
+            for name in (*remove, *add):
+                if cursor := fetcher.cursors.pop(name, None):
+                    fetcher.prefetched.stop(cursor)
+            for name, offset in add.items():
+                fetcher.cursors[name] = Cursor(name, position=offset, offset=offset)
+            fetcher.replan()
 
     def pause(self, partitions: Collection[TopicPartition]) -> None:
-        self._consumer.pause(*partitions)
+        fetcher = self._fetcher
+        with fetcher.lock:
+            for name in partitions:
+                fetcher.prefetched.pause(fetcher.cursors[name])
+            fetcher.replan()
 
     def resume(self, partitions: Mapping[TopicPartition, int]) -> None:
-        self._consumer.resume(*partitions)
+        fetcher = self._fetcher
+        with fetcher.lock:
+            for name in partitions:
+                fetcher.prefetched.resume(fetcher.cursors[name])
+            fetcher.replan()
 
     def read(self, seconds: float) -> Read:
-        seconds = min(seconds, LONGEST_READ)
-        # kafka-python never stops asking about a topic, and logs a deleted one ten times a second.
-        # Asking about all topics is the one way to leave it out.
-        leaders = map(self._cluster.leader_for_partition, self._dropped)
-        self._cluster.need_all_topic_metadata = None in leaders
-        if error := self._error:
-            self._error = None
-            return self._trouble(error)
-        try:
-            polled = self._consumer.poll(seconds * 1000, _RECORDS_PER_READ)
-        except errors.KafkaError as raised:
-            return self._trouble(raised)
-        return Read(
-            [Chunk(p, records, sum(map(_VALUE_SIZE, records))) for p, records in polled.items()]
-        )
+        deadline = monotonic() + seconds
+        while (cursor := self._next_turn()) is None and not (self._woken or self._fetcher.failure):
+            if (left := deadline - monotonic()) <= 0:
+                break
+            with suppress(Empty):
+                self._bell.get(timeout=min(left, _LONGEST_WAIT))
+        self._woken = False
+        chunks: dict[TopicPartition, Chunk] = {}
+        count = size = 0
+        while cursor is not None:
+            try:
+                found = self._parse(cursor)
+            except (InvalidPositionError, errors.KafkaError) as error:
+                if chunks:  # A caller may drop the records that come with an error.
+                    break
+                with self._fetcher.lock:
+                    self._fetcher.prefetched.stop(cursor)
+                    self._fetcher.replan()
+                return Read(
+                    [], [cursor.name], error if isinstance(error, errors.KafkaError) else None
+                )
+            if found.records:
+                chunks[cursor.name] = _joined(cursor.name, chunks.get(cursor.name), found)
+            count, size = count + len(found.records), size + found.size
+            cursor = self._next_turn() if count < SLICE_RECORDS and size < SLICE_BYTES else None
+        return Read([*chunks.values()], (), self._fetcher.failure)
 
     def wake(self) -> None:
-        """The client has no way to end a poll."""
+        self._woken = True
+        self._ring()
 
     def log_end_offsets(
         self, partitions: Collection[TopicPartition]
     ) -> Mapping[TopicPartition, int]:
-        return {}
+        cursors = filter(None, map(self._fetcher.cursors.get, partitions))
+        return {each.name: each.end for each in cursors if each.end >= 0 and not each.paused}
+
+    def high_watermark(self, partition: TopicPartition) -> int | None:
+        cursor = self._fetcher.cursors.get(partition)
+        return cursor.high_watermark if cursor else None
 
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
-        try:
-            return {each: self._consumer.position(each, 0) or 0 for each in partitions}
-        except errors.KafkaError as error:  # It is raised once, by whichever call comes next.
-            self._error = error
-            return {}
+        with self._fetcher.lock:
+            cursors = filter(None, map(self._fetcher.cursors.get, partitions))
+            return {each.name: each.position for each in cursors}
 
     def deserialize(self, records: list[Any]) -> tuple[list[Any], dict[int, Exception]]:
         key, value = self._key, self._value
@@ -97,24 +135,39 @@ class KafkaPythonReader:
                 decoded.append(tuple.__new__(ConsumerRecord, fields))
         return decoded, rejected
 
-    def _trouble(self, error: errors.KafkaError) -> Read:
-        if isinstance(error, errors.LogTruncationError):
-            return Read([], error.divergent_offsets)
-        if isinstance(error, errors.OffsetOutOfRangeError):
-            return Read([], error.args[0])
-        # It may have been left in the middle of a batch, on which the next poll would spin.
-        return Read([], tuple(self._assigned), error)
+    def _ring(self) -> None:
+        if self._bell.empty():
+            self._bell.put(None)
 
-    def _assign(self, partitions: set[TopicPartition]) -> None:
-        self._assigned = partitions
-        if partitions:
-            self._consumer.assign([*partitions])
-        else:
-            self._consumer.unsubscribe()
-        topics = {partition.topic for partition in partitions}
-        if not topics <= self._topics:
-            self._topics = topics
-        self._dropped = [TopicPartition(topic, 0) for topic in self._topics - topics]
+    def _next_turn(self) -> Cursor | None:
+        with self._fetcher.lock:
+            return self._fetcher.prefetched.next_turn()
+
+    def _parse(self, cursor: Cursor) -> Slice:
+        """Raises the same error again until the cursor is stopped."""
+        piece = cursor.pieces[0]
+        if isinstance(piece.content, Exception):
+            raise piece.content
+        try:
+            found = next(piece.content, None)
+        except errors.KafkaError as error:
+            cursor.pieces[0] = piece._replace(content=error)
+            raise
+        if found is None:  # An interrupt has ended the generator.
+            raise InvalidPositionError
+        cursor.position = found.position
+        if found.last:
+            with self._fetcher.lock:
+                if self._fetcher.prefetched.finish(cursor):
+                    self._fetcher.replan()
+        return found
+
+
+def _joined(name: TopicPartition, chunk: Chunk | None, more: Slice) -> Chunk:
+    if chunk is None:
+        return Chunk(name, more.records, more.size, more.rejected)
+    chunk.records.extend(more.records)
+    return Chunk(name, chunk.records, chunk.size + more.size, {**chunk.rejected, **more.rejected})
 
 
 def _decoder(deserializer: Any) -> _Decode | None:
