@@ -22,7 +22,7 @@ _OVERTAKEN = 100
 def hazards(index: GroupIndex, max_lag: int) -> Iterator[Finding]:
     group = index.group
     if group.members:
-        lags = unhandled(index)
+        lags = _unhandled(index)
         yield from (growing := list(_growing(index, lags)))
         skewed = [] if growing else list(_skewed(index, lags))
         yield from skewed
@@ -59,7 +59,7 @@ def owners_of(index: GroupIndex, partitions: PartitionsByTopic) -> list[str]:
     return [name for name in dict.fromkeys(owners) if name]
 
 
-def unhandled(index: GroupIndex) -> OffsetsByTopic:
+def _unhandled(index: GroupIndex) -> OffsetsByTopic:
     """The lag of owned partitions. A busy one that merely commits now and then counts as 0:
     by the later sample, it has committed all that was there at the earlier one."""
     earlier, latest = index.group.earlier, index.group.latest

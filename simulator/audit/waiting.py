@@ -4,11 +4,14 @@ from collections.abc import Iterator, Mapping
 from math import inf
 
 from simulator.analysis.findings import Finding
-from simulator.audit.offsets import LAG_WORTH_TELLING, owners_of, unhandled
+from simulator.audit.offsets import LAG_WORTH_TELLING, owners_of
 from simulator.audit.wording import finding, name_partitions
 from simulator.common.wording import plural, rough_duration
 from simulator.importers.index import GroupIndex
 from simulator.importers.snapshot import NEAR_RETENTION, OldestUnread, Retention, SeenGroup
+
+_COMMIT_INTERVAL_S = 6
+"""A member that keeps up may have this much uncommitted, as clients commit every 5 seconds."""
 
 
 def oldest_unread(group: SeenGroup) -> OldestUnread | None:
@@ -31,12 +34,12 @@ def catch_up_s(index: GroupIndex) -> float | None:
     """
     if not (rates := index.group.rates):
         return None
-    lags, needed = unhandled(index), []
+    needed = []
     for member in index.group.members.values():
-        behind = [(t, n) for t, held in member.owns.items() for n in held if lags.get(t, {}).get(n)]
-        backlog = sum(rates.backlog.get(topic, {}).get(number, 0) for topic, number in behind)
+        lags = [rates.backlog.get(t, {}).get(n, 0) for t, held in member.owns.items() for n in held]
+        backlog = sum(lag for lag in lags if lag > 1)  # One may be a transaction's marker.
         arriving, pace = rates.arriving(member.owns), rates.members.get(member.id)
-        if backlog <= max(len(behind), arriving):  # Transactions' markers, or a second's records.
+        if backlog <= arriving * _COMMIT_INTERVAL_S:
             continue
         if not (pace and pace.capacity):
             return None
@@ -51,7 +54,8 @@ def retention(index: GroupIndex, known: Mapping[str, Retention]) -> Iterator[Fin
             continue
         limits = known.get(topic)
         if limits and limits.ms is not None and (counts := group.expiring.get(topic)):
-            kept, left = (rough_duration(limits.ms / 1_000 * s) for s in (1, 1 - NEAR_RETENTION))
+            kept = rough_duration(limits.ms / 1_000)
+            left = rough_duration(round(limits.ms * (1 - NEAR_RETENTION)) / 1_000)
             why = f"within {left}, by their timestamps and the topic's retention.ms of {kept}"
         elif (limits is None or limits.by_size) and (counts := _at_the_start(group, topic)):
             why = (

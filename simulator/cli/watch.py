@@ -6,23 +6,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
+from typing import Any
 
 import click
 
 from simulator.cli.diagnosis import diagnosis_options, finish, interval
-from simulator.cli.real_groups import command_config_option, timeout_option
+from simulator.cli.output import write_page
+from simulator.cli.real_groups import (
+    all_groups_option,
+    command_config_option,
+    none_to_judge,
+    timeout_option,
+)
 from simulator.common.files import check_destination
 from simulator.common.wording import seconds as in_seconds
 from simulator.report.diagnosis import entry_line
 from simulator.report.terminal import note, print_json, print_lines
-from simulator.report.watch import render
-from simulator.watch import Entry, watch
+from simulator.report.watch import render, render_all
+from simulator.watch import ClusterWatch, Entry, Watch, watch, watch_all
 from simulator.watch.follow import EVERY_S
 
 
 @click.command("watch")
 @click.option("--bootstrap-server", metavar="HOST:PORT", required=True)
-@click.option("--group", metavar="GROUP", required=True)
+@click.option("--group", metavar="GROUP")
+@all_groups_option
 @command_config_option
 @timeout_option
 @click.option(
@@ -41,7 +49,8 @@ from simulator.watch.follow import EVERY_S
 def command(
     ctx: click.Context,
     bootstrap_server: str,
-    group: str,
+    group: str | None,
+    all_groups: bool,
     command_config: str | None,
     timeout: float,
     seconds: float | None,
@@ -56,38 +65,53 @@ def command(
 
     It only describes and lists, with the permissions that `audit` needs.
 
-    Exit status: 1 if the group is broken, 2 on bad input, otherwise 0.
+    Exit status: 1 if a group is broken, 2 on bad input, otherwise 0.
     """
+    if all_groups == (group is not None):
+        raise click.UsageError("give either --group or --all-groups")
+    if all_groups and output:
+        raise click.UsageError("a scenario replays one group: give --output with --group")
     check_destination(html, command_config)
     check_destination(output, command_config)
+    announced = False
 
-    def tell(entry: Entry) -> None:
-        if entry.kind == "start":
+    def tell(entry: Entry, prefix: str = "") -> None:
+        nonlocal announced
+        if not announced:
             until = f"for {in_seconds(round(seconds * 1_000))}" if seconds else "until Ctrl-C"
             note(f"watching {until}; what takes under {every:g}s may pass unseen")
-        line = entry_line(entry, time.time() - entry.at_ms / 1_000)
+            announced = True
+        # Of a whole cluster, only changes are worth a line.
+        if all_groups and entry.kind in ("start", "lag"):
+            return
+        line = entry_line(
+            entry._replace(text=prefix + entry.text), time.time() - entry.at_ms / 1_000
+        )
         if as_json:
             note(line.text)
         else:
             print_lines([line])
 
+    result: Watch | ClusterWatch
     with _until_signalled() as stop:
-        result = watch(
-            bootstrap_server,
-            group,
-            seconds=seconds,
-            every=every,
-            patience=patience,
-            command_config=command_config,
-            timeout=timeout,
-            on_entry=tell,
-            stop=stop,
-        )
+        options: dict[str, Any] = {"seconds": seconds, "every": every, "patience": patience}
+        options |= {"command_config": command_config, "timeout": timeout, "stop": stop}
+        if group is None:
+            result = watch_all(
+                bootstrap_server, on_entry=lambda name, entry: tell(entry, f"{name}: "), **options
+            )
+            if not result.watches:
+                raise none_to_judge(result.skipped)
+        else:
+            result = watch(bootstrap_server, group, on_entry=tell, **options)
     if as_json:
         print_json(result.to_json())
     else:
-        print_lines(render(result))
-    finish(ctx, result, result.status, strict, html, output)
+        print_lines(render(result) if isinstance(result, Watch) else render_all(result))
+    if isinstance(result, Watch):
+        finish(ctx, result, result.status, strict, html, output)
+    write_page(html, result)
+    ctx.exit(int(result.status == "broken" or (strict and result.status == "warning")))
 
 
 @contextmanager

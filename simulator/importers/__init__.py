@@ -84,7 +84,7 @@ def read_live(
     seconds = min(SAMPLE_IN_DOUBT_S, timeout / 2) if sample is None else sample
     sampling = Sampling(seconds, sample is None, longest_sample)
     with connect(bootstrap_servers, command_config, timeout) as connection:
-        return connection.call(lambda: read_cluster(connection.cluster, names, sampling, advance))
+        return read_cluster(connection.cluster, names, sampling, advance)
 
 
 def _names(groups: str | Collection[str]) -> list[str]:

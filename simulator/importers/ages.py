@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Mapping
 from itertools import count, takewhile
 from typing import TypeAlias, TypeVar
 
+from kafka import errors
 from kafka.structs import TopicPartition
 
 from assignors.network.admin import OffsetQuestion
@@ -34,6 +35,13 @@ _NONE_SO_NEW = -1
 
 def add_ages(snapshot: Snapshot, cluster: LiveCluster) -> None:
     """Fill in each group's `oldest` and `expiring`, and the retention of the topics with lag."""
+    try:
+        _add_ages(snapshot, cluster)
+    except errors.KafkaError as error:
+        snapshot.notes.append(f"cannot tell how old the unread records are: {error}")
+
+
+def _add_ages(snapshot: Snapshot, cluster: LiveCluster) -> None:
     ask, now_ms = cluster.admin.offsets, round(time.time() * 1_000)
     waiting = {name: _unread(group) for name, group in snapshot.groups.items()}
     ages = _ages_to_try(now_ms)

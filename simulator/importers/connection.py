@@ -1,10 +1,10 @@
 """A connection to a cluster, whose failures are told by their cause."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import errors
 
@@ -12,8 +12,6 @@ from assignors.network.admin import Admin, is_untrusted_certificate
 from simulator.errors import InputError, quote
 from simulator.importers.cluster import LiveCluster
 from simulator.importers.properties import client_settings
-
-T = TypeVar("T")
 
 _ADDRESS = re.compile(r"(?:[A-Z_]+://)?((?:\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5}))")
 _REFUSED_LOGIN = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
@@ -24,7 +22,7 @@ class UnreachableError(InputError):
 
 
 class Connection(AbstractContextManager["Connection"]):
-    """The cluster has `seconds` for each answer."""
+    """The cluster has `seconds` for each answer. Kafka's errors leave it as `InputError`."""
 
     def __init__(self, servers: str, settings: Mapping[str, Any], seconds: float) -> None:
         self._servers, self._settings, self._seconds = servers, settings, seconds
@@ -32,14 +30,9 @@ class Connection(AbstractContextManager["Connection"]):
         self._admin = Admin(config, seconds)
         self.cluster = LiveCluster(self._admin)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._admin.close()
-
-    def call(self, work: Callable[[], T]) -> T:
-        """Do some work with `cluster`. Kafka's errors become `InputError`."""
-        try:
-            return work()
-        except errors.KafkaError as error:
+        if isinstance(error, errors.KafkaError):
             raise self.explained(error) from None
 
     def explained(self, error: Exception) -> InputError:

@@ -10,7 +10,6 @@ from kafka import errors
 
 from assignors.network.messages import EARLIEST, LATEST
 from simulator.common.wording import listing
-from simulator.importers.ages import add_ages
 from simulator.importers.cluster import (
     Description,
     LiveCluster,
@@ -28,6 +27,8 @@ from simulator.importers.snapshot import (
 
 T = TypeVar("T")
 
+UNUSED = "no members and no commits"
+"""Why a group is not judged among a whole cluster's."""
 _METADATA_AGE_S = 30.0
 
 
@@ -56,6 +57,7 @@ class GroupReader:
         self._all = names is None
         self._names = None if names is None else dict.fromkeys(names)
         self._known: dict[str, _Known] = {}
+        self._changed: set[str] = set()
         self._wanted: set[str] = set()
         self._unreadable_topics: dict[str, Exception] = {}
         self._looked_up_at = -_METADATA_AGE_S
@@ -75,11 +77,10 @@ class GroupReader:
             self.skipped = {name: error for name, error in listed.items() if error}
             # A group that was deleted is no longer listed, and is still asked for once.
             self._names = dict.fromkeys(sorted({*listed, *self._known} - {*self.skipped}))
-        changed = set()
         for name, description in self._answered(self._cluster.describe(self._names)):
             known = self._known.get(name)
             if known is None or description != known.description:
-                changed.add(name)
+                self._changed.add(name)
                 notes: list[str] = []
                 if description.consumer_protocol:
                     decoded = consumer_group(description.reply)
@@ -87,20 +88,24 @@ class GroupReader:
                     decoded = classic_group(description.reply, notes)
                 committed = known.committed_topics if known else set()
                 self._known[name] = _Known(description, decoded, notes, committed)
-        self._refresh(changed)
+        self._refresh()
 
-    def sample(self) -> dict[str, Sample]:
+    def sample(self, names: Collection[str] | None = None) -> dict[str, Sample]:
+        """Of these groups, or of all."""
         # In this order, a commit lies past the end only if it really does.
-        commits = dict(self._answered(self._cluster.admin.commits(self.groups)))
+        commits = dict(self._answered(self._cluster.admin.commits(names or self.groups)))
         at_s = time.monotonic()
-        changed = {n for n in commits if commits[n].keys() != self._known[n].committed_topics}
-        for name in changed:
-            self._known[name].committed_topics = set(commits[name])
-        self._refresh(changed)
-        ends = self._cluster.offsets(self.topics, LATEST)
+        for name, offsets in commits.items():
+            if offsets.keys() != self._known[name].committed_topics:
+                self._known[name].committed_topics = set(offsets)
+                self._changed.add(name)
+        self._refresh()
+        groups = {name: self.groups[name] for name in commits if name in self.groups}
+        topics = {topic: self.topics[topic] for group in groups.values() for topic in group.topics}
+        ends = self._cluster.offsets(topics, LATEST)
         return {
             name: Sample(_only(commits[name], group.topics), _only(ends, group.topics), at_s)
-            for name, group in self.groups.items()
+            for name, group in groups.items()
         }
 
     def snapshot(self, samples: dict[str, Sample]) -> Snapshot:
@@ -120,10 +125,6 @@ class GroupReader:
                 )
         snapshot = Snapshot(groups, self.topics, dict(self._cluster.admin.racks), notes)
         snapshot.skipped = {name: why_skipped(error) for name, error in self.skipped.items()}
-        try:
-            add_ages(snapshot, self._cluster)
-        except errors.KafkaError as error:
-            notes.append(f"cannot tell how old the unread records are: {error}")
         return snapshot
 
     def unowned(self, group: SeenGroup) -> set[tuple[str, int]]:
@@ -152,9 +153,9 @@ class GroupReader:
             if each:
                 each.pop(name, None)
 
-    def _refresh(self, changed: set[str]) -> None:
-        """Bring `topics` and `groups` up to date, after these groups have changed."""
-        now = time.monotonic()
+    def _refresh(self) -> None:
+        """Bring `topics` and `groups` up to date."""
+        now, changed = time.monotonic(), self._changed & self._known.keys()
         stale = now - self._looked_up_at > _METADATA_AGE_S
         if stale or any(self._outgrown(self._known[name]) for name in changed):
             wanted = set[str]().union(*(known.topics for known in self._known.values()))
@@ -170,6 +171,7 @@ class GroupReader:
                 self._skip(name, self._unreadable_topics[unreadable[0]])
             else:
                 self.groups[name] = self._completed(known)
+        self._changed.clear()
 
     def _outgrown(self, known: _Known) -> bool:
         """Whether a group has a topic or a partition that is newer than our metadata."""

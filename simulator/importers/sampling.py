@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from simulator.importers.ages import add_ages
 from simulator.importers.cluster import LiveCluster
-from simulator.importers.live import GroupReader
+from simulator.importers.live import UNUSED, GroupReader
 from simulator.importers.rates import Meter
 from simulator.importers.snapshot import Advance, Sample, SeenGroup, Snapshot
 
@@ -59,6 +60,7 @@ def read_cluster(
             group.earlier, group.rates = first[name], meters[name].rates()
         if group.members != at_first[name] and reader.unowned(group):
             group.state = "rebalancing"
+    add_ages(snapshot, cluster)
     if names is None:
         _skip_unused(snapshot)
     return snapshot
@@ -66,9 +68,9 @@ def read_cluster(
 
 def _skip_unused(snapshot: Snapshot) -> None:
     for name, group in list(snapshot.groups.items()):
-        if not group.members and not group.topics:
+        if group.unused:
             del snapshot.groups[name]
-            snapshot.skipped[name] = "no members and no commits"
+            snapshot.skipped[name] = UNUSED
 
 
 def _too_soon(group: SeenGroup, meter: Meter) -> bool:

@@ -179,6 +179,10 @@ class SeenGroup:
         """id-mod's. Where members disagree, the largest holds."""
         return max((member.slots or 0 for member in self.members.values()), default=0) or None
 
+    @property
+    def unused(self) -> bool:
+        return not self.members and not self.topics
+
     def uncommitted(self) -> OffsetsByTopic:
         """The records on each partition that has some and no commit, which `lag` leaves out."""
         found: OffsetsByTopic = {}

@@ -12,7 +12,7 @@ from simulator.report.audit import print_group
 from simulator.report.terminal import Line, Tone, console, print_lines, safe
 
 DETAILED = 20
-TONES: dict[Status, Tone] = {
+_TONES: dict[Status, Tone] = {
     "healthy": "plain",
     "warning": "warning",
     "rebalancing": "strong",
@@ -25,10 +25,8 @@ def print_overview(audit: Audit) -> None:
     """In the order of `audit.groups`."""
     groups = audit.groups.values()
     headings = ["group", "status", "members", "lag", "oldest", "catch-up", "findings"]
-    print_lines(table(headings, [(_cells(group), group.status) for group in groups]))
-    if any(group.oldest or group.catch_up_s for group in groups):
-        legend = "oldest: the age of the oldest unread record. Like catch-up, it is an estimate."
-        print_lines([Line(legend, "faint")])
+    rows = [(_cells(group), group.status) for group in groups]
+    print_lines([*table(headings, rows), *legend(groups)])
     troubled = [group for group in groups if group.status != "healthy"]
     terminal = console()
     for group in troubled[:DETAILED]:
@@ -41,11 +39,17 @@ def table(headings: list[str], rows: Sequence[tuple[list[str], Status]]) -> Iter
     """A name and a status, then numbers, and free text last. rich is too slow for thousands."""
     all_cells = [headings, *([safe(cell) for cell in cells] for cells, _ in rows)]
     widths = [min(_WIDEST_NAME, max(map(len, column))) for column in zip(*all_cells, strict=True)]
-    tones: list[Tone] = ["strong", *(TONES[status] for _, status in rows)]
+    tones: list[Tone] = ["strong", *(_TONES[status] for _, status in rows)]
     for (name, status, *numbers, text), tone in zip(all_cells, tones, strict=True):
         cells = [name.ljust(widths[0]), status.ljust(widths[1])]
         cells += map(str.rjust, numbers, widths[2:])
         yield Line("  ".join([*cells, text]).rstrip(), tone)
+
+
+def legend(groups: Iterable[GroupAudit]) -> Iterator[Line]:
+    if any(group.oldest or group.catch_up_s for group in groups):
+        text = "oldest: the age of the oldest unread record. Like catch-up, it is an estimate."
+        yield Line(text, "faint")
 
 
 def totals(statuses: Iterable[Status], skipped: Mapping[str, str]) -> Iterator[Line]:
@@ -63,6 +67,7 @@ def lag_cells(group: GroupAudit) -> list[str]:
     return [
         "-" if group.total_lag is None else f"{group.total_lag:,}",
         _time(group.oldest.age_s if group.oldest else None),
+        _time(group.catch_up_s),
     ]
 
 
@@ -73,7 +78,6 @@ def _cells(group: GroupAudit) -> list[str]:
         group.status,
         f"{len(group.members):,}",
         *lag_cells(group),
-        _time(group.catch_up_s),
         ", ".join(rules),
     ]
 

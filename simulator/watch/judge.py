@@ -15,7 +15,7 @@ from simulator.importers.snapshot import Snapshot
 from simulator.watch.result import Watch
 from simulator.watch.tracker import Tracker
 
-_LASTING_HAZARDS = ("past-end", "expired", "self-assigned")
+_LASTING_HAZARDS = ("past-end", "expired", "retention", "self-assigned")
 """The audit's warnings that no deploy causes in passing, and that the trace does not show."""
 
 

@@ -1,10 +1,10 @@
 """What a watch saw, and its judgement."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from simulator.audit.result import GroupAudit
+from simulator.audit.result import GroupAudit, Status
 from simulator.diagnosis import Diagnosis
 
 
@@ -30,4 +30,29 @@ class Watch(Diagnosis):
             "peak_lag": self.peak_lag,
             "groups": {self.group: self.final.to_json()},
             "groups_at_ms": self.final_ms,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterWatch:
+    watches: Mapping[str, Watch]
+    """By group, the worst first."""
+    skipped: Mapping[str, str]
+    """The groups that could not be judged, and why."""
+    notes: Sequence[str]
+
+    @property
+    def status(self) -> Status:
+        return next((watch.status for watch in self.watches.values()), "healthy")
+
+    def to_json(self) -> dict[str, Any]:
+        watches = self.watches.values()
+        return {
+            "ok": self.status != "broken",
+            "status": self.status,
+            "violations": [f.to_json() for watch in watches for f in watch.violations],
+            "hazards": [f.to_json() for watch in watches for f in watch.hazards],
+            "watches": {watch.group: watch.to_json() for watch in watches},
+            "skipped": dict(self.skipped),
+            "notes": list(self.notes),
         }

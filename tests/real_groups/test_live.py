@@ -5,12 +5,11 @@ import re
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.net import KafkaNetClient
-from kafka.protocol.consumer import JoinGroupRequest, SyncGroupRequest
 from kafka.structs import OffsetAndMetadata
 
 import simulator
@@ -22,11 +21,11 @@ from assignors import (
     WeightedAssignor,
 )
 from assignors.network.admin import Admin
-from assignors.protocol import codec
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.importers import read_live, read_pastes
 from simulator.scenario import parse_scenario
+from tests.real_groups.by_hand import commit, joined_by_hand, member_of
 from tests.real_groups.stage import Stage, fill, in_background, traffic
 from tests.real_groups.support import invoke, owned
 from tests.support.broker import free_port, unique
@@ -200,11 +199,6 @@ def rules(group):
     return [finding.rule for finding in (*group.violations, *group.hazards)]
 
 
-def commit(broker, name, topic, offset):
-    with closing(KafkaConsumer(bootstrap_servers=broker.bootstrap, group_id=name)) as consumer:
-        consumer.commit({TopicPartition(topic, 0): OffsetAndMetadata(offset, "", -1)})
-
-
 def test_a_group_that_commits_nothing(broker):
     topic, name = broker.create_topic(2), unique("careless")
     fill(broker, topic, [600, 600])
@@ -215,51 +209,19 @@ def test_a_group_that_commits_nothing(broker):
 
 def test_commits_past_the_end_and_commits_without_members(broker, monkeypatch):
     topic, name = broker.create_topic(1), unique("manual")
-    commit(broker, name, topic, 90_000)
+    commit(broker, name, topic, [90_000])
     assert rules(judged(broker, name)) == ["coverage", "past-end"]
 
     fill(broker, topic, [9])
-    commit(broker, name, topic, 1)
+    commit(broker, name, topic, [1])
     monkeypatch.setattr("simulator.importers.sampling.SAMPLE_IN_DOUBT_S", 0.1)
     offsets, commits = iter(range(2, 9)), Admin.commits
     monkeypatch.setattr(
-        Admin, "commits", lambda *args: commit(broker, name, topic, next(offsets)) or commits(*args)
+        Admin,
+        "commits",
+        lambda *args: commit(broker, name, topic, [next(offsets)]) or commits(*args),
     )
     assert rules(judged(broker, name, sample=None)) == ["self-assigned"]
-
-
-@contextmanager
-def joined_by_hand(broker, name, protocol_type, members):
-    """A stable group whose members send these subscriptions, and get these assignments."""
-    with ExitStack() as stack:
-        clients = [KafkaNetClient(bootstrap_servers=broker.bootstrap) for _ in members]
-        for client in clients:
-            stack.callback(client.close)
-            client.check_version()
-        (node,) = (each.node_id for each in clients[0].cluster.brokers())
-
-        def join(client, member_id, subscription):
-            request = JoinGroupRequest[3](
-                name, 120_000, 120_000, member_id, protocol_type, [("range", subscription)]
-            )
-            return client.send_and_receive(node, request, 120_000)
-
-        leader = join(clients[0], "", members[0][0])
-        with ThreadPoolExecutor() as pool:
-            pairs = zip(clients[1:], members[1:], strict=True)
-            others = [pool.submit(join, client, "", sent) for client, (sent, _) in pairs]
-            with broker.admin() as admin:
-                wait_until(
-                    lambda: len(admin.describe_groups([name])[name]["members"]) == len(members)
-                )
-            leader = join(clients[0], leader.member_id, members[0][0])
-            ids = [leader.member_id, *(other.result().member_id for other in others)]
-        assignments = [(key, given) for key, (_, given) in zip(ids, members, strict=True)]
-        sync = SyncGroupRequest[2](
-            name, leader.generation_id, leader.member_id, assignments=assignments
-        )
-        assert clients[0].send_and_receive(node, sync).error_code == 0
-        yield
 
 
 def test_a_connect_group_is_refused_with_the_cause(broker):
@@ -272,12 +234,7 @@ def test_a_connect_group_is_refused_with_the_cause(broker):
 def test_one_garbled_subscription_and_a_hand_over(broker):
     topic = broker.create_topic(4)
 
-    def member(given, before=()):
-        sent = codec.Subscription([topic], None, {topic: before})
-        return codec.write_subscription(sent), codec.write_assignment(
-            codec.Assignment({topic: given})
-        )
-
+    member = partial(member_of, topic)
     garbled = b"\0\0\0\0\0\1\0\2\xff\xfe\0", member([3])[1]
     with joined_by_hand(
         broker, name := unique("garbled"), "consumer", [member([0, 1, 2]), garbled]

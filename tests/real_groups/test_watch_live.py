@@ -13,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from kafka.errors import KafkaTimeoutError
 
 import simulator
+from assignors.network.admin import Admin
 from simulator.diagnosis.replay import replay
-from simulator.importers.connection import Connection, UnreachableError
 from simulator.scenario import dump_scenario, parse_scenario
 from simulator.watch import watch
 from tests.real_groups.stage import Stage, traffic
@@ -208,12 +209,12 @@ def test_ctrl_c_ends_a_watch_with_its_judgement_page_and_scenario(broker, tmp_pa
 
 @pytest.mark.parametrize(("rule", "status"), [("deleted", "broken"), ("unreachable", "warning")])
 def test_a_watch_that_ends_blind_is_not_healthy(broker, monkeypatch, rule, status):
-    def unreachable(*_):
-        raise UnreachableError("no answer")
+    def unreachable(*_, **__):
+        raise KafkaTimeoutError("no answer")
 
     def go_blind(entry):
         if entry.kind == "start" and rule == "unreachable":
-            monkeypatch.setattr(Connection, "call", unreachable)
+            monkeypatch.setattr(Admin, "describe", unreachable)
         elif entry.kind == "start":
             stage.stop("a")
             with broker.admin() as admin:

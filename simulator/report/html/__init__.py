@@ -15,8 +15,9 @@ from simulator.result import Result
 
 if TYPE_CHECKING:
     from simulator.diagnosis import Diagnosis
+    from simulator.watch import ClusterWatch
 
-Outcome: TypeAlias = "Result | Comparison | Audit | Diagnosis"
+Outcome: TypeAlias = "Result | Comparison | Audit | Diagnosis | ClusterWatch"
 
 
 def to_html(outcome: Outcome) -> str:
@@ -27,6 +28,11 @@ def to_html(outcome: Outcome) -> str:
         return render(page_of_comparison(outcome))
     if isinstance(outcome, Audit):
         return render(page_of_audit(outcome))
-    from simulator.report.html.diagnosis_page import page_of_diagnosis  # It loads the admin client.
+    # These load the network client.
+    from simulator.report.html.cluster_page import page_of_cluster
+    from simulator.report.html.diagnosis_page import page_of_diagnosis
+    from simulator.watch import ClusterWatch
 
+    if isinstance(outcome, ClusterWatch):
+        return render(page_of_cluster(outcome))
     return render(page_of_diagnosis(outcome))

@@ -10,7 +10,16 @@ from simulator.audit.wording import name_age, name_skipped
 from simulator.common.wording import listing
 from simulator.report.audit import REBALANCING, awaited, protocol_facts
 from simulator.report.html.audit_chart import chart_of_audit
-from simulator.report.html.page import STATUS_TONES, Bars, GroupSection, Page, Panel, Tone, counted
+from simulator.report.html.page import (
+    STATUS_TONES,
+    Bars,
+    GroupSection,
+    Page,
+    Panel,
+    Tone,
+    counted,
+    verdict_on_groups,
+)
 
 _LAGGARDS = 10
 _AWAITED = 3
@@ -37,20 +46,13 @@ def page_of_audit(audit: Audit) -> Page:
 
 
 def _verdict(audit: Audit) -> str:
-    """It names every group that is as bad as the worst."""
     status = audit.status
     groups = [group for group in audit.groups.values() if group.status == status]
-    findings = (finding for group in groups for finding in group.violations or group.hazards)
-    rules = listing(dict.fromkeys(finding.rule for finding in findings))
-    if len(audit.groups) == 1:
-        verdict = status.capitalize()
-    elif status == "healthy":
-        verdict = "All healthy"
-    else:
-        has, is_ = ("has", "is") if len(groups) == 1 else ("have", "are")
-        how = f"{has} warnings" if status == "warning" else f"{is_} {status}"
-        verdict = f"{listing(group.name for group in groups)} {how}"
-    return f"{verdict}: {rules}" if rules else verdict
+    worst = {group.name: group.violations or group.hazards for group in groups}
+    if len(audit.groups) > 1:
+        return verdict_on_groups(status, worst)
+    rules = listing(dict.fromkeys(finding.rule for finding in worst[audit.worst.name]))
+    return f"{status.capitalize()}: {rules}".removesuffix(": ")
 
 
 def _panel(group: GroupAudit) -> Panel:

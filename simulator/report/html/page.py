@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from simulator.common.wording import plural
+from simulator.analysis.findings import Finding
+from simulator.common.wording import listing, plural
 from simulator.report.html.chart import Chart
 
 Tone: TypeAlias = Literal["good", "warning", "bad", "plain"]
@@ -33,6 +34,16 @@ def counted(count: int, noun: str) -> tuple[str, str]:
     """A figure and its name."""
     number, _, name = plural(count, noun).partition(" ")
     return number, name
+
+
+def verdict_on_groups(status: str, worst: Mapping[str, Sequence[Finding]]) -> str:
+    """`worst` has the findings of every group whose status is the worst."""
+    if status == "healthy":
+        return "All healthy"
+    has, is_ = ("has", "is") if len(worst) == 1 else ("have", "are")
+    how = f"{has} warnings" if status == "warning" else f"{is_} {status}"
+    rules = dict.fromkeys(finding.rule for findings in worst.values() for finding in findings)
+    return f"{listing(worst)} {how}: {listing(rules)}".removesuffix(": ")
 
 
 class Bars(NamedTuple):
