@@ -32,6 +32,8 @@ _REFUSED_LOGIN = (errors.SaslAuthenticationFailedError, errors.AuthorizationErro
 # Firewalls forget idle connections and tell nobody, so one that has been idle is not used again.
 # A join that vanished would hold up the whole group, where another request only times out.
 _LONGEST_IDLE = {"join": 2.0, "main": 30.0}
+# librdkafka's mock cluster garbles its refusal of any later version of ApiVersions.
+_MOCK_CLUSTER_VERSION = (2, 3)
 _NETWORK_LOGGERS = (
     "kafka.cluster",
     "kafka.protocol.parser",
@@ -85,7 +87,7 @@ class Connections:
         self._config, self._wire = config, wire
         self._client = network_client(config)
         self._lines: dict[tuple[str, Address], _Line] = {}
-        self._poisoned = False
+        self._needs_new_client = self._has_heard = False
         for name in _NETWORK_LOGGERS:
             logging.getLogger(name).addFilter(_is_not_ours)
 
@@ -110,10 +112,9 @@ class Connections:
         with _logs_muted():
             self._wait(seconds)
             outcomes = [each for line in self._lines.values() for each in self._outcomes(line)]
-            if self._poisoned and not any(line.pending for line in self._lines.values()):
-                # kafka-python never again connects to a broker that has refused its login.
+            if self._needs_new_client and not any(line.pending for line in self._lines.values()):
                 self._client.close()
-                self._client, self._poisoned = network_client(self._config), False
+                self._client, self._needs_new_client = network_client(self._config), False
                 self._lines.clear()
         return outcomes
 
@@ -138,7 +139,8 @@ class Connections:
             try:
                 pending.future = client.send(node, pending.message)
             except _REFUSED_LOGIN as error:
-                pending.future, self._poisoned = Future().failure(error), True
+                # kafka-python never again connects to a broker that has refused its login.
+                pending.future, self._needs_new_client = Future().failure(error), True
 
     def _new_node(self, line: _Line) -> str:
         """kafka-python raises on a send while it is closing, so each connection has a new name."""
@@ -174,7 +176,7 @@ class Connections:
                 request.throttle = (throttle_ms or 0) / 1000
                 for later in line.pending.values():  # The broker reads nothing until then.
                     later.deadline += request.throttle
-                yield request, _outcome(pending.future, pending.read)
+                yield request, self._outcome(pending.future, pending.read)
             elif now >= pending.deadline:
                 del line.pending[request]
                 self._hang_up(line)
@@ -186,17 +188,23 @@ class Connections:
             self._client.close(line.node)
             line.node = ""
 
-
-def _outcome(future: Future, read: Callable[[Any], object]) -> object:
-    error = future.exception
-    if isinstance(error, OSError):
-        return errors.KafkaConnectionError(error)
-    if error is not None:
-        return error
-    try:
-        return read(future.value)
-    except errors.KafkaError as refusal:
-        return refusal
+    def _outcome(self, future: Future, read: Callable[[Any], object]) -> object:
+        error = future.exception
+        if isinstance(error, OSError):
+            return errors.KafkaConnectionError(error)
+        if "Unable to decode" in str(error) and not self._has_heard:
+            if not self._config.get("api_version"):
+                self._config = {**self._config, "api_version": _MOCK_CLUSTER_VERSION}
+                self._needs_new_client = True
+            if self._needs_new_client:
+                return errors.KafkaConnectionError(error)
+        if error is not None:
+            return error
+        self._has_heard = True
+        try:
+            return read(future.value)
+        except errors.KafkaError as refusal:
+            return refusal
 
 
 @contextmanager
