@@ -201,7 +201,7 @@ class ClassicMember(Member):
         sync = messages.Sync(joined.generation, joined.member_id, joined.protocol, assignments)
         assignment = self._readable((yield sync))
         self._awaits_sync = False
-        self._renew_session(sync, self.settings.session_timeout)
+        self._renew_session(sync)
         yield Call(partial(self._assignors.on_assignment, joined, assignment))
         return _partitions_in(assignment)
 
@@ -369,7 +369,7 @@ class ClassicMember(Member):
             return
         self._watch_join(outcome, now)
         if outcome is None or isinstance(outcome, errors.RebalanceInProgressError):
-            self._renew_session(request, self.settings.session_timeout)
+            self._renew_session(request)
             if outcome and self.state is State.STABLE and request.sent_at >= self._synced_at:
                 self._cause = self._cause or Cause.OTHERS
                 # A broker that assigns repeats this until we have revoked, but waits for nobody.

@@ -59,9 +59,11 @@ class ConsumerMember(Member):
         super().__init__(settings)
         self.heartbeat_interval = _DEFAULT_INTERVAL
         """The broker's."""
-        self._own_id = _new_member_id(chance)
+        self.own_id = _new_member_id(chance)
+        """Its member id whenever it is in the group."""
         self._assignment: PartitionsById = frozenset()
         """What the broker has allowed."""
+        self._assignment_is_current = False
         self._topic_ids: dict[TopicPartition, UUID] = {}
         """Under which it has each partition."""
         self._unresolved = False
@@ -131,22 +133,23 @@ class ConsumerMember(Member):
 
     def _begin_joining(self) -> None:
         self._cause, self._told = Cause.JOINING, None
-        self._withdrawn, self._changed = False, True
+        self._withdrawn = self._assignment_is_current = False
+        self._changed = True
 
     def _on_metadata_change(self) -> None:
         self._changed = True
 
     def _reconcile(self, now: float) -> None:
         self._changed = False
-        in_group = self.generation != NO_GENERATION
         self._unresolved = False
-        if self.active and in_group:
+        assigned = self.active and self._assignment_is_current
+        if assigned:
             self._take_up(self._resolve(), now)
         held = frozenset((self._topic_ids[each], each.partition) for each in self.ownership.owned)
         topics = frozenset() if self._withdrawn else self.metadata.subscribed
-        if in_group and self.active and topics != self._to_tell[0]:
+        if assigned and topics != self._to_tell[0]:
             self._cause = self._cause or Cause.SUBSCRIPTION
-        self._to_tell = topics, (held | self._assignment if self.active else held)
+        self._to_tell = topics, (held | self._assignment if assigned else held)
 
     def _resolve(self) -> dict[TopicPartition, UUID]:
         """The part of the assignment whose topics it knows by name."""
@@ -187,18 +190,25 @@ class ConsumerMember(Member):
             return self._backoff.until if may_join else math.inf
         if self._told != self._to_tell:
             return self._backoff.until
-        interval = self.heartbeat_interval
-        if self._waiting_since is not None:
-            # Every owner has heard of the change within one interval.
-            overdue = self._heartbeat_at - (self._waiting_since + interval + _SLACK)
-            fast = self._fast_interval(interval, self._members, overdue)
-            interval = min(interval, max(_WAITING_INTERVAL, fast))
-        return self._heartbeat_at + interval
+        return self._heartbeat_at + self._next_interval()
+
+    @property
+    def heartbeats_faster(self) -> bool:
+        return self._next_interval() < self.heartbeat_interval
+
+    def _next_interval(self) -> float:
+        usual = self.heartbeat_interval
+        if self._waiting_since is None:
+            return usual
+        # Every owner has heard of the change within one interval.
+        overdue = self._heartbeat_at - (self._waiting_since + usual + _SLACK)
+        fast = self._fast_interval(usual, self._members, overdue)
+        return min(usual, max(_WAITING_INTERVAL, fast))
 
     def _maybe_heartbeat(self, coordinator: Address, now: float) -> None:
         if now < self._heartbeat_due():
             return
-        self.member_id = self._own_id
+        self.member_id = self.own_id
         if self.generation == NO_GENERATION:
             self._began_at = self._began_at or now
             heartbeat = ConsumerHeartbeat(self.member_id, JOIN_EPOCH, self._to_tell[0], frozenset())
@@ -234,7 +244,8 @@ class ConsumerMember(Member):
         self._refused_since, self._may_hold_instance_id = None, True
         self.heartbeat_interval = reply.heartbeat_interval
         session = _INTERVALS_IN_A_SESSION * reply.heartbeat_interval
-        self._renew_session(request, min(self.settings.session_timeout, session))
+        self.session_timeout = min(self.settings.session_timeout, session)
+        self._renew_session(request)
         if request.topics is not None and request.owned is not None:
             self._told = request.topics, request.owned
         if reply.epoch != self.generation:
@@ -242,7 +253,7 @@ class ConsumerMember(Member):
             self.commits.backoff.succeeded()
             self._expect_partitions(now)
         if reply.assignment is not None:
-            self._assignment = reply.assignment
+            self._assignment, self._assignment_is_current = reply.assignment, True
             self._stop_waiting_if_served()
             self._reconcile(now)
             if self._unresolved:
@@ -316,7 +327,7 @@ class ConsumerMember(Member):
     def _on_description(self, request: Request, outcome: Any, now: float) -> None:
         """A description only saves time and heartbeats, so the member can do without."""
         self._describing = False
-        if isinstance(outcome, ConsumerGroupDescription) and self._own_id in outcome.members:
+        if isinstance(outcome, ConsumerGroupDescription) and self.own_id in outcome.members:
             self._follow_description(outcome)
         if self.handing_over:
             pause = _DESCRIBE_INTERVAL * max(1, self._described_members / 25)
@@ -324,7 +335,7 @@ class ConsumerMember(Member):
 
     def _follow_description(self, group: ConsumerGroupDescription) -> None:
         self._described_members = len(group.members)
-        own = group.members[self._own_id]
+        own = group.members[self.own_id]
         target_is_current = group.assignment_epoch == group.group_epoch
         if self.handing_over and not own.topics:
             if target_is_current:
@@ -362,7 +373,7 @@ class ConsumerMember(Member):
         self.generation, self.session_ends = NO_GENERATION, -math.inf
         self._assignment, self._assigned, self._changed = frozenset(), frozenset(), True
         self._heartbeat = self._told = self._waiting_since = self._target = self._began_at = None
-        self._describe_at = math.inf
+        self._describe_at, self._assignment_is_current = math.inf, False
 
     def _maybe_leave(self, coordinator: Address, now: float) -> None:
         static = self.settings.instance_id is not None
@@ -379,7 +390,7 @@ class ConsumerMember(Member):
 
     def _send_leave(self, epoch: int, coordinator: Address, now: float) -> None:
         self._may_hold_instance_id = False
-        self._leave = leave = ConsumerHeartbeat(self._own_id, epoch)
+        self._leave = leave = ConsumerHeartbeat(self.own_id, epoch)
         self.route.send(leave, coordinator, now, self._on_left)
 
 

@@ -31,13 +31,13 @@ def no_common_strategy(group: str | None, ours: Sequence[str], in_use: str) -> E
 def no_consumer_protocol(refusal: Exception) -> Exception:
     return errors.UnsupportedVersionError(
         "the broker does not offer the group protocol 'consumer' (KIP-848). It needs Kafka 4.0 or"
-        f" later, with the protocol enabled; until then, use 'classic' ({refusal.args[0]})"
+        f" later, with the protocol enabled; until then, use 'classic' ({refusal})"
     )
 
 
 def cannot_convert(group: str | None, refusal: Exception) -> Exception:
     return errors.GroupIdNotFoundError(
-        f"the broker will not move group {group!r} to the consumer protocol ({refusal.args[0]})."
+        f"the broker will not move group {group!r} to the consumer protocol ({refusal})."
         " See docs/guides/kip-848.md"
     )
 

@@ -55,6 +55,7 @@ class Member(ABC):
         """Under the consumer protocol, the generation is the member epoch."""
         self.session_ends = -math.inf
         """Until then, the coordinator cannot have given this member's partitions away."""
+        self.session_timeout = settings.session_timeout
         self.fenced: Exception | None = None
 
         self._backoff = Backoff()
@@ -249,8 +250,8 @@ class Member(ABC):
         throttled = self._heartbeat_at < self.route.throttled_until + usual
         return usual if throttled else fast_interval(usual, members, waited)
 
-    def _renew_session(self, request: Request, timeout: float) -> None:
-        self.session_ends = max(self.session_ends, request.sent_at + timeout)
+    def _renew_session(self, request: Request) -> None:
+        self.session_ends = max(self.session_ends, request.sent_at + self.session_timeout)
 
     def _on_left(self, request: Request, outcome: object, now: float) -> None:
         """If it failed, the session runs out instead."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from assignors.network.messages import Address
 
-DEFAULT_HEARTBEAT_INTERVAL = 0.5
+DEFAULT_HEARTBEAT_INTERVAL = 3.0
 
 
 def usual_heartbeat_interval(configured: float, session_timeout: float) -> float:

@@ -30,7 +30,7 @@ _RUNS_IN = {
     "kafka-python": _PYTHON_CLIENTS,
     "aiokafka": _PYTHON_CLIENTS,
     "java": {"java"},
-    "broker": {"java", "librdkafka"},
+    "broker": {"java", "librdkafka", "group-consumer"},
 }
 
 
@@ -156,6 +156,9 @@ def _built_in(scenario: Scenario, clients: set[str]) -> Iterator[Candidate]:
         lacking = ["weighted"] if scenario.producers and "librdkafka" in clients else []
         for name in "cooperative-sticky", *lacking:
             yield replace(_named(name, client="group-consumer"), label=f"{name} in GroupConsumer")
+        remote = _remote("uniform")
+        settings = {**remote.settings, "client": "group-consumer"}
+        yield replace(remote, label=f"{remote.label} in GroupConsumer", settings=settings)
 
 
 def _named(name: str, **settings: Any) -> Candidate:

@@ -19,6 +19,9 @@ def configuration(scenario: Scenario, candidate: Candidate) -> str | None:
     if not candidate.listed:
         return None
     if candidate.protocol == "consumer":
+        name = candidate.listed[0].label.removeprefix("broker:")
+        if client == "group-consumer" and name in BROKER_SIDE:
+            return _consumer_protocol_in_python(group, member, name)
         return _consumer_protocol(candidate.listed[0])
     back = "group.protocol=classic\n" if member.settings.protocol == "consumer" else ""
     if client == "java":
@@ -44,6 +47,20 @@ def _consumer_protocol(assignor: Description) -> str:
     ]
     consumers = ["group.protocol=consumer", "group.remote.assignor=WHAT_ITS_NAME_METHOD_RETURNS"]
     return "\n".join([*brokers, "# On every consumer:", *consumers])
+
+
+def _consumer_protocol_in_python(group: str, member: ScenarioMember, name: str) -> str:
+    if member.settings.client == "librdkafka":
+        module = "assignors.confluent"
+        arguments = [
+            f'    CONFIG | {{"group.protocol": "consumer", "group.remote.assignor": "{name}"}}'
+        ]
+        end = [")", f"consumer.subscribe([{_topics(member)}])"]
+    else:
+        module, arguments, end = "assignors", _common_arguments(group, member), [")"]
+        arguments += ['    group_protocol="consumer",', f'    group_remote_assignor="{name}",']
+    opening = [f"from {module} import GroupConsumer", "", "consumer = GroupConsumer("]
+    return "\n".join([*opening, *arguments, *end])
 
 
 def _java(listed: Sequence[Description]) -> str | None:
@@ -82,21 +99,29 @@ def _python(
     strategies = ", ".join(_expression(each, offered) for each in listed)
     own = [key for key in _OWN_SETTINGS if f"{key}=" in strategies]
     remark = f"  # each member's own {' and '.join(own)}" if own else ""
-    few = 0 < len(member.topics) <= _TOPICS_SHOWN
-    topics = ", ".join(map(_literal, member.topics)) if few else "*TOPICS"
     lines += ["", f"consumer = {consumer}("]
     if confluent:
         lines += ["    CONFIG,  # as today, without partition.assignment.strategy"]
-        lines += [f"    assignors=[{strategies}],{remark}", ")", f"consumer.subscribe([{topics}])"]
-        return "\n".join(lines)
-    lines += [
-        f"    {topics},",
+        lines += [f"    assignors=[{strategies}],{remark}", ")"]
+        return "\n".join([*lines, f"consumer.subscribe([{_topics(member)}])"])
+    lines += _common_arguments(group, member)
+    return "\n".join([*lines, f"    partition_assignment_strategy=[{strategies}],{remark}", ")"])
+
+
+def _common_arguments(group: str, member: ScenarioMember) -> list[str]:
+    lines = [
+        f"    {_topics(member)},",
         "    bootstrap_servers=SERVERS,",
         f"    group_id={_literal(group)},",
     ]
     if member.instance_id:
         lines.append(f"    group_instance_id={_literal(member.instance_id)},  # each member's own")
-    return "\n".join([*lines, f"    partition_assignment_strategy=[{strategies}],{remark}", ")"])
+    return lines
+
+
+def _topics(member: ScenarioMember) -> str:
+    few = 0 < len(member.topics) <= _TOPICS_SHOWN
+    return ", ".join(map(_literal, member.topics)) if few else "*TOPICS"
 
 
 def _expression(assignor: Description, offered: Mapping[str, object]) -> str:

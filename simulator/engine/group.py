@@ -16,6 +16,7 @@ from simulator.engine.divergence import Divergence, Halted
 from simulator.engine.interfaces import CallFailed, GroupSpec, Host
 from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
+from simulator.engine.member.group_consumer.consumer import Kip848GroupConsumer
 from simulator.engine.member.models import MODELS
 from simulator.engine.member.process import ConsumerProcess
 from simulator.engine.messages import (
@@ -29,6 +30,7 @@ from simulator.scenario import resolved
 from simulator.scenario.settings import Cluster as ClusterSettings
 
 _ASSIGNMENTS_KEPT = 32_768
+_KIP_848 = (ConsumerClient, Kip848GroupConsumer)
 
 
 class SimulatedGroup:
@@ -72,6 +74,7 @@ class SimulatedGroup:
             divergence,
             ledger,
             decode,
+            settings.consumer_session_timeout_ms,
         )
         self._network_delay_ms = settings.network_delay_ms
         self._processes: dict[str, ConsumerProcess] = {}
@@ -112,7 +115,7 @@ class SimulatedGroup:
             for process in processes:
                 process.application.poll()
             return
-        clients = [each.client for each in processes if not isinstance(each.client, ConsumerClient)]
+        clients = [each.client for each in processes if not isinstance(each.client, _KIP_848)]
         for client in clients:
             member = spec.members[client.link.connection.client_id]
             client.member_id = self._context.choices.member_id(
@@ -152,6 +155,8 @@ class SimulatedGroup:
             client.resume_in(protocol, assignments[client.member_id], None)
 
     def join(self, spec: resolved.ScenarioMember) -> None:
+        if handing_over := self.running(spec.name):
+            handing_over.close()
         self._launch(spec).application.poll()
 
     def _launch(self, spec: resolved.ScenarioMember) -> ConsumerProcess:

@@ -47,11 +47,11 @@ class GroupMembers:
         settings = like.settings if like else self.settings
         if overrides:
             settings = settings.model_copy(update=overrides)
-        if settings.protocol == "consumer" and settings.client not in ("java", "librdkafka"):
+        if settings.protocol == "consumer" and settings.client == "kafka-python":
             if "client" in settings.model_fields_set:
                 raise InputError(
                     f"{quote(name)} has `protocol: consumer`, which {settings.client} does not "
-                    "speak: add `client: java` or `client: librdkafka`"
+                    "speak: add `client: java`, `librdkafka` or `group-consumer`"
                 )
             settings = settings.model_copy(update={"client": "java"})
         if settings.heartbeat_interval_ms >= settings.session_timeout_ms:

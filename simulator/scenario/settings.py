@@ -64,6 +64,8 @@ class Settings(Section):
     static: Flag = False
     """Use the member's name as its instance id."""
     instance_id: Name | None = None
+    hand_over: Flag = True
+    """A `group-consumer` that leaves hands over first, as on SIGTERM. False is `stop()`."""
     rack: Name | None = None
     slot: Natural | None = None
     weight: Positive | None = None

@@ -83,7 +83,8 @@ class _ClassicAuthor:
         name, random = next(self._names), self._random
         self._static[name] = static = random.random() < self._share_static
         client = random.choice(self._clients)
-        return name, {"static": static, "client": client, "topics": self._subscription()}
+        topics = self._subscription()
+        return name, {"static": static, "client": client, "topics": topics, "hand_over": False}
 
     def _subscription(self):
         everything = list(self._sizes)

@@ -30,7 +30,7 @@ def scenario(
 
     def speaking():
         protocol = random.choice(protocols)
-        clients = ["java", "librdkafka"] + ["kafka-python", "group-consumer"] * (
+        clients = ["java", "librdkafka", "group-consumer"] + ["kafka-python"] * (
             protocol == "classic"
         )
         vote = random.choice([None, None, "uniform", "range"])

@@ -55,11 +55,37 @@ def test_quiet_time_costs_nothing(monkeypatch):
 @pytest.mark.parametrize("after_ms", [5, 50, 400, 2_000, 60_000])
 def test_after_a_rebalance_news_waits_for_a_third_of_the_time_since(interval_ms, after_ms):
     leave = [{"at": f"{2_000 + after_ms}ms", "leave": "b"}]
-    first, second = times(
-        play("ab", leave, heartbeat_interval=f"{interval_ms}ms"), GenerationFormed
-    )
+    settings = {"heartbeat_interval": f"{interval_ms}ms", "hand_over": False}
+    first, second = times(play("ab", leave, **settings), GenerationFormed)
     assert first == 2_000
     assert 0 <= second - first - after_ms <= min(max(10, after_ms / 3 + 1), interval_ms)
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_hand_over_leaves_partitions_unread_for_a_moment_where_a_stop_takes_seconds(protocol):
+    def paused_ms(**settings):
+        changes = [{"at": "61300ms", "leave": "b"}]
+        result = play("abcd", changes, {"t": 12}, protocol=protocol, **settings)
+        assert result.ok and counts(result) == [4, 4, 4]
+        return result.groups["g"].paused_partition_ms - quiet.groups["g"].paused_partition_ms
+
+    quiet = play("abcd", [], {"t": 12}, protocol=protocol)
+    assert paused_ms() <= 3 * 100 < 3 * 500 <= paused_ms(hand_over=False)
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+@pytest.mark.parametrize("members", ["a", "abc"])
+def test_a_hand_over_ends_at_once_when_nobody_stays(protocol, members):
+    result = play(members, [{"at": "61300ms", "leave": [*members]}], protocol=protocol)
+    assert len(times(result, Stopped)) == len(members)
+    assert max(times(result, Stopped)) <= 61_300 + 500
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_hand_over_does_not_wait_out_the_session_of_a_member_that_has_crashed(protocol):
+    changes = [{"at": "60s", "crash": "a"}, {"at": "61s", "leave": "b"}]
+    result = play("abc", changes, {"t": 6}, protocol=protocol)
+    assert result.ok and times(result, Stopped, member="b")[0] <= 61_000 + 15_000
 
 
 def test_a_session_runs_from_the_last_heartbeat():

@@ -21,6 +21,7 @@ from tests.real_groups.support import everything, invoke
 from tests.report import support
 from tests.report.support import OWNING, RESTART, Hanging, Sharing, scenario
 
+REMOTE_IN_GROUP_CONSUMER = "uniform (consumer protocol) in GroupConsumer"
 IN_GROUP_CONSUMER = "cooperative-sticky in GroupConsumer"
 TRAFFIC = {"producers": {"p": {"topic": "orders", "rate": 5}}}
 
@@ -50,7 +51,7 @@ def made_by(configuration):
 def test_every_built_in_strategy_plays_every_seed_as_run_would():
     data = scenario([RESTART]) | TRAFFIC
     comparison = simulator.compare(data, seed=7, seeds=2)
-    assert set(by_label(comparison)) == {*ASSIGNORS, IN_GROUP_CONSUMER}
+    assert set(by_label(comparison)) == {*ASSIGNORS, IN_GROUP_CONSUMER, REMOTE_IN_GROUP_CONSUMER}
     assert comparison.current.label == "range"
     for name in ("cooperative-sticky", "kafka-python:roundrobin"):
         figures = by_label(comparison)[name].figures
@@ -65,7 +66,7 @@ def test_group_consumer_is_played_as_if_written_and_advised_with_its_class():
     restart = RESTART | {"down": "2s", "every": "7s"}
     comparison = simulator.compare(scenario([restart]), seeds=1)
     written = simulator.run(scenario([restart], client="group-consumer"), "cooperative-sticky")
-    [best] = comparison.other_clients
+    best, _ = comparison.other_clients
     assert best.label == comparison.switch.assignor == IN_GROUP_CONSUMER
     assert best not in comparison.rows and "KafkaConsumer" in comparison.configuration
     assert best.figures.paused_partition_ms == written.groups["g"].paused_partition_ms
@@ -80,15 +81,18 @@ def test_group_consumer_is_played_as_if_written_and_advised_with_its_class():
     [
         ("group-consumer", set(ASSIGNORS), []),
         ("java", {"range", "roundrobin", "sticky", "cooperative-sticky"}, []),
-        ("librdkafka", {"range", "roundrobin", "cooperative-sticky"}, [IN_GROUP_CONSUMER]),
+        (
+            "librdkafka",
+            {"range", "roundrobin", "cooperative-sticky"},
+            [IN_GROUP_CONSUMER, REMOTE_IN_GROUP_CONSUMER],
+        ),
     ],
 )
 def test_a_group_is_offered_only_what_its_client_can_run(client, own, apart):
     comparison = simulator.compare(scenario(client=client), seeds=1)
-    if client != "group-consumer":
-        own = own | {"uniform (consumer protocol)", "range (consumer protocol)"}
+    own = own | {"uniform (consumer protocol)", "range (consumer protocol)"}
     assert {row.label for row in comparison.rows} == own
-    assert [row.label for row in comparison.other_clients] == apart
+    assert sorted(row.label for row in comparison.other_clients) == apart
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,7 @@ def forget_the_gaps(self, *, ahead=False, honest=partition.Partition.progress):
     return (progress := honest(self, ahead=ahead)) and partition.Progress(progress.offset)
 
 
-def outlive_the_session(self, request, timeout):
+def outlive_the_session(self, request):
     self.session_ends = float("inf")
 
 

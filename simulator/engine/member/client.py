@@ -100,6 +100,10 @@ class ProtocolClient(ABC):
     def on_thaw(self) -> None:  # noqa: B027
         """The process was frozen, and runs again."""
 
+    def hand_over(self) -> bool:
+        """Begin a shutdown that takes time, and ends the process. False if it has none such."""
+        return False
+
     @abstractmethod
     def leave(self) -> None:
         """Tell the coordinator of a clean shutdown."""

@@ -27,3 +27,5 @@ class Context:
     """None in a scenario without records."""
     decode_assignment: Callable[[bytes], MemberAssignment]
     """Most assignments recur, and then the trace shares one set of partitions between them."""
+    consumer_session_ms: int
+    """The broker's session timeout for members of the consumer protocol."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from assignors.network.settings import DEFAULT_HEARTBEAT_INTERVAL
+from assignors.network.settings import usual_heartbeat_interval
 from simulator.scenario.settings import Client, Settings
 
 _COMMIT_MS = 100
@@ -41,9 +41,10 @@ class ClientModel(NamedTuple):
 
     def heartbeat_interval_ms(self, settings: Settings) -> int:
         """Under the classic protocol."""
-        if self.has_own_membership and "heartbeat_interval_ms" not in settings.model_fields_set:
-            return round(DEFAULT_HEARTBEAT_INTERVAL * 1_000)
-        return settings.heartbeat_interval_ms
+        if not self.has_own_membership:
+            return settings.heartbeat_interval_ms
+        configured, session = settings.heartbeat_interval_ms, settings.session_timeout_ms
+        return round(1_000 * usual_heartbeat_interval(configured / 1_000, session / 1_000))
 
     def commit_interval_ms(self, settings: Settings) -> int:
         return _COMMIT_MS if self.has_own_membership else settings.commit_interval_ms

@@ -1,26 +1,34 @@
 """One consumer process, put together, with what a scenario can do to it."""
 
+from typing import TypeAlias
+
 from simulator import trace
 from simulator.engine.member.application import Application
 from simulator.engine.member.classic import ClassicClient
 from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
 from simulator.engine.member.faults import Faults
-from simulator.engine.member.group_consumer.client import GroupConsumerClient
+from simulator.engine.member.group_consumer.classic import ClassicGroupConsumer
+from simulator.engine.member.group_consumer.consumer import Kip848GroupConsumer
 from simulator.engine.network import Link
 from simulator.engine.records.capacity import handlers_per_partition
 from simulator.scenario import resolved
+
+_Client: TypeAlias = ClassicClient | ConsumerClient | ClassicGroupConsumer | Kip848GroupConsumer
+_CLIENTS: dict[tuple[str, bool], type[_Client]] = {
+    ("classic", False): ClassicClient,
+    ("consumer", False): ConsumerClient,
+    ("classic", True): ClassicGroupConsumer,
+    ("consumer", True): Kip848GroupConsumer,
+}
+_GRACE_MS = 30_000
 
 
 class ConsumerProcess:
     def __init__(self, spec: resolved.ScenarioMember, context: Context, link: Link) -> None:
         self.spec = spec
         self.application = Application(spec, context)
-        kind: type[ClassicClient | ConsumerClient | GroupConsumerClient] = ClassicClient
-        if spec.settings.protocol == "consumer":
-            kind = ConsumerClient
-        elif self.application.model.has_own_membership:
-            kind = GroupConsumerClient
+        kind = _CLIENTS[spec.settings.protocol, self.application.model.has_own_membership]
         self.client = kind(spec, context, self.application, link)
         self.faults = Faults(self.application, self.client, context)
         self._context = context
@@ -52,9 +60,15 @@ class ConsumerProcess:
             self.client.subscribe(topics)
 
     def shut_down(self) -> None:
+        if self.client.hand_over():
+            self._context.clock.after(_GRACE_MS, self.close)
+        else:
+            self.close()
+
+    def close(self) -> None:
         """Commit and leave. A frozen process can do neither, and is killed."""
         application = self.application
-        if application.worker and self.client.link.up:
+        if application.running and application.worker and self.client.link.up:
             application.worker.finish()
         if application.running:
             self.client.leave()

@@ -109,8 +109,6 @@ def _properties(member, stretched, hurried):
             "session.timeout.ms": stretched(settings.session_timeout_ms),
             "heartbeat.interval.ms": settings.heartbeat_interval_ms,
         }
-        if client == "group-consumer" and "heartbeat_interval_ms" not in settings.overrides():
-            del properties["heartbeat.interval.ms"]  # It has a default of its own.
     else:
         properties["group.protocol"] = "consumer"
         properties["group.remote.assignor"] = settings.remote_assignor

@@ -9,6 +9,7 @@ groups:
   billing:
     protocol: classic
     client: group-consumer
+    hand_over: false
     assignor: cooperative-sticky
     session_timeout: 4s
     heartbeat_interval: 300ms

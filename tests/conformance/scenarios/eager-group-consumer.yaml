@@ -5,6 +5,7 @@ groups:
   billing:
     assignor: roundrobin
     client: group-consumer
+    hand_over: false
     session_timeout: 4s
     heartbeat_interval: 300ms
     members: [a]

@@ -5,6 +5,7 @@ groups:
   billing:
     assignor: roundrobin
     client: group-consumer
+    hand_over: false
     metadata_max_age: 1s
     session_timeout: 4s
     heartbeat_interval: 300ms

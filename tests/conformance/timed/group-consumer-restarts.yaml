@@ -3,6 +3,7 @@ topics: {orders: 12}
 groups:
   billing:
     client: group-consumer
+    hand_over: false
     assignor: cooperative-sticky
     members: 3
 producers:

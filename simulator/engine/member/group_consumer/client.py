@@ -11,33 +11,30 @@ from kafka import errors
 from kafka.structs import TopicPartition
 
 from assignors.delivery.consumption import RELEASE_TOGETHER
-from assignors.membership.classic import ClassicMember, State
 from assignors.membership.commits import Commit
+from assignors.membership.member import Member
 from assignors.membership.ownership import Failed, Rebalanced
-from assignors.network.messages import Join, Joined, Request
 from assignors.network.settings import MemberSettings
-from assignors.protocol.client import NO_GENERATION, OwnedPartitions, WatchingClient
-from assignors.protocol.codec import Subscription, write_subscription
+from assignors.protocol.client import NO_GENERATION
 from simulator import trace
 from simulator.engine.member.application import Application
-from simulator.engine.member.assignors import MemberAssignors
-from simulator.engine.member.client import FUTILE_REJOINS, ProtocolClient, with_metadata
+from simulator.engine.member.client import ProtocolClient, with_metadata
 from simulator.engine.member.context import Context
-from simulator.engine.member.group_consumer.assignors import MachineAssignors
-from simulator.engine.member.group_consumer.carrier import Carrier
 from simulator.engine.member.group_consumer.metadata import BROKER
-from simulator.engine.messages import MemberAssignment
+from simulator.engine.member.group_consumer.transport import M, Transport
 from simulator.engine.metadata import RETRY_BACKOFF_MS
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition
 
-_FUTILE_REJOINS_IF_CONVERTED = 10
-"""There a member joins several times in one epoch, for each step towards its target."""
+_HAND_OVER_SECONDS = 15
+"""The longest that it waits for the others."""
 _RELEASE_TOGETHER_MS = round(1_000 * RELEASE_TOGETHER)
 _CAUSES: dict[type[Exception], str] = {
     errors.FencedInstanceIdError: "FENCED_INSTANCE_ID",
+    errors.GroupIdNotFoundError: "GROUP_ID_NOT_FOUND",
     errors.InconsistentGroupProtocolError: "INCONSISTENT_GROUP_PROTOCOL",
+    errors.UnreleasedInstanceIdError: "UNRELEASED_INSTANCE_ID",
 }
 
 
@@ -49,82 +46,34 @@ class GroupConsumerClient(ProtocolClient):
         self._stale = True  # The machine has not been stepped since it was told something.
         self._settled = False
         self._revoking_since_ms: int | None = None
-        self._same_generation = (NO_GENERATION, 0)
+        self._handing_over = False
         self._timed_out: str | None = None
         self._retry_at_ms = -1
 
-    def start(self) -> None:
-        spec, settings, context = self._spec, self._spec.settings, self._context
-        hosted = MemberAssignors(spec, context, self._application, self)
-        assignors = MachineAssignors(hosted, context, self.link.connection)
-
-        def build(client: WatchingClient) -> MachineAssignors:
-            return assignors
-
-        configured = MemberSettings(
-            group_id=context.group,
+    def _settings(self) -> MemberSettings:
+        settings, classic = self._spec.settings, self._spec.settings.protocol == "classic"
+        session_ms = settings.session_timeout_ms if classic else self._context.consumer_session_ms
+        return MemberSettings(
+            group_id=self._context.group,
             bootstrap_servers=[BROKER],
-            instance_id=spec.instance_id,
+            protocol=settings.protocol,
+            instance_id=self._spec.instance_id,
             rack=settings.rack,
-            session_timeout=settings.session_timeout_ms / 1_000,
+            session_timeout=session_ms / 1_000,
             heartbeat_interval=self.link.heartbeat_interval_ms / 1_000,
             rebalance_timeout=settings.max_poll_interval_ms / 1_000,
             metadata_max_age=settings.metadata_max_age_ms / 1_000,
         )
-        self._member = member = ClassicMember(configured, build)
-        self._carrier = Carrier(
-            member,
-            self.link,
-            context.cluster.publisher,
-            self._clock,
-            self._wake,
-            self._note_refusal,
+
+    def _start(self, transport: type[Transport[M]], member: M) -> None:
+        publisher = self._context.cluster.publisher
+        self._member: Member = member
+        self._transport: Transport[Any] = transport(
+            member, self.link, publisher, self._clock, self._wake, self._note_refusal
         )
-        self.cooperative = assignors.cooperative
+        self.cooperative = member.cooperative
         member.subscribe(self.topics)
         member.join()
-
-    # A group that starts settled
-
-    def join_request(self) -> Join:
-        self._carrier.holds_joins = True
-        self._carrier.run()
-        assert self._carrier.held_join is not None
-        join = self._carrier.held_join
-        join.member_id = self.member_id
-        return join
-
-    def resume_in(
-        self, protocol: str, held: MemberAssignment, leads: tuple[str, ...] | None
-    ) -> None:
-        """Play the machine the replies that have made it a member of generation 1."""
-        carrier = self._carrier
-        joined = Joined(1, self.member_id, "another member", protocol, skip_assignment=True)
-        if leads is not None:
-            everything = write_subscription(Subscription(leads))
-            listed = [(self.member_id, self._spec.instance_id, everything)]
-            joined = joined._replace(leader=self.member_id, members=listed)
-        assert carrier.awaited is not None
-        carrier.on_reply(carrier.awaited, joined)
-        self._step()
-        carrier.held_join, carrier.holds_joins = None, False
-        carrier.on_reply(carrier.awaited, held.encoded)
-        self.link.interval_after = None
-        self._wake()
-
-    # For its assignors
-
-    @property
-    def rebalancing(self) -> bool:
-        return not self._member.settled
-
-    def owned_partitions(self) -> OwnedPartitions:
-        return self._member.owned_partitions()
-
-    def request_rejoin(self) -> None:
-        self._stale = True
-        if hasattr(self, "_member"):  # Or else it is only being built, and will join anyway.
-            self._member.request_rejoin()
 
     # Driving the machine
 
@@ -151,7 +100,7 @@ class GroupConsumerClient(ProtocolClient):
             application.worker.commit_if_due()
 
     def _step(self) -> None:
-        self._carrier.run()
+        self._transport.run()
         self.epoch, self.member_id = self._member.identity
 
     def _advance(self) -> None:
@@ -166,10 +115,12 @@ class GroupConsumerClient(ProtocolClient):
                 self._follow_events()
         if not application.running:
             return
-        if self._settled and not member.settled:
-            self._note_rejoin("it must join again")
+        if self._handing_over and member.gone:
+            application.stop("leave")
+            return
+        self._follow_settling()
         self._settled = member.settled
-        application.coordinator_lost = lapsed = not self._carrier.in_session
+        application.coordinator_lost = lapsed = not self._transport.in_session
         if lapsed and application.worker:
             application.worker.stop_after_this_record()
 
@@ -193,12 +144,12 @@ class GroupConsumerClient(ProtocolClient):
                 application.hold(application.held - released, cause)
             member.release({TopicPartition(*each) for each in released})
             self._stale = True
-        if rebalanced or (member.state is State.STABLE and ownership.owned - application.held):
+        if rebalanced or (member.stable and ownership.owned - application.held):
             self.epoch, self.member_id = member.identity
             application.hold(frozenset([(topic, n) for topic, n in ownership.owned]), "assigned")
             self._settled = True
         if rebalanced:
-            self._count_rebalance()
+            self._on_rebalanced()
         return False
 
     def _releasable(self) -> trace.Partitions:
@@ -222,47 +173,32 @@ class GroupConsumerClient(ProtocolClient):
         self.blocks_reading = bool(worker and not ownership.lost and not worker.commit(ending))
         return NOTHING if self.blocks_reading else ending
 
-    def _count_rebalance(self) -> None:
-        """A member whose rejoins change nothing would go on for ever, in no time at all."""
-        generation, times = self._same_generation
-        # A converted group has it rejoin at every heartbeat until it has finished revoking.
-        again = generation == self.epoch and not self._member.ownership.revoking
-        times = times + 1 if again else 1
-        self._same_generation = self.epoch, times
-        converted = self._carrier.joined is not None and not self._carrier.joined.leader
-        most = _FUTILE_REJOINS_IF_CONVERTED if converted else FUTILE_REJOINS
-        if times >= most and not self._member.settled:
-            self._carrier.holds_joins, self._settled = True, False
-            where = self._clock.now, self._context.group, self._spec.name
-            reason = "its assignor asks to rejoin"
-            self._context.emit(trace.Spinning(*where, self.member_id, self.epoch, reason))
+    def _follow_settling(self) -> None:
+        """Tell the trace whether it is content with what it holds."""
+        if self._settled and not self._member.settled:
+            self._note_rejoin("it must join again")
 
-    def on_reply(self, request: Request, outcome: Any) -> None:
-        self._carrier.on_reply(request, outcome)
-        self._wake()
+    def _on_rebalanced(self) -> None:
+        """It has taken up an assignment."""
 
     def on_disturbance(self) -> None:
         super().on_disturbance()
-        if hasattr(self, "_carrier"):
-            self._carrier.renew_session()
+        if hasattr(self, "_transport"):
+            self._transport.renew_session()
             self._clock.at(self.link.next_heartbeat_ms(), self._notice_outage)
 
     def _notice_outage(self) -> None:
         application = self._application
         if application.running and not (application.frozen or self.link.reaches_coordinator):
-            self._carrier.end_quiet()
+            self._transport.end_quiet()
             self._wake()
 
     def on_heartbeat_due(self) -> None:
-        carrier = self._carrier
-        if carrier.holds_joins:
-            self._same_generation = (NO_GENERATION, 0)
-            carrier.release_join()
-        carrier.end_quiet()
+        self._transport.end_quiet()
         self._wake()
 
     def on_thaw(self) -> None:
-        if not self._application.coordinator_lost and not self._carrier.in_session:
+        if not self._application.coordinator_lost and not self._transport.in_session:
             self._application.coordinator_lost = True
             if self._application.worker:
                 self._application.worker.stop_after_this_record()
@@ -276,7 +212,7 @@ class GroupConsumerClient(ProtocolClient):
     def _can_commit(self) -> bool:
         member = self._member
         found = member.route.coordinator is not None and self.link.reaches_coordinator
-        return found and member.state is not State.SYNCING and not member.ownership.lost
+        return found and not (self._transport.awaits_sync or member.ownership.lost)
 
     def commit(self, offsets: Mapping[Partition, int]) -> bool:
         """A commit that is not taken at once is withdrawn, and the worker makes it again later."""
@@ -284,7 +220,7 @@ class GroupConsumerClient(ProtocolClient):
         if not self._can_commit() or member.generation == NO_GENERATION:
             return False
         member.commit(Commit(with_metadata(offsets), self._clock.now / 1_000 + 1, done.append))
-        self._carrier.run()
+        self._transport.run()
         if member.events or not done:
             member.commits.fail_all(errors.KafkaTimeoutError())
             due_ms = self._clock.now + (0 if member.events else RETRY_BACKOFF_MS)
@@ -296,10 +232,9 @@ class GroupConsumerClient(ProtocolClient):
     # Changing and leaving
 
     def subscribe(self, topics: tuple[str, ...]) -> None:
-        self.topics, self._same_generation = topics, (NO_GENERATION, 0)
+        self.topics = topics
         self._member.subscribe(topics)
-        self._carrier.metadata.release()
-        self._carrier.release_join()
+        self._transport.metadata.release()
         self._note_rejoin("its subscription has changed")
         self._wake()
 
@@ -311,13 +246,23 @@ class GroupConsumerClient(ProtocolClient):
             self._advance()
             self._note_poll_timeout()
 
+    def hand_over(self) -> bool:
+        """As on SIGTERM. A static member only stops, and an eager one has nothing to gain."""
+        spec, application = self._spec, self._application
+        able = self.link.reaches_coordinator and not (application.away or self._timed_out)
+        if able and spec.settings.hand_over and self.cooperative and spec.instance_id is None:
+            self._handing_over, self.link.connection.leaves_for = True, "leave"
+            self._member.hand_over(self._clock.now / 1_000, _HAND_OVER_SECONDS)
+            self._wake()
+        return self._handing_over
+
     def leave(self) -> None:
         if self.link.up:
             self.link.connection.leaves_for = "leave"
             self._member.leave_now()
-            self._carrier.run()
+            self._transport.run()
 
     def close(self) -> None:
         super().close()
-        if hasattr(self, "_carrier"):
-            self._carrier.metadata.close()
+        if hasattr(self, "_transport"):
+            self._transport.metadata.close()

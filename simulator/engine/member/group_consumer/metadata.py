@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from uuid import UUID
 
 from assignors.network import messages
 from simulator.engine.clock import Clock
@@ -35,7 +36,7 @@ class MetadataRequests:
     def close(self) -> None:
         del self._publisher.views[self]
 
-    def carry(self, request: messages.FetchMetadata, *, awaited: bool) -> None:
+    def send(self, request: messages.FetchMetadata, *, awaited: bool) -> None:
         self.release()
         known, self._period_ms = self._known, self._clock.now - self._answered_at_ms
         routine = not awaited and self._period_ms >= self._routine_ms
@@ -75,12 +76,15 @@ class MetadataRequests:
 
 def _describe(snapshot: Snapshot, names: frozenset[str]) -> dict[str, messages.Topic]:
     existing = filter(None, map(snapshot.topics.get, names))
-    return {topic.name: _topic(topic.partitions, tuple(topic.placement)) for topic in existing}
+    return {
+        topic.name: _topic(snapshot.topic_ids[topic.name], topic.partitions, tuple(topic.placement))
+        for topic in existing
+    }
 
 
 @lru_cache(256)
-def _topic(partitions: int, placement: tuple[Sequence[int], ...]) -> messages.Topic:
-    """Membership looks only at the number of partitions, and at where their replicas are."""
+def _topic(topic_id: int, partitions: int, placement: tuple[Sequence[int], ...]) -> messages.Topic:
+    """Membership looks only at its id, the number of partitions, and where their replicas are."""
     replicas = [placement[number % len(placement)] for number in range(partitions)]
     leaders = [each[0] for each in replicas]
-    return messages.Topic(None, leaders, [0] * partitions, replicas)
+    return messages.Topic(UUID(int=topic_id), leaders, [0] * partitions, replicas)
