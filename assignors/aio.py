@@ -13,9 +13,11 @@ from aiokafka.coordinator.protocol import (
     ConsumerProtocolMemberMetadata,
 )
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
-from kafka.protocol.consumer.metadata import ConsumerProtocolSubscription
+from kafka.protocol.consumer.metadata import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+)
 
-from assignors.internals.assignor import new_assignment
 from assignors.partitioners.id_mod import IdModPartitioner
 from assignors.partitioners.keyed import KeyedPartitioner
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor
@@ -82,7 +84,7 @@ class AIOAssignor:
         return {member_id: bytes(given.encode()) for member_id, given in assignments.items()}
 
     def on_assignment(self, assignment: ConsumerProtocolMemberAssignment) -> None:
-        given = new_assignment(assignment.assignment, assignment.user_data)
+        given = ConsumerProtocolAssignment(0, assignment.assignment, assignment.user_data)
         self._assignor.on_assignment(given, NO_GENERATION)
 
 

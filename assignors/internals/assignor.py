@@ -2,19 +2,14 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
 from kafka.cluster import ClusterMetadata
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.coordinator.consumer import ConsumerCoordinator
-from kafka.protocol.consumer.metadata import (
-    ConsumerProtocolAssignment,
-    ConsumerProtocolSubscription,
-)
 
-from assignors.group import Partitions
 from assignors.protocol.client import OwnedPartitions
 
 # The coordinator calls an assignor directly; the rest is room for subclasses and wrappers.
@@ -65,50 +60,3 @@ def partition_metadata(cluster: ClusterMetadata, topic: str) -> Iterable[Any]:
     """
     by_number = cluster._partitions[topic]
     return map(by_number.__getitem__, sorted(by_number))
-
-
-# kafka-python's constructors look every field up in a schema, which costs more than a range plan.
-
-
-def new_subscription(
-    topics: list[str],
-    user_data: bytes | None,
-    owned_partitions: Sequence[Any],
-    generation: int,
-    rack: str | None,
-    version: int,
-) -> ConsumerProtocolSubscription:
-    subscription: Any = object.__new__(ConsumerProtocolSubscription)
-    subscription._version = version
-    subscription.tags = subscription.unknown_tags = None
-    subscription.topics = topics
-    subscription.user_data = user_data
-    subscription.owned_partitions = owned_partitions
-    subscription.generation_id = generation
-    subscription.rack_id = rack
-    return subscription  # type: ignore[no-any-return]
-
-
-def new_assignment(
-    assigned_partitions: Sequence[Any], user_data: bytes | None, version: int = 0
-) -> ConsumerProtocolAssignment:
-    assignment: Any = object.__new__(ConsumerProtocolAssignment)
-    assignment._version = version
-    assignment.tags = assignment.unknown_tags = None
-    assignment.assigned_partitions = assigned_partitions
-    assignment.user_data = user_data
-    return assignment  # type: ignore[no-any-return]
-
-
-def new_entries(message: Any, partitions: Partitions, version: int) -> list[Any]:
-    """The array of topics and partitions in a decoded subscription or assignment."""
-    new, kind = object.__new__, message.TopicPartition
-    entries = []
-    for topic, numbers in partitions.items():
-        entry = new(kind)
-        entry._version = version
-        entry.tags = entry.unknown_tags = None
-        entry.topic = topic
-        entry.partitions = [*numbers]
-        entries.append(entry)
-    return entries

@@ -5,7 +5,6 @@ which are what assignors take and return. Unreadable bytes raise `GarbledError`.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -15,7 +14,6 @@ from kafka.protocol.consumer.metadata import (
 )
 
 from assignors.group import Partitions
-from assignors.internals.assignor import new_assignment, new_entries, new_subscription
 from assignors.protocol import wire
 from assignors.protocol.client import NO_GENERATION
 
@@ -24,7 +22,6 @@ NEWEST_VERSION = 3
 
 _BYTES = (bytes, bytearray, memoryview)
 _VERSION_SIZE = 2
-_NO_PARTITIONS = wire.partitions(())
 
 
 class Subscription(NamedTuple):
@@ -46,27 +43,27 @@ class Assignment(NamedTuple):
     version: int = 0
 
 
-class _RepeatedTopics:
-    """Most members subscribe as another did, so the same bytes are decoded once."""
+class _LatestTopics:
+    """Most members subscribe as the one before did, and then share its tuple of names.
 
-    _SLOTS = 64
+    Without this, a group on many topics takes twice the time and memory to simulate.
+    """
 
     def __init__(self) -> None:
-        self._latest: list[tuple[bytes, tuple[str, ...]]] = [(bytes(4), ())] * self._SLOTS
+        self._latest: tuple[bytes, tuple[str, ...]] = wire.strings(()), ()
 
     def read(self, data: bytes, reader: wire.Reader) -> tuple[str, ...]:
-        # Where the names end is not known before they are read, so their number stands for them.
-        slot = int.from_bytes(data[_VERSION_SIZE : _VERSION_SIZE + 4]) % self._SLOTS
-        encoded, topics = self._latest[slot]
-        if data.startswith(encoded, _VERSION_SIZE):
-            reader.position += len(encoded)
+        start = reader.position
+        encoded, topics = self._latest
+        if data.startswith(encoded, start):
+            reader.take(len(encoded))
         else:
             topics = tuple(reader.strings())
-            self._latest[slot] = data[_VERSION_SIZE : reader.position], topics
+            self._latest = data[start : reader.position], topics
         return topics
 
 
-_topics = _RepeatedTopics()
+_topics = _LatestTopics()
 
 
 def read_subscription(data: bytes) -> Subscription:
@@ -97,18 +94,13 @@ def read_assignment(data: bytes) -> Assignment:
 def write_subscription(subscription: Subscription) -> bytes:
     topics, user_data, owned, generation, rack, version = subscription
     fields = [
-        _subscription_head(version, *topics),
+        wire.integer(version, _VERSION_SIZE) + wire.strings(topics),
         wire.nullable_bytes(user_data),
-        wire.partitions(owned.items()) if owned else _NO_PARTITIONS,
+        wire.partitions(owned.items()),
         wire.integer(generation),
         wire.nullable_string(rack),
     ]
     return b"".join(fields[: 2 + version])
-
-
-@lru_cache(maxsize=16)
-def _subscription_head(version: int, *topics: str) -> bytes:
-    return wire.integer(version, _VERSION_SIZE) + wire.strings(topics)
 
 
 def write_assignment(assignment: Assignment) -> bytes:
@@ -145,14 +137,28 @@ def encode_assignment(assignment: Any) -> bytes:
 
 def subscription_object(subscription: Subscription) -> ConsumerProtocolSubscription:
     topics, user_data, owned, generation, rack, version = subscription
-    entries = new_entries(ConsumerProtocolSubscription, owned, version)
-    return new_subscription([*topics], user_data, entries, generation, rack, version)
+    return ConsumerProtocolSubscription(
+        version=version,
+        topics=list(topics),
+        user_data=user_data,
+        owned_partitions=_entries(ConsumerProtocolSubscription, owned, version),
+        generation_id=generation,
+        rack_id=rack,
+    )
 
 
 def assignment_object(assignment: Assignment) -> ConsumerProtocolAssignment:
     assigned, user_data, version = assignment
-    entries = new_entries(ConsumerProtocolAssignment, assigned, version)
-    return new_assignment(entries, user_data, version)
+    entries = _entries(ConsumerProtocolAssignment, assigned, version)
+    return ConsumerProtocolAssignment(version, entries, user_data)
+
+
+def _entries(message: Any, partitions: Partitions, version: int) -> list[Any]:
+    """The array of topics and partitions, as kafka-python's own decoder gives it."""
+    return [
+        message.TopicPartition(topic=topic, partitions=list(numbers), version=version)
+        for topic, numbers in partitions.items()
+    ]
 
 
 def _plain_subscription(subscription: Any) -> Subscription:

@@ -11,7 +11,6 @@ from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor, Reba
 from kafka.protocol.consumer import JoinGroupResponse
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
-from assignors.internals.assignor import new_assignment
 from assignors.protocol import codec
 from assignors.protocol.codec import Assignment, Subscription
 from assignors.protocol.wire import GarbledError
@@ -60,7 +59,7 @@ class PlainAssignor(AbstractPartitionAssignor):
         self, cluster: ClusterMetadata, members: Sequence[Any]
     ) -> dict[str, ConsumerProtocolAssignment]:
         return {
-            member_id: new_assignment([*assigned.items()], user_data)
+            member_id: ConsumerProtocolAssignment(0, list(assigned.items()), user_data)
             for member_id, (assigned, user_data, _) in self._assign(cluster, members).items()
         }
 

@@ -3,12 +3,10 @@
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
+from uuid import UUID
 
 from simulator.engine.clock import Clock
 from simulator.trace import Partitions
-
-_UUID_RANDOM = 0xFFFFFFFF_FFFF_0FFF_3FFF_FFFFFFFFFFFF
-_UUID_FIXED = 0x00000000_0000_4000_8000_000000000000
 
 
 class Choices:
@@ -30,10 +28,8 @@ class Choices:
 
     def member_id(self, group: str, member: str, instance_id: str | None) -> str:
         """A fresh id. The member's name stands for its client id."""
-        # As `str(UUID(int=bits, version=4))`, which takes far longer.
-        uuid = f"{self.stream(group).getrandbits(128) & _UUID_RANDOM | _UUID_FIXED:032x}"
-        parts = uuid[:8], uuid[8:12], uuid[12:16], uuid[16:20], uuid[20:]
-        return "-".join((instance_id or member, *parts))
+        uuid = UUID(int=self.stream(group).getrandbits(128), version=4)
+        return f"{instance_id or member}-{uuid}"
 
     def random_member_id(self, group: str, member: str) -> str:
         """A fresh id under the consumer protocol, where ids do not sort by client id."""

@@ -7,7 +7,7 @@ PARTITION = 500
 """Bytes for each group that reads it."""
 PARTITION_WITH_RECORDS = 3_000
 """In addition."""
-RECORD = 65
+RECORD = 80
 """For one that goes through a partitioner, and each group that handles it."""
 KEY = 50
 SPAN = 500

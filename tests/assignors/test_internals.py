@@ -2,21 +2,12 @@
 
 from kafka import KafkaConsumer
 from kafka.consumer.fetcher import FetchManagerMetrics
-from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
 from assignors import IdModAssignor, RangeAssignor
-from assignors.internals.assignor import calling_client, new_assignment, partition_metadata
+from assignors.internals.assignor import calling_client, partition_metadata
 from assignors.internals.consumer import fetch_sensors
 from tests.support.groups import cluster_of
 from tests.support.live import LiveGroup, PythonMember
-
-
-def test_a_quick_assignment_equals_a_constructed_one():
-    quick = new_assignment([("t", [1, 2])], b"data")
-    constructed = ConsumerProtocolAssignment(0, [("t", [1, 2])], b"data")
-    slots = [name for kind in type(quick).__mro__ for name in getattr(kind, "__slots__", ())]
-    assert [getattr(quick, name) for name in slots] == [getattr(constructed, n) for n in slots]
-    assert quick.encode() == constructed.encode()
 
 
 def test_partition_metadata_names_leaders_and_replicas():

@@ -5,7 +5,6 @@ Later versions may only append fields. What cannot be read counts as not sent.
 
 import struct
 from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 from assignors.protocol import wire
@@ -15,7 +14,7 @@ from assignors.strategies.weighted import Loads
 MIN_WEIGHT, MAX_WEIGHT = 1e-6, 1e12
 _NO_LOADS: Loads = {}
 _VERSION = 1
-_FEW_ROWS = 64
+_ROW_SIZE = 16
 _REPORT = struct.Struct(">Bd???iI")
 _REPLY = struct.Struct(">Bdd?I")
 _SIZES = struct.Struct(">ii")
@@ -86,38 +85,26 @@ def _table(loads: Loads) -> bytes:
     """Topic names, then three columns: a place among those names, a partition, and its load."""
     if not loads:
         return bytes(_SIZES.size)
-    rows = len(loads)
-    head = _recent_head(*loads) if rows <= _FEW_ROWS else _head(*loads)
-    return head + struct.pack(f">{rows}d", *loads.values())
-
-
-def _head(*partitions: tuple[str, int]) -> bytes:
-    """All of a table but its loads."""
-    topics, numbers = zip(*partitions, strict=True)
+    topics, numbers = zip(*loads, strict=True)
     places = {topic: place for place, topic in enumerate(dict.fromkeys(topics))}
-    names, rows = "\0".join(places).encode(), len(numbers)
-    columns = struct.pack(f">{rows}I{rows}i", *map(places.__getitem__, topics), *numbers)
-    return _SIZES.pack(len(names), rows) + names + columns
+    names, rows = "\0".join(places).encode(), len(loads)
+    cells = [*(places[topic] for topic in topics), *numbers, *loads.values()]
+    return _SIZES.pack(len(names), rows) + names + struct.pack(_columns(rows), *cells)
 
 
 def _read_table(reader: wire.Reader) -> Loads:
     size, rows = _SIZES.unpack(reader.take(_SIZES.size))
-    names, columns, loads = reader.take(size), reader.take(8 * rows), reader.take(8 * rows)
-    if not rows:
-        return {}
-    read = _recent_partitions if rows <= _FEW_ROWS else _partitions
-    return dict(zip(read(names, columns), struct.unpack(f">{rows}d", loads), strict=True))
-
-
-def _partitions(names: bytes, columns: bytes) -> tuple[tuple[str, int], ...]:
-    topics, rows = names.decode(errors="replace").split("\0"), len(columns) // 8
-    cells = struct.unpack(f">{rows}I{rows}i", columns)
-    places, numbers = cells[:rows], cells[rows:]
-    if max(places) >= len(topics):
+    topics = reader.take(size).decode(errors="replace").split("\0")
+    columns = reader.take(_ROW_SIZE * rows)
+    cells = struct.unpack(_columns(rows), columns)
+    places, numbers, loads = cells[:rows], cells[rows : 2 * rows], cells[2 * rows :]
+    if rows and max(places) >= len(topics):
         raise wire.GarbledError(f"topic {max(places)} of {len(topics)}")
-    return tuple(zip(map(topics.__getitem__, places), numbers, strict=True))
+    return {
+        (topics[place], number): load
+        for place, number, load in zip(places, numbers, loads, strict=True)
+    }
 
 
-# Loads change from one rebalance to the next, but most members' partitions do not.
-_recent_head = lru_cache(maxsize=256)(_head)
-_recent_partitions = lru_cache(maxsize=256)(_partitions)
+def _columns(rows: int) -> str:
+    return f">{rows}I{rows}i{rows}d"

@@ -11,7 +11,7 @@ def deal_idle(packing: Packing, *, anyway: bool) -> None:
     if all(costs):
         return
     idle = [partition for partition, cost in enumerate(costs) if not cost]
-    if not (anyway or packing.newcomers or NOBODY in owners or packing.strays()):
+    if not (anyway or packing.newcomers or packing.has_changed()):
         return
 
     # To the sticky solver, a member's loaded partitions are a topic that only it can read.

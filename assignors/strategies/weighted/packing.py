@@ -88,15 +88,13 @@ class Packing:
         del self.assignments[member][partition]
         self.loads[member] -= self.costs[partition]
 
-    def strays(self) -> list[tuple[int, int]]:
-        """The partitions that are not where they came from, each with the member that has it."""
-        owners = self.owners
-        return [
-            (p, m)
-            for m, assigned in enumerate(self.assignments)
-            for p in assigned
-            if owners[p] != m
-        ]
+    def has_changed(self) -> bool:
+        """Whether any partition is not with the member that came with it."""
+        return NOBODY in self.owners or any(
+            self.owners[partition] != member
+            for member, assigned in enumerate(self.assignments)
+            for partition in assigned
+        )
 
     def place_unowned(self) -> None:
         """Heaviest first, each to the subscriber with most room. Idle partitions come last."""
@@ -152,12 +150,9 @@ class Rooms:
             return iter(sorted(subscribers, key=self._key))
         return filter(subscribers.__contains__, self._order)
 
-    def most(self) -> float:
-        return -self.excess[self._order[0]]
-
     def has_room_for(self, partition: int) -> bool:
-        cost, subscribers = self._costs[partition], self._subscribers[partition]
-        return cost <= self.most() and cost <= -self.excess[next(self.among(subscribers))]
+        roomiest = next(self.among(self._subscribers[partition]))
+        return self._costs[partition] <= -self.excess[roomiest]
 
     def deal(self, partitions: Iterable[int]) -> None:
         """Give each to its roomiest subscriber, whether or not it fits."""

@@ -1,7 +1,7 @@
 """Lower the busiest member's level, if that gains enough, by moving few partitions."""
 
 from assignors.strategies.weighted.chains import chains
-from assignors.strategies.weighted.packing import NOBODY, Packing
+from assignors.strategies.weighted.packing import Packing
 from assignors.strategies.weighted.search import SMALL, search
 from assignors.strategies.weighted.shuffle import shuffle
 from assignors.strategies.weighted.swaps import swaps
@@ -42,14 +42,4 @@ def _fit(start: Packing, level: float) -> Packing | None:
         packing = search(start, level)
     if not packing or packing.peak() > level * _ROUNDING:
         return None
-    _send_home(packing, level)
     return packing
-
-
-def _send_home(packing: Packing, level: float) -> None:
-    """Undo the moves that turned out to be needless."""
-    for partition, member in packing.strays():
-        owner, cost = packing.owners[partition], packing.costs[partition]
-        if owner != NOBODY and packing.loads[owner] + cost <= level * packing.weights[owner]:
-            packing.take(partition, member)
-            packing.give(partition, owner)

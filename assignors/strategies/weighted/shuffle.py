@@ -1,7 +1,6 @@
 """Reach a level by moving whole partitions, which takes the fewest moves."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from bisect import bisect_left
 from heapq import heappop, heappush
 
 from assignors.strategies.weighted.packing import Packing, Rooms
@@ -60,22 +59,13 @@ class _Shuffle:
         return False
 
     def _shed(self, member: int, candidates: list[int]) -> None:
-        packing, rooms, subscribers = self._packing, self._rooms, self._packing.subscribers
+        packing, rooms = self._packing, self._rooms
         cost_of = packing.costs.__getitem__
         candidates = sorted(sorted(filter(cost_of, candidates)), key=cost_of)
         capacity = self._level * packing.weights[member]
-        # Others' room stays as it is meanwhile, so one pass per set of subscribers will do.
-        passes: dict[frozenset[int], Iterator[int]] = {}
         while candidates and (excess := rooms.excess[member]) > 0:
             too_heavy = cost_of(candidates[-1]) > capacity
             at = -1 if too_heavy else self._choose(candidates, excess)
-            if packing.mixed and not too_heavy and not rooms.has_room_for(candidates[at]):
-                if (full := subscribers[candidates[at]]) not in passes:
-                    passes[full] = self._wanted_elsewhere(member, candidates.copy(), full)
-                if (other := next(passes[full], None)) is not None:
-                    at = bisect_left(
-                        candidates, (cost_of(other), other), key=lambda p: (cost_of(p), p)
-                    )
             partition = candidates.pop(at)
             rooms.take(partition, member)
             heappush(self._loose, (-cost_of(partition), partition))
@@ -86,18 +76,3 @@ class _Shuffle:
         if enough < len(candidates) and self._rooms.has_room_for(candidates[enough]):
             return enough
         return max(enough - 1, 0)
-
-    def _wanted_elsewhere(
-        self, member: int, candidates: list[int], full: frozenset[int]
-    ) -> Iterator[int]:
-        """Heaviest first, those that the subscribers of another topic have room for."""
-        packing, rooms = self._packing, self._rooms
-        light = bisect_right(candidates, rooms.most(), key=packing.costs.__getitem__)
-        for partition in reversed(candidates[:light]):
-            elsewhere = packing.subscribers[partition] is not full
-            if (
-                elsewhere
-                and partition in packing.assignments[member]
-                and rooms.has_room_for(partition)
-            ):
-                yield partition
