@@ -100,7 +100,7 @@ class Verdict(NamedTuple):
     draws: list[dict[str, int | None]]
     """For each act, the draws of message delays under which it agrees."""
     targets: Counter
-    """How many were `the same`, and how many were replayed: `a tie` or `not a tie`."""
+    """How many were `the same`, and how many `a tie`. One that is `not a tie` is a difference."""
 
 
 def simulate(scenario, recording, draws):
@@ -146,7 +146,8 @@ def compare(scenario, recording, tries=TRIES):
     for event, ours, kind in _judged_targets(*simulate(scenario, recording, draws)):
         targets[kind] += 1
         # librdkafka puts static and dynamic members in another order than Java does.
-        if ours and event.assignor not in BREAK_TIES and event.leader not in librdkafkas:
+        may_differ = event.assignor in BREAK_TIES or event.leader in librdkafkas
+        if kind == "not a tie" or (kind == "a tie" and not may_differ):
             wrong.append(f"in {event.title}, the simulator's {event.assignor} gives {ours}")
     return Verdict("\n".join(wrong), draws, targets)
 

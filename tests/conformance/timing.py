@@ -1,4 +1,8 @@
-"""`python -m tests.conformance.timing` sets the simulator's figures beside those of real runs."""
+"""`python -m tests.conformance.timing` sets the simulator's figures beside those of real runs.
+
+Nothing in the model may be fitted to these scenarios. If one shows a fault, mend the model and put
+a new scenario in its place.
+"""
 
 import sys
 from collections import Counter
@@ -30,6 +34,9 @@ def shifted(scenario, run):
 
 
 def verdict(simulated, real):
+    """None for a figure that is zero on both sides, which no model could get wrong."""
+    if simulated == median(real) == 0:
+        return None
     if abs(simulated - median(real)) <= TOLERANCE * median(real):
         return "within 25% of the real median"
     return "only within the real spread" if min(real) <= simulated <= max(real) else OFF
@@ -55,7 +62,8 @@ def main(patterns, runs, at_once, recordings, offline):
         simulated = zip(*(simulated_figures(wanted[key]) for key in its), strict=True)
         cells = []
         for ours, theirs in zip(map(median, simulated), real, strict=True):
-            verdicts[found := verdict(ours, theirs)] += 1
+            if found := verdict(ours, theirs):
+                verdicts[found] += 1
             figure = f"**{ours:.0f}**" if found == OFF else f"{ours:.0f}"
             spread = f"{min(theirs):.0f} to {max(theirs):.0f}"
             cells.append(f"{figure} / {median(theirs):.0f} ({spread})")
