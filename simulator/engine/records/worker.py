@@ -209,16 +209,19 @@ class Worker:
 
     def finish(self) -> None:
         """Stop after the last finished record, and commit exactly that far."""
-        self.abandon()
+        self._drop_batch()
         self.commit()
 
     def abandon(self) -> None:
-        """Stop with whatever is in hand unfinished."""
-        self.suspend()
-        self._batch.put_back()
-        self._busy = False
+        """Die with whatever is in hand."""
+        self._drop_batch()
 
     def halt(self) -> None:
         """The simulation stops here. What was committed ahead is then unread, and not lost."""
-        self.abandon()
+        self._drop_batch()
         self._positions.withdraw_commits_ahead()
+
+    def _drop_batch(self) -> None:
+        self.suspend()
+        self._batch.put_back()
+        self._busy = False
