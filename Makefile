@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: oldest bench conformance timing chaos demo test lint schema reference fuzz picture
+.PHONY: slow brokers oldest bench conformance timing chaos demo test lint schema reference fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -9,6 +9,19 @@ demo: .venv/.product
 # Most of the time goes in waiting for a broker, so there are more workers than cores.
 test: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+slow: .venv/.dev
+	$(BIN)/pytest -n 2 -m slow $(ARGS)
+
+# The tests of the consumer and of the live commands, on each Kafka release that we support.
+VERSIONS ?= 2.8 3.6 3.9 4.4
+BROKER_TESTS := tests/aio tests/confluent tests/consumer tests/real_groups
+brokers: .venv/.dev
+	failed=; for version in $(VERSIONS); do \
+		env -u KAFKA_TEST_BOOTSTRAP KAFKA_TEST_VERSION=$$version $(BIN)/pytest -n 4 \
+			--dist worksteal -m 'java and not slow' $(BROKER_TESTS) $(ARGS) \
+			|| failed="$$failed $$version"; \
+	done; test -z "$$failed" || { echo "failed on Kafka$$failed"; exit 1; }
 
 # 200 faults on three brokers, beside stock kafka-python. It takes about 20 minutes.
 chaos: .venv/.dev

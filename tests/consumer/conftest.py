@@ -7,13 +7,20 @@ from tests.support.mariadb import start_mariadb
 
 
 @pytest.fixture
-def rig(broker):
+def outlived_by_proxy(request):
+    """So that consumers still have their network when they are closed."""
+    if "proxy" in request.fixturenames:
+        request.getfixturevalue("proxy")
+
+
+@pytest.fixture
+def rig(broker, outlived_by_proxy):
     with Rig(broker) as made:
         yield made
 
 
 @pytest.fixture(params=CLIENTS)
-def group(broker, request):
+def group(broker, request, outlived_by_proxy):
     """A `Rig` for each client in turn."""
     with Rig(broker, client=request.param) as made:
         yield made

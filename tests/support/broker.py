@@ -20,6 +20,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
+from kafka.protocol.admin import AlterClientQuotasRequest, AlterClientQuotasResponse
 
 from tests.support.java import LIGHT_JVM, SOURCES, broker_classpath, output_of
 from tests.support.waiting import wait_until
@@ -30,11 +31,13 @@ RELEASES = {"2.8": "2.8.2", "3.6": "3.6.2", "3.9": "3.9.1", "4.0": "4.0.0", "4.4
 VERSION = os.environ.get("KAFKA_TEST_VERSION", "4.4")
 OLD_VERSION = "3.6"
 WITH_ZOOKEEPER = {"2.8"}  # Its KRaft was a preview, without transactions.
+PREFERRED = 0
 SETTINGS = {
     "inter.broker.listener.name": "PLAINTEXT",
     "auto.create.topics.enable": "false",
     "offsets.topic.num.partitions": 1,
     "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 1,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
     "group.initial.rebalance.delay.ms": 0,
@@ -137,11 +140,65 @@ class Broker:
             admin.delete_topics([name])
             wait_until(lambda: name not in admin.list_topics())
 
-    def coordinator(self):
-        """The node that coordinates every group: there is one offsets partition."""
+    def set_quota(self, client_id, **limits):
+        """Such as `request_percentage=1`. None lifts a limit."""
+        entry = AlterClientQuotasRequest.EntryData
+        client = entry.EntityData(entity_type="client-id", entity_name=client_id)
+        changes = [
+            entry.OpData(key=name, value=float(limit or 0), remove=limit is None)
+            for name, limit in limits.items()
+        ]
+        request = AlterClientQuotasRequest[0](entries=[entry(entity=[client], ops=changes)])
+        request.with_header()
+        # Neither client's admin interface has this request.
+        host, port = self.bootstrap.split(",")[0].split(":")
+        with socket.create_connection((host, port), 60) as line, line.makefile("rb") as replies:
+            line.sendall(request.encode(header=True, framed=True))
+            frame = replies.read(int.from_bytes(replies.read(4)))
+        (outcome,) = AlterClientQuotasResponse[0].decode(frame, header=True).entries
+        assert outcome.error_code == 0, outcome
+
+    def coordinator(self, of="__consumer_offsets"):
+        """The node that coordinates every group, or transaction: each topic has one partition."""
         with self.admin() as admin:
-            (topic,) = admin.describe_topics(["__consumer_offsets"])
+            (topic,) = admin.describe_topics([of])
             return self.nodes[topic["partitions"][0]["leader_id"]]
+
+    def reassign(self, replicas):
+        """Give one topic's partitions these replicas, led by the one in front."""
+        (name, *_), numbers = zip(*replicas, strict=True)
+        wanted = {each.partition: nodes[0] for each, nodes in replicas.items()}
+        with self.admin() as admin:
+            admin.alter_partition_reassignments(replicas)
+
+            def led():
+                if not admin.list_partition_reassignments():
+                    admin.elect_leaders(PREFERRED, {name: [*numbers]}, raise_errors=False)
+                (topic,) = admin.describe_topics([name])
+                leaders = {p["partition_index"]: p["leader_id"] for p in topic["partitions"]}
+                return wanted.items() <= leaders.items()
+
+            wait_until(led, explain=lambda: admin.describe_topics([name]))
+
+    def wait_until_serving(self):
+        addresses = self.bootstrap.split(",")
+        serving = [node for node in self.nodes if node.address in addresses]
+        for node in serving:
+            node.wait_until_listening()
+
+        def all_registered():
+            # kafka-python's describe_cluster() fails on brokers before 3.7.
+            client = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
+            with suppress(KafkaException):
+                return len(client.list_topics(timeout=5).brokers) == len(serving)
+
+        def coordinating():
+            # The first look-up creates the offsets topic.
+            with suppress(KafkaError), self.admin() as admin:
+                return admin.list_group_offsets({"warm-up": None}) is not None
+
+        for ready in (all_registered, coordinating):
+            wait_until(ready, timeout=180, explain=serving[0].log.read_text)
 
     @staticmethod
     def _wait_for_partitions(admin, name, count):
@@ -217,25 +274,9 @@ def start_cluster(brokers=1, settings=None, *, version=VERSION, log_level="warn"
             stack.callback(node.kill)
             node.start()
         serving = nodes[-brokers:]
-        for node in serving:
-            node.wait_until_listening()
         bootstrap = ",".join(node.address for node in serving)
         cluster = Broker(bootstrap, serving if brokers == 1 else nodes, version)
-
-        def all_registered():
-            # kafka-python's describe_cluster() fails on brokers before 3.7.
-            client = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
-            with suppress(KafkaException):
-                return len(client.list_topics(timeout=5).brokers) == brokers
-
-        wait_until(all_registered, timeout=180, explain=serving[0].log.read_text)
-
-        def coordinating():
-            # The first look-up creates the offsets topic.
-            with suppress(KafkaError), cluster.admin() as admin:
-                return admin.list_group_offsets({"warm-up": None}) is not None
-
-        wait_until(coordinating, explain=serving[0].log.read_text)
+        cluster.wait_until_serving()
         yield cluster
 
 
@@ -253,6 +294,8 @@ def start_replicated_cluster(settings=lambda defaults: {}, **options):
     """Three brokers that survive the loss of one. It is fenced after 3 s, not Kafka's 9."""
     replicated = {
         "offsets.topic.replication.factor": 3,
+        "transaction.state.log.replication.factor": 3,
+        "transaction.state.log.min.isr": 2,
         "min.insync.replicas": 2,
         "broker.session.timeout.ms": 3000,
         "broker.heartbeat.interval.ms": 500,

@@ -18,10 +18,12 @@ class Proxy:
     """`with Proxy(broker) as proxy:`. An API is named as in Kafka's protocol: "OffsetCommit".
 
     A broker has carried out a request whose reply is spoiled. An API has one fault at a time.
+    With `bootstrap_apart`, the brokers advertise other addresses than `bootstrap`, as they do
+    behind a balancer. `move_brokers` needs that.
     """
 
-    def __init__(self, broker, delay=0):
-        command = [sys.executable, "-P", relay.__file__, broker.bootstrap]
+    def __init__(self, broker, delay=0, bootstrap_apart=True):
+        command = [sys.executable, "-P", relay.__file__, broker.bootstrap, str(bootstrap_apart)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._calling = threading.Lock()
         self.bootstrap = self._call("bootstrap")

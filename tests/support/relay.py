@@ -49,14 +49,14 @@ class Fault:
 class Relay:
     """Its public methods are those of `Proxy`, which documents them."""
 
-    def __init__(self, bootstrap):
+    def __init__(self, bootstrap, apart):
         self._changed = threading.Condition()
         self._links, self._listeners, self._ports = set(), [], {}
         self._counts, self._accepted = Counter(), 0
         self.heal()
         self._brokers = [port_of(address) for address in bootstrap.split(",")]
         self._front = [self._listen(number) for number in range(len(self._brokers))]
-        self.move()
+        self.move(None if apart else bootstrap)
 
     def bootstrap(self):
         return ",".join(f"{HOST}:{server.getsockname()[1]}" for server in self._front)
@@ -95,9 +95,12 @@ class Relay:
             for server in self._listeners:
                 server.shutdown(socket.SHUT_RDWR)
             self._listeners = [self._listen(number) for number in range(len(self._brokers))]
-        ours = [server.getsockname()[1] for server in self._listeners]
-        self._ports = dict(zip(self._brokers, ours, strict=True))
+        self._advertise(self._listeners or self._front)
         self.sever()
+
+    def _advertise(self, servers):
+        ours = [server.getsockname()[1] for server in servers]
+        self._ports = dict(zip(self._brokers, ours, strict=True))
 
     def counts(self):
         with self._changed:
@@ -258,9 +261,9 @@ def _start(function, *arguments):
     return thread
 
 
-def serve(bootstrap):
+def serve(bootstrap, apart):
     """Answer calls until the process that started this one goes."""
-    relay = Relay(bootstrap)
+    relay = Relay(bootstrap, apart)
     with suppress(EOFError):
         while True:
             method, arguments, options = pickle.load(sys.stdin.buffer)
@@ -269,4 +272,4 @@ def serve(bootstrap):
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(sys.argv[1], sys.argv[2] == "True")
