@@ -7,8 +7,6 @@ import json
 import os
 import sys
 import time
-from contextlib import chdir
-from pathlib import Path
 from statistics import fmean, median
 
 import hypothesis
@@ -22,7 +20,6 @@ from simulator.hosts.calls import Calls
 from simulator.testing import histories
 from tests.check import zoo
 from tests.hosts import jars
-from tests.support.released import released_source
 
 # (the command's arguments, {a fault: the rule and the words by which it is known})
 SEARCHES = [
@@ -54,24 +51,17 @@ print(report.cases / (sum(os.times()[:4]) - before))
 """
 
 
-def check(*arguments: str, source: Path = Path()) -> dict:
+def check(*arguments: str) -> dict:
     if arguments[0].startswith("java:"):
         arguments += ("--classpath", os.pathsep.join(jars.brokers()))
-    with chdir(source):
-        return json.loads(python("-m", "simulator", "check", *arguments, "--json").output)
+    return json.loads(python("-m", "simulator", "check", *arguments, "--json").output)
 
 
-def rate(name: str, source: Path = Path()) -> float:
+def rate(name: str) -> float:
     classpath = jars.brokers() if name.startswith("java:") else ()
-    with chdir(source):
-        done = python("-c", RATE, name, CASES, *classpath)
+    done = python("-c", RATE, name, CASES, *classpath)
     assert done.status == 0, done.errors
     return float(done.output)
-
-
-def beside_the_release(name: str) -> list[object]:
-    then, now = rate(name, released_source()), rate(name)
-    return [name, round(then), round(now), ratio(now / then)]
 
 
 def java_beside_python(in_python: str, in_java: str) -> list[object]:
@@ -147,9 +137,9 @@ def known_faults(seeds: range):
 
 def speed() -> None:
     print_table(
-        "Histories a CPU-second, beside release 0.1.0",
-        ["Assignor", "Then", "Now", "Ratio"],
-        map(beside_the_release, ("range", "cooperative-sticky", "kafka-python:range")),
+        "Histories a CPU-second, by assignor",
+        ["Assignor", "Histories"],
+        ([n, round(rate(n))] for n in ("range", "cooperative-sticky", "kafka-python:range")),
     )
     print_table(
         "Histories a CPU-second, Java beside Python",

@@ -1,25 +1,21 @@
-"""`groupsim compare` beside the last release, and `groupsim size` beside `compare`.
+"""What `groupsim compare` costs, and `groupsim size` beside it.
 
 `--full` also tries the count from `size`, and one fewer, with real consumers.
 """
 
 import json
 import random
-import re
 import sys
 import time
-from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import yaml
 
 from benchmarks.harness import duration, print_table, python, ratio
-from simulator.scenario.plugins import ASSIGNORS
 from tests.real_groups.stage import Stage, traffic
 from tests.support.broker import shared_broker
 from tests.support.members import Jvm, strategy
-from tests.support.released import released_source
 
 TOPICS = [f"topic-{n}" for n in range(10)]
 HANDLER_MS = 25
@@ -49,30 +45,18 @@ def with_traffic(scenario: dict, spread: float, busy: float, **group: object) ->
     }
 
 
-def groupsim(command: str, scenario: dict, *options: str, source: Path = Path()):
+def groupsim(command: str, scenario: dict, *options: str):
     """What it prints as JSON, and its CPU time."""
-    with TemporaryDirectory() as folder, chdir(source):
+    with TemporaryDirectory() as folder:
         (file := Path(folder, "scenario.json")).write_text(json.dumps(scenario))
         done = python("-m", "simulator", command, file, "--json", *options)
     assert done.status == 0, done.errors
     return json.loads(done.output), done.seconds
 
 
-def beside_the_release(members: int, partitions: int, which: str, *options: str) -> list[object]:
-    scenario = settled(members, partitions)
-    then, then_cpu = groupsim("compare", scenario, *options, source=released_source())
-    now, cpu = groupsim("compare", scenario, *options)
-    played = f"{len(then['strategies'])}, {len(now['strategies'] + now['other_clients'])}"
-    assert (then["what_if"], then["seeds"]) == (now["what_if"], now["seeds"])
-    times = map(duration, (then_cpu, cpu))
-    return [
-        members,
-        partitions,
-        which,
-        played,
-        *times,
-        ratio(then_cpu / cpu),
-    ]
+def cost_of_compare(members: int, partitions: int) -> list[object]:
+    answer, cpu = groupsim("compare", settled(members, partitions))
+    return [members, partitions, len(answer["strategies"] + answer["other_clients"]), duration(cpu)]
 
 
 def size_beside_compare(name: str, scenario: dict) -> list[object]:
@@ -131,23 +115,10 @@ def real_groups():
 
 
 def main() -> None:
-    quick = [
-        f"--assignor={name}" for name in ASSIGNORS if not re.match("kafka-python.*sticky", name)
-    ]
-    compared = [(10, 100, "default"), (100, 2_000, "default")]
-    compared.append((100, 2_000, "the same", "--only", *quick))
     print_table(
-        "`compare` beside release 0.1.0",
-        [
-            "Members",
-            "Partitions",
-            "Strategies",
-            "Played then, now",
-            "CPU then",
-            "CPU now",
-            "Ratio",
-        ],
-        (beside_the_release(*case) for case in compared),
+        "`compare` on a settled group",
+        ["Members", "Partitions", "Strategies played", "CPU"],
+        (cost_of_compare(*case) for case in ((10, 100), (100, 2_000))),
     )
     large = settled(100, 2_000)
     cases = {

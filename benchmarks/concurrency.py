@@ -27,12 +27,28 @@ def even_rows(broker, chance):
                 "per_second"
             ]
             cells.append(f"{rate:,.0f} ({rate / ideal:.0%})")
-        for program, ordered in (("faststream", {"ordered": True}), ("quix", {})):
-            figures = consume(
-                program, broker, topic, records=records, seconds=8, work=how["work"], **ordered
-            )
+        for program in ("pyrallel", "quix"):
+            figures = consume(program, broker, topic, records=records, seconds=8, **how)
             cells.append(round(figures["per_second"]))
         yield [name, round(ideal), *cells]
+
+
+def overhead_rows(broker):
+    records = 2_000_000
+    topics = {
+        "every key distinct": filled_topic(broker, PARTITIONS, range(records)),
+        f"{KEYS:,} keys": filled_topic(broker, PARTITIONS, (n % KEYS for n in range(records))),
+    }
+    for keys, topic in topics.items():
+        for workers, tasks in (("16 threads", False), ("16 tasks", True)):
+            how = {"concurrency": 16, "order_by": "key", "tasks": tasks}
+            runs = [
+                consume(program, broker, topic, records=records, seconds=2.5, **how)
+                for program in [*CLIENTS.values(), *["pyrallel"] * tasks]
+            ]
+            rates = [int(round(each["per_cpu_second"], -2)) for each in runs]
+            yield [workers, keys, *rates, *["has no threads"] * (not tasks)]
+        broker.delete_topic(topic)
 
 
 def zipf_rows(broker, chance):
@@ -72,10 +88,15 @@ def main() -> None:
                 "Handlers",
                 "Ideal",
                 *(f"Ours on {name}" for name in CLIENTS),
-                "FastStream",
+                "Pyrallel-Consumer",
                 "Quix Streams",
             ],
             even_rows(broker, chance),
+        )
+        print_table(
+            "Records per CPU-second with a handler that does nothing",
+            ["Handlers", "Keys", *(f"Ours on {name}" for name in CLIENTS), "Pyrallel-Consumer"],
+            overhead_rows(broker),
         )
         print_table(
             "Zipf keys on 64 threads: the time taken, to what the hottest key needs alone",

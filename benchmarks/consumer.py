@@ -1,31 +1,28 @@
-"""`GroupConsumer`'s throughput and delay on a real broker, beside its peers."""
+"""`GroupConsumer`'s throughput on a real broker, beside its peers."""
 
 import argparse
 import statistics
 import tempfile
-import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
 
 import sqlalchemy as sa
-from confluent_kafka import Producer
 
 from assignors import GroupConsumer
 from assignors.sql import ProcessedRecords
 from benchmarks.consumer_peers import consume, filled_topic
-from benchmarks.harness import duration, print_table, ratio
+from benchmarks.harness import print_table, ratio
 from tests.support.broker import shared_broker, unique
 from tests.support.postgres import start_postgres
 
 BARE_POLL, BARE_CONSUME = "kafka-python `poll()`", "confluent-kafka `consume(500)`"
 OURS, OURS_CONFLUENT = "**`run()` on kafka-python**", "**`run()` on confluent-kafka**"
-RELEASED, QUIX = "`run()` in release 0.1.0", "Quix Streams"
+QUIX = "Quix Streams"
 CONTENDERS = {
     OURS: ("ours", {}),
     "the same, at-most-once": ("ours", {"delivery": "at-most-once"}),
     "our `poll()`": ("ours_poll", {}),
-    RELEASED: ("released", {}),
     BARE_POLL: ("kafka_python", {}),
     OURS_CONFLUENT: ("ours_confluent", {}),
     "our `consume(500)`": ("ours_consume", {}),
@@ -37,7 +34,6 @@ CONTENDERS = {
     "FastStream": ("faststream", {}),
 }
 RATIOS = [
-    (OURS, RELEASED),
     (OURS, BARE_POLL),
     (OURS_CONFLUENT, BARE_CONSUME),
     (OURS_CONFLUENT, QUIX),
@@ -87,41 +83,6 @@ def throughput(broker, shapes, rounds):
     )
 
 
-def delay_rows(broker, records):
-    """A record every 300 ms, which is long enough for a topic's id to need checking again."""
-    programs = {
-        OURS_CONFLUENT: "ours_confluent",
-        "confluent-kafka `poll()`": "confluent",
-        OURS: "ours",
-        BARE_POLL: "kafka_python",
-    }
-    producer, results, threads = (
-        Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 0}),
-        {},
-        [],
-    )
-    topics = [broker.create_topic(6) for _ in programs]
-
-    def measure(name, program, topic):
-        how = {"one_by_one": True} if program == "confluent" else {}
-        results[name] = consume(program, broker, topic, records=records, delays=True, **how)
-
-    for arguments in zip(programs, programs.values(), topics, strict=True):
-        threads.append(threading.Thread(target=measure, args=arguments))
-        threads[-1].start()
-    time.sleep(5)
-    while any(thread.is_alive() for thread in threads):
-        for topic in topics:
-            producer.produce(topic, repr(time.time()))
-            producer.poll(0)
-            time.sleep(0.3 / len(topics))
-    producer.flush()
-    return (
-        [name, duration(results[name]["median"]), duration(results[name]["p99"])]
-        for name in programs
-    )
-
-
 class Finished(Exception):
     pass
 
@@ -162,11 +123,6 @@ def main() -> None:
     parser.add_argument("--full", action="store_true", help="all four shapes, and three rounds")
     full = parser.parse_args().full
     with shared_broker() as broker:
-        print_table(
-            "From send to handler on a quiet topic",
-            ["Loop", "Median", "99th centile"],
-            delay_rows(broker, 110),
-        )
         print_table(
             "Effectively-once: records a second, with a handler that writes nothing",
             ["Database", "Identity", "1 a transaction", "100 a transaction"],

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import duration, print_table, ratio
+from benchmarks.harness import duration, print_table
 from tests.engine import broker_groups
-from tests.support.released import released_source
 
 ROOT = Path(__file__).parents[1]
 
-# Each version runs in a process of its own, from the folder that holds it.
 _RESTART = """
 import ast, sys, time
 import simulator
@@ -29,29 +27,17 @@ print(time.process_time() - started, result.groups["g"].generations)
 """
 
 
-def restart(folder: Path, members: int, **settings: Any) -> tuple[float, int]:
+def restart(members: int, **settings: Any) -> tuple[float, int]:
     command = [sys.executable, "-c", _RESTART, repr((members, 10 * members, settings))]
-    seconds, targets = subprocess.check_output(command, cwd=folder).split()
+    seconds, targets = subprocess.check_output(command, cwd=ROOT).split()
     return float(seconds), int(targets)
 
 
 def restart_rows() -> Iterator[list[object]]:
-    least = float("inf")
-    for assignor in ("range", "cooperative-sticky"):
-        seconds, targets = restart(released_source(), 100, assignor=assignor)
-        least = min(least, seconds)
-        yield ["commit a338325", f"classic, {assignor}", 100, targets, duration(seconds), ""]
     cases = (100, "uniform"), (1_000, "uniform"), (10_000, "uniform"), (100, "range")
     for members, assignor in cases:
-        seconds, targets = restart(ROOT, members, protocol="consumer", remote_assignor=assignor)
-        yield [
-            "now",
-            f"consumer, {assignor}",
-            members,
-            targets,
-            duration(seconds),
-            ratio(seconds / least),
-        ]
+        seconds, targets = restart(members, protocol="consumer", remote_assignor=assignor)
+        yield [f"consumer, {assignor}", members, targets, duration(seconds)]
 
 
 def nearness_rows() -> Iterator[list[object]]:
@@ -74,7 +60,7 @@ def nearness_rows() -> Iterator[list[object]]:
 if __name__ == "__main__":
     print_table(
         "A rolling restart, with ten partitions to a member",
-        ["Version", "Protocol", "Members", "Targets", "CPU time", "Over the quicker classic run"],
+        ["Protocol", "Members", "Targets", "CPU time"],
         restart_rows(),
     )
     print_table(

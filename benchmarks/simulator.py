@@ -1,19 +1,16 @@
-"""The simulator's own cost: beside the last release, while nothing happens, and in memory."""
+"""The simulator's own cost: in a rolling restart, while nothing happens, and in memory."""
 
 import argparse
 import json
 import time
 from collections.abc import Iterator
-from contextlib import chdir
-from pathlib import Path
 from typing import Any
 
 import simulator
 from benchmarks.harness import duration, print_table, python, ratio, side_by_side
 from simulator.scenario import build_scenario
-from tests.support.released import released_source
 
-# The release raised the collector's threshold inside `run`. Now only `groupsim` does, for itself.
+# `groupsim` raises the collector's threshold for itself, and `simulator.run` leaves it alone.
 PROGRAM = """
 import gc, json, sys, time, simulator
 from simulator.scenario import build_scenario
@@ -34,11 +31,10 @@ def group(members: int, partitions: int, topics: int = 10, **settings: Any) -> d
 
 
 def measure(
-    scenario: dict[str, Any], assignor: str = "range", threshold: int = 0, source: Path = Path()
+    scenario: dict[str, Any], assignor: str = "range", threshold: int = 0
 ) -> tuple[float, float]:
     """The seconds of one run, and the peak megabytes of its process."""
-    with chdir(source):
-        done = python("-c", PROGRAM, json.dumps([scenario, assignor, threshold]))
+    done = python("-c", PROGRAM, json.dumps([scenario, assignor, threshold]))
     assert done.status == 0, done.errors
     return float(done.output), done.megabytes
 
@@ -46,12 +42,8 @@ def measure(
 def restarts() -> Iterator[list[object]]:
     scenario = group(100, 1_000) | {"events": [{"at": "1m", "rolling_restart": "all"}]}
     for assignor in ("range", "roundrobin", "id-mod", "cooperative-sticky", "kafka-python:range"):
-        before, _ = measure(scenario, assignor, source=released_source())
-        row: list[object] = [assignor, duration(before)]
-        for threshold in (GROUPSIM_THRESHOLD, 0):
-            seconds, _ = measure(scenario, assignor, threshold)
-            row += [duration(seconds), ratio(before / seconds)]
-        yield row
+        times = (measure(scenario, assignor, threshold)[0] for threshold in (GROUPSIM_THRESHOLD, 0))
+        yield [assignor, *map(duration, times)]
 
 
 def quiet() -> Iterator[list[object]]:
@@ -107,7 +99,7 @@ def main() -> None:
     full = parser.parse_args().full
     print_table(
         "A rolling restart of 100 members over 1,000 partitions",
-        ["Assignor", "0.1.0", "Now, as in groupsim", "Faster by", "Default collector", "Faster by"],
+        ["Assignor", "As in groupsim", "Default collector"],
         restarts(),
     )
     print_table(

@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -12,33 +13,51 @@ from confluent_kafka import Producer
 
 from tests.support.broker import Broker, unique
 from tests.support.java import CACHE
-from tests.support.released import released_source
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).with_name("programs.py")
-# They pin other versions of the clients than we test with, so they get an environment of their own.
-FRAMEWORKS = {"quix": "quixstreams==3.28.1", "faststream": "faststream[kafka]==0.7.8"}
+# Each pins its own versions of the clients, so it gets an environment: (requirement, Python).
+FRAMEWORKS = {
+    "quix": ("quixstreams==3.28.1", sys.executable),
+    "faststream": ("faststream[kafka]==0.7.8", sys.executable),
+    "pyrallel": ("pyrallel-consumer==1.0.0", "3.12"),
+}
 
 
 @cache
-def _frameworks_python() -> Path:
-    folder, uv = CACHE / "frameworks", [sys.executable, "-m", "uv", "--quiet"]
+def _python_with(framework: str) -> Path:
+    requirement, interpreter = FRAMEWORKS[framework]
+    folder, uv = CACHE / framework, [sys.executable, "-m", "uv", "--quiet"]
     python = folder / "bin" / "python"
     if not python.exists():
-        subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", python, *FRAMEWORKS.values()], check=True)
+        subprocess.run([*uv, "venv", "--python", interpreter, folder], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, requirement], check=True)
     return python
 
 
-def consume(program: str, broker: Broker, topic: str, **job: object) -> dict[str, float]:
-    """The figures of one of the `programs`. See `Meter` there for the `job`."""
-    python = _frameworks_python() if program in FRAMEWORKS else sys.executable
-    source = released_source() if program.startswith("released") else ROOT
+@contextmanager
+def started(program: str, broker: Broker, topic: str, **job: object) -> Iterator[subprocess.Popen]:
+    """One of the `programs`, in a new group. See `Meter` there for the `job`."""
+    python = _python_with(program) if program in FRAMEWORKS else sys.executable
     job |= {"servers": broker.bootstrap, "topic": topic, "group": unique("bench")}
-    printed = subprocess.check_output(
-        [python, PROGRAMS, program, json.dumps(job)], env=os.environ | {"PYTHONPATH": str(source)}
-    )
+    command = [python, PROGRAMS, program, json.dumps(job)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def figures_of(process: subprocess.Popen) -> dict[str, float]:
+    printed, _ = process.communicate()
+    assert process.returncode == 0, process.args
     return json.loads(printed.splitlines()[-1])
+
+
+def consume(program: str, broker: Broker, topic: str, **job: object) -> dict[str, float]:
+    with started(program, broker, topic, **job) as process:
+        return figures_of(process)
 
 
 def filled_topic(broker: Broker, partitions: int, keys: Iterable[int], size: int = 100) -> str:

@@ -17,14 +17,15 @@ from pathlib import Path
 class Meter:
     """Makes the handlers, and ends the process with its figures after `records` or `seconds`.
 
-    `work` is a handler's wait in seconds, for the first `slow_for` seconds. Without it,
-    `seconds` are of CPU time.
+    `work` is a handler's wait in seconds, for the first `slow_for` seconds. Without it or
+    `wall_clock`, `seconds` are of CPU time.
     """
 
     def __init__(self, servers, topic, group, records, seconds=600, work=0, slow_for=600, **how):
         self.servers, self.topic, self.group, self.how = servers, topic, group, how
         self._records, self._seconds, self._work, self._slow_for = records, seconds, work, slow_for
         self._delays = [] if how.pop("delays", False) else None
+        self._clock = time.monotonic if how.pop("wall_clock", work) else time.process_time
         self._counter = count(1)
 
     @property
@@ -88,9 +89,8 @@ class Meter:
         threading.Thread(target=self._end_in_time, daemon=True).start()
 
     def _end_in_time(self):
-        clock = time.monotonic if self._work else time.process_time
-        deadline = clock() + self._seconds
-        while clock() < deadline:
+        deadline = self._clock() + self._seconds
+        while self._clock() < deadline:
             time.sleep(0.1)
         self._end()
 
@@ -104,8 +104,7 @@ class Meter:
             "megabytes": int(peak) * 1024 / 1e6,
         }
         if self._delays:
-            centiles = statistics.quantiles(self._delays[10:], n=100)
-            figures |= {"median": centiles[49], "p99": centiles[98]}
+            figures["median"] = statistics.median(self._delays[10:])
         print(json.dumps(figures), flush=True)
         os._exit(0)
 
@@ -123,11 +122,6 @@ def ours(meter):
     from assignors import GroupConsumer
 
     _run(meter, lambda: GroupConsumer(meter.topic, **meter.python_settings))
-
-
-def released(meter):
-    sys.modules["crc32c"] = None  # That release did not install it.
-    ours(meter)
 
 
 def ours_confluent(meter):
@@ -217,27 +211,36 @@ def quix(meter):
 
 
 def faststream(meter):
-    from faststream import AckPolicy, FastStream
+    from faststream import FastStream
     from faststream.kafka import KafkaBroker
 
     broker, handler = KafkaBroker(meter.servers, logger=None), meter.handler(awaited=True)
-    # With acknowledgements each worker is a consumer, which keeps a partition in order.
-    ordered = {"ack_policy": AckPolicy.ACK, "max_workers": 6} if meter.how else {}
 
     async def undecoded(message):
         return message.body
 
     @broker.subscriber(
-        meter.topic,
-        group_id=meter.group,
-        auto_offset_reset="earliest",
-        decoder=undecoded,
-        **ordered,
+        meter.topic, group_id=meter.group, auto_offset_reset="earliest", decoder=undecoded
     )
     async def handle(body: bytes):
         await handler(body)
 
     asyncio.run(FastStream(broker, logger=None).run())
+
+
+def pyrallel(meter):
+    from pyrallel_consumer.config import KafkaConfig
+    from pyrallel_consumer.consumer import PyrallelConsumer
+
+    config = KafkaConfig(BOOTSTRAP_SERVERS=meter.servers, CONSUMER_GROUP=meter.group)
+    config.parallel_consumer.execution.max_in_flight = meter.how["concurrency"]
+    config.parallel_consumer.worker_pool_size = meter.how["concurrency"]
+
+    async def main():
+        await PyrallelConsumer(config, meter.handler(awaited=True), meter.topic).start()
+        await asyncio.Event().wait()
+
+    asyncio.run(main())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The source of the last release, for tests of upgrades and for benchmarks beside it."""
+"""The source of the last release, for tests of upgrades."""
 
 import fcntl
 import subprocess
