@@ -308,5 +308,5 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     chosen = sys.argv[1] if sys.argv[1:] else VERSION
     with start_cluster(version=chosen) as running, suppress(KeyboardInterrupt):
-        print(f"export {SHARED_BROKER}={running.bootstrap} KAFKA_TEST_VERSION={chosen}", flush=True)
+        print(f"export KAFKA_TEST_VERSION={chosen} {SHARED_BROKER}={running.bootstrap}", flush=True)
         signal.pause()
