@@ -5,10 +5,24 @@ from typing import Any
 
 _ALIASES = {
     "metadata.broker.list": "bootstrap.servers",
+    "max.in.flight.requests.per.connection": "max.in.flight",
+    "message.send.max.retries": "retries",
+    "request.required.acks": "acks",
     "sasl.mechanisms": "sasl.mechanism",
     "sasl.oauthbearer.client.credentials.client.id": "sasl.oauthbearer.client.id",
     "sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
 }
+_GLOBAL_PREFIXES = ("topic.blacklist", "topic.metadata.")
+
+
+def without_topic_prefixes(config: Mapping[str, Any]) -> dict[str, Any]:
+    """librdkafka takes a topic property with or without `topic.`, and the later one wins."""
+    named = [*config.get("default.topic.config", {}).items(), *config.items()]
+    return {
+        name if name.startswith(_GLOBAL_PREFIXES) else name.removeprefix("topic."): value
+        for name, value in named
+        if name != "default.topic.config"
+    }
 
 
 class Properties:

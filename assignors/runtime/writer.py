@@ -54,7 +54,10 @@ class Writer(Protocol):
     def begin(self) -> None: ...
 
     def commit(self, offsets: Offsets, identity: GroupIdentity) -> None:
-        """Commit the open transaction with these offsets, metadata and leader epochs."""
+        """Commit the open transaction with these offsets, metadata and leader epochs.
+
+        confluent-kafka ends each metadata text with a NUL.
+        """
 
     def abort(self) -> None:
         """End the open transaction, if there is one. A commit that was begun may still win."""

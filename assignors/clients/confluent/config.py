@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from assignors.clients.confluent.patterns import compiled
 from assignors.delivery.locator import OffsetReset
 from assignors.network.connections import bootstrap_addresses
-from assignors.network.librdkafka_properties import Properties
+from assignors.network.librdkafka_properties import Properties, without_topic_prefixes
 from assignors.network.librdkafka_settings import connection_settings
 from assignors.network.settings import DEFAULT_HEARTBEAT_INTERVAL, MemberSettings
 from assignors.plugins.classic import RangeAssignor, RoundRobinAssignor
@@ -31,7 +31,6 @@ _OURS_ALONE = (
     "group.instance.id",
     "partition.assignment.strategy",
 )
-_GLOBAL_PREFIXES = ("topic.blacklist", "topic.metadata.")
 _READER = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -59,7 +58,7 @@ class Config(NamedTuple):
 
 def split(config: Mapping[str, Any], assignors: Any) -> Config:
     """Raises `ValueError` with the name of the property at fault."""
-    config = _flattened(config)
+    config = without_topic_prefixes(config)
     properties = Properties(config)
     protocol = properties.choice("group.protocol", ("classic", "consumer"))
     if protocol == "consumer" and (assignors or properties.value("partition.assignment.strategy")):
@@ -94,6 +93,8 @@ def split(config: Mapping[str, Any], assignors: Any) -> Config:
         == "read_committed",
         create_topics=properties.flag("allow.auto.create.topics", False),
     )
+    if assignors is None:
+        assignors = _named_strategies(properties)
     named = properties.value("auto.offset.reset") is not None
     reset = _RESETS[properties.choice("auto.offset.reset", [*_RESETS])] if named else None
     interval = seconds("auto.commit.interval.ms", 5) or float("inf")
@@ -101,7 +102,7 @@ def split(config: Mapping[str, Any], assignors: Any) -> Config:
         member,
         connection,
         _READER_DEFAULTS | {k: v for k, v in config.items() if k not in _OURS_ALONE} | _READER,
-        _named_strategies(properties) if assignors is None else list(assignors),
+        [*assignors] if protocol == "classic" else [],
         OffsetReset.of(reset),
         interval if properties.flag("enable.auto.commit", True) else None,
         properties.flag("enable.auto.offset.store", True),
@@ -109,16 +110,6 @@ def split(config: Mapping[str, Any], assignors: Any) -> Config:
         properties.flag("enable.partition.eof", False),
         [compiled(each) for each in properties.text("topic.blacklist").split(",") if each],
     )
-
-
-def _flattened(config: Mapping[str, Any]) -> dict[str, Any]:
-    """librdkafka takes a topic property with or without `topic.`, and the later one wins."""
-    named = [*config.get("default.topic.config", {}).items(), *config.items()]
-    return {
-        name if name.startswith(_GLOBAL_PREFIXES) else name.removeprefix("topic."): value
-        for name, value in named
-        if name != "default.topic.config"
-    }
 
 
 def _named_strategies(properties: Properties) -> list[Any]:

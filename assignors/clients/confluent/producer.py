@@ -12,11 +12,11 @@ from confluent_kafka import KafkaException
 from kafka.partitioner import Partitioner
 from kafka.structs import TopicPartition
 
-from assignors.network.librdkafka_properties import Properties
+from assignors.network.librdkafka_properties import Properties, without_topic_prefixes
 
 log = logging.getLogger("assignors.producer")
 
-_ANY_PARTITION = -1
+ANY_PARTITION = -1
 _LOOKUP_SECONDS = 10.0
 _REFRESH_MS = 30_000
 
@@ -53,8 +53,8 @@ class Producer(confluent_kafka.Producer):
                 f"partitioner must be an object such as IdModPartitioner(), not {partitioner!r}"
             )
         super().__init__(dict(config), **more)
-        properties = Properties({**config, **more})
-        interval = properties.number("topic.metadata.refresh.interval.ms", _REFRESH_MS)
+        self.properties = Properties(without_topic_prefixes({**config, **more}))
+        interval = self.properties.number("topic.metadata.refresh.interval.ms", _REFRESH_MS)
         self._interval = interval / 1000 if interval > 0 else float("inf")
         self._partitioner: Any = partitioner
         self._topics = _Topics()
@@ -67,11 +67,11 @@ class Producer(confluent_kafka.Producer):
         topic: str,
         value: str | bytes | None = None,
         key: str | bytes | None = None,
-        partition: int = _ANY_PARTITION,
+        partition: int = ANY_PARTITION,
         *arguments: Any,
         **keywords: Any,
     ) -> None:
-        if partition == _ANY_PARTITION:
+        if partition == ANY_PARTITION:
             partition = self._place(topic, key, value)
         super().produce(topic, value, key, partition, *arguments, **keywords)
 
@@ -79,13 +79,13 @@ class Producer(confluent_kafka.Producer):
         self,
         topic: str,
         messages: list[dict[str, Any]],
-        partition: int = _ANY_PARTITION,
+        partition: int = ANY_PARTITION,
         **keywords: Any,
     ) -> int:
         """If a message cannot be placed, none is sent."""
         by_partition = defaultdict(list)
         for message in messages:
-            if (place := message.get("partition", partition)) == _ANY_PARTITION:
+            if (place := message.get("partition", partition)) == ANY_PARTITION:
                 place = self._place(topic, message.get("key"), message.get("value"))
             by_partition[place].append(message)
         # librdkafka ignores a partition that is named in the message itself.

@@ -76,7 +76,7 @@ def split(given: Mapping[str, Any]) -> Config:
         given,
         values,
         member,
-        values["partition_assignment_strategy"],
+        values["partition_assignment_strategy"] if member.protocol == "classic" else [],
         _OLD_RESET_NAMES.get(reset, reset),
         interval if "auto_commit_interval_ms" in given else None,
         interval if values["enable_auto_commit"] else None,

@@ -1,0 +1,269 @@
+"""Writes through the application's `confluent_kafka.Producer`."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException, SerializingProducer
+from confluent_kafka.error import KeySerializationError, ValueSerializationError
+from confluent_kafka.serialization import MessageField, SerializationContext
+from kafka import errors
+
+from assignors.clients.confluent.group_metadata import group_metadata
+from assignors.clients.confluent.producer import ANY_PARTITION, Producer
+from assignors.internals.producer import confluent_serializers
+from assignors.network.librdkafka_properties import Properties
+from assignors.network.messages import Offsets
+from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
+
+_ROOM_SECONDS = 0.01
+_BAD_BATCH = (
+    KafkaError._INVALID_DIFFERENT_RECORD,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_TIMESTAMP,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+)
+_BAD_MESSAGE = (
+    KafkaError._INVALID_ARG,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
+_GIVEN_UP = (KafkaError._FATAL, KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
+_NOT_ALL_ACKS = "an output can be lost after its record is committed: give the producer acks=all"
+_OnFailure = Callable[[Exception], None]
+
+
+class ConfluentWriter:
+    def __init__(self, producer: confluent_kafka.Producer) -> None:
+        """Raises `ValueError` for a producer of ours that may lose or reorder what it acknowledges.
+
+        confluent-kafka's own does not show its settings. Its `acks=0` shows in the first report.
+        """
+        if not isinstance(producer, confluent_kafka.Producer):
+            kind = type(producer).__name__
+            raise TypeError(f"output must be a confluent_kafka.Producer, not a {kind}")
+        self.transactional = _is_transactional(producer)
+        if isinstance(producer, Producer) and not self.transactional:
+            _require_safe(producer.properties)
+        self._producer: Any = producer
+        self._produce_bytes = partial(confluent_kafka.Producer.produce, producer)
+        serializing = isinstance(producer, SerializingProducer)
+        self._produce = self._produce_bytes if serializing else producer.produce
+        self._serializers = confluent_serializers(producer) if serializing else None
+        self._acknowledges = self.transactional
+        self._suspects: list[tuple[Any, _OnFailure, KafkaError]] = []
+        """The broker refuses a whole batch for one message, and librdkafka may not say which."""
+        self._open = self._one_by_one = False
+        self._fatal: Exception | None = None
+
+    def prepare(
+        self, topic: str, value: Any, key: Any, headers: Any, partition: int | None
+    ) -> tuple[Any, int]:
+        if self._serializers:
+            headers = _header_list(headers)
+            key, value = _serialized(self._serializers, topic, key, value, headers)
+        size = 0
+        if value is not None:
+            size = len(value if type(value) is bytes else (value := _bytes(value, "value")))
+        if key is not None:
+            size += len(key if type(key) is bytes else (key := _bytes(key, "key")))
+        if headers:
+            headers = _header_list(headers)
+            size += sum(len(name) + len(content or b"") for name, content in headers)
+        place = ANY_PARTITION if partition is None else partition
+        return (self._produce, topic, value, key, place, headers), size
+
+    def prepare_bytes(
+        self, topic: str, value: bytes | None, key: bytes | None, headers: Headers
+    ) -> tuple[Any, int]:
+        """librdkafka places it: the application's partitioner may be unable to read it."""
+        size = sum(len(each or b"") for pair in ((key, value), *headers) for each in pair)
+        return (self._produce_bytes, topic, value, key, ANY_PARTITION, [*headers]), size
+
+    def send(self, message: Any, on_failure: _OnFailure) -> None:
+        produce, topic, value, key, partition, headers = message
+        report = partial(self._report, message, on_failure)
+        while True:
+            try:
+                if headers:
+                    produce(topic, value, key, partition, report, headers=headers)
+                else:
+                    produce(topic, value, key, partition, report)
+            except BufferError:
+                self._serve(self._producer.poll, _ROOM_SECONDS)
+                continue
+            except KafkaException as error:
+                self._fail(on_failure, error.args[0])
+                self._raise_if_fatal()
+            except Exception as error:  # The partitioner's.
+                self._producer.poll(0)  # It raises if the producer is closed.
+                on_failure(error)
+            break
+        if self._one_by_one:
+            self.flush()
+
+    def flush(self) -> None:
+        while self._serve(self._producer.flush):
+            pass
+        self._raise_if_fatal()
+        if self._suspects:
+            self._find_culprit()
+
+    def init_transactions(self) -> None:
+        try:
+            _until_settled(self._producer.init_transactions)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._STATE:  # Else that was done before.
+                raise
+
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+        self._open = True
+
+    def commit(self, offsets: Offsets, identity: GroupIdentity) -> None:
+        listed = [
+            confluent_kafka.TopicPartition(*name, at.offset, at.metadata or "", at.leader_epoch)
+            for name, at in offsets.items()
+        ]
+        self.flush()
+        try:
+            if listed:
+                send_offsets = self._producer.send_offsets_to_transaction
+                _until_settled(send_offsets, listed, group_metadata(*identity))
+            _until_settled(self._producer.commit_transaction)
+        except KafkaException as raised:
+            error = raised.args[0]
+            if (
+                error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
+                or not error.txn_requires_abort()
+            ):
+                raise
+            too_large = error.code() == KafkaError.OFFSET_METADATA_TOO_LARGE
+            cause = errors.OffsetMetadataTooLargeError() if too_large else raised
+            raise TransactionAbortedError(error.str()) from cause
+        self._open = self._one_by_one = False
+
+    def abort(self) -> None:
+        if self._open:
+            _until_settled(self._producer.abort_transaction)
+            self._open, self._suspects = False, []
+
+    def _serve(self, call: Callable[..., int], *arguments: float) -> int:
+        """confluent-kafka garbles a fatal error if a delivery report follows it."""
+        try:
+            return call(*arguments)
+        except SystemError as error:
+            if self.transactional:
+                self._producer.abort_transaction()  # It raises the fatal error again.
+            fatal = KafkaError(KafkaError._FATAL, "the producer has failed for good", fatal=True)
+            raise KafkaException(fatal) from error
+
+    def _report(
+        self, message: Any, on_failure: _OnFailure, error: KafkaError | None, delivered: Any
+    ) -> None:
+        if error is None:
+            if not self._acknowledges:
+                self._acknowledges = delivered.offset() is not None
+                if not self._acknowledges:
+                    self._fatal = ValueError(f"with acks=0 {_NOT_ALL_ACKS}")
+        elif error.code() in _BAD_BATCH:
+            self._suspects.append((message, on_failure, error))
+        else:
+            self._fail(on_failure, error)
+
+    def _find_culprit(self) -> None:
+        """They are sent again one by one: now, or when the aborted transaction is repeated."""
+        suspects, self._suspects = self._suspects, []
+        self._one_by_one = self.transactional and len(suspects) > 1
+        for message, on_failure, error in suspects:
+            if len(suspects) == 1:
+                on_failure(KafkaException(error))
+            elif self.transactional:
+                on_failure(TransactionAbortedError(error.str()))
+            else:
+                self.send(message, on_failure)
+                self.flush()
+
+    def _fail(self, on_failure: _OnFailure, error: KafkaError) -> None:
+        code = error.code()
+        if code == KafkaError._FATAL or (code in _GIVEN_UP and not self.transactional):
+            self._fatal = self._fatal or KafkaException(error)
+        elif self.transactional and code not in _BAD_MESSAGE:
+            on_failure(TransactionAbortedError(error.str()))
+        else:
+            on_failure(KafkaException(error))
+
+    def _raise_if_fatal(self) -> None:
+        if self._fatal:
+            raise self._fatal
+
+
+def _is_transactional(producer: Any) -> bool:
+    """With no offsets, this call sends nothing."""
+    try:
+        producer.send_offsets_to_transaction([], group_metadata("unused", -1, "", None), 0)
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError._NOT_CONFIGURED:
+            return False
+        raise
+    return True
+
+
+def _require_safe(properties: Properties) -> None:
+    if (acks := properties.text("acks", "all")) not in ("all", "-1"):
+        raise ValueError(f"with acks={acks} {_NOT_ALL_ACKS}")
+    in_order = properties.number("max.in.flight", 2) == 1 or properties.number("retries", 1) == 0
+    if not (properties.flag("enable.idempotence", False) or in_order):
+        raise ValueError(
+            "this producer's retries can reorder a key's outputs: give it enable.idempotence=true"
+        )
+
+
+def _until_settled(call: Callable[..., object], *arguments: Any) -> None:
+    """After a timeout, librdkafka allows only the same call again."""
+    while True:
+        try:
+            call(*arguments)
+        except KafkaException as error:
+            if not error.args[0].retriable():
+                raise
+        else:
+            return
+
+
+def _serialized(
+    serializers: tuple[Any, Any], topic: str, key: Any, value: Any, headers: list[Any]
+) -> tuple[Any, Any]:
+    """As `SerializingProducer.produce` does it. A serializer may add headers."""
+    of_key, of_value = serializers
+    try:
+        key = of_key(key, SerializationContext(topic, MessageField.KEY, headers)) if of_key else key
+    except Exception as error:
+        raise KeySerializationError(error) from error
+    try:
+        if of_value:
+            value = of_value(value, SerializationContext(topic, MessageField.VALUE, headers))
+    except Exception as error:
+        raise ValueSerializationError(error) from error
+    return key, value
+
+
+def _bytes(data: Any, field: str) -> bytes:
+    if isinstance(data, str):
+        return data.encode()
+    if isinstance(data, bytes | bytearray | memoryview):
+        return bytes(data)
+    raise TypeError(
+        f"the {field} is a {type(data).__name__}: send bytes or text, or use a SerializingProducer"
+    )
+
+
+def _header_list(headers: Any) -> list[tuple[str, Any]]:
+    pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
+    return [(name, value if value is None else _bytes(value, "header")) for name, value in pairs]
