@@ -7,7 +7,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import TypeAlias
 
-Partitions: TypeAlias = Mapping[str, Sequence[int]]
+PartitionsByTopic: TypeAlias = Mapping[str, Sequence[int]]
 """Partition numbers by topic."""
 
 Plan: TypeAlias = dict[str, dict[str, list[int]]]
@@ -23,7 +23,7 @@ class Member:
     """Only topics that exist. Members that subscribe alike share one set object."""
     instance_id: str | None = None
     rack: str | None = None
-    owned: Partitions = field(default_factory=dict)
+    owned: PartitionsByTopic = field(default_factory=dict)
     """What it would keep if nothing moved: ascending, existing, subscribed and undisputed."""
     data: bytes = b""
     """What its assignor sent for the strategy to read. It may be anything."""

@@ -15,12 +15,12 @@ from simulator.errors import InputError, quote
 from simulator.hosts import plugins
 from simulator.hosts.calls import Calls
 from simulator.hosts.factory import Factory, factory_of
-from simulator.hosts.host import Given, PluginHost
+from simulator.hosts.host import GivenPlugins, PluginHost
 from simulator.hosts.java.build import ClassPath, ClassPathLike, class_path
 from simulator.hosts.plugins import PluginLike
 from simulator.result import Played, Result, assess
 from simulator.scenario import Scenario, build_scenario, load_scenario
-from simulator.scenario.plugins import Kind
+from simulator.scenario.plugins import PluginKind
 from simulator.trace import Trace
 
 ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
@@ -119,8 +119,8 @@ def _given(
     partitioner: PluginLike | None,
     classpath: ClassPath,
     calls: Calls,
-) -> Given:
-    def load(plugin: PluginLike, kind: Kind) -> Factory:
+) -> GivenPlugins:
+    def load(plugin: PluginLike, kind: PluginKind) -> Factory:
         if not isinstance(plugin, str):
             return factory_of(plugin)
         members = scenario.everyone() if kind == "assignor" else ()
@@ -129,7 +129,7 @@ def _given(
 
     listed = assignor if isinstance(assignor, list | tuple) else [assignor]
     assignors = [load(each, "assignor") for each in listed if each is not None]
-    return Given(
+    return GivenPlugins(
         assignors, None if partitioner is None else load(partitioner, "partitioner"), classpath
     )
 

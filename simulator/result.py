@@ -85,7 +85,7 @@ def assess(played: Played, *, optimum: bool, metrics: bool = True, delays: bool 
         findings += judge(name, events, account)
         findings += qualities.check(name, events, found, required, twin)
         if metrics:
-            part = optimum / len(scenario.groups)
+            part = 1 / len(scenario.groups) if optimum else 0
             groups[name] = measure(
                 events, found, account, trace.end_ms, optimum=part, delays=delays
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from kafka.structs import TopicPartition
 
-from assignors.group import Partitions
+from assignors.group import PartitionsByTopic
 
 NOTHING: frozenset[TopicPartition] = frozenset()
 
@@ -105,5 +105,5 @@ def by_topic(partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
     return dict(numbers)
 
 
-def each_of(partitions: Partitions) -> frozenset[TopicPartition]:
+def each_of(partitions: PartitionsByTopic) -> frozenset[TopicPartition]:
     return frozenset(TopicPartition(t, n) for t, numbers in partitions.items() for n in numbers)

@@ -14,7 +14,7 @@ from assignors.group import Group, Plan
 from assignors.plugins.subscriptions import RackMatch, group_of
 from assignors.protocol.client import NO_GENERATION, Client, OwnedPartitions
 from assignors.protocol.codec import Assignment, Subscription, by_topic, subscription_object
-from assignors.protocol.leader import JoinedMember, PlainAssignor
+from assignors.protocol.leader import DecodedMember, PlainAssignor
 
 NOTHING_OWNED = OwnedPartitions({}, NO_GENERATION)
 
@@ -72,7 +72,7 @@ class BaseAssignor(PlainAssignor):
             )
         return plan
 
-    def _group(self, cluster: ClusterMetadata, members: Sequence[JoinedMember]) -> Group:
+    def _group(self, cluster: ClusterMetadata, members: Sequence[DecodedMember]) -> Group:
         return group_of(cluster, members, self._rack_match)
 
     def _subscription(
@@ -95,7 +95,7 @@ class EagerAssignor(BaseAssignor):
         return self._subscription(topics)
 
     def _assign(
-        self, cluster: ClusterMetadata, members: Sequence[JoinedMember]
+        self, cluster: ClusterMetadata, members: Sequence[DecodedMember]
     ) -> dict[str, Assignment]:
         group = self._group(cluster, members)
         return assignments(group, self._plan(group), {})

@@ -11,8 +11,8 @@ from assignors.plugins.base import NOTHING_OWNED, BaseAssignor, assignments
 from assignors.protocol.client import OwnedPartitions
 from assignors.protocol.codec import Assignment, Subscription, by_topic
 from assignors.protocol.handover import hand_over
-from assignors.protocol.leader import JoinedMember
-from assignors.protocol.ownership import Owner, Ownership
+from assignors.protocol.leader import DecodedMember
+from assignors.protocol.ownership import Owner, ResolvedOwnership
 from assignors.protocol.userdata import (
     UserData,
     read_cooperative,
@@ -69,12 +69,12 @@ class Assignor(BaseAssignor):
         return self._subscription(subscribed, write_cooperative(owned.generation, ours), owned)
 
     def _assign(
-        self, cluster: ClusterMetadata, members: Sequence[JoinedMember]
+        self, cluster: ClusterMetadata, members: Sequence[DecodedMember]
     ) -> dict[str, Assignment]:
         group = self._group(cluster, members)
         subscriptions = {entry.member_id: entry.metadata for entry in members}
         owners, from_memory = _read_owners(group.members, subscriptions)
-        ownership = Ownership(owners, group.partitions)
+        ownership = ResolvedOwnership(owners, group.partitions)
         unseen = self._unseen_topics(ownership, subscriptions)
         plan, rejoining = self._this_rebalance(group, ownership, unseen)
         for member_id, kept in unseen.items():
@@ -112,13 +112,13 @@ class Assignor(BaseAssignor):
             client.request_rejoin()
 
     def _this_rebalance(
-        self, group: Group, ownership: Ownership, unseen: Plan
+        self, group: Group, ownership: ResolvedOwnership, unseen: Plan
     ) -> tuple[Plan, set[str]]:
         """What members get now, and who must rejoin. `unseen` stays with its owners besides."""
         return hand_over(self._plan(group), group.members, ownership)
 
     def _unseen_topics(
-        self, ownership: Ownership, subscriptions: Mapping[str, Subscription]
+        self, ownership: ResolvedOwnership, subscriptions: Mapping[str, Subscription]
     ) -> Plan:
         """What members own of topics that this leader has not looked up yet.
 

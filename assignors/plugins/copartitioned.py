@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from assignors.group import Group, Plan
 from assignors.plugins.cooperative import Assignor
 from assignors.protocol.handover import hand_over
-from assignors.protocol.ownership import Ownership
+from assignors.protocol.ownership import ResolvedOwnership
 from assignors.strategies.copartitioned import Families, copartitioned, families
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class CopartitionedAssignor(Assignor):
         return copartitioned(group, families(group, self._together))
 
     def _this_rebalance(
-        self, group: Group, ownership: Ownership, unseen: Plan
+        self, group: Group, ownership: ResolvedOwnership, unseen: Plan
     ) -> tuple[Plan, set[str]]:
         joined = families(group, self._together)
         self._warn(group, joined)

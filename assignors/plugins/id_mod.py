@@ -3,7 +3,6 @@
 import logging
 import struct
 from collections.abc import Mapping
-from functools import lru_cache
 
 from assignors.group import Group, Plan
 from assignors.plugins.cooperative import Assignor
@@ -76,7 +75,6 @@ def _slots(group: Group) -> SlotAssignment:
     return assign_slots(group.members, [read_slot_request(member.data) for member in group.members])
 
 
-@lru_cache(maxsize=64)  # Members without a slot of their own all send the same.
 def read_slot_request(data: bytes) -> SlotRequest:
     """What a member sent. What cannot be read counts as not sent."""
     if len(data) < _REQUEST.size:

@@ -9,8 +9,8 @@ from assignors.plugins.base import EagerAssignor
 from assignors.plugins.cooperative import Assignor
 from assignors.protocol.client import OwnedPartitions
 from assignors.protocol.codec import Assignment, Subscription
-from assignors.protocol.leader import JoinedMember
-from assignors.protocol.ownership import Owner, Ownership
+from assignors.protocol.leader import DecodedMember
+from assignors.protocol.ownership import Owner, ResolvedOwnership
 from assignors.protocol.userdata import read_sticky, write_sticky
 from assignors.strategies.sticky import sticky
 
@@ -43,9 +43,9 @@ class StickyAssignor(EagerAssignor):
     def _on_assignment(self, assignment: Assignment, generation: int) -> None:
         self._previous = OwnedPartitions(assignment.assigned_partitions, generation)
 
-    def _group(self, cluster: ClusterMetadata, members: Sequence[JoinedMember]) -> Group:
+    def _group(self, cluster: ClusterMetadata, members: Sequence[DecodedMember]) -> Group:
         group = super()._group(cluster, members)
         user_data = {entry.member_id: entry.metadata.user_data for entry in members}
         owners = [Owner(member, *read_sticky(user_data[member.id])) for member in group.members]
-        Ownership(owners, group.partitions)
+        ResolvedOwnership(owners, group.partitions)
         return group

@@ -8,13 +8,13 @@ from kafka.cluster import ClusterMetadata
 
 from assignors.group import Group, Member, in_java_order
 from assignors.internals.assignor import partition_metadata
-from assignors.protocol.leader import JoinedMember
+from assignors.protocol.leader import DecodedMember
 
 RackMatch: TypeAlias = Literal["replica", "leader"]
 
 
 def group_of(
-    cluster: ClusterMetadata, joined: Iterable[JoinedMember], rack_match: RackMatch
+    cluster: ClusterMetadata, joined: Iterable[DecodedMember], rack_match: RackMatch
 ) -> Group:
     """The group without owned partitions, or topics that the leader has no metadata for."""
     subscriptions: dict[frozenset[str], frozenset[str]] = {}
@@ -28,8 +28,8 @@ def group_of(
             topics = frozenset(listed)
             alike = latest[len(listed)] = listed, subscriptions.setdefault(topics, topics)
         # In kafka-python's object, reading a field that its version lacks is slow.
-        rack = subscription.rack_id or None if subscription.version >= 3 else None
-        members.append(Member(entry.member_id, alike[1], entry.group_instance_id, rack))
+        rack = subscription.rack_id if subscription.version >= 3 else None
+        members.append(Member(entry.member_id, alike[1], entry.group_instance_id, rack or None))
 
     wanted = frozenset().union(*subscriptions)
     counts = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
-from assignors.group import Partitions
+from assignors.group import PartitionsByTopic
 
 NO_GENERATION = -1
 
@@ -11,7 +11,7 @@ NO_GENERATION = -1
 class OwnedPartitions(NamedTuple):
     """Partitions, and the generation in which their owner last joined."""
 
-    partitions: Partitions
+    partitions: PartitionsByTopic
     generation: int = NO_GENERATION
 
 

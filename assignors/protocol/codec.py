@@ -13,7 +13,7 @@ from kafka.protocol.consumer.metadata import (
     ConsumerProtocolSubscription,
 )
 
-from assignors.group import Partitions
+from assignors.group import PartitionsByTopic
 from assignors.protocol import wire
 from assignors.protocol.client import NO_GENERATION
 
@@ -29,7 +29,7 @@ class Subscription(NamedTuple):
 
     topics: Sequence[str]
     user_data: bytes | None = None
-    owned_partitions: Partitions = MappingProxyType({})
+    owned_partitions: PartitionsByTopic = MappingProxyType({})
     generation_id: int = NO_GENERATION
     rack_id: str | None = None
     version: int = NEWEST_VERSION
@@ -38,7 +38,7 @@ class Subscription(NamedTuple):
 class Assignment(NamedTuple):
     """What a member gets from its leader."""
 
-    assigned_partitions: Partitions
+    assigned_partitions: PartitionsByTopic
     user_data: bytes | None = None
     version: int = 0
 
@@ -52,7 +52,7 @@ class _LatestTopics:
     def __init__(self) -> None:
         self._latest: tuple[bytes, tuple[str, ...]] = wire.strings(()), ()
 
-    def read(self, data: bytes, reader: wire.Reader) -> tuple[str, ...]:
+    def read(self, data: bytes, reader: wire.FieldReader) -> tuple[str, ...]:
         start = reader.position
         encoded, topics = self._latest
         if data.startswith(encoded, start):
@@ -67,7 +67,7 @@ _topics = _LatestTopics()
 
 
 def read_subscription(data: bytes) -> Subscription:
-    reader = wire.Reader(data)
+    reader = wire.FieldReader(data)
     version = _read_version(reader)
     return Subscription(
         _topics.read(data, reader),
@@ -80,13 +80,13 @@ def read_subscription(data: bytes) -> Subscription:
 
 
 def read_topics(subscription: bytes) -> tuple[str, ...]:
-    reader = wire.Reader(subscription)
+    reader = wire.FieldReader(subscription)
     _read_version(reader)
     return _topics.read(subscription, reader)
 
 
 def read_assignment(data: bytes) -> Assignment:
-    reader = wire.Reader(data)
+    reader = wire.FieldReader(data)
     version = _read_version(reader)
     return Assignment(reader.partitions(), reader.nullable_bytes(), version)
 
@@ -153,7 +153,7 @@ def assignment_object(assignment: Assignment) -> ConsumerProtocolAssignment:
     return ConsumerProtocolAssignment(version, entries, user_data)
 
 
-def _entries(message: Any, partitions: Partitions, version: int) -> list[Any]:
+def _entries(message: Any, partitions: PartitionsByTopic, version: int) -> list[Any]:
     """The array of topics and partitions, as kafka-python's own decoder gives it."""
     return [
         message.TopicPartition(topic=topic, partitions=list(numbers), version=version)
@@ -193,7 +193,7 @@ def by_topic(entries: Iterable[Any] | None) -> dict[str, Sequence[int]]:
     return found
 
 
-def _read_version(reader: wire.Reader) -> int:
+def _read_version(reader: wire.FieldReader) -> int:
     if (version := reader.integer(_VERSION_SIZE)) < 0:
         raise wire.GarbledError(f"version {version} does not exist")
     return min(version, NEWEST_VERSION)

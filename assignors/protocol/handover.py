@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
 
-from assignors.group import Member, Partitions, Plan
-from assignors.protocol.ownership import Owner, Ownership
+from assignors.group import Member, PartitionsByTopic, Plan
+from assignors.protocol.ownership import Owner, ResolvedOwnership
 
 
 def hand_over(
     plan: Plan,
     members: Sequence[Member],
-    ownership: Ownership,
+    ownership: ResolvedOwnership,
     joined: Iterable[Sequence[str]] = (),
 ) -> tuple[Plan, set[str]]:
     """The part of `plan` that is safe now, and the members that must rejoin afterwards.
@@ -51,7 +51,7 @@ def hand_over(
 
 def _free_part(
     planned: dict[str, list[int]],
-    owned: Partitions,
+    owned: PartitionsByTopic,
     taken: Mapping[str, set[int]],
     withheld: dict[str, set[int]],
 ) -> dict[str, list[int]]:

@@ -25,7 +25,7 @@ class InvalidAssignmentError(Exception):
     """An assignor's result must not be sent to the group."""
 
 
-class JoinedMember(NamedTuple):
+class DecodedMember(NamedTuple):
     """With the field names of kafka-python's member, so that our assignors can read either."""
 
     member_id: str
@@ -39,7 +39,7 @@ class JoinedGroup:
     def __init__(self, members: Iterable[tuple[str, str | None, bytes]]) -> None:
         """Each member is its id, its instance id and its metadata."""
         self.members = [
-            JoinedMember(member_id, instance_id, _subscription(member_id, metadata))
+            DecodedMember(member_id, instance_id, _subscription(member_id, metadata))
             for member_id, instance_id, metadata in members
         ]
         distinct = {id(m.metadata.topics): m.metadata.topics for m in self.members}
@@ -52,7 +52,7 @@ class PlainAssignor(AbstractPartitionAssignor):
 
     @abstractmethod
     def _assign(
-        self, cluster: ClusterMetadata, members: Sequence[JoinedMember]
+        self, cluster: ClusterMetadata, members: Sequence[DecodedMember]
     ) -> dict[str, Assignment]: ...
 
     def assign(

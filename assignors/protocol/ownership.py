@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from assignors.group import Member, Partitions
+from assignors.group import Member, PartitionsByTopic
 from assignors.protocol.client import NO_GENERATION
 
 _ANY_PARTITION = 2**31
@@ -17,7 +17,7 @@ class Owner:
     """A member, and the partitions that it says it owns. Any of it may be stale or nonsense."""
 
     member: Member
-    partitions: Partitions
+    partitions: PartitionsByTopic
     generation: int = NO_GENERATION
     possibly_lost: bool = False
     """The member may have lost these without knowing, and then would not rejoin to free them."""
@@ -30,7 +30,7 @@ class Owner:
 TopicOwners: TypeAlias = list[tuple[Owner, Sequence[int]]]
 
 
-class Ownership:
+class ResolvedOwnership:
     """Settles conflicts between owners, and sets each member's `owned`.
 
     Per partition the highest generation wins, a sole owner counts however old its generation is,

@@ -48,7 +48,7 @@ def write_user_data(ours: UserData) -> bytes:
 def read_user_data(data: bytes | None) -> UserData:
     if not (data and data.startswith(_MAGIC)):
         return NO_USER_DATA
-    reader = wire.Reader(data)
+    reader = wire.FieldReader(data)
     try:
         flags = reader.take(_HEAD.size)[-1]
         member_id = reader.string()
@@ -82,7 +82,7 @@ def read_sticky(data: bytes | None) -> OwnedPartitions:
     data = data or b""
     for version_size in (0, 2):
         with suppress(wire.GarbledError):
-            reader = wire.Reader(data[version_size:])
+            reader = wire.FieldReader(data[version_size:])
             partitions = reader.partitions()
             generation = reader.integer() if reader.remaining else NO_GENERATION
             if not reader.remaining:

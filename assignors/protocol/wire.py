@@ -11,7 +11,7 @@ class GarbledError(ValueError):
     """The bytes are not in the expected layout."""
 
 
-class Reader:
+class FieldReader:
     """Reads fields in turn. A declared length is checked against the bytes that remain."""
 
     __slots__ = ("_data", "position")

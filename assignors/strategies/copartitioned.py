@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from itertools import chain
 from typing import TypeAlias
 
-from assignors.group import Group, Member, Partitions, Plan
+from assignors.group import Group, Member, PartitionsByTopic, Plan
 from assignors.strategies.sticky import sticky
 
 Families: TypeAlias = Mapping[str, Sequence[str]]
@@ -50,7 +50,7 @@ def copartitioned(group: Group, families: Families) -> Plan:
 
 
 def unbundle(
-    bundles: Partitions, families: Families, counts: Mapping[str, int]
+    bundles: PartitionsByTopic, families: Families, counts: Mapping[str, int]
 ) -> dict[str, list[int]]:
     """The partitions of some bundles. A short topic has no part in the last ones."""
     return {
@@ -78,7 +78,7 @@ def _readable_parts(
             heappush(largest_first, (-len(rest), rest))
 
 
-def _owned_bundles(group: Group, families: Families) -> Iterator[Partitions]:
+def _owned_bundles(group: Group, families: Families) -> Iterator[PartitionsByTopic]:
     """For each member, the bundles of which it alone has a part. A split one has to move anyway."""
     name_of = {topic: name for name, topics in families.items() for topic in topics}
     touched = []

@@ -33,7 +33,7 @@ _subscription = attrgetter("member_id", "topics")
 
 
 @dataclass
-class Change:
+class SettledChange:
     target: TargetComputed
     rebalances: int
     owned: Iterable[tuple[str, Partitions]]
@@ -84,7 +84,7 @@ class Change:
         return self._best
 
 
-def changes(events: Sequence[Event]) -> Iterator[Change]:
+def changes(events: Sequence[Event]) -> Iterator[SettledChange]:
     """The changes in one group's events."""
     counts: dict[str, int] = {}
     racks: dict[str, str | None] = {}
@@ -129,7 +129,7 @@ def changes(events: Sequence[Event]) -> Iterator[Change]:
                 latest = _LatestTarget()
             latest.follow(event)
             if event.known is not None and latest.is_complete(event.known, counts):
-                yield Change(event, rebalances, before, racks, placements)
+                yield SettledChange(event, rebalances, before, racks, placements)
                 rebalances = 0
         elif type(event) is Settled:
             rebalances = 0

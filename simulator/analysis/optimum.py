@@ -12,7 +12,7 @@ Partition: TypeAlias = tuple[str, int]
 
 MAX_ARCS = 20_000
 """The largest network that is solved by default: about a second's work."""
-_PARTITIONS_AN_ARC = 20
+_PARTITIONS_PER_ARC = 20
 
 _Hubs: TypeAlias = dict[tuple[tuple[str, ...], frozenset[str] | None], Counter[str | None]]
 """For the partitions with the same subscribers and racks, how many each member owns."""
@@ -86,7 +86,7 @@ def optimum(problem: Problem, max_arcs: int = MAX_ARCS) -> Score | None:
                 readers.setdefault(topic, []).append(member)
     if not readers:
         return Score(0, 0, 0)
-    if sum(problem.partitions[topic] for topic in readers) > _PARTITIONS_AN_ARC * max_arcs:
+    if sum(problem.partitions[topic] for topic in readers) > _PARTITIONS_PER_ARC * max_arcs:
         return None
     hubs = _hubs(problem, readers)
     even_split: defaultdict[str, float] = defaultdict(float)
@@ -117,9 +117,11 @@ def _hubs(problem: Problem, readers: Mapping[str, list[str]]) -> _Hubs:
 
 
 def _widened(window: range, count: int) -> range:
-    below = 3 * len(window) * (count < window.start)
-    above = 3 * len(window) * (count >= window.stop)
-    return range(max(window.start - below, 0), window.stop + above)
+    if count < window.start:
+        return range(max(window.start - 3 * len(window), 0), window.stop)
+    if count >= window.stop:
+        return range(window.start, window.stop + 3 * len(window))
+    return window
 
 
 def _solve(
@@ -144,8 +146,9 @@ def _solve(
             network.add_node((hub, owner), demand=-partitions)
             network.add_edge((hub, owner), hub, weight=int(owner is not None))
     for member, window in windows.items():
-        for k in range(window.start, window.stop + 1):
-            capacity = k if k == window.start else total if k == window.stop else 1
+        # The first arc stands for all counts up to the window, and the last for all beyond it.
+        capacities = dict.fromkeys(window, 1) | {window.start: window.start, window.stop: total}
+        for k, capacity in capacities.items():
             cost = square_cost * (2 * k - 1)
             network.add_edge(("member", member), "sink", weight=cost, capacity=capacity)
     cost, flows = networkx.network_simplex(network)

@@ -91,7 +91,7 @@ class AssignorSubject:
                 label = f"{self.label} with {name}={value!r}"
                 tried_out(replace(factory.given({name: value}), label=label), "assignor")
         self._factory = factory
-        self.shared_state  # noqa: B018 - It looks before any history has been played.
+        self.shared_state  # noqa: B018 - It copies the state before any history has been played.
 
     @cached_property
     def shared_state(self) -> SharedState:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from simulator.common.wording import listing
 from simulator.errors import InputError, quote
 from simulator.scenario import Scenario, build_scenario
-from simulator.scenario.resolved import ScenarioMember, Topic
+from simulator.scenario.resolved import ScenarioMember, ScenarioTopic
 
 _NEWCOMERS = 3
 _OWN_SETTINGS = ("instance_id", "rack", "slot", "weight", "arguments")
@@ -73,7 +73,7 @@ def _identity(settings: Mapping[str, Any]) -> list[object]:
     return [settings.get(key) for key in ("topics", *_OWN_SETTINGS) if key != "arguments"]
 
 
-def _placed(topic: Topic) -> dict[str, Any]:
+def _placed(topic: ScenarioTopic) -> dict[str, Any]:
     placement = [list(replicas) for replicas in topic.placement[: topic.partitions]]
     return {"partitions": topic.partitions, "placement": placement}
 

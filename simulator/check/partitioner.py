@@ -31,7 +31,7 @@ from simulator.hosts.clusters import kafka_python_cluster
 from simulator.hosts.factory import Factory
 from simulator.hosts.partitioners import partition_method
 from simulator.hosts.plugins import LOADING_S, PluginLike, guarded, load_plugin
-from simulator.scenario.resolved import Topic
+from simulator.scenario.resolved import ScenarioTopic
 
 _TOPIC = "orders"
 _BROKERS = 3
@@ -141,17 +141,18 @@ class PartitionerSubject:
                         return [_skew(loads, count)]
             except (_Broken, CallFailed):
                 return []
-        raise InputError(
-            f"cannot check {self.label}: it refuses every record ({producer.refusal})"
-            + "; give it some of your own with --records" * (not self.records)
-        )
+        problem = f"cannot check {self.label}: it refuses every record ({producer.refusal})"
+        if not self.records:
+            problem += "; give it some of your own with --records"
+        raise InputError(problem)
 
     def smaller(self, case: Case) -> Iterator[Case]:
         keys = case["keys"]
         for index, key in enumerate(keys):
             yield case | {"keys": keys[:index] + keys[index + 1 :]}
-            for plain in "0123" if key and len(key) > 1 and not self.records else "":
-                yield case | {"keys": [*keys[:index], plain, *keys[index + 1 :]]}
+            if key and len(key) > 1 and not self.records:
+                for plain in "0123":
+                    yield case | {"keys": [*keys[:index], plain, *keys[index + 1 :]]}
         yield from (case | {"partitions": n} for n in _COUNTS if n < case["partitions"])
 
     def variants(self, case: Case) -> list[Case]:
@@ -190,7 +191,7 @@ class _Producer:
 
     def lose(self, broker: int | None) -> None:
         """Every partition has one replica, so a third of them lose their leader."""
-        topic = Topic(_TOPIC, self.count, [(n,) for n in range(_BROKERS)], 1, False)
+        topic = ScenarioTopic(_TOPIC, self.count, [(n,) for n in range(_BROKERS)], 1, False)
         alive = dict.fromkeys(n for n in range(_BROKERS) if n != broker)
         metadata = Metadata(Snapshot({_TOPIC: topic}, alive, {}), frozenset([_TOPIC]))
         kafka_python_cluster(metadata, self._cluster)

@@ -45,8 +45,8 @@ class Budget:
         return min(max(self.seconds * share, _LEAST_OVERTIME_S), _MOST_OVERTIME_S)
 
 
-class Progress(NamedTuple):
-    stage: str
+class SearchProgress(NamedTuple):
+    activity: str
     share: float
     """Of the budget for exploring."""
     cases: int
@@ -83,7 +83,7 @@ def search(
     processes: int,
     time_limit: float = TIME_LIMIT_S,
     grade: bool = True,
-    on_progress: Callable[[Progress], None] = lambda progress: None,
+    on_progress: Callable[[SearchProgress], None] = lambda progress: None,
 ) -> Report:
     """With no processes, the plug-in runs in this one."""
     with Sandbox((subject, time_limit), processes, quiet=True) as sandbox:
@@ -104,7 +104,7 @@ class _Search:
         seed: int,
         budget: Budget,
         time_limit: float,
-        on_progress: Callable[[Progress], None],
+        on_progress: Callable[[SearchProgress], None],
     ) -> None:
         self.started = monotonic()
         self.tried = 0
@@ -151,10 +151,10 @@ class _Search:
             first_deadline = deadline + (0 if number else budget.overtime(1))
             yield _Batch(number, size, self._seed, deadline, first_deadline, budget.first)
 
-    def _tell(self, stage: str) -> None:
+    def _tell(self, activity: str) -> None:
         budget, seconds = self._budget, monotonic() - self.started
         share = min(max(seconds / budget.seconds, self.tried / budget.cases), 1)
-        self._on_progress(Progress(stage, share, self.tried, len(self._hits)))
+        self._on_progress(SearchProgress(activity, share, self.tried, len(self._hits)))
 
     def _deadline(self, share: float) -> float:
         """What exploring left of the budget, and then some overtime."""
@@ -208,7 +208,7 @@ class _Search:
                 raise OutOfTime
             return judge(case)
 
-        *_, smallest = hit, *_smaller_hits(self._subject, hit, judge_in_time)
+        smallest = [hit, *_smaller_hits(self._subject, hit, judge_in_time)][-1]
         if smallest is hit or limit == self._time_limit:
             return smallest
         flaw = _same_finding(hit, judge(smallest.case, self._time_limit))

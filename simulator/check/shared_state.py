@@ -22,7 +22,7 @@ class SharedState:
         written = [plugin] if inspect.isfunction(plugin) else classes
         modules = filter(None, (sys.modules.get(each.__module__) for each in written))
         self._homes: list[Any] = [*classes, *dict.fromkeys(modules)]
-        self._looks = self._look()
+        self._reprs = self._current_reprs()
         self._copies = {}
         for home, name, value in self._data():
             with suppress(Exception):  # What cannot be copied is left alone.
@@ -31,18 +31,18 @@ class SharedState:
         """The names that any case has changed."""
 
     def restore(self) -> None:
-        looks = self._look()
-        if looks == self._looks:
+        reprs = self._current_reprs()
+        if reprs == self._reprs:
             return
-        for (home, name), _ in looks.items() - self._looks.items():
+        for (home, name), _ in reprs.items() - self._reprs.items():
             self.changed.add(f"{home.__name__}.{name}" if isinstance(home, type) else name)
             if (home, name) in self._copies:
                 setattr(home, name, deepcopy(self._copies[home, name]))
-            elif (home, name) not in self._looks:
+            elif (home, name) not in self._reprs:
                 delattr(home, name)
-        self._looks = self._look()
+        self._reprs = self._current_reprs()
 
-    def _look(self) -> dict[tuple[Any, str], str]:
+    def _current_reprs(self) -> dict[tuple[Any, str], str]:
         return {(home, name): repr(value) for home, name, value in self._data()}
 
     def _data(self) -> Iterator[tuple[Any, str, Any]]:
@@ -53,6 +53,6 @@ class SharedState:
 
 
 def _is_trusted(kind: type) -> bool:
-    """Looking takes time in every case, so it spares the base classes that hold no data."""
+    """Comparing takes time in every case, so it spares the base classes that hold no data."""
     standard = kind.__module__.partition(".")[0] in sys.stdlib_module_names
     return standard or kind in (*Assignor.__mro__, EagerAssignor)

@@ -5,13 +5,12 @@ a topic wherever it appears, in one step. An edit need not leave a valid scenari
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from simulator.check.histories import CALM_MS, GROUP, MEMBERS, TOPICS, History
 from simulator.check.like import OwnGroup
 from simulator.scenario.durations import format_duration, parse_duration
-
-KeyPath: TypeAlias = tuple[str | int, ...]
+from simulator.scenario.source import KeyPath
 
 _GROUP: KeyPath = ("groups", GROUP)
 _MEMBERS: KeyPath = (*_GROUP, "members")

@@ -29,7 +29,7 @@ from simulator.report.check import render
 from simulator.report.check_progress import ProgressShown
 from simulator.report.terminal import Line, note, print_json, print_lines, progress
 from simulator.scenario import dump_scenario, load_scenario
-from simulator.scenario.plugins import Kind
+from simulator.scenario.plugins import PluginKind
 from simulator.scenario.settings import Quality
 
 _DEFAULT_S = 15.0
@@ -158,8 +158,8 @@ def _varied(options: Sequence[str]) -> dict[str, Sequence[Any]]:
 
 
 def _kind(
-    plugin: str, kind: Kind | None, classpath: ClassPath, sample: dict[str, Any], calls: Calls
-) -> Kind:
+    plugin: str, kind: PluginKind | None, classpath: ClassPath, sample: dict[str, Any], calls: Calls
+) -> PluginKind:
     return plugins.load_guarded(calls, plugin, kind, classpath, sample).kind
 
 

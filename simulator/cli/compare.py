@@ -9,7 +9,7 @@ from simulator.api import TIME_LIMIT_S
 from simulator.cli.options import classpath_option, jobs_option, pace_option, time_limit_option
 from simulator.cli.output import html_option, json_option, page_of, save_page
 from simulator.common.files import check_destination
-from simulator.compare import SEEDS, Comparison, Contest
+from simulator.compare import SEEDS, Comparison, PlannedComparison
 from simulator.hosts.calls import Calls
 from simulator.hosts.plugins import file_of
 from simulator.hosts.sandbox import sandboxed
@@ -71,7 +71,7 @@ def command(
     Exit status: 1 if a given assignor breaks a rule, or every strategy does.
     """
     check_destination(html, scenario, *map(file_of, assignors))
-    contest = Contest(
+    planned = PlannedComparison(
         scenario,
         assignors,
         what_if=what_if,
@@ -82,8 +82,8 @@ def command(
         jobs=jobs,
         classpath=classpath,
     )
-    with progress("comparing", contest.runs) as advance:
-        comparison = contest.play(time_limit=time_limit, advance=advance)
+    with progress("comparing", planned.runs) as advance:
+        comparison = planned.play(time_limit=time_limit, advance=advance)
     if html:
         with progress("drawing"):
             page = sandboxed(partial(_page, comparison))

@@ -11,7 +11,7 @@ from simulator.errors import InputError
 from simulator.importers import scenario_data
 from simulator.report.terminal import note, progress
 from simulator.scenario import dump_scenario, parse_scenario
-from simulator.scenario.settings import Client
+from simulator.scenario.settings import ClientKind
 
 _SAMPLE_S = 12.0
 """Long enough to see two automatic commits, five seconds apart."""
@@ -31,10 +31,12 @@ _HEADING = """A real group as it stood. Add events, or try:
 )
 @click.option(
     "--client",
-    type=click.Choice(get_args(Client), case_sensitive=False),
+    type=click.Choice(get_args(ClientKind), case_sensitive=False),
     help="The members' client, in place of what is recognised.",
 )
-def command(output: str | None, rate: float | None, client: Client | None, **inputs: Any) -> None:
+def command(
+    output: str | None, rate: float | None, client: ClientKind | None, **inputs: Any
+) -> None:
     """Write a real consumer group as a scenario, with its members, assignment, lag and traffic.
 
     It is read from a live cluster, which is sampled for 12s or more and left unchanged, or from

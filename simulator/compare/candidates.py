@@ -7,7 +7,7 @@ from typing import Any
 from simulator.hosts import plugins
 from simulator.hosts.broker_assignors import BROKER_ASSIGNORS
 from simulator.hosts.calls import Calls
-from simulator.hosts.factory import Description, describe, factory_of
+from simulator.hosts.factory import PluginDescription, describe, factory_of
 from simulator.hosts.java.build import ClassPath
 from simulator.hosts.plugins import PluginLike
 from simulator.scenario import Scenario
@@ -39,7 +39,7 @@ class Candidate:
     label: str
     assignor: PluginLike | None
     """What `run` is given. None leaves it to the members' settings."""
-    listed: Sequence[Description]
+    listed: Sequence[PluginDescription]
     """The assignors that every member lists, or the broker's; empty if members differ."""
     current: bool = False
     """It is what the scenario itself names."""
@@ -61,7 +61,7 @@ class Candidate:
 
 def describe_given(
     given: Sequence[PluginLike], scenario: Scenario, classpath: ClassPath, calls: Calls
-) -> list[Description]:
+) -> list[PluginDescription]:
     """It imports those that are names, so it belongs in the sandbox."""
     sample = next(scenario.everyone()).settings.arguments
     return [
@@ -76,7 +76,7 @@ def describe_given(
 
 def candidates(
     scenario: Scenario,
-    given: Iterable[tuple[PluginLike, Description]],
+    given: Iterable[tuple[PluginLike, PluginDescription]],
     *,
     only: bool,
     moving_to: str | None = None,
@@ -133,7 +133,7 @@ def _current(members: Sequence[Settings]) -> Candidate:
     return Candidate(AS_WRITTEN, None, [], current=True)
 
 
-def _given(plugin: PluginLike, described: Description, clients: set[str]) -> Candidate:
+def _given(plugin: PluginLike, described: PluginDescription, clients: set[str]) -> Candidate:
     label, interface = described.label, described.interface
     if isinstance(plugin, str) and all(label in OFFERED[client] for client in clients):
         return _named(label)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from simulator.compare.candidates import OFFERED, Candidate
-from simulator.hosts.factory import Description
+from simulator.hosts.factory import PluginDescription
 from simulator.hosts.java.assignors import BROKER_SIDE, CLIENT_SIDE, as_property
 from simulator.scenario import Scenario
 from simulator.scenario.resolved import ScenarioMember
@@ -35,7 +35,7 @@ def configuration(scenario: Scenario, candidate: Candidate) -> str | None:
     return _python(scenario, group, member, client, candidate.listed)
 
 
-def _consumer_protocol(assignor: Description) -> str:
+def _consumer_protocol(assignor: PluginDescription) -> str:
     name = assignor.label.removeprefix("broker:")
     if name in BROKER_SIDE:
         return f"group.protocol=consumer\ngroup.remote.assignor={name}"
@@ -63,7 +63,7 @@ def _consumer_protocol_in_python(group: str, member: ScenarioMember, name: str) 
     return "\n".join([*opening, *arguments, *end])
 
 
-def _java(listed: Sequence[Description]) -> str | None:
+def _java(listed: Sequence[PluginDescription]) -> str | None:
     classes = [e.name if e.interface == "java" else CLIENT_SIDE.get(e.label, "") for e in listed]
     if not all(classes):
         return None
@@ -76,7 +76,7 @@ def _python(
     group: str,
     member: ScenarioMember,
     client: str,
-    listed: Sequence[Description],
+    listed: Sequence[PluginDescription],
 ) -> str:
     offered = {key: getattr(member.settings, key) for key in _OWN_SETTINGS}
     # The simulator hands over each partition's rate, which in production a GroupConsumer measures.
@@ -124,7 +124,7 @@ def _topics(member: ScenarioMember) -> str:
     return ", ".join(map(_literal, member.topics)) if few else "*TOPICS"
 
 
-def _expression(assignor: Description, offered: Mapping[str, object]) -> str:
+def _expression(assignor: PluginDescription, offered: Mapping[str, object]) -> str:
     own = {key: offered[key] for key in assignor.parameters if offered.get(key) is not None}
     arguments = [*map(_literal, assignor.positional)]
     arguments += [f"{key}={_literal(v)}" for key, v in {**own, **assignor.arguments}.items()]

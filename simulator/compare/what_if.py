@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 from assignors.membership.heartbeats import fast_period
@@ -89,9 +90,9 @@ def _events(scenario: Scenario, what_if: str) -> list[dict[str, Any]]:
         return [restart | {"group": group} for group in scenario.groups]
     if name == "lose-rack" and value:
         return [{"lose_rack": value}]
-    raise InputError(
-        f"write it as {_FORMS[name]}" + ", or with =N or =all" * (name == ROLLING_RESTART)
-    )
+    if name == ROLLING_RESTART:
+        raise InputError(f"write it as {ROLLING_RESTART}, or with =N or =all")
+    raise InputError(f"write it as {_FORMS[name]}")
 
 
 def _factor(text: str) -> float:
@@ -152,7 +153,8 @@ def _start_ms(scenario: Scenario) -> int:
     beat_ms = max((MODELS[s.client].heartbeat_interval_ms(s) for s in settings), default=1)
     if any(group.assignment is None for group in scenario.groups.values()):
         quiet_ms = max(quiet_ms, _LEAD_IN_MS + round(fast_period(beat_ms)))
-    return quiet_ms + -quiet_ms % beat_ms + beat_ms // 2
+    next_beat_ms = ceil(quiet_ms / beat_ms) * beat_ms
+    return next_beat_ms + beat_ms // 2
 
 
 def _calm_ms(scenario: Scenario) -> int:

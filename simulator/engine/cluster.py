@@ -10,7 +10,7 @@ from simulator.engine.clock import Clock
 from simulator.engine.memory import Memory
 from simulator.engine.metadata import Publisher, Snapshot
 from simulator.engine.records.log import Brokers, Log
-from simulator.scenario.resolved import Scenario, Topic
+from simulator.scenario.resolved import Scenario, ScenarioTopic
 
 LOAD_WINDOW_MS = 60_000
 
@@ -25,7 +25,7 @@ class Cluster:
         self._scenario = scenario
         self._clock = clock
         self._trace = written
-        self._topics: dict[str, Topic] = {}
+        self._topics: dict[str, ScenarioTopic] = {}
         self._topic_ids: dict[str, int] = {}
         self._draw = Random(scenario.seed).getrandbits
         self.brokers = Brokers(set(scenario.brokers), set(scenario.brokers), [])
@@ -65,7 +65,7 @@ class Cluster:
         for reader in list(self.fast_forwarding):
             reader.interrupt()
 
-    def create(self, topic: Topic) -> None:
+    def create(self, topic: ScenarioTopic) -> None:
         self._set(topic)
         self._publish()
 
@@ -80,7 +80,7 @@ class Cluster:
             log.delete()
         self._publish()
 
-    def _set(self, topic: Topic) -> None:
+    def _set(self, topic: ScenarioTopic) -> None:
         first_new = self._topics[topic.name].partitions if topic.name in self._topics else 0
         self._topics[topic.name] = topic
         if topic.name not in self._topic_ids:

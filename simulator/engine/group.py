@@ -27,7 +27,7 @@ from simulator.engine.network import Link, Network
 from simulator.engine.records.ledger import Ledger
 from simulator.errors import InputError, quote
 from simulator.scenario import resolved
-from simulator.scenario.settings import Cluster as ClusterSettings
+from simulator.scenario.settings import ClusterSettings
 
 _ASSIGNMENTS_KEPT = 32_768
 _KIP_848 = (ConsumerClient, Kip848GroupConsumer)

@@ -114,7 +114,7 @@ class Host(Protocol):
     def broker_assignor(self, name: str) -> BrokerAssignor:
         """For a group whose members vote for the built-in one of this name."""
 
-    def partitioner(self, producer: resolved.Producer) -> Partitioner: ...
+    def partitioner(self, producer: resolved.ScenarioProducer) -> Partitioner: ...
 
     def guarded(self, call: str, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function that a plug-in has handed to its client."""

@@ -40,7 +40,8 @@ class Memory:
                 settings = producer.settings
                 records = settings.rate * (producer.stop_ms - settings.start_ms) / 1_000
                 self.spend(records * RECORD * (1 + max(readers[settings.topic], 1)) / 2)
-                self.spend(settings.keys.count * KEY * (settings.keys.distribution != "uniform"))
+                if settings.keys.distribution != "uniform":
+                    self.spend(settings.keys.count * KEY)
 
     def spend(self, size: float) -> None:
         self._bytes += size

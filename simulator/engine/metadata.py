@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from simulator.engine.clock import Clock
-from simulator.scenario.resolved import Topic
+from simulator.scenario.resolved import ScenarioTopic
 
 NO_LEADER = -1
 RETRY_BACKOFF_MS = 100
@@ -22,7 +22,7 @@ def topic_set(topics: tuple[str, ...]) -> frozenset[str]:
 class Snapshot:
     """The cluster between two changes."""
 
-    topics: Mapping[str, Topic]
+    topics: Mapping[str, ScenarioTopic]
     brokers: Mapping[int, str | None]
     """The rack of each broker that the controller holds to be alive."""
     leaders: Mapping[str, Sequence[int]]

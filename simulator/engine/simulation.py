@@ -10,7 +10,7 @@ from simulator.engine.divergence import Halted
 from simulator.engine.group import SimulatedGroup
 from simulator.engine.interfaces import Host
 from simulator.engine.records.flows import start_flows
-from simulator.engine.records.producer import Producer
+from simulator.engine.records.producer import SimulatedProducer
 from simulator.scenario import resolved as planned
 from simulator.scenario.durations import format_duration
 
@@ -32,7 +32,7 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
     for event in scenario.events:
         clock.at(event.at_ms, director.play, event)
     producers = [
-        Producer(spec, host.partitioner(spec), cluster, clock, choices, written)
+        SimulatedProducer(spec, host.partitioner(spec), cluster, clock, choices, written)
         for spec in scenario.producers.values()
         if not spec.partition_rates
     ]

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 SIMULATOR = str(Path(__file__).parent.parent)
 LIBRARIES = (str(Path(kafka.__file__).parent), str(Path(traceback.__file__).parent), "<")
-_LOOKS = 5
+_TICKS_PER_LIMIT = 5
 _REAL_CLIENTS = tuple(
     str(Path(kafka.__file__).parent / part) for part in ("consumer/group.py", "admin", "net")
 )
@@ -126,18 +126,18 @@ class Calls:
         if limit_s is None or not on_main_thread or not hasattr(signal, "setitimer"):
             yield
             return
-        # Looks are counted, not timed: a process that was suspended gets one look, and no blame.
-        seen, looks = -1, 0
+        # Ticks are counted, not timed: a process that was suspended gets one tick, and no blame.
+        seen, ticks = -1, 0
 
-        def look(signal_number: int, frame: object) -> None:
-            nonlocal seen, looks
-            looks = looks + 1 if self.running and self.started == seen else 0
+        def on_tick(signal_number: int, frame: object) -> None:
+            nonlocal seen, ticks
+            ticks = ticks + 1 if self.running and self.started == seen else 0
             seen = self.started
-            if looks >= _LOOKS:
+            if ticks >= _TICKS_PER_LIMIT:
                 raise Overdue(overdue(limit_s))
 
-        started, period_s = monotonic(), limit_s / _LOOKS
-        other_handler = signal.signal(signal.SIGALRM, look)
+        started, period_s = monotonic(), limit_s / _TICKS_PER_LIMIT
+        other_handler = signal.signal(signal.SIGALRM, on_tick)
         other_due, other_interval = signal.setitimer(signal.ITIMER_REAL, period_s, period_s)
         try:
             yield

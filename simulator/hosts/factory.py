@@ -15,12 +15,12 @@ from simulator.hosts.importing import FILE_MODULE, cause_of
 from simulator.hosts.java.assignors import JavaClass, unloadable
 from simulator.hosts.partitioners import takes_three_arguments
 from simulator.hosts.python import class_of, is_for_aiokafka, with_own_state
-from simulator.scenario.plugins import Kind
+from simulator.scenario.plugins import PluginKind
 
 Interface: TypeAlias = Literal["kafka-python", "aiokafka", "java", "broker"]
 """What calls an assignor: one of three clients, or the group coordinator."""
 
-_METHODS: dict[Kind, tuple[str, ...]] = {
+_METHODS: dict[PluginKind, tuple[str, ...]] = {
     "assignor": ("assign", "metadata", "on_assignment", "name"),
     "partitioner": ("partition",),
 }
@@ -35,7 +35,7 @@ class Factory:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     positional: tuple[Any, ...] = ()
     interface: Interface = "kafka-python"
-    kind: Kind = "assignor"
+    kind: PluginKind = "assignor"
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -62,11 +62,11 @@ class Factory:
     __call__ = build
 
 
-class Description(NamedTuple):
+class PluginDescription(NamedTuple):
     """What advice and histories need to know of a plug-in, for a process that does not load it."""
 
     label: str
-    kind: Kind
+    kind: PluginKind
     interface: Interface
     parameters: tuple[str, ...]
     module: str | None
@@ -78,7 +78,7 @@ class Description(NamedTuple):
     arguments: Mapping[str, Any]
 
 
-def describe(factory: Factory) -> Description:
+def describe(factory: Factory) -> PluginDescription:
     target, module = factory.target, None
     name = target.name if isinstance(target, JavaClass) else getattr(target, "__qualname__", "")
     if name.isidentifier() and not isinstance(target, JavaClass):
@@ -88,7 +88,7 @@ def describe(factory: Factory) -> Description:
         elif module.startswith(FILE_MODULE):
             module = Path(inspect.getfile(target)).stem
     what = factory.label, factory.kind, factory.interface, factory.parameters, module, name
-    return Description(*what, inspect.isclass(target), factory.positional, factory.arguments)
+    return PluginDescription(*what, inspect.isclass(target), factory.positional, factory.arguments)
 
 
 def factory_of(plugin: Any, label: str | None = None) -> Factory:
@@ -101,7 +101,7 @@ def factory_of(plugin: Any, label: str | None = None) -> Factory:
     return Factory(label, target, interface=_interface(plugin))
 
 
-def kind_of(built: object) -> Kind | None:
+def kind_of(built: object) -> PluginKind | None:
     """What an object is, going by its main method."""
     if hasattr(built, "assign"):
         return "assignor"
@@ -116,7 +116,7 @@ def _interface(plugin: Any) -> Interface:
     return "aiokafka" if is_for_aiokafka(class_of(plugin)) else "kafka-python"
 
 
-def tried_out(factory: Factory, kind: Kind | None) -> Factory:
+def tried_out(factory: Factory, kind: PluginKind | None) -> Factory:
     """The factory, knowing what it builds. Refuses one that cannot build an object of this kind."""
     try:
         built = factory.build()

@@ -18,13 +18,13 @@ from simulator.hosts.java.build import ClassPath, has_broker_jars
 from simulator.hosts.java.jvm import jvm_for
 from simulator.hosts.partitioners import HostedPartitioner
 from simulator.scenario.changes import with_settings
-from simulator.scenario.resolved import Producer, Scenario, ScenarioMember
+from simulator.scenario.resolved import Scenario, ScenarioMember, ScenarioProducer
 from simulator.scenario.settings import Settings
 
 T = TypeVar("T")
 
 
-class Given(NamedTuple):
+class GivenPlugins(NamedTuple):
     """What stands in for the plug-ins that a scenario names."""
 
     assignors: Sequence[Factory] = ()
@@ -65,7 +65,7 @@ class Given(NamedTuple):
 
 
 class PluginHost:
-    def __init__(self, given: Given, calls: Calls) -> None:
+    def __init__(self, given: GivenPlugins, calls: Calls) -> None:
         self._given = given
         self._client_side = given.client_side
         self._calls = calls
@@ -84,8 +84,10 @@ class PluginHost:
 
     def _factories(self, member: ScenarioMember) -> Iterator[Factory]:
         settings, classpath = member.settings, self._given.classpath
-        yield from self._client_side
-        for entry in () if self._client_side else settings.assignor:
+        if self._client_side:
+            yield from self._client_side
+            return
+        for entry in settings.assignor:
             if classpath and settings.client == "java" and entry.name in CLIENT_SIDE:
                 yield factory_of(java_class(entry.name, classpath), entry.name)
             else:
@@ -113,7 +115,7 @@ class PluginHost:
             build = factory_of(java_class(BROKER_SIDE[name], self._given.classpath)).build
         return _GuardedBrokerAssignor(self._calls.run("__init__", build), self._calls)
 
-    def partitioner(self, producer: Producer) -> Partitioner:
+    def partitioner(self, producer: ScenarioProducer) -> Partitioner:
         named = producer.settings.partitioner
         factory = self._given.partitioner or plugins.partitioner_named(named)
         built = plugins.guarded(self._calls, factory.label, factory.build)

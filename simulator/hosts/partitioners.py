@@ -9,7 +9,7 @@ from simulator.engine.metadata import Metadata
 from simulator.errors import InputError, quote
 from simulator.hosts import clusters
 from simulator.hosts.calls import Calls
-from simulator.scenario.resolved import Producer
+from simulator.scenario.resolved import ScenarioProducer
 
 
 def takes_three_arguments(plugin: Any) -> bool:
@@ -44,7 +44,7 @@ def partition_method(partitioner: Any) -> Callable[..., Any]:
 class HostedPartitioner:
     """A simulated producer's partitioner. No rule covers its failure, so that is bad input."""
 
-    def __init__(self, partitioner: Any, producer: Producer, calls: Calls) -> None:
+    def __init__(self, partitioner: Any, producer: ScenarioProducer, calls: Calls) -> None:
         self._partitioner = partitioner
         self._producer = producer
         self._topic = producer.settings.topic

@@ -21,7 +21,7 @@ from simulator.hosts.factory import Factory, factory_of, tried_out
 from simulator.hosts.importing import imported
 from simulator.hosts.java.assignors import java_class
 from simulator.hosts.java.build import ClassPath, class_path
-from simulator.scenario.plugins import ASSIGNORS, Kind, address_of, names_code
+from simulator.scenario.plugins import ASSIGNORS, PluginKind, address_of, names_code
 from simulator.scenario.resolved import Scenario
 from simulator.scenario.settings import Plugin
 
@@ -48,7 +48,7 @@ def load_assignor(spec: str, classpath: ClassPath = ()) -> Factory:
 
 def load_plugin(
     plugin: PluginLike,
-    kind: Kind | None = None,
+    kind: PluginKind | None = None,
     classpath: ClassPath = (),
     sample: Mapping[str, Any] | None = None,
 ) -> Factory:
@@ -65,7 +65,7 @@ def load_plugin(
     return replace(tried_out(factory.given(taken), kind), arguments=factory.arguments)
 
 
-def _resolved(spec: str, kind: Kind | None, classpath: ClassPath) -> Factory:
+def _resolved(spec: str, kind: PluginKind | None, classpath: ClassPath) -> Factory:
     # A folder's name may hold brackets too, so look for them only after the file's name.
     start = spec.find("(", max(spec.find(".py:"), 0))
     name, call = (spec, "()") if start < 0 else (spec[:start].rstrip(), spec[start:])
@@ -97,7 +97,7 @@ def guarded(calls: Calls, what: object, function: Callable[[], T]) -> T:
 def load_guarded(
     calls: Calls,
     plugin: PluginLike,
-    kind: Kind | None = None,
+    kind: PluginKind | None = None,
     classpath: ClassPath = (),
     sample: Mapping[str, Any] | None = None,
 ) -> Factory:
@@ -133,7 +133,7 @@ def try_arguments(scenario: Scenario) -> None:
             raise InputError(error.message, place) from None
 
 
-def _named(entry: Plugin, kind: Kind) -> Factory:
+def _named(entry: Plugin, kind: PluginKind) -> Factory:
     factory = _built_in(entry.name, kind)
     if not entry.arguments:
         return factory
@@ -142,7 +142,7 @@ def _named(entry: Plugin, kind: Kind) -> Factory:
 
 
 @cache
-def _built_in(name: str, kind: Kind) -> Factory:
+def _built_in(name: str, kind: PluginKind) -> Factory:
     return Factory(name, imported(address_of(name, kind)), kind=kind)
 
 

@@ -93,7 +93,7 @@ class KafkaPythonAssignor:
             self._metadata, self._cluster = metadata, build(metadata)
         if self._plain_assign:  # As in `GroupConsumer`.
             joined = [
-                leader.JoinedMember(key, instance, plain_subscription(s))
+                leader.DecodedMember(key, instance, plain_subscription(s))
                 for key, instance, s in members
             ]
             plain = self._plain_assign(self._cluster, joined)
@@ -159,8 +159,9 @@ def is_for_aiokafka(kind: type) -> bool:
         return False
     if any(base.__module__.startswith("aiokafka.") for base in kind.__mro__):
         return True
-    unbound = inspect.isfunction(inspect.getattr_static(kind, "on_assignment"))
-    parameters = [*inspect.signature(kind.on_assignment).parameters.values()][unbound:]
+    parameters = list(inspect.signature(kind.on_assignment).parameters.values())
+    if inspect.isfunction(inspect.getattr_static(kind, "on_assignment")):
+        parameters = parameters[1:]  # Without `self`.
     return len(parameters) == 1 and parameters[0].kind is not parameters[0].VAR_POSITIONAL
 
 

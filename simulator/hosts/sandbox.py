@@ -38,7 +38,7 @@ Task: TypeAlias = Callable[[S, Calls, J], T]
 CAN_FORK = "fork" in multiprocessing.get_all_start_methods()
 """A forked process starts at once, and has classes and closures that could not be pickled."""
 
-_LOOK_S = 0.1
+_CHECK_INTERVAL_S = 0.1
 _GRACE_S = 1.0
 _DYING_S = 15.0  # On a busy machine, a stack or an exit status can be slow to come.
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
@@ -92,7 +92,7 @@ class Sandbox(Generic[S]):
             return list(task(self._subject, Calls(), job))
 
     def _spread(self, task: Task[S, J, Iterable[T]], jobs: Iterator[J]) -> Iterator[tuple[J, T]]:
-        looked_at = monotonic()
+        checked_at = monotonic()
         try:
             while True:
                 idle = [worker for worker in self._workers if not worker.busy]
@@ -101,12 +101,12 @@ class Sandbox(Generic[S]):
                 busy = {worker.pipe: worker for worker in self._workers if worker.busy}
                 if not busy:
                     return
-                for pipe in wait(list(busy), _LOOK_S):
+                for pipe in wait(list(busy), _CHECK_INTERVAL_S):
                     yield from ((busy[pipe].job, item) for item in busy[pipe].receive())
-                if monotonic() > looked_at + _LOOK_S:
-                    looked_at = monotonic()
+                if monotonic() > checked_at + _CHECK_INTERVAL_S:
+                    checked_at = monotonic()
                     for worker in busy.values():
-                        worker.look()
+                        worker.check_time_limit()
         finally:
             for worker in self._workers:
                 if worker.busy:
@@ -175,10 +175,10 @@ class _Worker:
             raise content
         return []
 
-    def look(self) -> None:
-        """Looks are counted, so that time in which both processes were suspended is not."""
+    def check_time_limit(self) -> None:
+        """Checks are counted, so that time in which both processes were suspended is not."""
         call, limit_s = self._shown
-        self._watched_s = self._watched_s + _LOOK_S if call == self._watched_call else 0
+        self._watched_s = self._watched_s + _CHECK_INTERVAL_S if call == self._watched_call else 0
         self._watched_call = call
         if self.busy and call and limit_s and self._watched_s > 1.5 * limit_s + _GRACE_S:
             self._process.terminate()  # It writes its stack first.

@@ -3,9 +3,9 @@
 from assignors.protocol.codec import Assignment, Subscription
 from assignors.protocol.userdata import read_cooperative
 from simulator.importers.snapshot import CONSUMER_PROTOCOL_ID
-from simulator.scenario.settings import Client
+from simulator.scenario.settings import ClientKind
 
-_DEFAULT_IDS: dict[str, Client] = {
+_DEFAULT_IDS: dict[str, ClientKind] = {
     "consumer-": "java",
     "connector-consumer-": "java",
     "rdkafka": "librdkafka",
@@ -15,11 +15,11 @@ _DEFAULT_IDS: dict[str, Client] = {
 }
 
 
-def client_named(client_id: str) -> Client | None:
+def client_named(client_id: str) -> ClientKind | None:
     return next((c for start, c in _DEFAULT_IDS.items() if client_id.startswith(start)), None)
 
 
-def client_by_ids(client_id: str, member_id: str) -> Client | None:
+def client_by_ids(client_id: str, member_id: str) -> ClientKind | None:
     """Under the consumer protocol a client makes its own member id, each in its kind of base64."""
     named = client_named(client_id)
     if named or not CONSUMER_PROTOCOL_ID.fullmatch(member_id):
@@ -27,7 +27,7 @@ def client_by_ids(client_id: str, member_id: str) -> Client | None:
     return "librdkafka" if {*"+/"} & {*member_id} else "java" if {*"-_"} & {*member_id} else None
 
 
-def client_of(client_id: str, sent: Subscription, given: Assignment | None) -> Client | None:
+def client_of(client_id: str, sent: Subscription, given: Assignment | None) -> ClientKind | None:
     """Clients differ in whether they write an absent field as null or as empty."""
     named = client_named(client_id)
     if sent.rack_id == "":

@@ -11,7 +11,7 @@ from simulator.importers.index import GroupIndex
 from simulator.importers.settings import GroupSettings, rounded
 from simulator.importers.snapshot import SeenGroup, SeenMember, SeenTopic, Snapshot
 from simulator.scenario.ranges import format_ranges
-from simulator.scenario.settings import Client
+from simulator.scenario.settings import ClientKind
 from simulator.scenario.starting import NO_OWNER
 
 _SHORT_LIST = 32
@@ -21,7 +21,7 @@ _MOST_OWNS = 20_000
 
 
 def scenario_data(
-    snapshot: Snapshot, *, rate: float | None = None, client: Client | None = None
+    snapshot: Snapshot, *, rate: float | None = None, client: ClientKind | None = None
 ) -> tuple[dict[str, Any], list[str]]:
     """The scenario as plain data, and notes on where it departs from the snapshot.
 

@@ -7,7 +7,7 @@ from simulator.common.wording import listing
 from simulator.importers.snapshot import Pace, SeenGroup, SeenMember
 from simulator.scenario.durations import format_duration
 from simulator.scenario.plugins import ASSIGNORS
-from simulator.scenario.settings import Client, Settings
+from simulator.scenario.settings import ClientKind, Settings
 
 _NEVER_SENT = {"weighted": "load= or tolerance=", "copartitioned": "together="}
 _UNKNOWN_WITHOUT_USER_DATA = _NEVER_SENT | {
@@ -29,7 +29,7 @@ def rounded(number: float) -> float:
 
 
 class GroupSettings:
-    def __init__(self, group: SeenGroup, rate: float | None, client: Client | None) -> None:
+    def __init__(self, group: SeenGroup, rate: float | None, client: ClientKind | None) -> None:
         self._group, self._given_client = group, client
         self.notes: list[str] = []
         self.caveats: list[str] = []

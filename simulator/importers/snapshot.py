@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from assignors.network.messages import STATIC_LEAVE_EPOCH
-from simulator.scenario.settings import Client
+from simulator.scenario.settings import ClientKind
 
 GroupState: TypeAlias = Literal["stable", "rebalancing", "empty"]
 Protocol: TypeAlias = Literal["classic", "consumer"]
@@ -43,7 +43,7 @@ class SeenMember:
     revoking: PartitionsByTopic = field(default_factory=dict)
     """What it has been told to give up, and has yet to confirm."""
     client_id: str = ""
-    client: Client | None = None
+    client: ClientKind | None = None
     slot: int | None = None
     slots: int | None = None
     weight: float | None = None
@@ -169,7 +169,7 @@ class SeenGroup:
     """How many unread records are near their topic's retention time. Like `oldest`, only live."""
 
     @property
-    def client(self) -> Client | None:
+    def client(self) -> ClientKind | None:
         """The one that most members run, as far as is known."""
         known = Counter(member.client for member in self.members.values() if member.client)
         return max(known, key=known.__getitem__, default=None)

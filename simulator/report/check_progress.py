@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from time import monotonic
 
-from simulator.check.search import Progress
+from simulator.check.search import SearchProgress
 from simulator.common.wording import plural
 from simulator.report.terminal import note
 
@@ -20,11 +20,11 @@ class ProgressShown:
         self._started = monotonic()
         self._due_s = _FIRST_NEWS_S
 
-    def __call__(self, progress: Progress) -> None:
+    def __call__(self, progress: SearchProgress) -> None:
         self._advance(progress.share - self._share)
         self._share = progress.share
         seconds = monotonic() - self._started
         if seconds >= self._due_s and not sys.stderr.isatty():
             self._due_s = seconds + min(seconds, _LONGEST_SILENCE_S)
             found = plural(progress.findings, "finding")
-            note(f"{progress.stage}: {progress.cases:,} tried and {found} after {seconds:.0f} s")
+            note(f"{progress.activity}: {progress.cases:,} tried and {found} after {seconds:.0f} s")

@@ -9,7 +9,13 @@ from simulator import limits
 from simulator.errors import InputError
 from simulator.scenario.events import WrittenEvent
 from simulator.scenario.guesses import Guess
-from simulator.scenario.settings import Cluster, Expect, ProducerSettings, Settings, TopicSettings
+from simulator.scenario.settings import (
+    ClusterSettings,
+    Expect,
+    ProducerSettings,
+    Settings,
+    TopicSettings,
+)
 from simulator.scenario.values import (
     Count,
     Duration,
@@ -102,7 +108,7 @@ class Document(_MayBeBlank):
     version: Literal[1] = 1
     description: str = ""
     seed: Natural = 0
-    cluster: Cluster = Field(default_factory=cache(Cluster))
+    cluster: ClusterSettings = Field(default_factory=cache(ClusterSettings))
     brokers: (
         Annotated[
             _Brokers,

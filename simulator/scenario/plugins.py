@@ -26,11 +26,11 @@ PARTITIONERS = {
     "kafka-python:sticky": "kafka.partitioner:StickyPartitioner",
 }
 
-Kind: TypeAlias = Literal["assignor", "partitioner"]
-_TABLES: dict[Kind, dict[str, str]] = {"assignor": ASSIGNORS, "partitioner": PARTITIONERS}
+PluginKind: TypeAlias = Literal["assignor", "partitioner"]
+_TABLES: dict[PluginKind, dict[str, str]] = {"assignor": ASSIGNORS, "partitioner": PARTITIONERS}
 
 
-def check_name(name: str, kind: Kind) -> None:
+def check_name(name: str, kind: PluginKind) -> None:
     """Refuse a name in a scenario that is not built in."""
     if names_code(name):
         raise InputError(
@@ -44,7 +44,7 @@ def names_code(name: str) -> bool:
     return ":" in name and not name.startswith("kafka-python:")
 
 
-def address_of(name: str, kind: Kind | None) -> str:
+def address_of(name: str, kind: PluginKind | None) -> str:
     """`module:Class` for a built-in name. One that both kinds have means the assignor."""
     table = _TABLES[kind] if kind else PARTITIONERS | ASSIGNORS
     if name.endswith(".py"):

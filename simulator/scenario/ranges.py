@@ -10,8 +10,10 @@ _RANGE = re.compile(r"\s*([0-9]{1,10})(?:-([0-9]{1,10}))?\s*")
 
 def parse_ranges(text: str) -> list[range]:
     """The ranges in `text`, left unexpanded so that a huge one costs nothing."""
+    if not text:
+        return []
     ranges = []
-    for part in text.split(",") if text else ():
+    for part in text.split(","):
         match = _RANGE.fullmatch(part)
         if not match or int(match[2] or match[1]) < int(match[1]):
             raise InputError(f"{quote(part)} is not a partition or a range: write like 0-3,7")

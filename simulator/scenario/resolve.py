@@ -12,8 +12,8 @@ from simulator.scenario.complaints import complaint
 from simulator.scenario.document import Document, GroupSection
 from simulator.scenario.durations import DAY_MS
 from simulator.scenario.members import GroupMembers
-from simulator.scenario.plugins import Kind, check_name
-from simulator.scenario.resolved import Producer, Scenario, ScenarioGroup
+from simulator.scenario.plugins import PluginKind, check_name
+from simulator.scenario.resolved import Scenario, ScenarioGroup, ScenarioProducer
 from simulator.scenario.settings import Plugin, ProducerSettings, Record, Settings
 from simulator.scenario.source import Source
 from simulator.scenario.starting import StartingAssignment
@@ -73,7 +73,7 @@ class _Resolver:
             self.topology = Topology(document)
         self.totals: Counter[limits.Limit] = Counter()
         self.members_by_group: dict[str, GroupMembers] = {}
-        self.plugins: list[tuple[Kind, Plugin, Place]] = []
+        self.plugins: list[tuple[PluginKind, Plugin, Place]] = []
         self.owned = 0
         self.lagging = 0
 
@@ -122,12 +122,11 @@ class _Resolver:
             for index, entry in enumerate(settings.assignor):
                 self.check_plugin(entry, "assignor", *path, "assignor", index)
 
-    def check_plugin(self, entry: Plugin, kind: Kind, *path: str | int) -> None:
+    def check_plugin(self, entry: Plugin, kind: PluginKind, *path: str | int) -> None:
         with self.at(*path):
             check_name(entry.name, kind)
-            joins = entry.arguments.get("together")
-            for join in joins if isinstance(joins, list | tuple) else ():
-                for topic in join if isinstance(join, list | tuple) else ():
+            for join in _items(entry.arguments.get("together")):
+                for topic in _items(join):
                     self.topology.require_topic(str(topic))
         if entry.arguments or kind == "partitioner":
             self.plugins.append((kind, entry, self.source.place(*path)))
@@ -231,7 +230,7 @@ class _Resolver:
         except ValueError:
             raise InputError(f"{quote(text)} is not a {noun}: write like {example}") from None
 
-    def producer(self, name: str, settings: ProducerSettings, last_ms: int) -> Producer:
+    def producer(self, name: str, settings: ProducerSettings, last_ms: int) -> ScenarioProducer:
         with self.at("producers", name, "topic"):
             self.topology.require_topic(settings.topic)
         self.check_plugin(settings.partitioner, "partitioner", "producers", name, "partitioner")
@@ -265,7 +264,12 @@ class _Resolver:
                 self.spend(limits.RECORDS, settings.rate * seconds)
         limits.DAYS.check(stop_ms / DAY_MS)
         place = self.source.place("producers", name)
-        return Producer(name, settings, stop_ms, records, place, rates, shares)
+        return ScenarioProducer(name, settings, stop_ms, records, place, rates, shares)
+
+
+def _items(value: object) -> list[object]:
+    """Anything but a list is left for the plug-in's constructor to refuse."""
+    return list(value) if isinstance(value, list | tuple) else []
 
 
 def _timed(records: tuple[Record, ...], settings: ProducerSettings) -> list[tuple[int, Record]]:

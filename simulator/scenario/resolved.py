@@ -6,8 +6,15 @@ from typing import Any, TypeAlias
 
 from simulator.errors import Place
 from simulator.scenario.guesses import Guess, caveats, unknown_keys
-from simulator.scenario.plugins import Kind
-from simulator.scenario.settings import Cluster, Expect, Plugin, ProducerSettings, Record, Settings
+from simulator.scenario.plugins import PluginKind
+from simulator.scenario.settings import (
+    ClusterSettings,
+    Expect,
+    Plugin,
+    ProducerSettings,
+    Record,
+    Settings,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +42,7 @@ class ScenarioGroup:
 
 
 @dataclass(frozen=True, slots=True)
-class Topic:
+class ScenarioTopic:
     name: str
     partitions: int
     placement: Sequence[tuple[int, ...]]
@@ -48,7 +55,7 @@ class Topic:
 
 
 @dataclass(frozen=True, slots=True)
-class Producer:
+class ScenarioProducer:
     name: str
     settings: ProducerSettings
     stop_ms: int
@@ -132,7 +139,7 @@ class Failover(_Event):
 
 @dataclass(frozen=True, slots=True)
 class CreateTopic(_Event):
-    topic: Topic
+    topic: ScenarioTopic
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,13 +188,13 @@ class Scenario:
     name: str
     description: str
     seed: int
-    cluster: Cluster
+    cluster: ClusterSettings
     brokers: Mapping[int, str | None]
     """Broker id -> rack."""
-    topics: Mapping[str, Topic]
+    topics: Mapping[str, ScenarioTopic]
     """Those that exist at time 0."""
     groups: Mapping[str, ScenarioGroup]
-    producers: Mapping[str, Producer]
+    producers: Mapping[str, ScenarioProducer]
     events: Sequence[Event]
     """In order of time. Each is possible when its turn comes."""
     until_ms: int
@@ -195,7 +202,9 @@ class Scenario:
     expect: Expect
     written: Mapping[str, Any] = field(repr=False, compare=False)
     """The plain data that it was built from, to change and build again, or to dump."""
-    plugins: Sequence[tuple[Kind, Plugin, Place]] = field(default=(), repr=False, compare=False)
+    plugins: Sequence[tuple[PluginKind, Plugin, Place]] = field(
+        default=(), repr=False, compare=False
+    )
     """Where it names a plug-in whose arguments may be wrong. Only building one can tell."""
 
     def caveats(self) -> list[str]:
@@ -218,7 +227,8 @@ class Scenario:
 
     def everyone(self, group: str | None = None) -> Iterator[ScenarioMember]:
         """Each process that starts, in one group or in all. A restart lists a member again."""
-        for each in self.groups.values() if group is None else [self.groups[group]]:
+        groups = self.groups.values() if group is None else [self.groups[group]]
+        for each in groups:
             yield from each.members.values()
         for event in self.events:
             if isinstance(event, Join) and group in (None, event.group):

@@ -22,13 +22,13 @@ from simulator.scenario.values import (
     short_for,
 )
 
-Client: TypeAlias = Literal["kafka-python", "java", "librdkafka", "group-consumer"]
+ClientKind: TypeAlias = Literal["kafka-python", "java", "librdkafka", "group-consumer"]
 Delivery: TypeAlias = Literal["at-most-once", "at-least-once", "effectively-once"]
 OrderBy: TypeAlias = Literal["partition", "key"]
 
 _OLD_CLIENT_NAME = BeforeValidator(
     lambda name: "java" if name == "incremental" else name,
-    json_schema_input_type=Client | Literal["incremental"],
+    json_schema_input_type=ClientKind | Literal["incremental"],
 )
 
 
@@ -56,7 +56,7 @@ class Settings(Section):
         Plugin(name="range"),
     )
     """In order of preference."""
-    client: Annotated[Client, _OLD_CLIENT_NAME, ANY_CASE] = "kafka-python"
+    client: Annotated[ClientKind, _OLD_CLIENT_NAME, ANY_CASE] = "kafka-python"
     protocol: Annotated[Literal["classic", "consumer"], ANY_CASE] = "classic"
     """`consumer` is KIP-848, in which the broker assigns. The client is then `java` by default."""
     remote_assignor: Annotated[Literal["uniform", "range"], ANY_CASE] | None = None
@@ -169,7 +169,7 @@ class ProducerSettings(Section):
         return possible and self.idempotence is not False
 
 
-class Cluster(Section):
+class ClusterSettings(Section):
     """Broker settings and the network."""
 
     initial_rebalance_delay_ms: Duration = 3_000

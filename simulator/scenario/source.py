@@ -207,7 +207,9 @@ class _Builder:
 
     def merge(self, entries: dict[Any, Any], lines: dict[Any, int]) -> None:
         merged, line = entries.pop(_MERGE), lines.pop(_MERGE)
-        for other in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(merged, list):
+            merged = [merged]
+        for other in merged:
             if not isinstance(other, dict):
                 raise InputError("<< takes a mapping, such as *defaults", Place(self.file, line))
             for key, value in other.items():

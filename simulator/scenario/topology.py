@@ -6,7 +6,7 @@ from simulator import limits
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario.document import Document
 from simulator.scenario.events import CreateEvent
-from simulator.scenario.resolved import Topic
+from simulator.scenario.resolved import ScenarioTopic
 from simulator.scenario.settings import TopicSettings
 
 
@@ -24,7 +24,7 @@ class Topology:
         self._placements: dict[int, list[tuple[int, ...]]] = {}
         self._subscriptions: dict[int, tuple[tuple[str, ...], tuple[str, ...]]] = {}
 
-    def create(self, name: str, settings: TopicSettings) -> Topic:
+    def create(self, name: str, settings: TopicSettings) -> ScenarioTopic:
         if name in self.partitions:
             raise InputError(f"topic {quote(name)} already exists: use `grow`, or delete it first")
         for replicas in settings.placement:
@@ -37,7 +37,7 @@ class Topology:
             raise InputError("min_insync_replicas is more than the topic has: raise `replicas`")
         self._resize(name, settings.partitions)
         self._existing = None
-        return Topic(
+        return ScenarioTopic(
             name,
             settings.partitions,
             placement,

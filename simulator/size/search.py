@@ -20,7 +20,7 @@ from simulator.scenario.settings import OrderBy
 from simulator.size import hot_partitions, trials
 from simulator.size.result import GroupSize, Sizing
 from simulator.size.traffic import expected_traffic
-from simulator.size.trials import Job, Outcome, Setup, Situation
+from simulator.size.trials import Job, Setup, Situation, TrialOutcome
 
 _IN_TURN = 2_000
 """Counts are tried one by one until they add up to this. Then the steps double, and are halved."""
@@ -79,7 +79,7 @@ class _Search:
         known = setup.scenario.topics
         self._partitions = sum(known[topic].partitions for topic in topics if topic in known)
         self._most = min(self._partitions, limits.MEMBERS.most // 2)
-        self._outcomes: dict[Job, Outcome] = {}
+        self._outcomes: dict[Job, TrialOutcome] = {}
         self._skipped = False
 
     def answer(self) -> GroupSize:
@@ -162,7 +162,7 @@ class _Search:
     def _keeps_up(self, situation: Situation, count: int) -> bool:
         return not self._outcome(count, situation).problem
 
-    def _outcome(self, count: int, situation: Situation) -> Outcome:
+    def _outcome(self, count: int, situation: Situation) -> TrialOutcome:
         [job] = self._play([count], situation)
         if (outcome := self._outcomes[job]).broken:
             raise _BrokenRule(f"with {plural(count, 'member')}, it breaks {outcome.problem}")

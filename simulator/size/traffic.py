@@ -11,13 +11,13 @@ from simulator.engine.metadata import Metadata, Snapshot
 from simulator.engine.records import bursts
 from simulator.errors import InputError, quote
 from simulator.hosts.calls import Calls
-from simulator.hosts.host import Given, PluginHost
-from simulator.scenario.resolved import Producer, Scenario
+from simulator.hosts.host import GivenPlugins, PluginHost
+from simulator.scenario.resolved import Scenario, ScenarioProducer
 from simulator.trace import NO_KEY
 
 _MOST_KEYS = 200_000
 """Beyond these, keys are so many and so rare that they reach the partitions as the others do."""
-_BATCHES_A_PARTITION = 20
+_BATCHES_PER_PARTITION = 20
 
 
 class Traffic(NamedTuple):
@@ -34,7 +34,7 @@ class Traffic(NamedTuple):
 def expected_traffic(scenario: Scenario, calls: Calls, _: None) -> dict[str, Traffic]:
     """By topic, with every producer sending at once. A task for the sandbox."""
     random.seed(scenario.seed)
-    host = PluginHost(Given(), calls)
+    host = PluginHost(GivenPlugins(), calls)
     snapshot = Snapshot(scenario.topics, scenario.brokers, {})
     traffic = {}
     by_key: dict[str, list[defaultdict[int, float]]] = {}
@@ -64,14 +64,14 @@ def _hot_key_share(rates: Mapping[int, float]) -> float:
 
 
 def _key_rates(
-    producer: Producer, partitioner: Partitioner, metadata: Metadata, partitions: int
+    producer: ScenarioProducer, partitioner: Partitioner, metadata: Metadata, partitions: int
 ) -> Iterator[tuple[int, int, float]]:
     """A partition, a key that `order_by` would go by, and its records a second."""
     settings = producer.settings
     count = min(settings.keys.count, _MOST_KEYS)
     messages = bursts.messages(list(range(count)), keyed=settings.keyed)
     if not settings.keyed:
-        batches = range(_BATCHES_A_PARTITION * partitions)
+        batches = range(_BATCHES_PER_PARTITION * partitions)
         reached = {partitioner.partition(messages[:1], metadata)[0] for _ in batches}
         if len(reached) > 1:  # It does not go by the record, so in time all get as many.
             yield from ((number, NO_KEY, settings.rate / len(reached)) for number in reached)

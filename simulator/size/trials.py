@@ -55,7 +55,7 @@ class Job(NamedTuple):
     """The member that crashes, or that restarts first."""
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     problem: str | None
     """Why it does not keep up."""
     broken: bool
@@ -65,7 +65,7 @@ class Outcome(NamedTuple):
     """The busiest member's traffic as a share of what it can handle."""
 
 
-def play(setup: Setup, calls: Calls, job: Job) -> Outcome:
+def play(setup: Setup, calls: Calls, job: Job) -> TrialOutcome:
     """A task for the sandbox."""
     scenario, start_ms = _scenario(setup, job)
     played = replay(
@@ -88,7 +88,7 @@ def play(setup: Setup, calls: Calls, job: Job) -> Outcome:
         problems.append("the lag of one restart is not cleared before the next")
     idle = sum(not any(held.values()) for held in final.values())
     busy = loads[busiest] if busiest else 0
-    return Outcome(next(iter(problems), None), not result.ok, idle, busiest, busy)
+    return TrialOutcome(next(iter(problems), None), not result.ok, idle, busiest, busy)
 
 
 def _scenario(setup: Setup, job: Job) -> tuple[Scenario, int]:

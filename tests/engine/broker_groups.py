@@ -7,7 +7,7 @@ from base64 import urlsafe_b64encode
 from simulator.engine.interfaces import GroupSpec, MemberSpec
 from simulator.engine.metadata import Metadata, Snapshot
 from simulator.hosts.broker_assignors import BROKER_ASSIGNORS
-from simulator.scenario.resolved import Topic
+from simulator.scenario.resolved import ScenarioTopic
 from tests.support.java import run_java
 
 GROUPS = 2_000
@@ -43,7 +43,7 @@ def generate(seed):
 
 
 def ours(name, group):
-    topics = {t: Topic(t, count, [(1,)], 1, False) for t, count in group["topics"].items()}
+    topics = {t: ScenarioTopic(t, count, [(1,)], 1, False) for t, count in group["topics"].items()}
     members = {
         member_id: MemberSpec(
             tuple(member["topics"]), member["instance_id"], None, _as_set(member["target"])

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 import simulator
-from simulator.analysis.rules.history import History
+from simulator.analysis.rules.history import PastEvents
 from simulator.engine.records import outbox
 from simulator.engine.records.consumer import GUARANTEES
 from simulator.engine.records.fetcher import Fetcher
@@ -257,7 +257,7 @@ def test_two_owners_break_the_promise_of_at_most_once():
 @pytest.mark.parametrize("static", [False, True])
 def test_an_expulsion_excuses_disorder_only_until_the_member_is_back(static):
     result = play("ab", [{"at": "10s", "stall": "a", "for": "1m"}], static=static)
-    history = History(result.trace.events)
+    history = PastEvents(result.trace.events)
     assert [history.was_removed("a", s * 1_000) for s in (20, 70, 90)] == [False, True, False]
     assert not history.was_removed("b", 70_000)
 

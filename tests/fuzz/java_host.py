@@ -41,7 +41,7 @@ class StandIn(AbstractContextManager):
         self.broker_side, self._replaced, self._replacement = broker_side, replaced, replacement
 
     def write(self, frame):
-        request = wire.Reader(frame[4:])
+        request = wire.FieldReader(frame[4:])
         if (name := request.string()) == "reset":
             return
         reply = RETURNED + self._answer(name, request)

@@ -10,7 +10,7 @@ import pytest
 
 import simulator
 from assignors import CooperativeStickyAssignor, RangeAssignor
-from simulator.compare import Contest, Figures, Row, Trial
+from simulator.compare import Figures, PlannedComparison, Row, Trial
 from simulator.compare.candidates import Candidate
 from simulator.compare.ranking import rank, reason
 from simulator.report.comparison import verdict
@@ -171,7 +171,9 @@ def test_no_strategy_is_advised_if_all_break_a_rule():
 
 def test_an_assignor_that_hangs_is_waited_for_once():
     steps = []
-    contest = Contest(scenario(), Hanging, what_if=(), only=True, seed=None, seeds=3, jobs=1)
+    contest = PlannedComparison(
+        scenario(), Hanging, what_if=(), only=True, seed=None, seeds=3, jobs=1
+    )
     row = contest.play(time_limit=1, advance=steps.append).rows[-1]
     assert (row.label, len(row.trials), row.halted) == ("Hanging", 1, True)
     assert sum(steps) == contest.runs == 6

@@ -132,12 +132,12 @@ def test_wild_reports_never_break_the_leader():
     for _ in range(600):
         loads = {(rng.choice("ttx"), rng.randint(-1, 7)): rng.choice(WILD) for _ in range(9)}
         flags = [rng.random() < 0.5 for _ in range(3)]
-        report = messages.Report(rng.choice(WILD), *flags, 1, rng.randint(0, 1), loads, loads)
+        report = messages.LoadReport(rng.choice(WILD), *flags, 1, rng.randint(0, 1), loads, loads)
         assign_with(messages.write_report(report))
 
 
-REPORT = messages.Report(2.5, True, True, False, 7, 9, {("t", 1): 0.5}, {("u", 2): 4.0})
-REPLY = messages.Reply(1.5, 2.0, True, 9, {("t", 1): 0.5}, {("u", 2): 4.0})
+REPORT = messages.LoadReport(2.5, True, True, False, 7, 9, {("t", 1): 0.5}, {("u", 2): 4.0})
+REPLY = messages.LoadReply(1.5, 2.0, True, 9, {("t", 1): 0.5}, {("u", 2): 4.0})
 TABLES = (
     "00000001 00000001 74 00000000 00000001 3fe0000000000000"
     "00000001 00000001 75 00000000 00000002 4010000000000000"

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from assignors import WeightedAssignor
-from assignors.plugins.weighted.sources import Meter
+from assignors.plugins.weighted.sources import LoadMeter
 from assignors.protocol.client import Offsets
 from tests.sticky.generated import owners
 from tests.weighted.support import Table
@@ -161,7 +161,7 @@ def test_calm_brings_the_short_wait_back():
 
 
 def test_meters_count_what_is_written_and_lag_adds_the_backlog():
-    rate, lag = Meter(30, lag=False), Meter(30, lag=True)
+    rate, lag = LoadMeter(30, lag=False), LoadMeter(30, lag=True)
     for now in range(100):
         for meter in rate, lag:
             meter.observe(now, {("t", 0): Offsets(0, 50 * now), ("t", 1): Offsets(0, 3000)})

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from assignors.group import Group, Plan
 from assignors.plugins.cooperative import Assignor
 from assignors.plugins.weighted import messages
-from assignors.plugins.weighted.leader import Rebalance, each
-from assignors.plugins.weighted.sources import Load, Meter, Partition, source_of
+from assignors.plugins.weighted.leader import WeightedLeader, each
+from assignors.plugins.weighted.sources import Load, LoadMeter, Partition, source_of
 from assignors.plugins.weighted.trigger import Trigger
 from assignors.protocol.client import Client, Offsets, WatchingClient
 from assignors.protocol.handover import hand_over
-from assignors.protocol.ownership import Ownership
+from assignors.protocol.ownership import ResolvedOwnership
 from assignors.strategies.weighted import MAX_LOAD, Loads
 
 log = logging.getLogger(__name__)
 
-_LOOKS_PER_WINDOW = 5
+_SAMPLES_PER_WINDOW = 5
 _LONGEST_WINDOW = 300.0
 
 
@@ -50,22 +50,22 @@ class WeightedAssignor(Assignor):
         self._trigger = Trigger(cooldown, self._tolerance)
         self._has_load = load is not None
         self._watching = self._warned = False
-        self._reply = messages.Reply()
+        self._reply = messages.LoadReply()
         self._loads: Loads = {}
         self._replies: Mapping[str, bytes] = {}
 
     def attach(self, client: Client) -> None:
         super().attach(client)
         if self._has_load and isinstance(client, WatchingClient):
-            client.watch(self._window / _LOOKS_PER_WINDOW, self._observe)
+            client.watch(self._window / _SAMPLES_PER_WINDOW, self._observe)
             self._watching = True
 
     def member_data(self) -> bytes:
-        measuring = isinstance(self._source, Meter)
+        measuring = isinstance(self._source, LoadMeter)
         if measuring and not (self._watching or self._warned):
             self._warned = True
             log.warning("weighted: only a GroupConsumer can measure 'rate' or 'lag'")
-        report = messages.Report(
+        report = messages.LoadReport(
             self._weight,
             measuring,
             self._watching,
@@ -87,16 +87,16 @@ class WeightedAssignor(Assignor):
         self._trigger.rebalanced(reply, [self._loads.get(p, 0.0) for p in self._mine()])
 
     def plan(self, group: Group) -> Plan:
-        return Rebalance(group, self._source).plan(self._tolerance)
+        return WeightedLeader(group, self._source).plan(self._tolerance)
 
     def replies(self, group: Group) -> Mapping[str, bytes]:
         replies, self._replies = self._replies, {}
         return replies
 
     def _this_rebalance(
-        self, group: Group, ownership: Ownership, unseen: Plan
+        self, group: Group, ownership: ResolvedOwnership, unseen: Plan
     ) -> tuple[Plan, set[str]]:
-        rebalance = Rebalance(group, self._source)
+        rebalance = WeightedLeader(group, self._source)
         plan = rebalance.plan(self._tolerance)
         given, rejoining = hand_over(plan, group.members, ownership)
         self._replies = rebalance.replies(
@@ -112,9 +112,6 @@ class WeightedAssignor(Assignor):
         """Without a fresh figure, the last one stands."""
         mine = self._mine()
         figures = self._source.figures(mine)
-        if [*figures] == mine:
-            self._loads = figures
-            return figures
         known = {p: self._loads[p] for p in mine if p in self._loads}
         self._loads = {**known, **figures}
         return self._loads

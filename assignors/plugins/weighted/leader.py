@@ -7,13 +7,13 @@ from functools import cache, cached_property
 from itertools import chain, filterfalse, repeat
 from operator import attrgetter
 
-from assignors.group import Group, Member, Partitions, Plan
-from assignors.plugins.weighted.messages import Reply, read_report, write_reply
-from assignors.plugins.weighted.sources import Given, LoadSource, Partition
+from assignors.group import Group, Member, PartitionsByTopic, Plan
+from assignors.plugins.weighted.messages import LoadReply, read_report, write_reply
+from assignors.plugins.weighted.sources import GivenLoads, LoadSource, Partition
 from assignors.strategies.weighted import MAX_LOAD, weighted
 
 
-class Rebalance:
+class WeightedLeader:
     def __init__(self, group: Group, source: LoadSource) -> None:
         self._group = group
         self._reports = {member.id: read_report(member.data) for member in group.members}
@@ -22,7 +22,7 @@ class Rebalance:
         # The newest word on a partition is its owner's.
         for report in sorted(self._reports.values(), key=attrgetter("generation")):
             self._loads.update(report.loads)
-        if isinstance(source, Given):
+        if isinstance(source, GivenLoads):
             everything = (zip(repeat(t), range(count)) for t, count in group.partitions.items())
             unreported = filterfalse(self._loads.__contains__, chain.from_iterable(everything))
             self._loads.update(source.figures(unreported))
@@ -48,7 +48,7 @@ class Rebalance:
         peak = max((total / reports[m].weight for m, total in totals.items()), default=0.0)
         repaired = self._asked and any(plan[m.id] != m.owned for m in self._group.members)
         digest = self._digest if unfinished else 0
-        replies = dict.fromkeys(reports, write_reply(Reply(hand_over=digest)))
+        replies = dict.fromkeys(reports, write_reply(LoadReply(hand_over=digest)))
         for member in self._group.members:
             report, assigned = reports[member.id], given[member.id]
             if not (report.watching or report.measuring) and assigned == plan[member.id]:
@@ -58,7 +58,7 @@ class Rebalance:
             if expected and not all(map(report.loads.__contains__, planned[member.id])):
                 expected = self._expected(member, planned[member.id])
             promised = _beyond(plan[member.id], assigned) if assigned != plan[member.id] else ()
-            reply = Reply(
+            reply = LoadReply(
                 expected,
                 peak * report.weight,
                 repaired,
@@ -110,11 +110,11 @@ class Rebalance:
         return None if any(left.values()) else plan
 
 
-def each(partitions: Partitions) -> list[Partition]:
+def each(partitions: PartitionsByTopic) -> list[Partition]:
     return [(topic, number) for topic, numbers in partitions.items() for number in numbers]
 
 
-def _beyond(more: Partitions, fewer: Partitions) -> Iterator[Partition]:
+def _beyond(more: PartitionsByTopic, fewer: PartitionsByTopic) -> Iterator[Partition]:
     return chain.from_iterable(
         zip(repeat(topic), sorted(set(numbers).difference(fewer.get(topic, ()))))
         for topic, numbers in more.items()

@@ -20,7 +20,7 @@ _REPLY = struct.Struct(">Bdd?I")
 _SIZES = struct.Struct(">ii")
 
 
-class Report(NamedTuple):
+class LoadReport(NamedTuple):
     """From a member, with its subscription."""
 
     weight: float = 1.0
@@ -33,13 +33,13 @@ class Report(NamedTuple):
     generation: int = NO_GENERATION
     """When it was given the partitions in `loads`."""
     hand_over: int = 0
-    """Echoes `Reply.hand_over`."""
+    """Echoes `LoadReply.hand_over`."""
     loads: Loads = _NO_LOADS
     promised: Loads = _NO_LOADS
-    """Echoes `Reply.promised`."""
+    """Echoes `LoadReply.promised`."""
 
 
-class Reply(NamedTuple):
+class LoadReply(NamedTuple):
     """From the leader, with an assignment."""
 
     expected: float = 0.0
@@ -56,29 +56,29 @@ class Reply(NamedTuple):
     """What it gets in the second rebalance. A load that is not known is NaN."""
 
 
-def write_report(report: Report) -> bytes:
+def write_report(report: LoadReport) -> bytes:
     return _REPORT.pack(_VERSION, *report[:-2]) + _table(report.loads) + _table(report.promised)
 
 
-def read_report(data: bytes) -> Report:
+def read_report(data: bytes) -> LoadReport:
     with suppress(wire.GarbledError):
-        reader = wire.Reader(data)
+        reader = wire.FieldReader(data)
         _, weight, *rest = _REPORT.unpack(reader.take(_REPORT.size))
         weight = weight if MIN_WEIGHT <= weight <= MAX_WEIGHT else 1.0
-        return Report._make((weight, *rest, _read_table(reader), _read_table(reader)))
-    return Report()
+        return LoadReport._make((weight, *rest, _read_table(reader), _read_table(reader)))
+    return LoadReport()
 
 
-def write_reply(reply: Reply) -> bytes:
+def write_reply(reply: LoadReply) -> bytes:
     return _REPLY.pack(_VERSION, *reply[:-2]) + _table(reply.gained) + _table(reply.promised)
 
 
-def read_reply(data: bytes) -> Reply:
+def read_reply(data: bytes) -> LoadReply:
     with suppress(wire.GarbledError):
-        reader = wire.Reader(data)
+        reader = wire.FieldReader(data)
         _, *fields = _REPLY.unpack(reader.take(_REPLY.size))
-        return Reply._make((*fields, _read_table(reader), _read_table(reader)))
-    return Reply()
+        return LoadReply._make((*fields, _read_table(reader), _read_table(reader)))
+    return LoadReply()
 
 
 def _table(loads: Loads) -> bytes:
@@ -92,7 +92,7 @@ def _table(loads: Loads) -> bytes:
     return _SIZES.pack(len(names), rows) + names + struct.pack(_columns(rows), *cells)
 
 
-def _read_table(reader: wire.Reader) -> Loads:
+def _read_table(reader: wire.FieldReader) -> Loads:
     size, rows = _SIZES.unpack(reader.take(_SIZES.size))
     topics = reader.take(size).decode(errors="replace").split("\0")
     columns = reader.take(_ROW_SIZE * rows)

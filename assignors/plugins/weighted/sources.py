@@ -12,8 +12,8 @@ from assignors.strategies.weighted import MAX_LOAD, Loads
 log = logging.getLogger(__name__)
 
 Partition: TypeAlias = tuple[str, int]
-Lookup: TypeAlias = Callable[[str, int], float | None]
-Load: TypeAlias = Loads | Lookup | Literal["rate", "lag"]
+LoadFunction: TypeAlias = Callable[[str, int], float | None]
+Load: TypeAlias = Loads | LoadFunction | Literal["rate", "lag"]
 
 _CATCH_UP_WINDOWS = 20
 _SIGMAS = 4
@@ -34,10 +34,10 @@ class LoadSource:
         return 0.0
 
 
-class Given(LoadSource):
+class GivenLoads(LoadSource):
     """The user's figures."""
 
-    def __init__(self, lookup: Lookup) -> None:
+    def __init__(self, lookup: LoadFunction) -> None:
         self._lookup = lookup
         self._failing = False
 
@@ -59,7 +59,7 @@ class Given(LoadSource):
         return found
 
 
-class Meter(LoadSource):
+class LoadMeter(LoadSource):
     """Records written a second, over the last `window` seconds.
 
     Records read would hide the load of a member that cannot keep up. With `lag`, it adds the rate
@@ -69,7 +69,7 @@ class Meter(LoadSource):
 
     def __init__(self, window: float, *, lag: bool) -> None:
         self._window = window
-        self._per_waiting_record = lag / (_CATCH_UP_WINDOWS * window)
+        self._per_waiting_record = 1 / (_CATCH_UP_WINDOWS * window) if lag else 0.0
         self._samples: dict[Partition, deque[tuple[float, Offsets]]] = {}
 
     def observe(self, now: float, offsets: Mapping[Partition, Offsets]) -> None:
@@ -101,18 +101,19 @@ def source_of(load: Load | None, window: float) -> LoadSource:
     if load is None:
         return LoadSource()
     if isinstance(load, Mapping) and isinstance(next(iter(load), ()), tuple):
-        return Given(lambda topic, number: load.get((topic, number)))
+        return GivenLoads(lambda topic, number: load.get((topic, number)))
     if callable(load) and _takes_a_topic_and_a_partition(load):
-        return Given(load)
+        return GivenLoads(load)
     if load in ("rate", "lag"):
-        return Meter(window, lag=load == "lag")
-    raise (ValueError if isinstance(load, str) else TypeError)(
+        return LoadMeter(window, lag=load == "lag")
+    error = ValueError if isinstance(load, str) else TypeError
+    raise error(
         "load must be 'rate', 'lag', a mapping from (topic, partition), or a function of a topic"
         f" and a partition, not {load!r:.100}"
     )
 
 
-def _takes_a_topic_and_a_partition(function: Lookup) -> bool:
+def _takes_a_topic_and_a_partition(function: LoadFunction) -> bool:
     try:
         inspect.signature(function).bind("topic", 0)
     except TypeError:

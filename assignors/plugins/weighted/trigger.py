@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from assignors.plugins.weighted.messages import Reply
+from assignors.plugins.weighted.messages import LoadReply
 
 _LONGEST_WAIT = 32
 _LEAST_SHIFT = 0.02
@@ -18,13 +18,13 @@ class Trigger:
         self._cooldown = self._wait = cooldown
         self._longest = _LONGEST_WAIT * cooldown
         self._tolerance = max(tolerance, _LEAST_SHIFT)
-        self._planned = Reply()
+        self._planned = LoadReply()
         self._heaviest = 0.0
         self._shifted_since: float | None = None
         self._calm_since: float | None = None
         self.fired = False
 
-    def rebalanced(self, reply: Reply, loads: Collection[float]) -> None:
+    def rebalanced(self, reply: LoadReply, loads: Collection[float]) -> None:
         """Every rebalance, whoever caused it, starts the wait again."""
         self._planned, self._heaviest = reply, max(loads, default=0.0)
         self._shifted_since = None

@@ -7,7 +7,7 @@ from math import floor
 from typing import NamedTuple
 
 from assignors.group import Group
-from assignors.strategies.sticky.network import Network
+from assignors.strategies.sticky.network import FlowNetwork
 from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, within, without
 
 _NOBODY: Mapping[int, int] = {}
@@ -75,7 +75,9 @@ def _even_quotas(total: int, weights: Mapping[int, float]) -> tuple[dict[int, in
             left -= alike[weight]
             heapreplace(cheapest, (_marginal_cost(counts[weight] + 1, weight), weight))
     most = {member: counts[weight] for member, weight in weights.items()}
-    return {member: fewest[weight] for member, weight in weights.items()} if left else most, most
+    if not left:
+        return most, most
+    return {member: fewest[weight] for member, weight in weights.items()}, most
 
 
 def _crowded(
@@ -90,11 +92,11 @@ def _crowded(
     for member, count in tier.most.items():
         fewest[stand_ins[member]] += tier.fewest[member]
         most[stand_ins[member]] += count
-    standing = sets.of(most)
-    network = Network(sets, len(stand_ins), fewest)
+    representatives = sets.of(most)
+    network = FlowNetwork(sets, len(stand_ins), fewest)
     # The topics with fewest subscribers go first, which leaves the least to reroute.
     pools = {
-        network.add_pool(supply[them], within(them, standing), _NOBODY): them
+        network.add_pool(supply[them], within(them, representatives), _NOBODY): them
         for them in sorted(supply, key=sets.size)
     }
     network.find_tight_arcs()

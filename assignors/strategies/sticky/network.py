@@ -13,7 +13,7 @@ from heapq import heappop, heappush
 from itertools import pairwise
 from typing import TypeAlias
 
-from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, Step, without
+from assignors.strategies.sticky.nodesets import NodeSet, NodeSets, PathStep, without
 
 _UNLIMITED = 2**62
 
@@ -27,7 +27,7 @@ collector forgets plain tuples but not named ones.
 _NEW_MEMBER: _Kind = -1, None, 0
 
 
-class Network:
+class FlowNetwork:
     """Starts with every partition at its owner, unless that is across racks."""
 
     def __init__(
@@ -164,7 +164,9 @@ class Network:
             nodes = sets.elements(layer)
         return [*layers, sets.empty], reached
 
-    def _path(self, source: int, layers: list[NodeSet], short: NodeSet, step: Step) -> list[int]:
+    def _path(
+        self, source: int, layers: list[NodeSet], short: NodeSet, step: PathStep
+    ) -> list[int]:
         """A path down the layers to a node that is short, if any. Dead ends leave their layer."""
         path, excess, one = [source], self.excess, self._one
         node, depth = source, 1
@@ -183,7 +185,9 @@ class Network:
 
     def _send(self, path: list[int]) -> None:
         count = min(self.excess[path[0]], -self.excess[path[-1]])
-        for tail, head in pairwise(path) if count > 1 else ():
+        for tail, head in pairwise(path):
+            if count == 1:
+                break
             # An arc's cost changes where the member has just what it owned.
             if tail < head:
                 gained = self.gained[head].get(tail, 0)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from assignors.group import Group
 
 NodeSet: TypeAlias = Any
-Step: TypeAlias = Callable[[int, NodeSet, NodeSet], int]
+PathStep: TypeAlias = Callable[[int, NodeSet, NodeSet], int]
 """From a node, a layer and the preferred nodes: the highest head of an arc into it, or -1."""
 
 NODES_PER_SUBSCRIPTION = 3_000
@@ -44,7 +44,7 @@ class NodeSets(NamedTuple):
     """In ascending order."""
     sample: Callable[[NodeSet, int, int], NodeSet]
     """A run of about so many elements, in a place that differs from turn to turn."""
-    stepper: Callable[[Sequence[NodeSet]], Step]
+    stepper: Callable[[Sequence[NodeSet]], PathStep]
     """For the given arcs. Meanwhile, arcs into a layer, layers and preferences may only shrink."""
 
 
@@ -103,7 +103,7 @@ def _bit_sample(bits: int, about: int, turn: int) -> int:
     return bits & (window | window >> length) or bits
 
 
-def _bit_stepper(arcs: Sequence[int]) -> Step:
+def _bit_stepper(arcs: Sequence[int]) -> PathStep:
     def step(node: int, layer: int, preferred: int) -> int:
         onward = arcs[node] & layer
         return (onward & preferred or onward).bit_length() - 1
@@ -131,7 +131,7 @@ def _hashed_sample(nodes: set[int], about: int, turn: int) -> set[int]:
     return set((2 * [*nodes])[start : start + about])
 
 
-def _hashed_stepper(arcs: Sequence[set[int]]) -> Step:
+def _hashed_stepper(arcs: Sequence[set[int]]) -> PathStep:
     untried: dict[int, tuple[list[int], list[int]]] = {}
 
     def step(node: int, layer: set[int], preferred: set[int]) -> int:

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, filterfalse
 from typing import NamedTuple, TypeAlias, cast
 
-from assignors.group import Group, Partitions, Plan
+from assignors.group import Group, PartitionsByTopic, Plan
 from assignors.strategies.sticky.balance import Tier
-from assignors.strategies.sticky.network import Network
+from assignors.strategies.sticky.network import FlowNetwork
 from assignors.strategies.sticky.nodesets import NodeSet, NodeSets
 from assignors.strategies.sticky.racks import Racks
 
 _Assignment: TypeAlias = dict[str, list[int]]
 
 
-class Topic(NamedTuple):
+class PooledTopic(NamedTuple):
     name: str
     size: int
     subscribers: NodeSet
@@ -36,7 +36,7 @@ class Pools:
         self.group = group
         tiers = list(tiers)
         quotas: dict[int, int] = {}
-        self._kept: list[Partitions] = [{}] * len(group.members)
+        self._kept: list[PartitionsByTopic] = [{}] * len(group.members)
         owners: dict[str, dict[int, Sequence[int]]] = defaultdict(dict)
         for tier in tiers:
             for member, quota in tier.most.items():
@@ -44,7 +44,7 @@ class Pools:
                 kept = self._kept[member] = _within(tier, group.members[member].owned)
                 for name, numbers in kept.items():
                     owners[name][member] = numbers
-        self.network = Network(
+        self.network = FlowNetwork(
             sets, len(group.members), dict(sorted(quotas.items())), sum(quotas.values()) + 2
         )
 
@@ -63,7 +63,7 @@ class Pools:
 
     def _add_topic(
         self, name: str, subscribers: NodeSet, owners: Mapping[int, Sequence[int]]
-    ) -> Topic:
+    ) -> PooledTopic:
         by_nearness = self._racks.split(name, subscribers)
         pools = dict(enumerate(by_nearness.values(), start=len(self.network.excess)))
         pool_of: dict[int, int] = {}
@@ -81,7 +81,7 @@ class Pools:
             self.network.add_pool(len(pools[pool]), subscribers, owned[pool], near)
             self._racks.record(pool, near)
         size = self.group.partitions[name]
-        return Topic(name, size, subscribers, owners, came_with, pools, pool_of)
+        return PooledTopic(name, size, subscribers, owners, came_with, pools, pool_of)
 
     def _add_blanks(self, tier: Tier) -> None:
         """Let the flow choose who gets one partition less: those members fill up with a blank."""
@@ -91,7 +91,7 @@ class Pools:
             nobody = self.network.sets.new()
             self._racks.record(self.network.add_pool(blanks, nobody, flexible, price=1), None)
 
-    def counts(self, topic: Topic) -> dict[int, int]:
+    def counts(self, topic: PooledTopic) -> dict[int, int]:
         """By member, how much of a topic it has now."""
         counts = defaultdict(int, topic.came_with)
         for pool in topic.pools:
@@ -134,7 +134,7 @@ class Pools:
         }
 
 
-def _within(tier: Tier, owned: Partitions) -> Partitions:
+def _within(tier: Tier, owned: PartitionsByTopic) -> PartitionsByTopic:
     """What a member could keep. Whatever it owns in another tier has to move, so is nobody's."""
     if owned.keys() <= tier.subscribers.keys() and all(owned.values()):
         return owned
@@ -143,7 +143,7 @@ def _within(tier: Tier, owned: Partitions) -> Partitions:
     }
 
 
-def _take_away(assigned: _Assignment, topic: Topic, pool: int, count: int) -> list[int]:
+def _take_away(assigned: _Assignment, topic: PooledTopic, pool: int, count: int) -> list[int]:
     """Remove a pool's highest `count` partitions from an assignment, and return them."""
     held = assigned[topic.name]
     if len(held) == count:

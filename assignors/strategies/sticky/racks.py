@@ -49,7 +49,8 @@ class Racks:
         near_everybody = pools.pop(None, sets.new())
         in_rack = defaultdict(list)
         for racks, near in self._near.items():
-            for rack in racks if near in pools else ():
-                in_rack[rack].append(pools[near])
+            if near in pools:
+                for rack in racks:
+                    in_rack[rack].append(pools[near])
         for rack, members in self._members.items():
             yield members, sets.union([near_everybody, *in_rack[rack]])

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from heapq import heapify, heappop, heapreplace
 from itertools import accumulate
 
-from assignors.strategies.sticky.network import Network
+from assignors.strategies.sticky.network import FlowNetwork
 from assignors.strategies.sticky.nodesets import NodeSet, without
 from assignors.strategies.sticky.pools import Pools
 
@@ -113,7 +113,9 @@ def _deal(pools: Pools) -> None:
                 has[member] += network.gained[pool][member]
 
 
-def _share_out(network: Network, pool: int, members: list[int], levels: list[float]) -> list[int]:
+def _share_out(
+    network: FlowNetwork, pool: int, members: list[int], levels: list[float]
+) -> list[int]:
     """Give a pool to the members with the lowest levels. Returns those that got some."""
     excess, left = network.excess, network.excess[pool]
     if left <= len(members):

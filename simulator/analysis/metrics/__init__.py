@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from simulator.analysis.account import Account
-from simulator.analysis.changes import Change
+from simulator.analysis.changes import SettledChange
 from simulator.analysis.metrics.optimality import Optimality, compare_with_optimum
-from simulator.analysis.metrics.ownership import Balance, Ownership
+from simulator.analysis.metrics.ownership import Balance, OwnershipMetrics
 from simulator.analysis.metrics.records import RecordMetrics, measure_records
 from simulator.trace import Event
 
@@ -33,7 +33,7 @@ class GroupMetrics:
 
 def measure(
     events: Sequence[Event],
-    changes: Sequence[Change],
+    changes: Sequence[SettledChange],
     account: Account,
     end_ms: int,
     *,
@@ -41,7 +41,7 @@ def measure(
     delays: bool,
 ) -> GroupMetrics:
     """`optimum` is the group's part of the work that a run may spend on the optimum."""
-    ownership = Ownership(events, end_ms)
+    ownership = OwnershipMetrics(events, end_ms)
     return GroupMetrics(
         ownership.generations,
         ownership.moves,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulator.analysis.changes import Change
+from simulator.analysis.changes import SettledChange
 
 BUDGET = 10_000
 """A run's changes are solved, latest first, until their partitions and members add up to this."""
@@ -24,7 +24,7 @@ class Optimality:
     """The same for an assignor that always reaches the best balance, with the least moving."""
 
 
-def compare_with_optimum(changes: Sequence[Change], part: float) -> Optimality | None:
+def compare_with_optimum(changes: Sequence[SettledChange], part: float) -> Optimality | None:
     """Measure one group's changes, with its `part` of the budget. None if there was no change."""
     budget, solved, unbalanced, moves, fewest_moves = BUDGET * part, 0, 0, 0, 0
     for change in reversed(changes):

@@ -34,7 +34,7 @@ class Balance:
     most: int
 
 
-class Ownership:
+class OwnershipMetrics:
     """One pass over a group's events."""
 
     def __init__(self, events: Sequence[Event], end_ms: int) -> None:
@@ -81,7 +81,7 @@ class Ownership:
     def _on_held(self, member: str, partitions: Partitions) -> None:
         if partitions and partitions is not (held := self._held[member]):
             last_holder = self._last_holder
-            for partition in partitions - held if held else partitions:
+            for partition in partitions - held:
                 if last_holder.setdefault(partition, member) != member:
                     last_holder[partition] = member
                     self.moves += 1
@@ -106,7 +106,8 @@ class Ownership:
         if type(event) is GenerationFormed:
             self.generations += 1
         elif type(event) is TargetComputed:
-            self.generations += event.leader is None and event.known is not None
+            if event.leader is None and event.known is not None:  # The broker has computed it.
+                self.generations += 1
             self._since_ms = event.at_ms
         elif type(event) is Started or type(event) is Subscribed:
             self._held.setdefault(event.member, NOTHING)
@@ -123,11 +124,14 @@ class Ownership:
     def _subscribe(self, member: str, topics: tuple[str, ...]) -> None:
         before = self._subscriptions.get(member, ())
         self._subscriptions[member] = topics
-        for step, changed in ((1, topics), (-1, before)):
-            for topic in changed:
-                self._subscribers[topic] += step
-                if self._subscribers[topic] == max(step, 0):
-                    self._want(topic, step > 0)
+        for topic in topics:
+            self._subscribers[topic] += 1
+            if self._subscribers[topic] == 1:
+                self._want(topic, True)
+        for topic in before:
+            self._subscribers[topic] -= 1
+            if not self._subscribers[topic]:
+                self._want(topic, False)
 
     def _want(self, topic: str, wanted: bool) -> None:
         partitions = {(topic, number) for number in range(self._counts.get(topic, 0))}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from simulator.analysis.account import Account, Missing
 from simulator.analysis.counted import Gap, Repeat
 from simulator.analysis.findings import Finding, name_numbers, name_partitions
-from simulator.analysis.rules.history import History, after, name_key
+from simulator.analysis.rules.history import PastEvents, after, name_key
 from simulator.common.wording import plural
 from simulator.trace import Event, Incident, Partition, Sender, Sent, Truncated
 
@@ -58,7 +58,7 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
     counted = account.counted
     if not (account.repeated_rows or account.missing or counted.repeats or counted.gaps):
         return
-    history, cases = History(events), _Cases()
+    history, cases = PastEvents(events), _Cases()
     _find_repeats(counted.repeats, history, cases)
     _find_duplicates(account, history, cases)
     for gap in counted.gaps:
@@ -84,7 +84,7 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
         )
 
 
-def _find_repeats(repeats: Sequence[Repeat], history: History, cases: _Cases) -> None:
+def _find_repeats(repeats: Sequence[Repeat], history: PastEvents, cases: _Cases) -> None:
     for repeat in sorted(repeats, key=lambda each: each.again.finished_ms(each.offsets.start)):
         partition, offsets, first, again = repeat
         members = first.member, again.member
@@ -93,7 +93,7 @@ def _find_repeats(repeats: Sequence[Repeat], history: History, cases: _Cases) ->
         cases.add(cause, at_ms, None, partition, offsets).members.update(members)
 
 
-def _find_duplicates(account: Account, history: History, cases: _Cases) -> None:
+def _find_duplicates(account: Account, history: PastEvents, cases: _Cases) -> None:
     sent, handled = account.sent, account.handled
     member, at_ms, offset = handled.member, handled.at_ms, handled.offset
     era, rewritten = history.era, cache(partial(_rewritten, history))
@@ -111,13 +111,13 @@ def _find_duplicates(account: Account, history: History, cases: _Cases) -> None:
         case.members.update(members)
 
 
-def _rewritten(history: History, producer: str, idempotent: bool, at_ms: int) -> _Cause:
+def _rewritten(history: PastEvents, producer: str, idempotent: bool, at_ms: int) -> _Cause:
     how = "although it is idempotent" if idempotent else "without idempotence"
     why = f"{producer} wrote a batch again, {how}"
     return _Cause("duplicate", why, history.last("crash_broker", at_ms), not idempotent)
 
 
-def _reread(history: History, members: tuple[str, str], times_ms: tuple[int, int]) -> _Cause:
+def _reread(history: PastEvents, members: tuple[str, str], times_ms: tuple[int, int]) -> _Cause:
     modes = set(map(history.delivery, members, times_ms))
     if permitted := "at-least-once" in modes:
         why = "at-least-once repeats what was handled but not yet committed"
@@ -131,7 +131,7 @@ def _reread(history: History, members: tuple[str, str], times_ms: tuple[int, int
     return _Cause("duplicate", why, latest, permitted)
 
 
-def _find_gap(gap: Gap, history: History, cases: _Cases, end_ms: int) -> None:
+def _find_gap(gap: Gap, history: PastEvents, cases: _Cases, end_ms: int) -> None:
     partition, offsets, deletion = gap
     if deletion:
         cases.add(_deleted(deletion, history), deletion.at_ms, None, partition, offsets)
@@ -142,7 +142,7 @@ def _find_gap(gap: Gap, history: History, cases: _Cases, end_ms: int) -> None:
 
 
 def _find_losses(
-    sent: Sent, missing: Missing, history: History, cases: _Cases, end_ms: int
+    sent: Sent, missing: Missing, history: PastEvents, cases: _Cases, end_ms: int
 ) -> None:
     partition, truncation = missing.partition, missing.truncation
     for offset, record in zip(missing.offsets, missing.records, strict=True):
@@ -157,7 +157,7 @@ def _add_passed_over(
     partition: Partition,
     offsets: Sequence[int],
     record: int | None,
-    history: History,
+    history: PastEvents,
     cases: _Cases,
     end_ms: int,
 ) -> None:
@@ -184,11 +184,11 @@ def _add_passed_over(
         case.members.add(skip.member)
 
 
-def _deleted(deletion: Truncated, history: History) -> _Cause:
+def _deleted(deletion: Truncated, history: PastEvents) -> _Cause:
     return _Cause("loss", "they were still unread", history.last("delete", deletion.at_ms), True)
 
 
-def _vanished(truncation: Truncated, source: Sender, history: History) -> _Cause:
+def _vanished(truncation: Truncated, source: Sender, history: PastEvents) -> _Cause:
     if truncation.cause == "deletion":
         return _deleted(truncation, history)
     incident = history.last("crash_broker", truncation.at_ms)

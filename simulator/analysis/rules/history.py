@@ -23,18 +23,19 @@ from simulator.trace import (
 )
 
 
-class _Standing(NamedTuple):
+class _Removal(NamedTuple):
     at_ms: int
     removed: bool
+    """False when it is taken back."""
 
 
-E = TypeVar("E", bound=Event | _Standing)
+E = TypeVar("E", bound=Event | _Removal)
 
 
-class History:
+class PastEvents:
     def __init__(self, events: Sequence[Event]) -> None:
         self._starts: defaultdict[str, list[Started]] = defaultdict(list)
-        self._standing: defaultdict[str, list[_Standing]] = defaultdict(list)
+        self._removals: defaultdict[str, list[_Removal]] = defaultdict(list)
         self._by_member: defaultdict[str | None, list[Incident]] = defaultdict(list)
         self._by_kind: defaultdict[str, list[Incident]] = defaultdict(list)
         self._incidents: list[Incident] = []
@@ -46,13 +47,13 @@ class History:
             if type(event) is Started:
                 self._starts[event.member].append(event)
             elif type(event) is Removed and event.cause != "leave":
-                self._note_standing([event.member], event.at_ms, removed=True)
+                self._note_removal([event.member], event.at_ms, removed=True)
             elif type(event) is GenerationFormed:
                 absent = event.absent
-                self._note_standing(absent, event.at_ms, removed=True)
+                self._note_removal(absent, event.at_ms, removed=True)
             elif type(event) is TargetComputed:
                 present = {part.member for part in event.new_parts}.difference(absent)
-                self._note_standing(present, event.at_ms, removed=False)
+                self._note_removal(present, event.at_ms, removed=False)
             elif type(event) is Incident:
                 self._incidents.append(event)
                 self._by_kind[event.kind].append(event)
@@ -66,10 +67,10 @@ class History:
                 self.truncations[event.partition].append(event)
         self._eras = [0, *(incident.at_ms for incident in self._incidents)]
 
-    def _note_standing(self, members: Iterable[str], at_ms: int, *, removed: bool) -> None:
+    def _note_removal(self, members: Iterable[str], at_ms: int, *, removed: bool) -> None:
         for member in members:
-            if removed or member in self._standing:
-                self._standing[member].append(_Standing(at_ms, removed))
+            if removed or member in self._removals:
+                self._removals[member].append(_Removal(at_ms, removed))
 
     def era(self, at_ms: int) -> int:
         """When the latest incident took place. No mode or cause changes before the next."""
@@ -82,7 +83,7 @@ class History:
 
     def was_removed(self, member: str, at_ms: int) -> bool:
         """And not yet taken back. A batch can end in the very millisecond of either."""
-        changes = self._standing.get(member, ())
+        changes = self._removals.get(member, ())
         return any((last := _latest(changes, ms)) and last.removed for ms in (at_ms - 1, at_ms))
 
     def befell(self, member: str, at_ms: int) -> Incident | None:

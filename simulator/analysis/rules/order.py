@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from simulator.analysis.account import Account
 from simulator.analysis.findings import Finding
-from simulator.analysis.rules.history import History, after, name_key
+from simulator.analysis.rules.history import PastEvents, after, name_key
 from simulator.common.wording import plural
 from simulator.trace import Event, Incident
 
@@ -20,7 +20,7 @@ class _Cause(NamedTuple):
 def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Finding]:
     if not account.overtaken:
         return
-    history = History(events)
+    history = PastEvents(events)
     counts: Counter[_Cause] = Counter()
     examples: dict[_Cause, tuple[int, int]] = {}
     for pair in zip(account.overtaken, account.overtakers, strict=True):
@@ -53,7 +53,7 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
         )
 
 
-def _cause(account: Account, history: History, earlier: int, later: int) -> _Cause:
+def _cause(account: Account, history: PastEvents, earlier: int, later: int) -> _Cause:
     sent, handled = account.sent, account.handled
     source = sent.sources[sent.source[earlier]]
     if sent.partition[earlier] != sent.partition[later]:

@@ -96,7 +96,8 @@ def _traffic(account: Account, *, by_key: bool) -> _Traffic | None:
     for source in sources:
         if source.steady:
             for number, flow in enumerate(sent.flows[source.topic]):
-                rates[source.topic, number] += flow.per_ms * 1_000 * (flow.stop_ms == stop_ms)
+                if flow.stop_ms == stop_ms:
+                    rates[source.topic, number] += flow.per_ms * 1_000
                 shares[source.topic, number] = flow.hot_key_share
             continue
         seconds = len(source.sending_ms) / 2_000

@@ -1,6 +1,6 @@
 """`single-owner`, `handover` and the `overlap` hazard.
 
-A member is in good standing unless the coordinator has removed it, or has formed a generation
+A member counts as in the group unless the coordinator has removed it, or has formed a generation
 without it. What it holds then is outside any assignor's control.
 """
 
@@ -130,7 +130,8 @@ class _Owners:
             message = f"{listing(members)} hold {name_partitions(clash)} at the same time"
             self._report("single-owner", held, message, clash, members)
         for stale, why in self._excluded.values():
-            for other in self._rightful.by_member if stale is held else [member]:
+            others = self._rightful.by_member if stale is held else [member]
+            for other in others:
                 if shared := stale.partitions & self._rightful.by_member.get(other, NOTHING):
                     overlap = self.overlaps.setdefault((stale, why), (held, set(), set()))
                     overlap[1].update(shared)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from simulator import limits
-from simulator.analysis.changes import Change
+from simulator.analysis.changes import SettledChange
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.optimum import Score
 from simulator.common.wording import listing, plural
@@ -24,7 +24,7 @@ class Twin(NamedTuple):
 def check(
     group: str,
     events: Sequence[Event],
-    changes: Sequence[Change],
+    changes: Sequence[SettledChange],
     required: Collection[str],
     twin: Twin | None,
 ) -> Iterator[Finding]:
@@ -35,7 +35,7 @@ def check(
         yield finding
 
 
-def best(change: Change) -> Score:
+def best(change: SettledChange) -> Score:
     """The optimum. A change that is too large to solve is refused, and never just let through."""
     limit = limits.OPTIMUM_ARCS
     if (found := change.best(limit.most)) is None:
@@ -46,12 +46,12 @@ def best(change: Change) -> Score:
     return found
 
 
-def _finding(change: Change, rule: str, message: str) -> Finding:
+def _finding(change: SettledChange, rule: str, message: str) -> Finding:
     target = change.target
     return Finding(rule, target.at_ms, target.group, f"{target.title} {message}", target.epoch)
 
 
-def unbalanced(change: Change) -> Finding | None:
+def unbalanced(change: SettledChange) -> Finding | None:
     counts = sorted((-len(each.partitions), each.member) for each in change.target.assignments)
     if not counts or counts[-1][0] - counts[0][0] <= 1:
         return None
@@ -61,7 +61,7 @@ def unbalanced(change: Change) -> Finding | None:
     return _finding(change, "balanced", f"could be more even: its partition counts are {listed}")
 
 
-def unsticky(change: Change) -> Finding | None:
+def unsticky(change: SettledChange) -> Finding | None:
     moves = change.actual.moves
     if not moves or moves <= (fewest := best(change).moves):
         return None
@@ -71,7 +71,7 @@ def unsticky(change: Change) -> Finding | None:
     )
 
 
-def split(change: Change) -> Finding | None:
+def split(change: SettledChange) -> Finding | None:
     """Topics of one size with the same subscribers must share the owner of each number."""
     alike: defaultdict[tuple[int, frozenset[str]], list[str]] = defaultdict(list)
     for topic, count in sorted(change.problem.partitions.items()):

@@ -25,7 +25,7 @@ from simulator.engine.messages import (
 )
 from simulator.engine.metadata import Snapshot
 from simulator.scenario.durations import format_duration
-from simulator.scenario.settings import Cluster
+from simulator.scenario.settings import ClusterSettings
 from simulator.trace import Partitions
 
 SMALL_GROUP = 50
@@ -42,7 +42,7 @@ class ConsumerGroup:
         step: Step,
         sessions: Sessions,
         heartbeats: Heartbeats,
-        settings: Cluster,
+        settings: ClusterSettings,
         target: Target,
         downgrade: Callable[[str | None], None],
     ) -> None:

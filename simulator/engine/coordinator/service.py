@@ -47,7 +47,7 @@ from simulator.engine.messages import (
     SubscribedJoin,
 )
 from simulator.engine.metadata import Snapshot
-from simulator.scenario.settings import Cluster
+from simulator.scenario.settings import ClusterSettings
 from simulator.trace import NOTHING, Partition, Partitions, by_topic
 
 _ALL_TAKEN = Committed({})
@@ -59,7 +59,7 @@ class GroupCoordinator:
     def __init__(
         self,
         group: str,
-        settings: Cluster,
+        settings: ClusterSettings,
         choices: Choices,
         offsets: dict[Partition, int],
         assign: Assign,

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from assignors.network.settings import usual_heartbeat_interval
-from simulator.scenario.settings import Client, Settings
+from simulator.scenario.settings import ClientKind, Settings
 
 _COMMIT_MS = 100
 _COMMITTED_AHEAD_MS = 1_000
@@ -65,7 +65,7 @@ _INCREMENTAL = ClientModel(
     hears_late_after_freeze=False,
 )
 
-MODELS: dict[Client, ClientModel] = {
+MODELS: dict[ClientKind, ClientModel] = {
     "kafka-python": ClientModel(),
     "java": _INCREMENTAL._replace(
         joins_only_in_poll=True, reads_when_cut_off=True, revokes_uncommitted=True

@@ -8,7 +8,7 @@ from simulator.engine.records.cursor import Cursor
 from simulator.engine.records.positions import Positions
 
 
-class Committer:
+class CommitSchedule:
     def __init__(
         self, consumer: Consumer, positions: Positions, divergence: Divergence, clock: Clock
     ) -> None:

@@ -9,14 +9,14 @@ from simulator.engine.clock import Clock
 from simulator.engine.records import periods
 from simulator.engine.records.batch import Batch
 from simulator.engine.records.capacity import Capacity
-from simulator.engine.records.committer import Committer
+from simulator.engine.records.committer import CommitSchedule
 from simulator.engine.records.consumer import GUARANTEES, Consumer
 from simulator.engine.records.cursor import Cursor, Run
 from simulator.engine.records.ledger import Ledger
 from simulator.engine.records.periods import Demand, Period
 from simulator.engine.records.positions import Positions
 
-_PARTITIONS_PLANNED_A_BATCH = 100
+_PARTITIONS_PLANNED_PER_BATCH = 100
 
 
 class FastForward:
@@ -26,7 +26,7 @@ class FastForward:
         capacity: Capacity,
         positions: Positions,
         batch: Batch,
-        committer: Committer,
+        committer: CommitSchedule,
         ledger: Ledger,
         clock: Clock,
     ) -> None:
@@ -62,7 +62,7 @@ class FastForward:
         period = periods.plan(demand, self._capacity)
         if period is None and not positions.flowing:
             # A plan looks at every partition, and a batch at few.
-            affordable = max(self._capacity.batch_size, _PARTITIONS_PLANNED_A_BATCH)
+            affordable = max(self._capacity.batch_size, _PARTITIONS_PLANNED_PER_BATCH)
             self._batches_until_plan = len(cursors) // affordable
         if period is None or period.duration_ms < 1 or membership.needs_next_poll:
             return None

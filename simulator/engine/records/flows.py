@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from simulator import trace
 from simulator.engine.cluster import Cluster
-from simulator.scenario.resolved import Join, Producer, Scenario, Subscribe
+from simulator.scenario.resolved import Join, Scenario, ScenarioProducer, Subscribe
 
 _GOLDEN = 0.618034
 """Its multiples lie evenly between whole numbers."""
@@ -34,7 +34,7 @@ def start_flows(scenario: Scenario, cluster: Cluster, written: trace.Trace) -> N
             written.sent.sources.append(sender)
 
 
-def _flow(backlog: int, producer: Producer | None, number: int) -> trace.Flow:
+def _flow(backlog: int, producer: ScenarioProducer | None, number: int) -> trace.Flow:
     if producer is None:
         return trace.Flow(backlog)
     share = producer.hot_key_shares[number] if producer.hot_key_shares else 0.0

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.metadata import NO_LEADER
-from simulator.scenario.resolved import Topic
+from simulator.scenario.resolved import ScenarioTopic
 
 _NO_FLOW = trace.Flow(0)
 
@@ -25,7 +25,7 @@ class Brokers(NamedTuple):
     """Each group's stored offsets."""
 
 
-class Writer(Protocol):
+class LogWriter(Protocol):
     def on_replicated(self) -> None:
         """The high watermark has risen."""
 
@@ -38,7 +38,7 @@ class Writer(Protocol):
     def on_truncation(self, length: int) -> None: ...
 
 
-class Reader(Protocol):
+class LogReader(Protocol):
     def on_readable(self) -> None: ...
 
     def on_truncation(self, length: int) -> None: ...
@@ -62,8 +62,8 @@ class Log:
         self.high_watermark = 0
         self.deletions = 0
         self.leader = NO_LEADER
-        self.writers: list[Writer] = []
-        self.readers: dict[Reader, None] = {}
+        self.writers: list[LogWriter] = []
+        self.readers: dict[LogReader, None] = {}
         self._brokers = brokers
         self._clock = clock
         self._delay_ms = replication_delay_ms
@@ -74,7 +74,7 @@ class Log:
         self._unclean_election = False
         self._copying: list[tuple[int, int]] = []  # When the log grew, and to what length.
 
-    def create(self, topic: Topic) -> None:
+    def create(self, topic: ScenarioTopic) -> None:
         self._ends = dict.fromkeys(topic.replicas(self.partition[1]), 0)
         self._in_sync = self._brokers.registered.intersection(self._ends) or set(self._ends)
         self._min_in_sync = topic.min_insync_replicas

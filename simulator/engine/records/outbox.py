@@ -54,10 +54,10 @@ class Outbox:
         log, queued, settings = self._log, self._queued, self._settings
         awaits_replicas = settings.acks == "all"
         refused = log.online and awaits_replicas and not log.enough_replicas
-        patience_ms = DELIVERY_TIMEOUT_MS
+        timeout_ms = DELIVERY_TIMEOUT_MS
         if refused:
-            patience_ms = min(patience_ms, settings.retries * RETRY_BACKOFF_MS)
-        while queued and self._clock.now - queued[0].opened_at_ms >= patience_ms:
+            timeout_ms = min(timeout_ms, settings.retries * RETRY_BACKOFF_MS)
+        while queued and self._clock.now - queued[0].opened_at_ms >= timeout_ms:
             self._failed.extend(queued.popleft().records)
         if refused or not log.online:
             return
@@ -81,7 +81,9 @@ class Outbox:
         # Each failed batch goes back to the head of the queue, which reverses them. Only an
         # idempotent producer has sequence numbers to sort them by.
         batches, self._in_flight = self._in_flight, deque()
-        for batch in reversed(batches) if self._idempotent else batches:
+        if self._idempotent:
+            batches.reverse()
+        for batch in batches:
             if batch.attempts > self._settings.retries:
                 self._failed.extend(batch.records)
             else:

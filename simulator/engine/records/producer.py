@@ -17,10 +17,10 @@ from simulator.scenario import resolved
 _NOWHERE = -1
 
 
-class Producer:
+class SimulatedProducer:
     def __init__(
         self,
-        spec: resolved.Producer,
+        spec: resolved.ScenarioProducer,
         partitioner: Partitioner,
         cluster: Cluster,
         clock: Clock,

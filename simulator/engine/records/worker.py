@@ -7,7 +7,7 @@ from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.records.batch import Batch
 from simulator.engine.records.capacity import Capacity, handlers_per_partition
-from simulator.engine.records.committer import Committer
+from simulator.engine.records.committer import CommitSchedule
 from simulator.engine.records.consumer import GUARANTEES, Consumer
 from simulator.engine.records.cursor import Cursor
 from simulator.engine.records.fast_forward import FastForward
@@ -37,7 +37,7 @@ class Worker:
         self._positions = positions = Positions(consumer, ledger, clock, self._wake)
         self._batch = batch = Batch(consumer, positions, ledger, clock)
         self._fetcher = Fetcher(consumer, capacity, positions, batch, ledger.sent)
-        self._committer = committer = Committer(consumer, positions, ledger.divergence, clock)
+        self._committer = committer = CommitSchedule(consumer, positions, ledger.divergence, clock)
         self._fast_forward = FastForward(
             consumer, capacity, positions, batch, committer, ledger, clock
         )

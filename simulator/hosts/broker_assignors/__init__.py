@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from simulator.engine.interfaces import BrokerAssignor
-from simulator.hosts.broker_assignors.ranges import RangeAssignor
+from simulator.hosts.broker_assignors.ranges import BrokerRangeAssignor
 from simulator.hosts.broker_assignors.uniform import UniformAssignor
 
 BROKER_ASSIGNORS: dict[str, Callable[[], BrokerAssignor]] = {
     "uniform": UniformAssignor,
-    "range": RangeAssignor,
+    "range": BrokerRangeAssignor,
 }

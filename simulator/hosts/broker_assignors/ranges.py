@@ -8,7 +8,7 @@ from simulator.engine.interfaces import GroupSpec
 from simulator.trace import Partitions
 
 
-class RangeAssignor:
+class BrokerRangeAssignor:
     name = "range"
 
     def assign(self, group: GroupSpec) -> dict[str, Partitions]:

@@ -93,7 +93,7 @@ def java_class(name: str, classpath: ClassPath) -> JavaClass:
     return JavaClass(full_name, classpath, side == "broker")
 
 
-def _side(reply: wire.Reader) -> str:
+def _side(reply: wire.FieldReader) -> str:
     return one_of(reply, "client", "broker", "neither")
 
 
@@ -111,24 +111,26 @@ def as_property(value: object) -> str:
 
 
 class _JavaObject:
-    def __init__(self, jvm: Jvm, created: wire.Reader) -> None:
+    def __init__(self, jvm: Jvm, created: wire.FieldReader) -> None:
         self._jvm = jvm
         self._handle = created.take(4)
         self.name = created.nullable_string() or ""
 
-    def _call(self, method: str, read: Callable[[wire.Reader], T], *fields: bytes) -> T:
+    def _call(self, method: str, read: Callable[[wire.FieldReader], T], *fields: bytes) -> T:
         return self._jvm.request(method, read, self._handle, *fields)
 
 
 class JavaClientAssignor(_JavaObject):
-    def __init__(self, jvm: Jvm, created: wire.Reader) -> None:
+    def __init__(self, jvm: Jvm, created: wire.FieldReader) -> None:
         super().__init__(jvm, created)
         self.protocols: Collection[str] = created.strings()
         self._metadata: Metadata | None = None
 
     def subscription(self, topics: Iterable[str]) -> bytes:
         listed = sorted(topics)
-        data = self._call("subscriptionUserData", wire.Reader.nullable_bytes, wire.strings(listed))
+        data = self._call(
+            "subscriptionUserData", wire.FieldReader.nullable_bytes, wire.strings(listed)
+        )
         return codec.write_subscription(codec.Subscription(listed, data))
 
     def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
@@ -147,7 +149,7 @@ class JavaClientAssignor(_JavaObject):
         self._call("onAssignment", nothing, *fields)
 
 
-def _assignments(reply: wire.Reader) -> dict[str | None, bytes | None]:
+def _assignments(reply: wire.FieldReader) -> dict[str | None, bytes | None]:
     result = {reply.nullable_string(): reply.nullable_bytes() for _ in range(reply.integer())}
     for assignment in filter(None, result.values()):
         codec.read_assignment(assignment)  # The engine takes these for readable.
@@ -187,7 +189,7 @@ class JavaBrokerAssignor(_JavaObject):
         return self._call("assign", lambda r: {m: _target(r) for m in group.members}, *fields)
 
 
-def _target(reply: wire.Reader) -> frozenset[tuple[str, int]]:
+def _target(reply: wire.FieldReader) -> frozenset[tuple[str, int]]:
     return frozenset((topic, n) for topic, numbers in reply.partitions().items() for n in numbers)
 
 

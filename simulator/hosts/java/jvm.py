@@ -71,7 +71,7 @@ class Jvm:
         """Forget every assignor object, and all static state. It goes with the next request."""
         self._write(wire.string("reset"))
 
-    def request(self, name: str, read: Callable[[wire.Reader], T], *fields: bytes) -> T:
+    def request(self, name: str, read: Callable[[wire.FieldReader], T], *fields: bytes) -> T:
         """What `read` makes of the reply. Raises `ForeignError` for whatever the call throws."""
         if not self.alive:
             raise ProcessEnded("lost its JVM, which a call in another group had ended")
@@ -84,7 +84,7 @@ class Jvm:
                 "by writing to standard output"
             ) from None
 
-    def _exchange(self, request: bytes) -> wire.Reader:
+    def _exchange(self, request: bytes) -> wire.FieldReader:
         try:
             self._write(request)
             with suppress(BrokenPipeError):  # The reply says why.
@@ -97,7 +97,7 @@ class Jvm:
             self.close()
             raise
 
-    def _outcome(self, reply: wire.Reader, read: Callable[[wire.Reader], T]) -> T:
+    def _outcome(self, reply: wire.FieldReader, read: Callable[[wire.FieldReader], T]) -> T:
         if (how := one_of(reply, "returned", "threw", "ended", "asked")) == "returned":
             result = read(reply)
             if reply.remaining:
@@ -108,7 +108,8 @@ class Jvm:
             raise asks_a_broker(where)
         if how == "threw":
             _refuse_wrong_class_path(thrown.removeprefix("java.lang."), message or "")
-            raise ForeignError(f"threw {thrown}" + f": {message}" * bool(message), where)
+            problem = f"threw {thrown}: {message}" if message else f"threw {thrown}"
+            raise ForeignError(problem, where)
         raise ProcessEnded(ending(self._wait()), where)
 
     def close(self) -> None:
@@ -121,7 +122,7 @@ class Jvm:
         with suppress(BrokenPipeError):
             self._requests.write(wire.nullable_bytes(request))
 
-    def _read(self) -> wire.Reader:
+    def _read(self) -> wire.FieldReader:
         while line := self._replies.readline():
             if stray := line.removesuffix(_ANNOUNCEMENT):
                 sys.stderr.write(stray.decode(errors="replace"))
@@ -129,9 +130,9 @@ class Jvm:
                 if (size := int.from_bytes(self._replies.read(4))) > _LONGEST_REPLY:
                     raise wire.GarbledError(f"{size} bytes are declared")
                 if size and len(reply := self._replies.read(size)) == size:
-                    return wire.Reader(reply)
+                    return wire.FieldReader(reply)
                 break
-        return wire.Reader(wire.strings(["ended", "", "", ""])[4:])
+        return wire.FieldReader(wire.strings(["ended", "", "", ""])[4:])
 
     def _wait(self) -> int:
         with suppress(subprocess.TimeoutExpired):
@@ -164,11 +165,11 @@ class Jvm:
             killer.join()  # A sandbox may be forked next.
 
 
-def nothing(reply: wire.Reader) -> None:
+def nothing(reply: wire.FieldReader) -> None:
     """Reads the reply of a call that returns nothing."""
 
 
-def one_of(reply: wire.Reader, *words: str) -> str:
+def one_of(reply: wire.FieldReader, *words: str) -> str:
     if (word := reply.string()) not in words:
         raise wire.GarbledError(f"{quote(word)} stands where {' or '.join(words)} should")
     return word
@@ -187,5 +188,5 @@ def _refuse_wrong_class_path(thrown: str, message: str) -> None:
         )
 
 
-def _failure(reply: wire.Reader) -> tuple[str, str | None, str | None]:
+def _failure(reply: wire.FieldReader) -> tuple[str, str | None, str | None]:
     return reply.string(), reply.nullable_string(), reply.nullable_string() or None

@@ -60,7 +60,7 @@ def compare(
         classpath: As for `run`.
         time_limit: As for `run`.
     """
-    contest = Contest(
+    planned = PlannedComparison(
         scenario,
         assignors,
         what_if=what_if,
@@ -71,10 +71,10 @@ def compare(
         jobs=0 if jobs == 1 or not CAN_FORK else jobs,
         classpath=classpath,
     )
-    return contest.play(time_limit=time_limit)
+    return planned.play(time_limit=time_limit)
 
 
-class Contest:
+class PlannedComparison:
     """`compare` in two steps, for a caller that shows progress through `runs`."""
 
     def __init__(
