@@ -1,6 +1,6 @@
-"""What the last release stored and sent, as its own code writes it.
+"""What each release stored and sent, as its own code writes it.
 
-The processed-records tables are in consumer/test_processed.py.
+Commit metadata and the processed-records tables are in consumer/test_upgrade.py.
 """
 
 import json
@@ -13,7 +13,7 @@ import pytest
 import simulator
 from simulator.scenario.schema import json_schema
 from tests.real_groups import support as pastes
-from tests.support.released import released_source
+from tests.support.released import RELEASE, RELEASE_0_2, released_source
 
 ROOT = Path(__file__).parents[1]
 
@@ -83,9 +83,14 @@ def members_of(source):
         yield call
 
 
+@pytest.fixture(scope="module", params=[RELEASE, RELEASE_0_2], ids=["0.1.0", "0.2.0"])
+def source(request):
+    return released_source(request.param)
+
+
 @pytest.fixture(scope="module")
-def released():
-    yield from members_of(released_source())
+def released(source):
+    yield from members_of(source)
 
 
 @pytest.fixture(scope="module")
@@ -122,10 +127,10 @@ def test_slots_and_weights_reach_a_leader_of_the_other_release(released, current
         assert [sum(map(len, owned[name].values())) for name in "abc"] == [2, 4, 6]
 
 
-def test_a_scenario_that_the_release_imported_opens_whole(tmp_path):
+def test_a_scenario_that_the_release_imported_opens_whole(source, tmp_path):
     command = [sys.executable, "-m", "simulator", "import", "-", "-o", tmp_path / "old.yaml"]
     paste = pastes.everything()
-    subprocess.run(command, cwd=released_source(), input=paste, text=True, check=True)
+    subprocess.run(command, cwd=source, input=paste, text=True, check=True)
     scenario = simulator.load_scenario(tmp_path / "old.yaml")
     group = scenario.groups["billing"]
     assert group.assignment == pastes.OWNS
@@ -145,7 +150,7 @@ def words_of(schema):
             yield from words_of(part)
 
 
-def test_the_scenario_format_has_lost_no_key_and_no_value():
-    shipped = released_source() / "simulator" / "scenario" / "scenario.schema.json"
+def test_the_scenario_format_has_lost_no_key_and_no_value(source):
+    shipped = source / "simulator" / "scenario" / "scenario.schema.json"
     before = set(words_of(json.loads(shipped.read_text())))
     assert {"instance_id", "incremental"} < before <= set(words_of(json_schema()))

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.support.released import released_source
+from tests.support.released import RELEASE_0_2, released_source
 
 OUTCOMES = """
 import json, pathlib, sys, simulator
@@ -12,7 +12,7 @@ import json, pathlib, sys, simulator
 def outcome(path):
     result = simulator.run(path, optimum=False).to_json()
     found = ({f["rule"] for f in result[kind]} for kind in ("violations", "hazards"))
-    rules = [sorted(each - {"overload"}) for each in found]  # The release had no such hazard.
+    rules = [sorted(each) for each in found]
     return result["ok"], rules, {name: group["final"] for name, group in result["groups"].items()}
 
 print(json.dumps({path.stem: outcome(path) for path in pathlib.Path(sys.argv[1]).glob("*.yaml")}))
@@ -20,12 +20,15 @@ print(json.dumps({path.stem: outcome(path) for path in pathlib.Path(sys.argv[1])
 
 
 def test_the_released_scenarios_end_as_they_did(request):
-    command = [sys.executable, "-c", OUTCOMES, released_source() / "simulator" / "scenarios"]
+    command = [
+        sys.executable,
+        "-c",
+        OUTCOMES,
+        released_source(RELEASE_0_2) / "simulator" / "scenarios",
+    ]
     released, now = (
         json.loads(subprocess.check_output(command, cwd=source))
-        for source in (released_source(), request.config.rootpath)
+        for source in (released_source(RELEASE_0_2), request.config.rootpath)
     )
-    assert len(released) == 25
-    # Java's client repeats records at a cooperative hand-over, which the release did not know.
-    released["hot-partitions-cured"][1][1] = ["duplicate"]
+    assert len(released) >= 25
     assert now == released
