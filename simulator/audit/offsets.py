@@ -16,7 +16,7 @@ _SKEW = 5
 _SPREAD_THINLY = 10
 """A group is also behind with this many times `max_lag` in all, however it is spread."""
 _OVERTAKEN = 100
-"""The tools read commits and ends at different moments, so a commit may be this far ahead."""
+"""The tools read commits and log ends at different moments, so a commit may be this far ahead."""
 
 
 def hazards(index: GroupIndex, max_lag: int) -> Iterator[Finding]:
@@ -69,8 +69,10 @@ def _unhandled(index: GroupIndex) -> OffsetsByTopic:
         if len(owners) < index.sizes[topic]:
             each = lags[topic] = {p: lag for p, lag in each.items() if p in owners}
         if earlier and latest:
-            ends, committed = earlier.ends.get(topic, {}), latest.committed.get(topic, {})
-            lags[topic] = each | {p: 0 for p in each if committed.get(p, -1) >= ends.get(p, inf)}
+            log_ends, committed = earlier.log_ends.get(topic, {}), latest.committed.get(topic, {})
+            lags[topic] = each | {
+                p: 0 for p in each if committed.get(p, -1) >= log_ends.get(p, inf)
+            }
     return lags
 
 
@@ -207,12 +209,12 @@ def _uncommitted(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
 def _past_the_end(index: GroupIndex, sample: Sample) -> Iterator[Finding]:
     earlier = index.group.earlier
     ahead = {
-        (topic, p): offset - ends[p]
+        (topic, p): offset - log_ends[p]
         for topic, offsets in sample.committed.items()
-        if (ends := sample.ends.get(topic))
+        if (log_ends := sample.log_ends.get(topic))
         for p, offset in offsets.items()
-        if offset > ends.get(p, offset)
-        if offset - ends[p] >= _OVERTAKEN
+        if offset > log_ends.get(p, offset)
+        if offset - log_ends[p] >= _OVERTAKEN
         or (earlier and earlier.committed.get(topic, {}).get(p) == offset)
     }
     if ahead:

@@ -81,7 +81,7 @@ def _at_the_start(group: SeenGroup, topic: str) -> dict[int, int]:
     for number, lag in group.lag.get(topic, {}).items():
         start = group.starts.get(topic, {}).get(number)
         if start and group.latest and lag >= LAG_WORTH_TELLING:
-            held = group.latest.ends[topic][number] - start
+            held = group.latest.log_ends[topic][number] - start
             if NEAR_RETENTION * held < lag < held:
                 counts[number] = lag - int(NEAR_RETENTION * held)
     return counts

@@ -36,15 +36,17 @@ def finding(
 
 def name_partitions(partitions: Mapping[str, Sequence[int]]) -> str:
     """Such as `orders partitions 0-2 and 5`."""
-    named = [
-        f"{topic} partition{'s' * (len(numbers) > 1)} {listing(format_ranges(numbers).split(','))}"
-        for topic, numbers in islice(partitions.items(), _TOPICS_NAMED)
-    ]
+    named = []
+    for topic, numbers in islice(partitions.items(), _TOPICS_NAMED):
+        noun = "partitions" if len(numbers) > 1 else "partition"
+        named.append(f"{topic} {noun} {listing(format_ranges(numbers).split(','))}")
     return listing([*named, *islice(partitions, _TOPICS_NAMED, None)], _TOPICS_NAMED)
 
 
 def name_lag(lag: int, *, partial: bool) -> str:
-    return f"lag {lag:,}{' without the partitions that have no commit' * partial}"
+    if partial:
+        return f"lag {lag:,} without the partitions that have no commit"
+    return f"lag {lag:,}"
 
 
 def name_age(age_s: float) -> str:

@@ -5,16 +5,19 @@ from typing import Any
 
 import click
 
-from simulator.audit import Audit, audit
+from simulator.audit import audit
 from simulator.audit.offsets import MAX_LAG
 from simulator.cli.output import html_option, json_option, write_page
-from simulator.cli.real_groups import all_groups_option, read_snapshot, real_group_inputs
+from simulator.cli.real_groups import (
+    all_groups_option,
+    exit_status,
+    read_snapshot,
+    real_group_inputs,
+)
 from simulator.common.files import check_destination
 from simulator.report.audit import print_audit
 from simulator.report.overview import print_overview
 from simulator.report.terminal import console, note, print_json, progress
-
-REBALANCING = 3
 
 
 @click.command("audit")
@@ -61,10 +64,4 @@ def command(
         print_overview(result)
     else:
         print_audit(result, console())
-    ctx.exit(_exit_status(result, strict))
-
-
-def _exit_status(result: Audit, strict: bool) -> int:
-    if strict and result.status == "rebalancing":
-        return REBALANCING
-    return int(not result.ok or (strict and result.status == "warning"))
+    ctx.exit(exit_status(result.status, strict))

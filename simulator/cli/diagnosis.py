@@ -7,7 +7,7 @@ import click
 from simulator.audit.result import Status
 from simulator.cli.options import Command
 from simulator.cli.output import html_option, write_page
-from simulator.cli.real_groups import duration
+from simulator.cli.real_groups import duration, exit_status
 from simulator.common.files import write_file
 from simulator.diagnosis import Diagnosis
 from simulator.diagnosis.rules import PATIENCE_S
@@ -65,4 +65,4 @@ def finish(
         data, departures = replay(diagnosis)
         write_file(output, dump_scenario(data, _HEADING))
         note("\n".join([*(f"note: {line}" for line in departures), f"wrote {output}"]))
-    ctx.exit(int(status == "broken" or (strict and status == "warning")))
+    ctx.exit(exit_status(status, strict))

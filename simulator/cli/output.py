@@ -9,7 +9,7 @@ from simulator.common.files import write_file
 from simulator.report.terminal import note, progress
 
 if TYPE_CHECKING:
-    from simulator.report.html import Outcome
+    from simulator.report.html import Reportable
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -21,14 +21,14 @@ html_option = click.option(
 )
 
 
-def write_page(path: Path | None, outcome: "Outcome") -> None:
+def write_page(path: Path | None, outcome: "Reportable") -> None:
     if path is not None:
         with progress("drawing"):
             page = page_of(outcome)
         save_page(path, page)
 
 
-def page_of(outcome: "Outcome") -> str:
+def page_of(outcome: "Reportable") -> str:
     from simulator.report.html import to_html
 
     return to_html(outcome)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import click
 
+from simulator.audit.result import Status
 from simulator.audit.wording import name_skipped
 from simulator.cli.options import Command
 from simulator.common.files import STANDARD_INPUT
@@ -136,3 +137,9 @@ def read_snapshot(
 def none_to_judge(skipped: Mapping[str, str]) -> InputError:
     why = name_skipped(skipped) or "a group is listed only to those who may describe it"
     return InputError(f"found no group of consumers to judge ({why})")
+
+
+def exit_status(status: Status, strict: bool) -> int:
+    if strict:
+        return {"healthy": 0, "warning": 1, "rebalancing": 3, "broken": 1}[status]
+    return 1 if status == "broken" else 0

@@ -15,6 +15,7 @@ from simulator.cli.output import write_page
 from simulator.cli.real_groups import (
     all_groups_option,
     command_config_option,
+    exit_status,
     none_to_judge,
     timeout_option,
 )
@@ -42,7 +43,7 @@ from simulator.watch.follow import EVERY_S
     show_default=True,
     metavar="DURATION",
     callback=interval,
-    help="How often to look. A large group is looked at less often.",
+    help="How often to ask. It asks less often about a large group or cluster.",
 )
 @diagnosis_options
 @click.pass_context
@@ -111,7 +112,7 @@ def command(
     if isinstance(result, Watch):
         finish(ctx, result, result.status, strict, html, output)
     write_page(html, result)
-    ctx.exit(int(result.status == "broken" or (strict and result.status == "warning")))
+    ctx.exit(exit_status(result.status, strict))
 
 
 @contextmanager

@@ -24,7 +24,9 @@ from simulator.importers.snapshot import (
 )
 
 T = TypeVar("T")
-Ask: TypeAlias = Callable[[list[OffsetQuestion]], Mapping[OffsetQuestion, int | Exception | None]]
+AskOffsets: TypeAlias = Callable[
+    [list[OffsetQuestion]], Mapping[OffsetQuestion, int | Exception | None]
+]
 Search: TypeAlias = Generator[list[OffsetQuestion], list[int], T]
 """It yields questions, and is sent an offset for each, or -1 if no record is that new."""
 
@@ -69,18 +71,18 @@ def _unread(group: SeenGroup) -> dict[TopicPartition, range]:
 
     A single one does not count: it may be a transaction's marker, which nobody commits.
     """
-    committed, ends, _ = group.latest or Sample({}, {})
+    committed, log_ends, _ = group.latest or Sample({}, {})
     waiting = {}
     for topic, lags in group.lag.items():
         starts = group.starts.get(topic, {})
         for number in lags:
             first = max(committed[topic][number], starts.get(number, 0))
-            if ends[topic][number] - first > 1:
-                waiting[TopicPartition(topic, number)] = range(first, ends[topic][number])
+            if log_ends[topic][number] - first > 1:
+                waiting[TopicPartition(topic, number)] = range(first, log_ends[topic][number])
     return dict(sorted(waiting.items(), key=lambda item: -len(item[1])))
 
 
-def _in_step(searches: Mapping[str, Search[T]], ask: Ask) -> dict[str, T]:
+def _in_step(searches: Mapping[str, Search[T]], ask: AskOffsets) -> dict[str, T]:
     """Run all searches side by side, so that each round is one question to the cluster."""
     known: dict[OffsetQuestion, int] = {}
     results = {}

@@ -23,12 +23,14 @@ class NoSuchGroupError(InputError):
 
 class NotConsumersError(InputError):
     def __init__(self, name: str, kind: str) -> None:
-        hint = ": its sink connectors' groups are named connect-CONNECTOR" * (kind == "connect")
-        super().__init__(f"{quote(name)} is a {quote(kind)} group, not a group of consumers{hint}")
+        message = f"{quote(name)} is a {quote(kind)} group, not a group of consumers"
+        if kind == "connect":
+            message += ": its sink connectors' groups are named connect-CONNECTOR"
+        super().__init__(message)
         self.kind = kind
 
 
-class Description(NamedTuple):
+class GroupDescription(NamedTuple):
     consumer_protocol: bool
     reply: Any
 
@@ -49,7 +51,7 @@ class LiveCluster:
             for name, (kind, _) in sorted(listed.items())
         }
 
-    def describe(self, names: Collection[str]) -> dict[str, Description | Exception]:
+    def describe(self, names: Collection[str]) -> dict[str, GroupDescription | Exception]:
         """Each group is asked for under the protocol that it had last, and then under the other."""
         new = self._on_consumer_protocol.intersection(names)
         found = self._describe({*names} - new, consumer_protocol=False)
@@ -109,9 +111,9 @@ class LiveCluster:
 
     def _describe(
         self, names: set[str], *, consumer_protocol: bool
-    ) -> dict[str, Description | Exception]:
+    ) -> dict[str, GroupDescription | Exception]:
         """Without those that the broker does not know under this protocol."""
-        found: dict[str, Description | Exception] = {}
+        found: dict[str, GroupDescription | Exception] = {}
         replies = self.admin.describe(sorted(names), consumer_protocol=consumer_protocol)
         for name, reply in replies.items():
             if isinstance(reply, Exception):
@@ -119,10 +121,10 @@ class LiveCluster:
                     found[name] = reply
             elif consumer_protocol:
                 self._on_consumer_protocol.add(name)
-                found[name] = Description(True, reply)
+                found[name] = GroupDescription(True, reply)
             elif reply.protocol_type not in _OF_CONSUMERS:
                 found[name] = NotConsumersError(name, reply.protocol_type)
             elif reply.group_state != "Dead":
                 self._on_consumer_protocol.discard(name)
-                found[name] = Description(False, reply)
+                found[name] = GroupDescription(False, reply)
         return found

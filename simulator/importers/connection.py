@@ -21,7 +21,7 @@ class UnreachableError(InputError):
     """The cluster did not answer, but may yet."""
 
 
-class Connection(AbstractContextManager["Connection"]):
+class ClusterConnection(AbstractContextManager["ClusterConnection"]):
     """The cluster has `seconds` for each answer. Kafka's errors leave it as `InputError`."""
 
     def __init__(self, servers: str, settings: Mapping[str, Any], seconds: float) -> None:
@@ -70,8 +70,12 @@ class Connection(AbstractContextManager["Connection"]):
         return InputError(f"cannot read from {servers}: {error}")
 
 
-def connect(servers: str, command_config: str | PathLike[str] | None, seconds: float) -> Connection:
-    return Connection(servers, client_settings(command_config) if command_config else {}, seconds)
+def connect(
+    servers: str, command_config: str | PathLike[str] | None, seconds: float
+) -> ClusterConnection:
+    return ClusterConnection(
+        servers, client_settings(command_config) if command_config else {}, seconds
+    )
 
 
 def _addresses(servers: str) -> list[str]:

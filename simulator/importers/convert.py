@@ -34,11 +34,10 @@ def scenario_data(
     read = {name: _topics_read(group) for name, group in snapshot.groups.items()}
     topics = {name: snapshot.topics[name] for name in sorted(set().union(*read.values()))}
     if not topics:
-        moving = any(group.state == "rebalancing" for group in snapshot.groups.values())
-        raise InputError(
-            f"found no topic that {listing(list(read))} reads"
-            + ": it is rebalancing, so try again when it is stable" * moving
-        )
+        message = f"found no topic that {listing(list(read))} reads"
+        if any(group.state == "rebalancing" for group in snapshot.groups.values()):
+            message += ": it is rebalancing, so try again when it is stable"
+        raise InputError(message)
     data: dict[str, Any] = _cluster(snapshot, topics, notes) | {"groups": {}}
     caveats = []
     for name, group in snapshot.groups.items():
@@ -156,12 +155,12 @@ def member_section(
     usual: frozenset[str],
     held: dict[str, list[int]] | None = None,
 ) -> dict[str, Any]:
-    section = settings.own(member) | {
-        "topics": None
-        if member.topics is usual or member.topics == usual
-        else sorted(member.topics),
-        "owns": None if held is None else _owns(held),
-    }
+    section = settings.own(member)
+    # Members mostly share one object, which spares comparing thousands of topics.
+    if member.topics is not usual and member.topics != usual:
+        section["topics"] = sorted(member.topics)
+    if held is not None:
+        section["owns"] = _owns(held)
     return {key: value for key, value in section.items() if value is not None}
 
 

@@ -8,7 +8,7 @@ from simulator import limits
 from simulator.common.wording import listing, plural
 from simulator.errors import InputError, quote, unknown
 from simulator.importers.paste import MemberRow, PastedGroup, PastedTopic, Pastes
-from simulator.importers.rates import Meter
+from simulator.importers.rates import RateMeter
 from simulator.importers.snapshot import (
     CLASSIC_ID,
     CONSUMER_PROTOCOL_ID,
@@ -148,7 +148,7 @@ def _infer_protocol(group: SeenGroup, pasted: PastedGroup, notes: list[str]) -> 
     elif pasted.strategy in (None, "range"):
         group.protocol_assumed = not (ids and all(map(CLASSIC_ID.fullmatch, ids)))
     if group.protocol_assumed and ids:
-        why = " (KIP-848), from the form of the member ids" * (group.protocol == "consumer")
+        why = " (KIP-848), from the form of the member ids" if group.protocol == "consumer" else ""
         notes.append(
             f"assumed the {group.protocol} protocol{why}; "
             "Kafka 4's `--describe --state --verbose` shows it"
@@ -162,8 +162,8 @@ def _add_samples(
     samples: list[Sample] = []
     for table in pasted.offsets:
         again = samples and any(
-            not samples[-1].ends.get(topic, {}).keys().isdisjoint(ends)
-            for topic, ends in table.sample.ends.items()
+            not samples[-1].log_ends.get(topic, {}).keys().isdisjoint(log_ends)
+            for topic, log_ends in table.sample.log_ends.items()
         )
         if again or not samples:
             samples.append(Sample({}, {}, len(samples) * interval_s if interval_s else None))
@@ -178,7 +178,7 @@ def _add_samples(
     if interval_s and len(samples) == 1:
         notes.append("--sample needs the offsets twice, but they are here once: measured no rates")
     elif interval_s:
-        meter = Meter(sparse=True)
+        meter = RateMeter(sparse=True)
         for sample in samples:
             meter.add(sample, group.members.values())
         group.rates = meter.rates()
@@ -348,8 +348,9 @@ def _infer_subscriptions(group: SeenGroup, how: Subscriptions, notes: list[str])
         return
     if all(len(topics) == len(read) for topics in shared.values()):
         note = f"inferred that every member subscribes to {listing(sorted(read))}"
-        mixed = any(len(member.owns) < len(read) for member in members) and len(read) > 1
-        notes.append(note + "; if they differ, use --subscriptions owned" * mixed)
+        if len(read) > 1 and any(len(member.owns) < len(read) for member in members):
+            note += "; if they differ, use --subscriptions owned"
+        notes.append(note)
     elif how == "owned":
         notes.append(
             "inferred that members subscribe to the topics that they read, idle ones to all"

@@ -11,7 +11,7 @@ from kafka import errors
 from assignors.network.messages import EARLIEST, LATEST
 from simulator.common.wording import listing
 from simulator.importers.cluster import (
-    Description,
+    GroupDescription,
     LiveCluster,
     NoSuchGroupError,
     NotConsumersError,
@@ -36,7 +36,7 @@ _METADATA_AGE_S = 30.0
 class _Known:
     """What the cluster last said of one group."""
 
-    description: Description
+    description: GroupDescription
     decoded: SeenGroup
     notes: list[str]
     committed_topics: set[str] = field(default_factory=set)
@@ -102,9 +102,9 @@ class GroupReader:
         self._refresh()
         groups = {name: self.groups[name] for name in commits if name in self.groups}
         topics = {topic: self.topics[topic] for group in groups.values() for topic in group.topics}
-        ends = self._cluster.offsets(topics, LATEST)
+        log_ends = self._cluster.offsets(topics, LATEST)
         return {
-            name: Sample(_only(commits[name], group.topics), _only(ends, group.topics), at_s)
+            name: Sample(_only(commits[name], group.topics), _only(log_ends, group.topics), at_s)
             for name, group in groups.items()
         }
 

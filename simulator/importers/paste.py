@@ -19,7 +19,7 @@ from simulator.importers.snapshot import (
     SeenMember,
     state_named,
 )
-from simulator.importers.tables import NUMBER, Header, Row, header_in, parse_assignment
+from simulator.importers.tables import NUMBER, Cells, Header, header_in, parse_assignment
 from simulator.scenario.values import TOPIC_NAME
 
 _QUOTING = " \t#>"
@@ -105,7 +105,7 @@ class Pastes:
         """Errors that the tools themselves printed."""
         self._header: Header | None = None
         self._header_place = Place()
-        self._last: Row | None = None
+        self._last: Cells | None = None
         self._tables: dict[str, OffsetsTable] = {}
         self._commanded = ""
         self._summarised: str | None = None
@@ -213,7 +213,7 @@ class Pastes:
             self.groups[name] = PastedGroup()
         return self.groups[name]
 
-    def _row(self, header: Header, row: Row, file: str, number: int) -> None:
+    def _row(self, header: Header, row: Cells, file: str, number: int) -> None:
         self._last = row
         name = row.get("GROUP", self._commanded)
         group = self._group(name)
@@ -260,7 +260,7 @@ def _given(cell: str | None) -> str | None:
     return None if cell in ("", "-") else cell
 
 
-def _epoch(row: Row, column: str) -> int | None:
+def _epoch(row: Cells, column: str) -> int | None:
     cell = _given(row.get(column))
     if cell is not None and not NUMBER.fullmatch(cell):
         raise InputError(f"{quote(cell)} is no {column}: was the row edited?")
@@ -278,7 +278,7 @@ def _check_topic(name: str) -> None:
         raise InputError(f"{quote(name)} is no topic name: was the row edited?")
 
 
-def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
+def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Cells) -> None:
     owner, topic = row["CONSUMER-ID"], row["TOPIC"]
     if owner not in group.sole:
         group.sole[owner] = (owner,)
@@ -306,7 +306,7 @@ def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
             group.leaderless.setdefault(topic, set()).add(partition)
         return
     if end:
-        table.sample.ends.setdefault(topic, {})[partition] = int(end)
+        table.sample.log_ends.setdefault(topic, {})[partition] = int(end)
     if (start := row.get("LOG-START-OFFSET", "-"))[0] != "-":
         group.starts.setdefault(topic, {})[partition] = int(start)
     elif end and committed[0] == "-" and row["LAG"][0] != "-":
@@ -317,7 +317,7 @@ def _offsets_row(group: PastedGroup, table: OffsetsTable, row: Row) -> None:
         group.lag.setdefault(topic, {})[partition] = max(0, int(row["LAG"]))
 
 
-def _member(row: Row) -> SeenMember:
+def _member(row: Cells) -> SeenMember:
     instance_id = _given(row.get("GROUP-INSTANCE-ID"))
     member = SeenMember(row["CONSUMER-ID"], row.get("HOST", ""), instance_id)
     # A shell prompt may stick to this cell, and a classic member's id starts with it anyway.
@@ -329,7 +329,7 @@ def _member(row: Row) -> SeenMember:
     return member
 
 
-def _members_row(group: PastedGroup, row: Row, place: Place) -> None:
+def _members_row(group: PastedGroup, row: Cells, place: Place) -> None:
     member = _member(row)
     member.epoch = _epoch(row, "CURRENT-EPOCH")
     cell = row.get("ASSIGNMENT", row.get("CURRENT-ASSIGNMENT"))

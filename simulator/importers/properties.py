@@ -51,6 +51,9 @@ def client_settings(path: str | PathLike[str]) -> dict[str, Any]:
 
 def _settings(written: dict[str, str]) -> dict[str, Any]:
     properties = {_RENAMED.get(k, k): v for k, v in written.items() if not _JVM_ONLY.fullmatch(k)}
+    for name in "security.protocol", "sasl.mechanism", "sasl.mechanisms":
+        if "#" in properties.get(name, ""):
+            raise InputError(f"a comment after {name} is part of its value: give it its own line")
     protocol = properties.get("security.protocol", "").upper()
     if not protocol and any(key.startswith(("sasl.", "ssl.")) for key in written):
         raise InputError("there are sasl or ssl settings but no security.protocol: add it")

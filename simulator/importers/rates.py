@@ -53,7 +53,7 @@ class _Timing:
     seconds: float = 0.0
 
 
-class Meter:
+class RateMeter:
     """Takes the same memory however many samples it is given.
 
     `sparse` samples are far apart, as in a paste, so that each is taken to follow a commit.
@@ -61,7 +61,7 @@ class Meter:
 
     def __init__(self, *, sparse: bool = False) -> None:
         self._sparse = sparse
-        self._first_ends: OffsetsByTopic = {}
+        self._first_log_ends: OffsetsByTopic = {}
         self._first_at_s = 0.0
         self._last: Sample | None = None
         self._timings: dict[str, _Timing] = {}
@@ -72,7 +72,7 @@ class Meter:
         """A member that is left out is forgotten."""
         assert sample.at_s is not None
         if self._last is None:
-            self._first_ends, self._first_at_s = sample.ends, sample.at_s
+            self._first_log_ends, self._first_at_s = sample.log_ends, sample.at_s
         before = self._last or sample
         self._last, self._tick_s = sample, sample.at_s - (before.at_s or 0)
         timings = {}
@@ -104,9 +104,11 @@ class Meter:
         if last is None or not (seconds := (last.at_s or 0) - self._first_at_s):
             return None
         traffic = {
-            topic: {p: max(0, end - first[p]) / seconds for p, end in ends.items() if p in first}
-            for topic, ends in last.ends.items()
-            if (first := self._first_ends.get(topic))
+            topic: {
+                p: max(0, end - first[p]) / seconds for p, end in log_ends.items() if p in first
+            }
+            for topic, log_ends in last.log_ends.items()
+            if (first := self._first_log_ends.get(topic))
         }
         backlog = {topic: lags | self._backlog.get(topic, {}) for topic, lags in last.lag().items()}
         return Rates(seconds, traffic, {key: self.pace(key) for key in self._timings}, backlog)
@@ -121,9 +123,12 @@ class Meter:
         committed = unknown_start = False
         for topic, numbers in owns.items():
             old, new = before.committed.get(topic, _NOTHING), sample.committed.get(topic, _NOTHING)
-            ends, waiting = sample.ends.get(topic, _NOTHING), timing.waiting.get(topic, _NOTHING)
+            log_ends, waiting = (
+                sample.log_ends.get(topic, _NOTHING),
+                timing.waiting.get(topic, _NOTHING),
+            )
             lag = lags[topic] = {
-                p: max(0, ends[p] - new[p]) for p in numbers if p in new and p in ends
+                p: max(0, log_ends[p] - new[p]) for p in numbers if p in new and p in log_ends
             }
             if moved := [p for p in lag if new[p] != old.get(p)]:
                 committed = True
@@ -155,7 +160,7 @@ class Meter:
 def _less_arrivals(lags: OffsetsByTopic, before: Sample, sample: Sample) -> OffsetsByTopic:
     earlier: OffsetsByTopic = {}
     for topic, each in lags.items():
-        old, new = before.ends.get(topic, _NOTHING), sample.ends.get(topic, _NOTHING)
+        old, new = before.log_ends.get(topic, _NOTHING), sample.log_ends.get(topic, _NOTHING)
         earlier[topic] = {p: max(0, lag - new[p] + old.get(p, 0)) for p, lag in each.items() if lag}
     return earlier
 

@@ -3,7 +3,7 @@
 import re
 
 from simulator.errors import InputError
-from simulator.importers.tables import NUMBER, Header, Row
+from simulator.importers.tables import NUMBER, Cells, Header
 
 SUMMARY = re.compile(
     r"(GROUP|COORDINATOR(?:-NODE|-PARTITION)?|STATE|BALANCER|MEMBERS|TOTAL-LAG)(?:\s+(.+))?", re.I
@@ -27,7 +27,7 @@ class RpkHeader(Header):
         if "LAG" in rest or not {*rest} <= {*_OWNER, "ERROR"}:
             raise InputError("these columns are not in the tool's order: paste its output unedited")
 
-    def cut(self, line: str) -> Row | None:
+    def cut(self, line: str) -> Cells | None:
         first = self.columns.index("CONSUMER-ID")
         words = line.split()
         if len(words) < first or not all(map(NUMBER.fullmatch, words[1:first])):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from simulator.importers.ages import add_ages
 from simulator.importers.cluster import LiveCluster
 from simulator.importers.live import UNUSED, GroupReader
-from simulator.importers.rates import Meter
+from simulator.importers.rates import RateMeter
 from simulator.importers.snapshot import Advance, Sample, SeenGroup, Snapshot
 
 SAMPLE_IN_DOUBT_S = 6.0
@@ -35,7 +35,7 @@ def read_cluster(
     seconds = sampling.seconds
     if sampling.only_in_doubt and not any(_in_doubt(reader, *each) for each in first.items()):
         seconds = 0
-    meters = {name: Meter() for name in first}
+    meters = {name: RateMeter() for name in first}
     started = sampled_at = time.monotonic()
     while True:
         for name, group in reader.groups.items():
@@ -73,7 +73,7 @@ def _skip_unused(snapshot: Snapshot) -> None:
             snapshot.skipped[name] = UNUSED
 
 
-def _too_soon(group: SeenGroup, meter: Meter) -> bool:
+def _too_soon(group: SeenGroup, meter: RateMeter) -> bool:
     """Whether members are behind, and have committed too few times to be timed well."""
     rates, members = meter.rates(), group.members.values()
     if rates is None or any(pace.sure for pace in rates.members.values()):
@@ -88,7 +88,9 @@ def _in_doubt(reader: GroupReader, name: str, sample: Sample) -> bool:
     if group.state != "stable":
         return group.state == "empty" and bool(sample.committed)
     lag = 0
-    for topic, ends in sample.ends.items():
+    for topic, log_ends in sample.log_ends.items():
         committed = sample.committed.get(topic, {})
-        lag += sum(abs(ends[number] - committed[number]) for number in ends.keys() & committed)
+        lag += sum(
+            abs(log_ends[number] - committed[number]) for number in log_ends.keys() & committed
+        )
     return lag >= _LAG_WORTH_SAMPLING or sample.lacks_commits() or bool(reader.unowned(group))

@@ -87,25 +87,27 @@ class OldestUnread(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """A group's committed offsets and the ends of the logs, at one moment."""
+    """A group's committed offsets and the log-end offsets, at one moment."""
 
     committed: OffsetsByTopic
-    ends: OffsetsByTopic
+    log_ends: OffsetsByTopic
     at_s: float | None = None
 
     def lacks_commits(self) -> bool:
         """Whether a partition has records and no commit, so that `lag` leaves it out."""
         return any(
             end and number not in self.committed.get(topic, ())
-            for topic, ends in self.ends.items()
-            for number, end in ends.items()
+            for topic, log_ends in self.log_ends.items()
+            for number, end in log_ends.items()
         )
 
     def lag(self) -> OffsetsByTopic:
         lags = {
-            topic: {p: max(0, ends[p] - offset) for p, offset in offsets.items() if p in ends}
+            topic: {
+                p: max(0, log_ends[p] - offset) for p, offset in offsets.items() if p in log_ends
+            }
             for topic, offsets in self.committed.items()
-            if (ends := self.ends.get(topic))
+            if (log_ends := self.log_ends.get(topic))
         }
         return {topic: each for topic, each in lags.items() if each}
 
@@ -186,8 +188,8 @@ class SeenGroup:
     def uncommitted(self) -> OffsetsByTopic:
         """The records on each partition that has some and no commit, which `lag` leaves out."""
         found: OffsetsByTopic = {}
-        committed, ends, _ = self.latest or Sample({}, {})
-        for topic, each in ends.items():
+        committed, log_ends, _ = self.latest or Sample({}, {})
+        for topic, each in log_ends.items():
             starts = self.starts.get(topic, {})
             for number in each.keys() - committed.get(topic, {}).keys():
                 if (count := each[number] - starts.get(number, 0)) > 0:

@@ -25,7 +25,7 @@ _ORDER = (
 )
 _SIGNS = re.compile("|".join(columns[0] for columns in _NEEDED.values()), re.IGNORECASE)
 
-Row = dict[str, str]
+Cells = dict[str, str]
 
 
 class Header:
@@ -52,7 +52,7 @@ class Header:
         if ranks != sorted(set(ranks)):
             raise InputError("these columns are not in the tool's order: paste its output unedited")
 
-    def cut(self, line: str) -> Row | None:
+    def cut(self, line: str) -> Cells | None:
         """The cells of `line`, or None if it is no row of this table."""
         words = line.split()
         if self.kind == "offsets" and len(words) == len(self.columns) and self._fits(words):
@@ -64,7 +64,7 @@ class Header:
                 return dict(zip(self.columns, cells, strict=True))
         return None
 
-    def resembles_row(self, line: str, last: Row | None) -> bool:
+    def resembles_row(self, line: str, last: Cells | None) -> bool:
         """Whether a line that is no row looks like what is left of one."""
         words = line.split()
         if self.kind == "state" or not words:
@@ -101,7 +101,8 @@ class Header:
             host = columns.index("CONSUMER-ID") + 1
             if len(words) <= host or not ("/" in words[host] or words[host] == "-"):
                 return None
-            return [*words, *[""] * len(columns)][: len(columns)]
+            missing = [""] * (len(columns) - len(words))
+            return words[: len(columns)] + missing
         count = columns.index("#PARTITIONS")
         if "GROUP-INSTANCE-ID" in columns and not _has_instance_id(words, columns):
             words = words.copy()

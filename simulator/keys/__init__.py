@@ -2,6 +2,6 @@
 
 from simulator.keys.analysis import analyse_keys
 from simulator.keys.reading import read_keys
-from simulator.keys.result import Change, HotKey, KeyReport
+from simulator.keys.result import HotKey, KeyReport, Repartitioning
 
-__all__ = ["Change", "HotKey", "KeyReport", "analyse_keys", "read_keys"]
+__all__ = ["HotKey", "KeyReport", "Repartitioning", "analyse_keys", "read_keys"]

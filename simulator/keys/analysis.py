@@ -8,7 +8,7 @@ from assignors.partitioners.hashes import HASHES
 from assignors.partitioners.id_mod import whole_number
 from simulator import limits
 from simulator.errors import InputError, quote, unknown
-from simulator.keys.result import Change, HotKey, KeyReport
+from simulator.keys.result import HotKey, KeyReport, Repartitioning
 from simulator.keys.sketches import DistinctSample, Hashes, HeavyHitters
 
 Key: TypeAlias = bytes | str | int | None
@@ -96,9 +96,9 @@ class _Placement:
     def skew(self) -> float:
         return max(self.loads) * len(self.loads) / sum(self.loads)
 
-    def compared_with(self, now: "_Placement", sample: list[Hashes]) -> Change:
+    def compared_with(self, now: "_Placement", sample: list[Hashes]) -> Repartitioning:
         pairs = zip(self.partitions_of(sample), now.partitions_of(sample), strict=True)
-        return Change(
+        return Repartitioning(
             partitions=len(self.loads),
             hash=self._hash_name,
             records_moved=self._moved / sum(self.loads),

@@ -13,7 +13,7 @@ class HotKey:
 
 
 @dataclass(frozen=True)
-class Change:
+class Repartitioning:
     """The same keys under another partition count or hash."""
 
     partitions: int
@@ -39,4 +39,4 @@ class KeyReport:
     """The busiest partition's records over the mean; 1 is even."""
     records_by_partition: list[int]
     hottest: list[HotKey]
-    changes: list[Change]
+    changes: list[Repartitioning]

@@ -78,19 +78,20 @@ def protocol_facts(group: GroupAudit) -> list[str]:
 
 
 def _headline(group: GroupAudit) -> Text:
-    facts = [
-        plural(len(group.members), "member"),
-        group.topics and plural(len(group.topics), "topic"),
-        group.topics and plural(sum(group.topics.values()), "partition"),
-        group.strategy,
-        *protocol_facts(group),
-        group.total_lag is not None and name_lag(group.total_lag, partial=bool(group.uncommitted)),
-    ]
+    facts = [plural(len(group.members), "member")]
+    if group.topics:
+        facts.append(plural(len(group.topics), "topic"))
+        facts.append(plural(sum(group.topics.values()), "partition"))
+    if group.strategy:
+        facts.append(group.strategy)
+    facts += protocol_facts(group)
+    if group.total_lag is not None:
+        facts.append(name_lag(group.total_lag, partial=group.uncommitted > 0))
     return Text.assemble(
         (safe(group.name), "bold"),
         ": ",
         (group.status, f"bold {_COLOURS[group.status]}"),
-        safe(f" ({', '.join(str(fact) for fact in facts if fact)})"),
+        safe(f" ({', '.join(facts)})"),
     )
 
 

@@ -94,7 +94,7 @@ def _table(comparison: Comparison) -> Iterator[Line]:
     figures = columns(comparison)
     grid = [["strategy", *figures.values()]]
     for row in comparison.all_rows:
-        label = row.label + " (current)" * row.candidate.current
+        label = f"{row.label} (current)" if row.candidate.current else row.label
         grid.append([label, *(cell(row, figure) for figure in figures)])
     first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
     for row_or_heading, (label, *cells) in zip([None, *comparison.all_rows], grid, strict=True):

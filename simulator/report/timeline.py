@@ -28,9 +28,8 @@ def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
             continue
         starting.setdefault(event.group, []).append(event.member)
     for group, members in starting.items():
-        yield TimelineRow(
-            0, group, f"{listing(members)} start{'s' * (len(members) == 1)}", "strong"
-        )
+        verb = "starts" if len(members) == 1 else "start"
+        yield TimelineRow(0, group, f"{listing(members)} {verb}", "strong")
 
     for event in written.events:
         at_ms = event.at_ms

@@ -26,7 +26,7 @@ def render_all(cluster: ClusterWatch) -> Iterator[Line]:
     yield Line()
     yield from overview.table(headings, [(_cells(watch), watch.status) for watch in watches])
     yield from overview.legend(watch.final for watch in watches)
-    # All were looked at alike, so the first note of any holds for all.
+    # The first note says how often the group was polled, which is the same for all.
     yield from note_lines([*cluster.notes, *watches[0].notes[:1]])
     for watch in [each for each in watches if each.findings][: overview.DETAILED]:
         yield Line()

@@ -49,12 +49,12 @@ class CommitTracker:
     def see(self, at_ms: int, sample: Sample) -> set[Member]:
         """The owners that have committed since the last sample."""
         before, self.latest = self.latest or sample, sample
-        for topic in sample.ends.keys() - self._first_ends.keys():
-            self._first_ends[topic] = sample.ends[topic]
+        for topic in sample.log_ends.keys() - self._first_ends.keys():
+            self._first_ends[topic] = sample.log_ends[topic]
         committed, self._behind = set(), set()
         for topic, owners in self._owners.items():
             old, new = before.committed.get(topic, {}), sample.committed.get(topic, {})
-            ends, first = sample.ends.get(topic, {}), self._first_ends.get(topic, {})
+            ends, first = sample.log_ends.get(topic, {}), self._first_ends.get(topic, {})
             was, since = self._waiting_since.get(topic, {}), {}
             for number, member in owners.items():
                 offset = new.get(number)

@@ -16,7 +16,7 @@ from simulator.diagnosis.rules import PATIENCE_S
 from simulator.errors import InputError
 from simulator.importers.ages import add_ages
 from simulator.importers.cluster import NoSuchGroupError
-from simulator.importers.connection import Connection, UnreachableError, connect
+from simulator.importers.connection import ClusterConnection, UnreachableError, connect
 from simulator.importers.live import UNUSED, GroupReader, why_skipped
 from simulator.importers.snapshot import SeenGroup, Snapshot
 from simulator.watch.judge import Polling, judge
@@ -115,7 +115,7 @@ class _Follower:
 
     def __init__(
         self,
-        connection: Connection,
+        connection: ClusterConnection,
         names: list[str] | None,
         patience: float,
         tell: Callable[[str, Entry], None],

@@ -12,7 +12,7 @@ from simulator.audit.wording import name_lag, name_partitions
 from simulator.common.wording import plural, seconds
 from simulator.diagnosis import Entry
 from simulator.diagnosis.recorder import Member, Recorder
-from simulator.importers.rates import Meter
+from simulator.importers.rates import RateMeter
 from simulator.importers.snapshot import Pace, Rates, Sample, SeenGroup, SeenMember, SeenTopic
 from simulator.watch.commits import CommitTracker, Stall
 from simulator.watch.lag import LagSeries
@@ -30,7 +30,7 @@ class Tracker:
         self.recorder = Recorder(group, tell)
         self.lag = LagSeries()
         self.patience_ms, self._tell = patience_ms, tell
-        self._meter, self._commits = Meter(), CommitTracker()
+        self._meter, self._commits = RateMeter(), CommitTracker()
         self._paces: dict[str, Pace | None] = {}
         """By member id, of those that have gone."""
         self._sampled_ms = self._sample_gap_ms = 0

@@ -251,6 +251,8 @@ def test_one_garbled_subscription_and_a_hand_over(broker):
 
 
 def test_the_consumer_protocol_live_and_in_every_view(broker):
+    if not broker.is_at_least("4.0"):
+        pytest.skip("the consumer protocol needs Kafka 4")
     topic, new = broker.create_topic(6), {"group.protocol": "consumer"}
     with Jvm() as jvm, Stage(broker, [topic], jvm) as stage:
         stage.start("consumer-static", "java", **new, **{"group.instance.id": "pod-0"})

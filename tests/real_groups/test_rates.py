@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulator.importers.rates import Meter
+from simulator.importers.rates import RateMeter
 from simulator.importers.snapshot import Sample, SeenMember
 
 TICK_S = 0.2
@@ -10,7 +10,7 @@ TICK_S = 0.2
 
 def measured(capacity, traffic, backlog, commit_every_s, late_s=0, start_s=10.1):
     """Twelve seconds of one member. Each commit covers what it had handled `late_s` before."""
-    meter, member = Meter(), SeenMember("a", owns={"t": [0]})
+    meter, member = RateMeter(), SeenMember("a", owns={"t": [0]})
     for tick in range(61):
         now = start_s + tick * TICK_S
         covered = now - now % commit_every_s - late_s
@@ -50,7 +50,7 @@ def test_nor_does_it_where_commits_keep_step_with_the_samples(commit_every_s, st
 @pytest.mark.parametrize("partitions", [2, 3, 4, 6])
 def test_partitions_that_have_yet_to_be_committed_do_not_lower_the_capacity(partitions):
     """A new group works through them one after another, at 40 a second, and commits every 5 s."""
-    meter, member = Meter(), SeenMember("a", owns={"t": list(range(partitions))})
+    meter, member = RateMeter(), SeenMember("a", owns={"t": list(range(partitions))})
     for tick in range(200):
         done = 200 * (tick // 25)
         begun = min(-(-done // 150), partitions)

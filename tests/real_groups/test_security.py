@@ -190,6 +190,7 @@ def test_logins_succeed_or_say_why_and_create_no_topic(secured, caplog, monkeypa
     ("properties", "cause"),
     [
         ("security.protocol=SASL-SSL", "did you mean 'SASL_SSL'"),
+        ("security.protocol=SSL # or SASL_SSL", "a comment after security.protocol"),
         ("sasl.password=secret", "no security.protocol"),
         ("security.protocol=SASL_SSL\nsasl.mechanism=PLAIN", "needs username"),
         ("security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER", "pipe in"),

@@ -167,8 +167,13 @@ def watched(broker, topics, jvm, members, play):
 
 def test_each_planted_problem_is_named_and_nothing_else(broker):
     topics = [broker.create_topic(4), broker.create_topic(1)]
+    stories = {
+        name: (members, play)
+        for name, (_, members, play) in STORIES.items()
+        if broker.is_at_least("4.0") or all(config != CONSUMER for *_, config in members)
+    }
     with Jvm() as jvm, traffic(broker, topics[0], [5] * 4), ThreadPoolExecutor(20) as pool:
-        plays = {n: pool.submit(watched, broker, topics, jvm, *s[1:]) for n, s in STORIES.items()}
+        plays = {n: pool.submit(watched, broker, topics, jvm, *s) for n, s in stories.items()}
         watches = {name: play.result() for name, play in plays.items()}
     wrong = {
         name: [*seen.findings, *(entry[::2] for entry in seen.history.entries)]

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from simulator.diagnosis import Diagnosis
     from simulator.watch import ClusterWatch
 
-Outcome: TypeAlias = "Result | Comparison | Audit | Diagnosis | ClusterWatch"
+Reportable: TypeAlias = "Result | Comparison | Audit | Diagnosis | ClusterWatch"
 
 
-def to_html(outcome: Outcome) -> str:
+def to_html(outcome: Reportable) -> str:
     """The page that `--html` writes. For a comparison, the runs that it shows are played again."""
     if isinstance(outcome, Result):
         return render(page_of_result(outcome))

@@ -9,7 +9,9 @@ from simulator.report.html.chart import Chart, Layout, Overlap, Spell
 
 def chart_of_audit(group: GroupAudit) -> Chart:
     moves = group.balance.steps if group.balance else ()
-    phases = ["as it stands"] + [f"after {plural(len(moves), 'move')}"] * bool(moves)
+    phases = ["as it stands"]
+    if moves:
+        phases.append(f"after {plural(len(moves), 'move')}")
     chart = Chart(list(group.topics.items()), list(group.members), len(phases), phases)
     chart.moves = [
         f"{move.topic}[{move.partition}] from {move.source or 'no owner'} to {move.target}"

@@ -13,10 +13,10 @@ from simulator.report.html.audit_chart import chart_of_audit
 from simulator.report.html.page import (
     STATUS_TONES,
     Bars,
-    GroupSection,
     Page,
+    PageSection,
     Panel,
-    Tone,
+    TagTone,
     counted,
     verdict_on_groups,
 )
@@ -28,16 +28,18 @@ _AWAITED = 3
 def page_of_audit(audit: Audit) -> Page:
     worst = audit.worst
     skipped = [f"not judged ({name_skipped(audit.skipped)})"] if audit.skipped else []
+    summary = ""
+    if worst.state == "rebalancing":
+        summary = ". ".join([*islice(awaited(worst), _AWAITED), REBALANCING])
     return Page(
         command="audit",
         title=listing(list(audit.groups)),
         subtitle="",
         verdict=_verdict(audit),
         tone=STATUS_TONES[worst.status],
-        summary=". ".join([*islice(awaited(worst), _AWAITED), REBALANCING])
-        * (worst.state == "rebalancing"),
+        summary=summary,
         sections=[
-            GroupSection(name, [_panel(group)], list(_bars(group)), status=group.status)
+            PageSection(name, [_panel(group)], list(_bars(group)), status=group.status)
             for name, group in audit.groups.items()
         ],
         notes=[*audit.notes, *skipped],
@@ -72,7 +74,7 @@ def _panel(group: GroupAudit) -> Panel:
         figures.append((name_age(group.catch_up_s), "to catch up"))
     if group.uncommitted:
         figures.append((f"{group.uncommitted:,}", "records where nothing is committed"))
-    tags: list[tuple[str, Tone]] = [(group.status, STATUS_TONES[group.status])]
+    tags: list[tuple[str, TagTone]] = [(group.status, STATUS_TONES[group.status])]
     tags += [(fact, "plain") for fact in protocol_facts(group)]
     return Panel(group.strategy or group.name, chart_of_audit(group), figures, tags)
 

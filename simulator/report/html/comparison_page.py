@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from simulator.common.wording import listing
 from simulator.compare import Comparison, Row
 from simulator.report import comparison as table
-from simulator.report.html.page import Page, Tone
+from simulator.report.html.page import Page, TagTone
 from simulator.report.html.run_page import Shown, sections_of
 
 _MOST_TIMELINES = 4
@@ -23,7 +23,7 @@ def page_of_comparison(comparison: Comparison) -> Page:
     shown = []
     for row in list(wanted.values())[:_MOST_TIMELINES]:
         result = comparison.replay(row)
-        scope = f"seed {result.seed} alone:" * (len(row.trials) > 1)
+        scope = f"seed {result.seed} alone:" if len(row.trials) > 1 else ""
         tags = list(_tags(comparison, row))
         shown.append(Shown(result, result.trace.by_group(), row.label, tags, scope))
     headline = table.verdict(comparison)
@@ -36,7 +36,8 @@ def page_of_comparison(comparison: Comparison) -> Page:
             f.rule for row in failed if row.failure for f in row.failure.violations
         )
         labels = listing([row.label for row in failed], 3)
-        headline = f"{labels} break{'s' * (len(failed) == 1)} {listing(rules)}"
+        verb = "breaks" if len(failed) == 1 else "break"
+        headline = f"{labels} {verb} {listing(rules)}"
     return Page(
         command="compare",
         title=comparison.scenario.name,
@@ -57,7 +58,7 @@ def page_of_comparison(comparison: Comparison) -> Page:
     )
 
 
-def _tags(comparison: Comparison, row: Row) -> Iterator[tuple[str, Tone]]:
+def _tags(comparison: Comparison, row: Row) -> Iterator[tuple[str, TagTone]]:
     if row is comparison.best:
         yield "best", "good"
     if any(row is each for each in comparison.tied):

@@ -9,7 +9,7 @@ from simulator.diagnosis import Diagnosis
 from simulator.diagnosis.findings import Diagnosed
 from simulator.report.diagnosis import judgement, time_of
 from simulator.report.html.chart import Chart, RebalanceSpan, Unknown
-from simulator.report.html.page import STATUS_TONES, Bars, GroupSection, Page, Panel, counted
+from simulator.report.html.page import STATUS_TONES, Bars, Page, PageSection, Panel, counted
 from simulator.report.html.trace_chart import chart_of_trace
 from simulator.watch import Watch
 
@@ -39,7 +39,7 @@ def page_of_diagnosis(diagnosis: Diagnosis) -> Page:
         subtitle=subtitle,
         verdict=judgement(diagnosis).capitalize(),
         tone=STATUS_TONES[diagnosis.status],
-        sections=[GroupSection(name, [panel], loads, "records written and not yet committed")],
+        sections=[PageSection(name, [panel], loads, "records written and not yet committed")],
         notes=diagnosis.notes,
     )
 

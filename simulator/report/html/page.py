@@ -17,11 +17,11 @@ from simulator.analysis.findings import Finding
 from simulator.common.wording import listing, plural
 from simulator.report.html.chart import Chart
 
-Tone: TypeAlias = Literal["good", "warning", "bad", "plain"]
+TagTone: TypeAlias = Literal["good", "warning", "bad", "plain"]
 BarRow: TypeAlias = tuple[str, int | None, Sequence[int | None]]
 """A name, the number of the member whose colour it takes, and the values."""
 
-STATUS_TONES: dict[str, Tone] = {
+STATUS_TONES: dict[str, TagTone] = {
     "healthy": "good",
     "warning": "warning",
     "rebalancing": "plain",
@@ -78,14 +78,14 @@ class Panel:
     title: str
     chart: Chart
     figures: Sequence[tuple[str, str]]
-    tags: Sequence[tuple[str, Tone]] = ()
+    tags: Sequence[tuple[str, TagTone]] = ()
     lag: Sequence[tuple[int, int]] = ()
     scope: str = ""
     """What the figures are of, where the page has others for the same strategy."""
 
 
 @dataclass
-class GroupSection:
+class PageSection:
     """One consumer group."""
 
     group: str
@@ -96,7 +96,8 @@ class GroupSection:
 
     def __post_init__(self) -> None:
         kinds = {mark.kind for panel in self.panels for mark in panel.chart.marks}
-        self.status = self.status or "breaks a rule" * ("violation" in kinds)
+        if not self.status and "violation" in kinds:
+            self.status = "breaks a rule"
 
 
 @dataclass
@@ -105,8 +106,8 @@ class Page:
     title: str
     subtitle: str
     verdict: str
-    tone: Tone
-    sections: Sequence[GroupSection]
+    tone: TagTone
+    sections: Sequence[PageSection]
     summary: str = ""
     notes: Sequence[str] = ()
     guesses: Sequence[str] = ()
@@ -145,7 +146,7 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _packed(sections: Sequence[GroupSection]) -> str:
+def _packed(sections: Sequence[PageSection]) -> str:
     """The charts, as text in which nothing of a user's can be taken for markup."""
     data = [
         [vars(panel.chart) | {"title": panel.title, "lag": panel.lag} for panel in section.panels]

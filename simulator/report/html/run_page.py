@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from simulator.analysis.metrics import GroupMetrics
-from simulator.report.html.page import Bars, GroupSection, Page, Panel, Tone, counted
+from simulator.report.html.page import Bars, Page, PageSection, Panel, TagTone, counted
 from simulator.report.html.trace_chart import chart_of_trace, halt, padded
 from simulator.report.text import verdict
 from simulator.report.timeline import timeline_rows
@@ -18,7 +18,7 @@ class Shown(NamedTuple):
     result: Result
     events: Mapping[str, Sequence[Event]]
     title: str | None
-    tags: Sequence[tuple[str, Tone]] = ()
+    tags: Sequence[tuple[str, TagTone]] = ()
     scope: str = ""
 
 
@@ -36,7 +36,7 @@ def page_of_result(result: Result) -> Page:
     )
 
 
-def sections_of(shown: Sequence[Shown]) -> list[GroupSection]:
+def sections_of(shown: Sequence[Shown]) -> list[PageSection]:
     scenario = shown[0].result.scenario
     end_ms = padded(max(run.result.trace.end_ms for run in shown))
     timelines = [list(timeline_rows(run.result.trace)) for run in shown]
@@ -56,7 +56,7 @@ def sections_of(shown: Sequence[Shown]) -> list[GroupSection]:
         metrics = [run.result.groups[group] for run, _ in whole]
         titles = [panel.title if len(panels) > 1 else "" for _, panel in whole]
         sections.append(
-            GroupSection(group, panels, [_load(members, titles, metrics)] if whole else [])
+            PageSection(group, panels, [_load(members, titles, metrics)] if whole else [])
         )
     return sections
 

@@ -122,16 +122,16 @@ class _Holders:
         row_set = self._layout.row_set(rows, event.member)
         self._states[event.member] = _State(event.at_ms, rows, row_set, event.epoch, before.pause)
         gained, lost, extra = rows - before.rows, before.rows - rows, self._extra
-        relieved, contested = extra.keys() & lost, gained & self._taken
-        self._taken -= lost - relieved
+        less_shared, newly_shared = extra.keys() & lost, gained & self._taken
+        self._taken -= lost - less_shared
         self._taken |= gained
-        for row in contested:
+        for row in newly_shared:
             extra[row] = extra.get(row, 0) + 1
-        for row in relieved:
+        for row in less_shared:
             extra[row] -= 1
             if not extra[row]:
                 del extra[row]
-        if relieved or contested:
+        if less_shared or newly_shared:
             self._share(frozenset(extra), event.at_ms)
 
     def _close(self, member: str, at_ms: int) -> _State:
