@@ -68,9 +68,8 @@ def test_it_follows_growth_and_obeys_a_named_partition(broker):
 
 def test_what_cannot_be_placed_is_not_sent(broker, monkeypatch):
     monkeypatch.setattr(producer_module, "_LOOKUP_SECONDS", 3)
-    with Producer(
-        {"bootstrap.servers": broker.bootstrap}, IdModPartitioner(source="key")
-    ) as producer:
+    config = {"bootstrap.servers": broker.bootstrap, "allow.auto.create.topics": False}
+    with Producer(config, IdModPartitioner(source="key")) as producer:
         topic = broker.create_topic(2)
         for key in (None, "abc", b"\x00\x07"):
             with pytest.raises(PartitionerError, match=f"key of a message for topic '{topic}'"):

@@ -25,6 +25,7 @@ COOPERATIVE = {
     "partition.assignment.strategy": "org.apache.kafka.clients.consumer.CooperativeStickyAssignor",
     "heartbeat.interval.ms": 200,
     "metadata.max.age.ms": 500,
+    "allow.auto.create.topics": False,
 }
 UNIFORM = {"group.protocol": "consumer", "group.remote.assignor": "uniform"}
 _QUICK_GROUP = {"consumer.heartbeat.interval.ms": "200", "consumer.assignment.interval.ms": "0"}

@@ -124,7 +124,8 @@ def test_true_subscriptions_and_racks_are_read(broker):
 
     def config(client_id):
         strategy = [CooperativeStickyAssignor(rack="a")]
-        return {"client_id": client_id, "partition_assignment_strategy": strategy}
+        settings = {"client_id": client_id, "partition_assignment_strategy": strategy}
+        return settings | {"allow_auto_create_topics": False}
 
     expected = {"x": {big: list(range(6))}, "y": {small: [0]}}
     configs = [([big, absent], config("x")), ([small], config("y"))]

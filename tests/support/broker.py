@@ -32,19 +32,23 @@ VERSION = os.environ.get("KAFKA_TEST_VERSION", "4.4")
 OLD_VERSION = "3.6"
 WITH_ZOOKEEPER = {"2.8"}  # Its KRaft was a preview, without transactions.
 PREFERRED = 0
+# Every other setting is Kafka's default. Topics are created on demand, for one.
 SETTINGS = {
     "inter.broker.listener.name": "PLAINTEXT",
-    "auto.create.topics.enable": "false",
+    # One broker can hold them, and one node coordinates everything, so a test can strike it.
     "offsets.topic.num.partitions": 1,
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.num.partitions": 1,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
+    # Each new group would wait 3 s. The fixture `default_broker` does.
     "group.initial.rebalance.delay.ms": 0,
+    # These only allow a test to ask for short sessions.
     "group.min.session.timeout.ms": 1000,
     "group.consumer.min.session.timeout.ms": 1000,
     "group.consumer.min.heartbeat.interval.ms": 100,
     "log.retention.ms": -1,  # Or records with old timestamps would go at the next sweep.
+    # The cleaner takes 128 MB of the heap, and each of thousands of partitions 20 MB of index.
     "log.cleaner.enable": "false",
     "log.index.size.max.bytes": 65536,
 }

@@ -66,7 +66,7 @@ def unsecured_token(subject=USER, life=3_600):
 
 
 class SecuredBroker(Broker):
-    """`bootstrap` is its plaintext listener, for setting tests up. It creates topics on demand."""
+    """`bootstrap` is its plaintext listener, for setting tests up."""
 
     def __init__(self, cluster, stores, ports):
         super().__init__(cluster.bootstrap, cluster.nodes)
@@ -114,7 +114,6 @@ def secured_broker():
             "listeners": defaults["listeners"] + extra,
             "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,"
             + ",".join(f"{name}:{name}" for name in ("PLAINTEXT", *ports)),
-            "auto.create.topics.enable": "true",
             "sasl.enabled.mechanisms": ",".join(logins).upper(),
             **{f"listener.name.sasl_ssl.{n}.sasl.jaas.config": jaas for n, jaas in logins.items()},
             "listener.name.ssl.ssl.client.auth": "required",

@@ -92,6 +92,7 @@ def _properties(member, stretched, hurried):
         "client.id": member.name,
         "group.instance.id": member.instance_id,
         "client.rack": settings.rack,
+        "allow.auto.create.topics": False,  # Only a scenario's events create topics.
         "max.poll.interval.ms": stretched(settings.max_poll_interval_ms),
         "max.poll.records": settings.batch_size,
         "enable.auto.commit": settings.commit_interval_ms > 0,
