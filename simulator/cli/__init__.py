@@ -29,6 +29,7 @@ COMMANDS = {
     "import": ("import_", "Write a real consumer group as a scenario."),
     "audit": ("audit", "Judge a real consumer group as it stands."),
     "watch": ("watch", "Follow a live group, and say why it rebalances or falls behind."),
+    "explain": ("explain", "Say why a group rebalanced, from brokers' or consumers' logs."),
     "keys": ("keys", "Show the skew of real keys, and what growing would move."),
 }
 

@@ -45,6 +45,11 @@ class Membership:
     delays: list[trace.HeldUp | trace.Stalled] = field(default_factory=list)
 
     @property
+    def resumed(self) -> bool:
+        """It left and came back as the same member id, so its process had kept running."""
+        return bool(self.successor and self.successor.member_id == self.member_id)
+
+    @property
     def overtaken(self) -> bool:
         """The next process of its name joined before this one was removed."""
         return bool(self.successor and (self.successor.joined_ms or 0) < (self.left_ms or 0))

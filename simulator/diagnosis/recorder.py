@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain, count
+from operator import attrgetter
 
 from simulator import trace
 from simulator.common.wording import listing
@@ -48,6 +49,7 @@ class Recorder:
         self.rebalancing_since: int | None = None
         self.causes: list[str] = []
         """What has happened that no rebalance has taken up yet."""
+        self._found: list[trace.Event] = []
         self._names: set[str] = set()
         self._free_names: dict[tuple[str, str], list[str]] = {}
         """By origin, the names of members that have gone."""
@@ -56,7 +58,8 @@ class Recorder:
         self._awaited: dict[str, None] = {}
 
     def finish(self) -> trace.Trace:
-        return trace.Trace(sorted(self.events, key=lambda event: event.at_ms), self.now_ms)
+        later = sorted(self.events, key=attrgetter("at_ms"))
+        return trace.Trace([*self._found, *later], self.now_ms)
 
     def say(self, kind: Kind, text: str, member: Member | None = None) -> None:
         """Add a line to the timeline."""
@@ -84,8 +87,8 @@ class Recorder:
         member = Member(name, seen, joined_ms, len(self.events))
         self.present[seen.id] = self.everyone[seen.id] = member
         self._names.add(name)
-        at_start = joined_ms is None
-        self.events.append(trace.Joined(joined_ms or 0, self.group, name, seen.id, at_start))
+        joined = trace.Joined(joined_ms or 0, self.group, name, seen.id, joined_ms is None)
+        (self._found if joined.at_start else self.events).append(joined)
         return member
 
     def _new_name(self, seen: SeenMember) -> str:
@@ -111,7 +114,8 @@ class Recorder:
     def pass_name_on(self, removed: Member, since_ms: int) -> str:
         """If its next process has joined since then, rename that. Returns the words for it."""
         for heir in self.present.values():
-            if (heir.joined_ms or -1) >= since_ms and heir.origin == removed.origin:
+            newer = heir.joined_ms is not None and heir.joined_ms >= since_ms
+            if newer and heir.origin == removed.origin:
                 break
         else:
             return ""
@@ -158,7 +162,8 @@ class Recorder:
     def held_up(self, member: Member, since_ms: int, until_ms: int) -> None:
         who = self.group, member.name, member.seen.id
         self.events.append(trace.HeldUp(self.now_ms, *who, since_ms, until_ms))
-        self._awaited[member.name] = None
+        if self.rebalancing_since is not None:
+            self._awaited[member.name] = None
 
     def count_moves(self) -> int:
         """How many partitions have changed owner since the last call."""
@@ -172,7 +177,8 @@ class Recorder:
 
     def end_rebalance(self, moves: int, outcome: str) -> None:
         self.events.append(trace.Rebalanced(self.now_ms, self.group, moves))
-        if self._awaited:
+        if outcome and self._awaited:
             outcome += f"; it waited for {listing(self._awaited)}"
         self.rebalancing_since, self._awaited = None, {}
-        self.say("stable", outcome)
+        if outcome:
+            self.say("stable", outcome)

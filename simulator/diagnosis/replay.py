@@ -35,6 +35,8 @@ def replay(diagnosis: Diagnosis) -> tuple[dict[str, Any], list[str]]:
             member = replace(first, client=last.client, topics=subscribed or first.topics)
             group.members[each.name] = member
     data, notes = scenario_data(replace(start, groups={name: group}, topics=topics))
+    if group.latest is None:  # It was never described, so the advice on `import` does not help.
+        notes = [*start.notes]
     section = data["groups"][name]
     if later := [topic for topic in group.topics if topic not in data["topics"]]:
         section.setdefault("topics", list(data["topics"]))

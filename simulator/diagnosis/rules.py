@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
+from math import inf
 from statistics import median
 from typing import TypeVar
 
@@ -49,12 +50,6 @@ def _times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-def _about(words: str, lengths_ms: Iterable[int]) -> str:
-    """Such as ` after about 5.0s`. Nothing for a log without times."""
-    usual_ms = round(median(lengths_ms))
-    return f"{words} {seconds(usual_ms)}" if usual_ms else ""
-
-
 class Rules:
     """A member may hold up a rebalance for a third of `patience_ms`, and a group for all of it."""
 
@@ -64,8 +59,9 @@ class Rules:
         protocol: Protocol,
         history: History,
         members: Mapping[str, SeenMember],
-        patience_ms: int,
+        patience_ms: float,
     ) -> None:
+        """`patience_ms` is infinite for logs without times."""
         self._group, self._protocol, self._history = group, protocol, history
         self._members, self._patience_ms = members, patience_ms
         self._logged = _by(lambda line: line.member, history.all(trace.Logged))
@@ -83,6 +79,7 @@ class Rules:
             self._hold_ups,
             self._long_rebalance,
             self._rejoins,
+            self._coordinator_failures,
             self._rebalances_without_cause,
             self._overload,
             self._stalls,
@@ -128,6 +125,10 @@ class Rules:
         lines = self._lines(self._logged, "rebalance", "stable")
         return [line for line in lines if any(a <= line.at_ms <= b for a, b in spans)]
 
+    def _about(self, words: str, lengths_ms: Iterable[int]) -> str:
+        """Such as ` after about 5.0s`. Nothing for logs without times."""
+        return f"{words} {seconds(round(median(lengths_ms)))}" if self._patience_ms < inf else ""
+
     def _smaller_batches(self, member_id: str) -> str:
         if self._members[member_id].client == "librdkafka":
             return "Handle less between two calls of poll()"
@@ -137,9 +138,9 @@ class Rules:
         for name, memberships in self._history.by_name.items():
             if fenced := [each.left_ms for each in memberships if each.removal == "replaced"]:
                 message = (
-                    f"{name} was fenced {_times(len(fenced))}: another process joined with its "
-                    "group.instance.id while it was still running. Give every consumer an instance "
-                    "id of its own, and stop the old process before the new one starts."
+                    f"{name} was fenced {_times(len(fenced))}: two processes ran with its "
+                    "group.instance.id at once. Give every consumer an instance id of its own, and "
+                    "stop the old process before the new one starts."
                 )
                 lines, broken = self._lines([name], "replaced"), _recurs(fenced)
                 yield self._finding(
@@ -149,7 +150,14 @@ class Rules:
     def _timeouts(self) -> Iterator[Diagnosed]:
         alike: dict[tuple[str, str, bool], dict[str, list[Membership]]] = {}
         for name, memberships in self._history.by_name.items():
-            if removed := [each for each in memberships if each.removal in _TIMEOUTS]:
+            closed = {line.at_ms for line in self._lines([name], "close")}
+            removed = [
+                each
+                for each in memberships
+                if each.removal in _TIMEOUTS
+                or (each.resumed and each.removal == "leave" and each.left_ms not in closed)
+            ]
+            if removed:
                 polls = [each for each in removed if each.removal == "poll timeout"]
                 removed = polls or removed
                 alike.setdefault(self._timeout_cause(removed), {})[name] = removed
@@ -162,7 +170,7 @@ class Rules:
                 fact = f"{listing(names)} {'were' if together else 'was'} removed "
                 fact += _times(len(removed)) + " in all" * together
                 if silences := [each.silent_ms for each in removed if each.silent_ms]:
-                    fact += _about(", after about", silences)
+                    fact += self._about(", after about", silences)
                     fact += " without a commit while records waited"
                 lines = self._lines(names, *{each.removal or "" for each in removed})
                 if rule == "crash":
@@ -185,6 +193,9 @@ class Rules:
         )
         if removed[0].removal == "poll timeout":
             return "poll-timeout", f"It did not poll in time: {slow_batch}", True
+        if all(each.removal == "leave" for each in removed):
+            sign = "It left and came back with the same member id, as after a poll timeout"
+            return "poll-timeout", f"{sign}: {slow_batch}", False
         if any(each.overtaken for each in removed):
             cause = (
                 "Its next process had already joined, so it died without leaving, and its "
@@ -232,7 +243,9 @@ class Rules:
             # Two deploys restart everybody twice.
             if not _recurs(left) and not _outlasted(memberships, left[0], left[-1]):
                 continue
-            period = _about(", about every", (after - before for before, after in pairwise(left)))
+            period = self._about(
+                ", about every", (after - before for before, after in pairwise(left))
+            )
             message = f"{name} left {_times(len(gone))}{period}. "
             if self._members[gone[0].member_id].instance_id:
                 message += "Its process keeps restarting: its log says why."
@@ -270,11 +283,14 @@ class Rules:
             staying = (each.joined_ms or -1 for each in history.memberships if not each.removal)
             oldest_ms = min(staying, default=history.end_ms)
             brief = [each for each in brief if (each.joined_ms or 0) > oldest_ms]
-        if not _recurs(each.left_ms for each in brief):
+        broken = _recurs(each.left_ms for each in brief)
+        if not broken and (
+            not _recurs((each.left_ms for each in brief), 2) or _most_at_once(brief) > 1
+        ):
             return
         names = [each.name for each in brief]
         hosts = sorted({self._members[each.member_id].host.lstrip("/") for each in brief} - {""})
-        length = _about(" after about", ((e.left_ms or 0) - (e.joined_ms or 0) for e in brief))
+        length = self._about(" after about", ((e.left_ms or 0) - (e.joined_ms or 0) for e in brief))
         message = (
             f"{plural(len(brief), 'member')} ({listing(names, 3)}"
             f"{f', from {listing(hosts, 3)}' if hosts else ''}) joined and left again{length}. "
@@ -282,7 +298,7 @@ class Rules:
             "script that borrows this group.id."
         )
         lines = self._lines(names, "join", "leave", "close")
-        yield self._finding("churn", brief[0].joined_ms, names, message, lines, broken=True)
+        yield self._finding("churn", brief[0].joined_ms, names, message, lines, broken=broken)
 
     def _requests(self, *, resubscribing: bool) -> dict[str, list[trace.RejoinRequested]]:
         """By member, for those that keep asking for a rebalance."""
@@ -328,7 +344,7 @@ class Rules:
             longest_ms = max(delay.until_ms - delay.since_ms for delay in delays)
             message = f"{name} held up {len(delays):,} of "
             message += plural(len(history.rebalances), "rebalance")
-            message += _about(", for up to", [longest_ms]) + ", and still does" * lasting
+            message += self._about(", for up to", [longest_ms]) + ", and still does" * lasting
             message += f", and was removed for it {_times(removed)}" if removed else ""
             message += (
                 ". A member takes part only when it polls, and may take up to "
@@ -380,6 +396,20 @@ class Rules:
         yield self._finding(
             "rejoin-loop", at_ms, [*often], message, lines, broken=True, stated=True
         )
+
+    def _coordinator_failures(self) -> Iterator[Diagnosed]:
+        lines = self._lines([None], "storing failed")
+        if lines:
+            message = (
+                f"the coordinator failed {_times(len(lines))} to store an assignment, and started "
+                "the rebalance again. No member is at fault: look for replicas of "
+                "__consumer_offsets that are out of sync, or an assignment above that topic's "
+                "max.message.bytes."
+            )
+            at_ms, broken = lines[0].at_ms, _recurs(line.at_ms for line in lines)
+            yield self._finding(
+                "coordinator", at_ms, [], message, lines, broken=broken, stated=True
+            )
 
     def _rebalances_without_cause(self) -> Iterator[Diagnosed]:
         rebalances = self._history.rebalances

@@ -27,6 +27,11 @@ def time_of(at_ms: int, started_at: float, form: str = "%H:%M:%S") -> str:
     return time.strftime(form, time.localtime((round(1_000 * started_at) + at_ms) // 1_000))
 
 
+def has_date(started_at: float) -> bool:
+    """Logs that give only the time of day are placed in 1970."""
+    return time.localtime(started_at).tm_year > 1970
+
+
 def entry_line(entry: Entry, started_at: float | None) -> Line:
     clock = "" if started_at is None else f"{time_of(entry.at_ms, started_at)}  "
     return Line(clock + entry.text, _TONES.get(entry.kind, "plain"))

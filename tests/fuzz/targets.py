@@ -25,7 +25,7 @@ from simulator.scenario import (
     parse_duration,
     parse_scenario,
 )
-from tests.fuzz import java_host
+from tests.fuzz import java_host, logs
 from tests.real_groups import support as pastes
 from tests.support.groups import claiming, cluster_of, received, shares
 
@@ -150,6 +150,7 @@ def commit(data):
 
 
 TARGETS = {
+    "logs": (logs.log, logs.seeds),
     "commit-metadata": (commit, lambda: [b"hhc9c", b"ah"]),
     "user-data": (user_data, _user_data_seeds),
     "messages": (messages, _message_seeds),

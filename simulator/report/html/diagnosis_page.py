@@ -1,16 +1,14 @@
 """The page of `watch` and `explain`: the same timeline as a run's, of what was seen."""
 
-from dataclasses import replace
-
 from simulator import trace
-from simulator.analysis.findings import Finding
 from simulator.common.wording import listing, seconds
 from simulator.diagnosis import Diagnosis
 from simulator.diagnosis.findings import Diagnosed
-from simulator.report.diagnosis import judgement, time_of
+from simulator.diagnosis.history import History
+from simulator.report.diagnosis import has_date, judgement, time_of
 from simulator.report.html.chart import Chart, RebalanceSpan, Unknown
 from simulator.report.html.page import STATUS_TONES, Bars, Page, PageSection, Panel, counted
-from simulator.report.html.trace_chart import chart_of_trace
+from simulator.report.html.trace_chart import chart_of_trace, padded
 from simulator.watch import Watch
 
 _DRAWN_AS_SPANS = ("start", "rebalance", "stable")
@@ -25,22 +23,26 @@ def page_of_diagnosis(diagnosis: Diagnosis) -> Page:
     if history.all(trace.Held):
         figures.append(counted(diagnosis.moves, "move"))
     panel = Panel(diagnosis.start.groups[name].strategy or name, _chart(diagnosis), figures)
-    loads = []
+    verdict = judgement(diagnosis) if diagnosis.findings else "no problem in these logs"
+    bars = _departures(history)
     if isinstance(diagnosis, Watch):
         figures.append((f"{diagnosis.peak_lag:,}", "peak lag"))
-        panel.lag, loads = diagnosis.lag, [_loads(diagnosis)]
+        panel.lag, bars, verdict = diagnosis.lag, _loads(diagnosis), judgement(diagnosis)
     subtitle = "logs without times"
     if diagnosis.started_at is not None:
-        began = time_of(0, diagnosis.started_at, "%Y-%m-%d %H:%M:%S %Z")
+        form = "%Y-%m-%d %H:%M:%S %Z" if has_date(diagnosis.started_at) else "%H:%M:%S"
+        began = time_of(0, diagnosis.started_at, form)
         subtitle = f"{seconds(history.end_ms)} from {began}"
     return Page(
         command="watch" if isinstance(diagnosis, Watch) else "explain",
         title=name,
         subtitle=subtitle,
-        verdict=judgement(diagnosis).capitalize(),
+        verdict=verdict.capitalize(),
         tone=STATUS_TONES[diagnosis.status],
-        sections=[PageSection(name, [panel], loads, "records written and not yet committed")],
+        sections=[PageSection(name, [panel], [bars], "records written and not yet committed")],
         notes=diagnosis.notes,
+        template="diagnosis.html",
+        extras={"quoting": [f for f in diagnosis.findings if isinstance(f, Diagnosed) and f.lines]},
     )
 
 
@@ -51,9 +53,10 @@ def _chart(diagnosis: Diagnosis) -> Chart:
         for event in diagnosis.trace.events
         if type(event) is not trace.Incident or event.kind not in _DRAWN_AS_SPANS
     ]
-    violations = [*map(_with_lines, diagnosis.violations)]
-    hazards = [*map(_with_lines, diagnosis.hazards)]
-    chart = chart_of_trace(events, violations, hazards, [*history.by_name], max(1, history.end_ms))
+    findings, end_ms = (diagnosis.violations, diagnosis.hazards), max(1, history.end_ms)
+    if not isinstance(diagnosis, Watch):
+        end_ms = padded(end_ms)  # Logs end with an event.
+    chart = chart_of_trace(events, *findings, [*history.by_name], end_ms)
     chart.rebalances = [
         RebalanceSpan(
             each.start_ms,
@@ -70,12 +73,13 @@ def _chart(diagnosis: Diagnosis) -> Chart:
     return chart
 
 
-def _with_lines(finding: Finding) -> Finding:
-    if not (isinstance(finding, Diagnosed) and finding.lines):
-        return finding
-    lines = "".join(f"\n{each.file}: {each.line}" for each in finding.lines)
-    how = "stated" if finding.stated else "inferred"
-    return replace(finding, message=f"{finding.message} The cause is {how}, in:{lines}")
+def _departures(history: History) -> Bars:
+    rows = []
+    for number, (name, memberships) in enumerate(history.by_name.items()):
+        removals = [each.removal for each in memberships if each.removal]
+        rows.append((name, number, [len(removals), len(removals) - removals.count("leave")]))
+    headings = [("departures", "in all"), ("departures", "by a timeout or fencing")]
+    return Bars("Departures per member", "member", headings, rows)
 
 
 def _loads(watch: Watch) -> Bars:
