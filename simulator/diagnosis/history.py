@@ -11,6 +11,8 @@ Kind: TypeAlias = Literal[
     "rebalance", "stable", "stalled", "lag", "unreachable", "coordinator",
 ]  # fmt: skip
 
+TOO_LATE = ("join timeout", "sync timeout", "rebalance timeout")
+"""The removals of a member that has held up a rebalance."""
 SUBSCRIPTION_CHANGED = "its subscription changed"
 """The reason of a `RejoinRequested`."""
 CAUSED_ELSEWHERE = "another member asked for it"

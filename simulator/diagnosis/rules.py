@@ -14,6 +14,7 @@ from simulator.diagnosis.findings import Diagnosed, sample_lines
 from simulator.diagnosis.history import (
     CAUSED_ELSEWHERE,
     SUBSCRIPTION_CHANGED,
+    TOO_LATE,
     History,
     Membership,
     Rebalance,
@@ -30,7 +31,6 @@ _OFTEN_FROM_ELSEWHERE = 10
 _MAX_POLL_INTERVAL_MS = 300_000
 _FOLLOW_UP_MS = 5_000
 _TIMEOUTS = ("poll timeout", "session timeout", "timeout")
-_TOO_LATE = ("join timeout", "sync timeout", "rebalance timeout")
 
 
 def _by(key: Callable[[T], str | None], items: Iterable[T]) -> dict[str | None, list[T]]:
@@ -236,7 +236,7 @@ class Rules:
     def _restarts(self) -> Iterator[Diagnosed]:
         memberships = self._history.memberships
         for name, own in self._history.by_name.items():
-            gone = [each for each in own if each.removal and each.removal not in _TOO_LATE]
+            gone = [each for each in own if each.removal and each.removal not in TOO_LATE]
             left = [each.left_ms or 0 for each in gone]
             if not _recurs(left, 2):
                 continue
@@ -340,7 +340,7 @@ class Rules:
         for delays in _by(lambda delay: delay.member, history.all(trace.HeldUp)).values():
             name, last = delays[0].member, history.rebalances[-1]
             lasting = self._is_stuck(last) and delays[-1] in last.held_up
-            removed = sum(each.removal in _TOO_LATE for each in history.by_name[name])
+            removed = sum(each.removal in TOO_LATE for each in history.by_name[name])
             longest_ms = max(delay.until_ms - delay.since_ms for delay in delays)
             message = f"{name} held up {len(delays):,} of "
             message += plural(len(history.rebalances), "rebalance")
@@ -356,7 +356,7 @@ class Rules:
                 delays[0].since_ms,
                 [name],
                 message,
-                self._lines([name], "late", *_TOO_LATE),
+                self._lines([name], "late", *TOO_LATE),
                 broken=lasting or _recurs(delay.since_ms for delay in delays),
                 stated=removed > 0,
             )

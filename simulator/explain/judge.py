@@ -21,19 +21,18 @@ def judge(
 ) -> Diagnosis:
     ordered, timed = in_order(statements, notes)
     account = Account(ordered)
-    start_ms = account.statements[0].at_ms if account.statements else ordered[0].at_ms
     patience_ms = patience_ms if timed else inf
-    tracker = Tracker(name, account, start_ms, patience_ms)
+    tracker = Tracker(name, account, patience_ms)
     written = tracker.run()
-    history, protocol = History(written), tracker.protocol
+    history, protocol = History(written), tracker.roster.protocol
     members = {key: member.seen for key, member in tracker.recorder.everyone.items()}
     findings = [*Rules(name, protocol, history, members, patience_ms).findings()]
-    if missing := tracker.missing_generations:
+    if missing := tracker.rebalances.missing_generations:
         notes.append(f"the generations show {plural(missing, 'more rebalance')} that the logs lack")
     notes += _limits(account, history, protocol)
 
     start = _start(name, protocol, history, members)
-    started_at = start_ms / 1_000 if timed else None
+    started_at = account.start_ms / 1_000 if timed else None
     return Diagnosis(name, findings, written, history, members, start, started_at, notes)
 
 

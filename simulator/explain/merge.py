@@ -12,7 +12,7 @@ from pathlib import PurePath
 
 from simulator.explain import coordinator
 from simulator.explain.consumers import Membership, describe, log_name, memberships, most_telling
-from simulator.explain.logs import Source, Statement
+from simulator.explain.logs import Statement
 from simulator.explain.messages import DEPARTURES, Kind
 from simulator.importers.snapshot import SeenMember
 
@@ -31,11 +31,11 @@ class Account:
         """By member id, those whose own logs are here."""
         self.rejoins: dict[str, dict[str, Statement]] = {}
         """By generation and member id, the line with which a member asked to be in it."""
-        self.last_told_to_rejoin: dict[str, Statement] = {}
+        self.told_to_rejoin: dict[str, Statement] = {}
         """By member id, for a rebalance whose end its log does not have."""
-        self.sources: dict[str, Source] = {}
-        self.last_heard_ms: dict[str, int] = {}
-        self.more_evidence: dict[tuple[str, int], list[Statement]] = {}
+        self.last_lines: dict[str, Statement] = {}
+        """By member id."""
+        self.own_departures: dict[tuple[str, int], list[Statement]] = {}
         """By member id and time, what its own log says of a departure."""
         self._departures = [n for n, each in enumerate(self.told) if each.kind in DEPARTURES]
         self._joins_ms: dict[str, list[int]] = {}
@@ -48,6 +48,10 @@ class Account:
         own = memberships(each for each in statements if each.source.writer != "coordinator")
         heard = [each for membership in own for each in self._statements_of(membership)]
         self.statements = sorted(self.told + heard, key=attrgetter("at_ms"))
+        self.start_ms = (self.statements or statements)[0].at_ms
+
+    def elapsed_ms(self, statement: Statement) -> int:
+        return statement.at_ms - self.start_ms
 
     def covers(self, at_ms: int) -> bool:
         told = self.told
@@ -66,8 +70,8 @@ class Account:
             return  # The coordinator knows it under an id, and it would be counted twice.
         else:
             member_id = self._make_up_id(membership, instance_id)
-        self.sources[member_id] = source
-        self.last_heard_ms[member_id] = max(last.at_ms, self.last_heard_ms.get(member_id, 0))
+        if last.at_ms >= self.last_lines.get(member_id, last).at_ms:
+            self.last_lines[member_id] = last
 
         joins = not membership.first or first.kind == "subscribe"
         joins |= any(each.kind == "join" for each in lines)
@@ -82,7 +86,7 @@ class Account:
         if place is not None:
             told = self.told[place]
             self.told[place] = told._replace(kind=most_telling([told.kind, membership.cause]))
-            self.more_evidence[told.member_id, told.at_ms] = departures
+            self.own_departures[told.member_id, told.at_ms] = departures
         elif departures:
             cause: Kind = membership.cause
             if cause == "close" and self.members[member_id].instance_id:
@@ -106,7 +110,7 @@ class Account:
                 if each.kind == "rejoin":
                     self.rejoins.setdefault(generation or "", {})[member_id] = each
                 elif generation is None:
-                    self.last_told_to_rejoin.setdefault(member_id, each)
+                    self.told_to_rejoin.setdefault(member_id, each)
                 each = each._replace(kind="hear", fields={"generation": generation or ""})
             if each.kind not in ("join", "cut off"):
                 lines.append(each)
@@ -137,7 +141,7 @@ class Account:
             for edge_ms in (at_ms - _LOGGED_LATE_MS, at_ms + _LOGGED_LATE_MS)
         )
         places = [n for n in self._departures[low:high] if n not in self._explained]
-        # It cannot log a departure long before it happens, but for a poll timeout.
+        # The coordinator notices later only if a static member stops polling, or a leave is lost.
         nearest = min(
             (place for place in places if is_its(told[place])),
             key=lambda place: (

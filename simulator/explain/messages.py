@@ -47,8 +47,8 @@ _FIELDS = {
     "seconds": r"\d{1,6}\.\d+",
     "reason": r".*",
     "partitions": r".*?",
-    "given_up": r".*?",
-    "topics": r".*",
+    "given_up": r"[^;]*",
+    "topics": r'[^"]*',
 }
 
 
@@ -59,7 +59,7 @@ def _table(*rows: tuple[Kind, str]) -> list[Message]:
     return [Message(kind, re.compile(re.sub(r"<(\w+)>", field, text))) for kind, text in rows]
 
 
-_END = r"\.?(?:\s|$)"
+_END = r'\.?(?:[\s"]|$)'
 _CLIENT_REASON = r"(?:.*?; client reason: <reason>)?"
 _JOINS = r"unknown member id joins group <group> in (?:\w+ state|state \w+)\. "
 
@@ -183,7 +183,7 @@ KAFKA_PYTHON = _table(
 )  # fmt: skip
 
 OURS = _table(
-    ("stable", r"Group <group>: generation <generation> after <seconds> s, because <reason>; gained <partitions>, gave up <given_up>(?:; member <member>)?$"),
+    ("stable", rf"Group <group>: generation <generation> after <seconds> s, because <reason>; gained <partitions>, gave up <given_up>(?:; member <member>{_END})?"),
     ("poll timeout", r"Group <group>: leaving, as the application has asked for no records"),
     ("poll timeout", r"the poll interval, on .{1,400}?, so this consumer has left group '<group>'"),
     ("close", r"Group <group>: leaving, as (?:the consumer is closing|run\(\) has failed)"),

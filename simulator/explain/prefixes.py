@@ -51,6 +51,8 @@ def unwrap(line: str) -> tuple[str, int | None, str]:
     """A line of JSON as its message, its time and its origin. Any other line is its own message."""
     if "\x1b" in line:
         line = _COLOUR.sub("", line)
+    if 'roup ""' in line:  # librdkafka's, in a cell of CSV.
+        line = line.replace('""', '"')
     if not line.endswith(("}", "},")) or (start := line.find('{"')) < 0:
         return line, None, ""
     try:

@@ -8,7 +8,9 @@ from simulator.explain.messages import Kind
 
 _LOGGER = re.compile(r"(?:\)\.?)? \((?:kafka|org\.apache)\.[\w.$]+\).*|\)\.?$")
 _SUBSCRIPTION = re.compile(r"subscription (?:has )?changed|new subscription")
-_HAND_OVER = re.compile(r"need to revoke|handed over|redistribute|cooperative move|about to leave")
+_HAND_OVER = re.compile(
+    r"need to revoke|handed over|redistribute|cooperative move|about to leave|followup rebalance"
+)
 _FOLLOWING = re.compile(
     r"^(?:not provided)?$|already rebalancing|rebalance failed|given member-id|encountered [A-Z]"
     r"|pro-actively|does not match|another member|this member (?:is|was)|last attempt failed"

@@ -41,6 +41,7 @@ LAYOUTS = {
     "logback": lambda at, text, pod: f"{at:%T}.{at.microsecond // 1_000:03} [{pod}] {text}",
     "spark": lambda at, text, pod: f"{pod} | {at:%y/%m/%d %T.%f} {text}",
     "tomcat": lambda at, text, pod: f"{pod} | {at:%d-%b-%Y %T.%f} {text}",
+    "csv": lambda at, text, pod: f'{pod} | {iso(at)},"' + text.replace('"', '""') + '",prod',
     "logstash": lambda at, text, pod: json.dumps(
         {"@timestamp": iso(at), "message": text, "kubernetes": {"pod_name": pod}}
     ),
@@ -98,6 +99,8 @@ FILES = {
     "windows": lambda text: {"s.log": text.replace("\n", "\r\n").encode("utf-8-sig")},
     "powershell": lambda text: {"s.log": text.replace("\n", "\r\n").encode("utf-16")},
     "no last line end": lambda text: {"s.log": text.rstrip()},
+    "pasted from a page": lambda text: {"s.log": text.replace(" ", "\N{NO-BREAK SPACE}")},
+    "json array": lambda text: {"s": json.dumps([{"line": line} for line in text.splitlines()])},
     "binary among it": lambda text: {"s.log": b"\xff\x00group\xfe\n" + text.encode()},
     "rotated": lambda text: dict(zip(["s.log", "s.log.1"], halves(text)[::-1], strict=True)),
     "joined in the wrong order": lambda text: {"s.log": "".join(halves(text)[::-1])},
