@@ -75,13 +75,13 @@ class Recorder:
 
     def find(self, seen: SeenMember, name: str | None = None) -> Member:
         """Add a member that has been there from the start."""
-        return self._add(seen, name or self._new_name(seen), None)
+        return self._add(seen, self._new_name(seen, name), None)
 
-    def admit(self, seen: SeenMember) -> tuple[Member, bool]:
+    def admit(self, seen: SeenMember, name: str | None = None) -> tuple[Member, bool]:
         """Add a member that joins now, and say whether it has been in the group before."""
         free = self._free_names.get(_origin(seen))
-        again = bool(free)
-        return self._add(seen, free.pop() if free else self._new_name(seen), self.now_ms), again
+        again, name = bool(free), free.pop() if free else self._new_name(seen, name)
+        return self._add(seen, name, self.now_ms), again
 
     def _add(self, seen: SeenMember, name: str, joined_ms: int | None) -> Member:
         member = Member(name, seen, joined_ms, len(self.events))
@@ -91,9 +91,9 @@ class Recorder:
         (self._found if joined.at_start else self.events).append(joined)
         return member
 
-    def _new_name(self, seen: SeenMember) -> str:
-        names = chain(spellings(seen), (f"{seen.id}-{number}" for number in count(2)))
-        return next(name for name in names if name not in self._names)
+    def _new_name(self, seen: SeenMember, wanted: str | None) -> str:
+        names = chain([wanted], spellings(seen), (f"{seen.id}-{number}" for number in count(2)))
+        return next(name for name in names if name and name not in self._names)
 
     def remove(self, member: Member, cause: trace.Removal) -> None:
         self.hold(member, trace.NOTHING)

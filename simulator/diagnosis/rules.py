@@ -412,7 +412,13 @@ class Rules:
             )
 
     def _rebalances_without_cause(self) -> Iterator[Diagnosed]:
-        rebalances = self._history.rebalances
+        # A new leader may rejoin once more, when it has the metadata of the others' topics.
+        rebalances = self._history.rebalances[:1] + [
+            after
+            for before, after in pairwise(self._history.rebalances)
+            if before.causes in ([], [CAUSED_ELSEWHERE])
+            or after.start_ms - (before.end_ms or 0) >= _FOLLOW_UP_MS
+        ]
         elsewhere = [each for each in rebalances if each.causes == [CAUSED_ELSEWHERE]]
         if _recurs((each.start_ms for each in elsewhere), _OFTEN_FROM_ELSEWHERE):
             message = (
@@ -423,13 +429,7 @@ class Rules:
             lines = self._lines_of(elsewhere)
             yield self._finding("rejoin-loop", elsewhere[0].start_ms, [], message, lines)
 
-        # A new leader may rejoin once more, when it has the metadata of the others' topics.
-        follow_ups = {
-            id(after)
-            for before, after in pairwise(rebalances)
-            if before.causes and after.start_ms - (before.end_ms or 0) < _FOLLOW_UP_MS
-        }
-        own = [each for each in rebalances if not each.causes and id(each) not in follow_ups]
+        own = [each for each in rebalances if not each.causes]
         if not _recurs(each.start_ms for each in own):
             return
         message = (

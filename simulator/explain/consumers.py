@@ -4,6 +4,7 @@ A consumer logs its member id only now and then, and some log none. So its lines
 memberships, each from a join to a departure, and all the lines of one get the id that any has.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -13,6 +14,7 @@ from simulator.explain.messages import DEPARTURES, Kind
 from simulator.explain.reasons import why_it_leaves
 from simulator.importers.snapshot import CLASSIC_ID, CONSUMER_PROTOCOL_ID, SeenMember
 
+_DEFAULT_CLIENT_ID = re.compile(r"|rdkafka|kafka-python-[\d.]+|kafka-assignors|consumer-.*\d")
 _BEGINNINGS = ("join", "subscribe", "rejoin", "stable")
 _SAME_EVENT_MS = 5_000
 _BURST_MS = 100
@@ -135,9 +137,14 @@ def describe(member_id: str, instance_id: str | None, source: Source | None = No
         seen.epoch = 1
     if source and source.writer != "coordinator":
         seen.client, seen.host = source.writer, source.origin
-        seen.client_id = source.client_id or seen.client_id or log_name(source)
+        seen.client_id = source.client_id or seen.client_id
+        if name := name_by_log(seen, source):
+            seen.host = source.origin or str(PurePath(source.file).with_name(name))
     return seen
 
 
-def log_name(source: Source) -> str:
-    return source.origin or PurePath(source.file).name.split(".")[0].strip("<>") or source.file
+def name_by_log(seen: SeenMember, source: Source) -> str | None:
+    """A client id that nobody has set does not say which process it is. Its log's name does."""
+    if seen.instance_id or not _DEFAULT_CLIENT_ID.fullmatch(seen.client_id):
+        return None
+    return source.origin or PurePath(source.file).name.split(".")[0].strip("<>") or "consumer"

@@ -8,10 +8,9 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from pathlib import PurePath
 
 from simulator.explain import coordinator
-from simulator.explain.consumers import Membership, describe, log_name, memberships, most_telling
+from simulator.explain.consumers import Membership, describe, memberships, most_telling, name_by_log
 from simulator.explain.logs import Statement
 from simulator.explain.messages import DEPARTURES, Kind
 from simulator.importers.snapshot import SeenMember
@@ -19,7 +18,6 @@ from simulator.importers.snapshot import SeenMember
 _CLOCKS_APART_MS = 5_000
 _LOGGED_LATE_MS = 600_000
 """A consumer may learn of its removal, or log it, only at its next poll."""
-_SHARED_CLIENT_IDS = ("", "rdkafka")
 
 
 class Account:
@@ -29,6 +27,8 @@ class Account:
         """What the coordinator told."""
         self.members: dict[str, SeenMember] = {}
         """By member id, those whose own logs are here."""
+        self.names: dict[str, str | None] = {}
+        """By member id, where its log has a better name than its ids."""
         self.rejoins: dict[str, dict[str, Statement]] = {}
         """By generation and member id, the line with which a member asked to be in it."""
         self.told_to_rejoin: dict[str, Statement] = {}
@@ -70,6 +70,7 @@ class Account:
             return  # The coordinator knows it under an id, and it would be counted twice.
         else:
             member_id = self._make_up_id(membership, instance_id)
+        self.names[member_id] = name_by_log(self.members[member_id], source)
         if last.at_ms >= self.last_lines.get(member_id, last).at_ms:
             self.last_lines[member_id] = last
 
@@ -117,14 +118,13 @@ class Account:
         return lines[::-1]
 
     def _make_up_id(self, membership: Membership, instance_id: str | None) -> str:
-        source = membership.source
-        name = log_name(source) if source.client_id in _SHARED_CLIENT_IDS else source.client_id
+        seen = describe("", instance_id, membership.source)
+        name = name_by_log(seen, membership.source) or seen.client_id
         self._made_up_ids[name] += 1
-        member_id = name if self._made_up_ids[name] == 1 else f"{name}#{self._made_up_ids[name]}"
-        seen = self.members[member_id] = describe(member_id, instance_id, source)
-        log = source.origin or PurePath(source.file).parent / log_name(source)
-        seen.host = f"{log} {source.handle}".strip()
-        return member_id
+        number = self._made_up_ids[name]
+        seen.id = name if number == 1 else f"{name}#{number}"
+        self.members[seen.id] = seen
+        return seen.id
 
     def _same_departure(self, membership: Membership) -> int | None:
         """Where in `told` the coordinator logs the departure that the consumer logs too."""

@@ -64,7 +64,7 @@ class Roster:
         if previous and seen.instance_id:  # A static member stops without a word.
             self._remove(previous, "leave")
             self.quote(statement, previous, "leave")
-        member, again = recorder.admit(seen)
+        member, again = recorder.admit(seen, self._account.names.get(seen.id))
         self._register(member)
         self.quote(statement, member, "join")
         if statement.kind == "return" or (again and seen.instance_id and from_consumer):
@@ -132,7 +132,8 @@ class Roster:
     def _add_earlier(self, seen: SeenMember, joined_ms: int | None) -> Member:
         recorder, now_ms = self._recorder, self._recorder.now_ms
         recorder.now_ms = joined_ms or 0
-        member = recorder.find(seen) if joined_ms is None else recorder.admit(seen)[0]
+        name = self._account.names.get(seen.id)
+        member = recorder.find(seen, name) if joined_ms is None else recorder.admit(seen, name)[0]
         recorder.now_ms = now_ms
         self._register(member)
         return member

@@ -31,8 +31,9 @@ def render(explanation: Explanation) -> Iterator[Line]:
         yield Line(f"{worst.group}, the worst of {len(groups):,} groups", "strong")
     yield from _timeline(worst)
     yield Line()
+    total = rebalances(worst) if worst.history.rebalances else "no rebalance is logged"
     length = "" if worst.started_at is None else f"In {seconds(worst.history.end_ms)}: "
-    yield Line(length + rebalances(worst), "strong")
+    yield Line(length + total, "strong")
     yield from note_lines(worst.notes)
     for group in groups[:_GROUPS_IN_DETAIL]:
         for finding in (*group.violations, *group.hazards):

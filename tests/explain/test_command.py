@@ -82,6 +82,23 @@ def test_what_waits_on_disk_is_judged_alike(tmp_path, monkeypatch):
     assert "judged only the last" in explain(paths, group="java.restarts").worst.notes[0]
 
 
+@pytest.mark.parametrize(("leaves", "rule"), [(True, "restart-loop"), (False, "rejoin-loop")])
+def test_one_consumer_s_log_blames_the_others_only_for_what_they_caused(leaves, rule, tmp_path):
+    """kafka-python rejoins once after it has joined, and gives no reason."""
+    lines = []
+    for turn in range(12):
+        member = f"a-{uuid.UUID(int=turn * leaves)}"
+        lines += [f"Received member id {member} for group g; will retry"] * (leaves or not turn)
+        for generation in 3 * turn, 3 * turn + 1:
+            lines += ["(Re-)joining group g"]
+            lines += [
+                f"Successfully joined group g <Generation {generation} (member_id: {member}, "
+            ]
+        lines += [f"Leaving consumer group g (member {member})."] * leaves
+    (finding,) = explained(tmp_path, {"a.log": "\n".join(lines)}).findings
+    assert finding.rule == rule
+
+
 class Coordinator:
     """Writes a coordinator's lines, for what takes days on a real one."""
 

@@ -94,6 +94,15 @@ def test_librdkafka_s_warnings_give_the_coordinator_s_log_its_missing_reason(rec
     assert len(together.findings[0].lines) == 2
 
 
+@pytest.mark.parametrize("choose", [members_only, dict], ids=["members", "all"])
+@pytest.mark.parametrize("story", ["slow_batch", "kill", "restarts", "hold_up", "deploy"])
+def test_members_with_the_default_client_id_are_named_after_their_logs(story, choose, tmp_path):
+    own_id = re.compile(r"\b(?:[a-d]|slow)(?=#consumer|-[0-9a-f]{8}-)")
+    logs = choose(recorded("4.4-librdkafka")[story])
+    alike = {name: own_id.sub("rdkafka", text) for name, text in logs.items()}
+    assert found(explained(tmp_path, alike)) == PLANTED[story]
+
+
 def test_a_member_s_own_log_shows_that_it_holds_the_group_up(tmp_path):
     log = recorded("4.4-java")["hold_up"]["b.log"]
     until_it_wakes = log[: log.rindex("group is already rebalancing")].rpartition("\n")[0]
