@@ -8,7 +8,7 @@ from simulator import trace
 from simulator.common.wording import plural
 from simulator.diagnosis import Diagnosis
 from simulator.diagnosis.history import CAUSED_ELSEWHERE, History
-from simulator.diagnosis.rules import Rules
+from simulator.diagnosis.rules import Case, diagnose
 from simulator.explain.clocks import in_order
 from simulator.explain.logs import Statement
 from simulator.explain.merge import Account
@@ -26,7 +26,7 @@ def judge(
     written = tracker.run()
     history, protocol = History(written), tracker.roster.protocol
     members = {key: member.seen for key, member in tracker.recorder.everyone.items()}
-    findings = [*Rules(name, protocol, history, members, patience_ms).findings()]
+    findings = diagnose(Case(name, protocol, history, members, patience_ms))
     if missing := tracker.rebalances.missing_generations:
         notes.append(f"the generations show {plural(missing, 'more rebalance')} that the logs lack")
     notes += _limits(account, history, protocol)

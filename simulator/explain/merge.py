@@ -79,8 +79,8 @@ class Account:
         if joins and not self.covers(first.at_ms):
             yield first._replace(kind="join" if lines else "present", member_id=member_id)
         # It subscribes before the coordinator knows of it.
-        joins_ms = self._joins_ms.get(member_id, ())
-        joined_ms = min(joins_ms, key=lambda at_ms: abs(at_ms - first.at_ms), default=0) * joins
+        joins_ms = self._joins_ms.get(member_id, []) if joins else []
+        joined_ms = min(joins_ms, key=lambda at_ms: abs(at_ms - first.at_ms), default=0)
         for each in self._with_generations(membership, member_id):
             if not (each.kind in ("hear", "stable") and self.covers(each.at_ms)):
                 yield each._replace(at_ms=max(each.at_ms, joined_ms))

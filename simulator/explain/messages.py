@@ -175,7 +175,7 @@ KAFKA_PYTHON = _table(
     ("request", r"Triggering follow-up rebalance for group <group> to <reason>"),
     ("subscribe", r"Updating subscribed topics to: <topics>"),
     ("poll timeout", r"Consumer poll timeout has expired\. .*?max_poll_interval_ms|Heartbeat poll expired, leaving"),
-    ("leave", r"Leaving consumer group \(?<group>(?: \(member <member>)?\)\."),
+    ("close", r"Leaving consumer group \(?<group>(?: \(member <member>)?\)\."),
     ("cut off", r"for group <group>: Heartbeat session expired"),
     ("timeout", r"Group <group> lost membership; forcibly"),
     ("timeout", r"Heartbeat: local member_id was not recognized"),

@@ -9,7 +9,7 @@ from simulator.analysis.findings import Finding, clock_time
 from simulator.audit import audit
 from simulator.common.wording import seconds
 from simulator.diagnosis.history import History
-from simulator.diagnosis.rules import Rules
+from simulator.diagnosis.rules import Case, diagnose
 from simulator.importers.cluster import NoSuchGroupError
 from simulator.importers.snapshot import Snapshot
 from simulator.watch.result import Watch
@@ -37,8 +37,7 @@ def judge(tracker: Tracker, start: Snapshot, end: Snapshot | Exception, polling:
     group = replace(last.groups[name], earlier=first.latest, rates=rates)
     final = audit(replace(last, groups={name: group})).groups[name]
 
-    rules = Rules(name, group.protocol, history, members, tracker.patience_ms)
-    findings: list[Finding] = [*rules.findings()]
+    findings = diagnose(Case(name, group.protocol, history, members, tracker.patience_ms))
     if isinstance(end, Exception):
         findings.append(_lost(name, history.all(trace.Unseen)[-1].since_ms, end))
     else:
