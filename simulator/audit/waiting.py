@@ -34,14 +34,17 @@ def catch_up_s(index: GroupIndex) -> float | None:
     """
     if not (rates := index.group.rates):
         return None
-    needed = []
+    needed, uncommitted = [], index.group.uncommitted()
     for member in index.group.members.values():
         lags = [rates.backlog.get(t, {}).get(n, 0) for t, held in member.owns.items() for n in held]
         backlog = sum(lag for lag in lags if lag > 1)  # One may be a transaction's marker.
         arriving, pace = rates.arriving(member.owns), rates.members.get(member.id)
         if backlog <= arriving * _COMMIT_INTERVAL_S:
             continue
-        if not (pace and pace.capacity):
+        # Without a commit, nothing says how much of a partition is left to read.
+        owned = member.owns.items()
+        unknown = any(n in uncommitted.get(topic, ()) for topic, held in owned for n in held)
+        if unknown or not (pace and pace.capacity):
             return None
         needed.append(backlog / (pace.capacity - arriving) if pace.capacity > arriving else inf)
     return max(needed, default=None)

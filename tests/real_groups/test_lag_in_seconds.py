@@ -99,6 +99,13 @@ def test_two_samples_give_the_age_and_the_time_to_catch_up(handled, catching_up,
     assert said in invoke("audit", "--sample=10s", stdin=text).stdout
 
 
+def test_there_is_no_time_to_catch_up_while_a_partition_has_no_commit():
+    no_commit = "t 1 - 0 90000 90000 a h\n"
+    text = rpk_sample(0, 50_000) + no_commit + rpk_sample(3_000, 51_000) + no_commit
+    group = audit(read_pastes(text, sample=10)).groups["g"]
+    assert (group.uncommitted, group.catch_up_s) == (90_000, None)
+
+
 def test_a_group_that_keeps_up_has_nothing_to_catch_up():
     text = rpk_sample(600, 1_000) + rpk_sample(1_550, 2_000)
     assert audit(read_pastes(text, sample=10)).groups["g"].catch_up_s is None

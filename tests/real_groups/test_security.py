@@ -124,6 +124,8 @@ def more_logins(stores, token_url):
         f"security.protocol=ssl\nssl.ca.pem={inline('ca.pem')}\nssl.key.pem={inline('key.pem')}\n"
         f"ssl.certificate.pem={inline('ca.pem')}\nssl.key.password=store-secret",
     )
+    (stores / "password").write_text(PASSWORD)
+    yield "SASL_SSL", provided("d", "Directory", "${{d:{0}:password}}") + TRUST
     yield "SASL_SSL", java_login() + "enable.ssl.certificate.verification=false"
     yield (
         "SASL_SSL",
