@@ -9,8 +9,8 @@ from simulator.analysis.findings import Finding
 from simulator.common.plain import plain
 from simulator.importers.snapshot import GroupState, OldestUnread, Protocol
 
-Status: TypeAlias = Literal["healthy", "warning", "rebalancing", "broken"]
-BEST_FIRST: tuple[Status, ...] = ("healthy", "warning", "rebalancing", "broken")
+Health: TypeAlias = Literal["healthy", "warning", "rebalancing", "broken"]
+BEST_FIRST: tuple[Health, ...] = ("healthy", "warning", "rebalancing", "broken")
 
 
 class Move(NamedTuple):
@@ -101,7 +101,7 @@ class GroupAudit:
     """Warnings."""
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Health:
         if self.violations:
             return "broken"
         if self.state == "rebalancing":
@@ -159,7 +159,7 @@ class Audit:
         return Audit({group.name: group for group in groups}, self.notes, self.skipped)
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Health:
         return self.worst.status
 
     @property

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from simulator.audit.result import Status
+from simulator.audit.result import Health
 from simulator.cli.options import Command
 from simulator.cli.output import html_option, write_page
 from simulator.cli.real_groups import duration, exit_status
@@ -51,7 +51,7 @@ def diagnosis_options(command: Command) -> Command:
 def finish(
     ctx: click.Context,
     diagnosis: Diagnosis,
-    status: Status,
+    status: Health,
     strict: bool,
     html: Path | None,
     output: str | None,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import click
 
-from simulator.audit.result import Status
+from simulator.audit.result import Health
 from simulator.audit.wording import name_skipped
 from simulator.cli.options import Command
 from simulator.common.files import STANDARD_INPUT
@@ -139,7 +139,7 @@ def none_to_judge(skipped: Mapping[str, str]) -> InputError:
     return InputError(f"found no group of consumers to judge ({why})")
 
 
-def exit_status(status: Status, strict: bool) -> int:
+def exit_status(status: Health, strict: bool) -> int:
     if strict:
         return {"healthy": 0, "warning": 1, "rebalancing": 3, "broken": 1}[status]
     return 1 if status == "broken" else 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simulator.analysis.findings import Finding
-from simulator.audit.result import Status
+from simulator.audit.result import Health
 from simulator.diagnosis.history import History
 from simulator.importers.snapshot import SeenMember, Snapshot
 from simulator.trace import Trace
@@ -25,7 +25,7 @@ class Verdict:
         return [finding for finding in self.findings if finding.hazard]
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Health:
         return "broken" if self.violations else "warning" if self.findings else "healthy"
 
     @property

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import inf
 
 from simulator.audit import Audit, GroupAudit
-from simulator.audit.result import BEST_FIRST, Status
+from simulator.audit.result import BEST_FIRST, Health
 from simulator.audit.wording import name_skipped
 from simulator.common.wording import plural, rough_duration
 from simulator.report.audit import print_group
 from simulator.report.terminal import Line, Tone, console, print_lines, safe
 
 DETAILED = 20
-_TONES: dict[Status, Tone] = {
+_TONES: dict[Health, Tone] = {
     "healthy": "plain",
     "warning": "warning",
     "rebalancing": "strong",
@@ -35,7 +35,7 @@ def print_overview(audit: Audit) -> None:
     print_lines(totals([group.status for group in groups], audit.skipped))
 
 
-def table(headings: list[str], rows: Sequence[tuple[list[str], Status]]) -> Iterator[Line]:
+def table(headings: list[str], rows: Sequence[tuple[list[str], Health]]) -> Iterator[Line]:
     """A name and a status, then numbers, and free text last. rich is too slow for thousands."""
     all_cells = [headings, *([safe(cell) for cell in cells] for cells, _ in rows)]
     widths = [min(_WIDEST_NAME, max(map(len, column))) for column in zip(*all_cells, strict=True)]
@@ -52,7 +52,7 @@ def legend(groups: Iterable[GroupAudit]) -> Iterator[Line]:
         yield Line(text, "faint")
 
 
-def totals(statuses: Iterable[Status], skipped: Mapping[str, str]) -> Iterator[Line]:
+def totals(statuses: Iterable[Health], skipped: Mapping[str, str]) -> Iterator[Line]:
     counts = Counter(statuses)
     yield Line()
     if (rest := counts.total() - counts["healthy"] - DETAILED) > 0:

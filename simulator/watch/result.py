@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from simulator.audit.result import GroupAudit, Status
+from simulator.audit.result import GroupAudit, Health
 from simulator.diagnosis import Diagnosis
 
 
@@ -42,7 +42,7 @@ class ClusterWatch:
     notes: Sequence[str]
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Health:
         return next((watch.status for watch in self.watches.values()), "healthy")
 
     def to_json(self) -> dict[str, Any]:
