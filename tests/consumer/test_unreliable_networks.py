@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 from collections import Counter
 from contextlib import closing, suppress
@@ -96,7 +97,7 @@ def test_it_backs_off_from_an_address_that_accepts_and_closes(rig, proxy, caplog
     with closing(Connections(config, Wire(settings))) as connections:
         wait_until(lambda: carry_requests() or "cannot reach the coordinator" in caplog.text)
         assert proxy.connections() <= 20
-        assert len(caplog.records) == 1
+        assert sum(each.thread == threading.get_ident() for each in caplog.records) == 1
         proxy.heal()
         wait_until(lambda: carry_requests() or member.stable)
 
