@@ -1,4 +1,4 @@
-"""Which record runs next, and what may be committed.
+"""Which record is fetched, which is handled next, and what may be committed.
 
-Only `handling` runs the user's code. The rest does no I/O and is told the time.
+Nothing here does I/O, reads a clock or calls users' code. `machine` puts the parts together.
 """

@@ -11,6 +11,7 @@ from typing import NamedTuple
 MAX_UNFINISHED = 900
 """Brokers take 4,096 characters by default, and a gap below a million offsets takes four."""
 
+_HEADER_LENGTH, _LENGTH_OF_A_GAP = 32, 4
 _PREFIX = "assignors/1:"
 _DIGITS = string.ascii_letters + string.digits + "-_"
 _VALUES = {digit: value for value, digit in enumerate(_DIGITS)}
@@ -42,6 +43,21 @@ def write(progress: Progress, original_count: int | None) -> str:
     count = 0 if original_count is None else original_count + 1
     steps = (b - a for a, b in pairwise([*progress.unfinished, progress.horizon]))
     return _PREFIX + "".join(map(_encode, [count, progress.offset, *steps]))
+
+
+def shortened(progress: Progress, original_count: int | None, length: int) -> tuple[Progress, str]:
+    """As much of `progress` as fits into `length` characters. What it leaves out is repeated."""
+    while len(text := write(progress, original_count)) > length:
+        if progress.unfinished:
+            progress = progress.before(progress.unfinished[len(progress.unfinished) // 2])
+        else:
+            original_count = None
+    return progress, text
+
+
+def room_for_unfinished(length: int) -> int:
+    """How many unfinished offsets always fit into `length` characters."""
+    return max((length - _HEADER_LENGTH) // _LENGTH_OF_A_GAP, 1)
 
 
 def read(offset: int, metadata: str | None) -> tuple[Progress, int | None]:

@@ -17,3 +17,11 @@ class DatabaseBusyError(Exception):
 
 class RecordFailedError(Exception):
     """A record is at fault, though the handler raised nothing. `__cause__` is the error."""
+
+
+class WrongUseError(TypeError):
+    """The program is at fault: no retry can mend it, and no record is to blame."""
+
+
+class TransactionAbortedError(Exception):
+    """A Kafka transaction cannot commit, or its outcome is unknown. An abort settles it."""

@@ -1,35 +1,74 @@
 """What delivery needs to know of a client's records, and how an error names one."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 
 from kafka.structs import TopicPartition
 
 
+KeyAndValue: TypeAlias = tuple[bytes | None, bytes | None]
+
+
 class RecordFormat(NamedTuple):
     """Functions of a record. Delivery hands on the client's own objects, unconverted."""
 
+    topic: Callable[[Any], str]
+    partition: Callable[[Any], int]
     offset: Callable[[Any], int]
     leader_epoch: Callable[[Any], int | None]
     timestamp: Callable[[Any], int | None]
-    key: Callable[[Any], bytes | None]
+    key: Callable[[Any], Any]
+    value: Callable[[Any], Any]
+    headers: Callable[[Any], Sequence[tuple[str, bytes | None]] | None]
+
+    def position(self, record: Any) -> "RecordPosition":
+        return RecordPosition(self.topic(record), self.partition(record), self.offset(record))
 
 
-KAFKA_PYTHON = RecordFormat(*map(attrgetter, ("offset", "leader_epoch", "timestamp", "key")))
+KAFKA_PYTHON = RecordFormat(*map(attrgetter, RecordFormat._fields))
+
+
+class Stage(Enum):
+    """What was being done with a record when it failed."""
+
+    PARSING = "reading"
+    DESERIALIZING = "deserializing"
+    ORDERING = "calling order_by for"
+    SENDING = "sending the output of"
+
+
+@dataclass(slots=True)
+class Rejection:
+    """Why a record has a turn of its own. Only the worker that has that turn changes it."""
+
+    record: Any
+    """Still bytes, if it could not be deserialized."""
+    stage: Stage
+    error: Exception | None
+    """None once the record is fit for the handler."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether another attempt cannot help, or all have been spent."""
+        return self.error is not None and self.stage in (Stage.PARSING, Stage.SENDING)
 
 
 class Fetched(NamedTuple):
     """Consecutive records of one partition, ready for the handler."""
 
+    partition: TopicPartition
     records: list[Any]
     size: int
     """Their bytes."""
     keys: Sequence[Hashable] | None = None
     """What must stay in order, for each record. None: the whole partition."""
-    rejected: Mapping[int, Exception] = {}
-    """By offset, why a record cannot be handled. Such a record still holds its bytes."""
+    rejected: Mapping[int, Rejection] = {}
+    originals: Mapping[int, KeyAndValue] = {}
+    """By offset, what was deserialized, if the policy needs it."""
 
 
 class PartitionRecords(NamedTuple):

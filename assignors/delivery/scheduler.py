@@ -4,195 +4,402 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import count
+from typing import Protocol
 
-from assignors.delivery.commit_metadata import Progress
-from assignors.delivery.partition import Lane, Partition, Turn
-from assignors.delivery.policy import Policy, Verdict
+from assignors.delivery import turns
+from assignors.delivery.lane import Action, Lane, Setback, Turn, Verdict
+from assignors.delivery.pacing import Pacing
+from assignors.delivery.partition import Partition
+from assignors.delivery.partition_buffer import BufferTotals
+from assignors.delivery.policy import MAX_BATCH, Batch, Policy
 from assignors.delivery.records import Fetched
+from assignors.delivery.retry import RetryAfter
 
 LONGEST_TURN = 0.1
 # However many lanes wait, each should have its turn within about this long.
 _CYCLE = 1.0
 _SHORTEST_TURN = 0.002
+# A turn takes further lanes only while all of it should fit into the shortest turn. If it has not
+# ended after this long, one of them is slow, and the others are taken back.
+_SHARED_TURN_OVERDUE = 0.03
+_MOST_LANES_IN_A_TURN = 500
 _PACE_HALF_LIFE = 0.25
-_POSTPONEMENT = 0.01
+# A batch stops waiting for more when the buffer holds this much, as the reader may be about to stop.
+_LARGEST_WAITING_BATCH = 16 * 2**20
+
+
+class Gate(Protocol):
+    """What the scheduler asks of the guarantee."""
+
+    commits_ahead: bool
+
+    @property
+    def is_open(self) -> bool: ...
+
+    def allowance(self, lane: Lane) -> int: ...
+
+    def hold(self, lane: Lane) -> None: ...
+
+    def collect_outputs(self, turn: Turn, done: int) -> None: ...
+
+
+@dataclass(slots=True)
+class Counts:
+    done: int = 0
+    retried: int = 0
+    dead: int = 0
 
 
 class Scheduler:
-    def __init__(self, chance: Callable[[], float]) -> None:
+    _gate: Gate
+
+    def __init__(self, totals: BufferTotals, chance: Callable[[], float]) -> None:
         self.policy = Policy()
+        self.pacing = Pacing(self.policy)
         self.accepting = False
-        """Whether turns are given. Safe to clear from any thread, through `stop`."""
+        """Whether turns are given."""
         self.ready: deque[Lane] = deque()
-        self.unreserved: dict[Lane, None] = {}
-        """At-most-once: lanes that wait for a commit of their next record, in order of arrival."""
-        self.running: set[Turn] = set()
-        self.advanced: set[Partition] = set()
-        """Those whose progress may differ from their last commit."""
-        self.buffered = 0
+        self.running: dict[Turn, None] = {}
+        self.counts = Counts()
         self.progress_at = -math.inf
         """When a record was last finished, or arrived with none waiting."""
-        self._chance = chance
+        self._totals, self._chance = totals, chance
         self._delayed: list[tuple[float, int, Lane]] = []
         self._order = count()
+        self._shared: dict[Turn, None] = {}
+        """The turns of several lanes, oldest first."""
+        self._tried_alone: Lane | None = None
         self._busy_seconds = self._handled = 0.0
+
+    def use(self, policy: Policy, gate: Gate) -> None:
+        """No turn may be running."""
+        self.policy, self._gate, self.pacing = policy, gate, Pacing(policy)
+        self._busy_seconds = self._handled = 0.0
+
+    def start(self) -> None:
+        self.accepting = True
+
+    def stop(self) -> None:
+        """Needs no lock, so that a signal handler can call it."""
+        self.accepting = False
+        for turn in list(self.running):
+            turn.halt()
 
     @property
     def rate(self) -> float:
         """The records a second that the handlers have lately been able to do; 0 if unknown."""
         return self._handled and self._handled * self.policy.concurrency / self._busy_seconds
 
-    @property
-    def next_retry(self) -> float:
-        return self._delayed[0][0] if self._delayed else math.inf
+    # Lining up
 
     def add(self, partition: Partition, fetched: Fetched, now: float) -> None:
-        if not self.buffered:
+        if not self._totals.records:
             self.progress_at = now
-        self.buffered -= partition.buffered
-        self._offer_all(partition.add(fetched))
-        self.buffered += partition.buffered
-        if not partition.buffered:
-            self.advanced.add(partition)
+        self.offer_all(partition.buffer.add(fetched))
 
-    def restart(self, partition: Partition, progress: Progress | None, epoch: int = -1) -> None:
-        self.halt(partition)
-        self.buffered -= partition.buffered
-        partition.restart(progress, epoch)
+    def expect_records(self, now: float) -> None:
+        """New partitions have come, and the wait for their records starts now."""
+        if not self._totals.records:
+            self.progress_at = now
 
-    def halt(self, partition: Partition) -> None:
-        """End its turns after their records in hand."""
-        self.advanced.add(partition)
-        if partition.running:
-            for lane in partition.lanes.values():
-                if lane.turn:
-                    lane.turn.halt()
-
-    def reopen(self, partition: Partition) -> None:
-        """Call this when the partition may have become `open`."""
-        self._offer_all(partition.lanes.values())
-
-    def stop(self) -> None:
-        """Needs no lock, so that a signal handler can call it."""
-        self.accepting = False
-        for turn in self.running.copy():
-            turn.halt()
-
-    def release_retries(self, now: float) -> None:
-        while self._delayed and self._delayed[0][0] <= now:
-            lane = heapq.heappop(self._delayed)[-1]
-            lane.in_line = False
+    def offer_all(self, lanes: Iterable[Lane]) -> None:
+        for lane in lanes:
             self.offer(lane)
-
-    def take(
-        self, now: float, until: float, most: int = 10_000, longest: float = LONGEST_TURN
-    ) -> Turn | None:
-        """The next turn, of at most `most` records. No record may begin after `until`."""
-        if self._delayed:
-            self.release_retries(now)
-        while self.ready and self.accepting and now < until:
-            lane = self.ready.popleft()
-            lane.in_line, partition = False, lane.partition
-            if self.policy.commits_ahead and not lane.reserved:
-                self.offer(lane)
-            elif lane.records and partition.open:
-                share = _CYCLE * self.policy.concurrency / (len(self.ready) + 1)
-                turn = self._turn(lane, most, now)
-                turn.deadline = min(now + max(min(share, longest), _SHORTEST_TURN), until)
-                self.running.add(turn)
-                if not self.accepting:  # `stop` came too soon to see this turn.
-                    turn.halt()
-                return turn
-        return None
-
-    def finish(self, turn: Turn, now: float, *, first: bool = False) -> None:
-        """`first` puts what is left of its lane at the front of the line."""
-        if turn not in self.running:
-            return  # It was abandoned.
-        self.running.remove(turn)
-        lane, done = turn.lane, turn.done
-        partition, lane.turn = lane.partition, None
-        partition.running -= 1
-        self.advanced.add(partition)
-        if done:
-            self.progress_at = now
-            self._measure(now - turn.began, done)
-        if not lane.records:  # A seek has dropped them.
-            partition.orphans -= 1
-            self.reopen(partition)
-            return
-        if done:
-            self.buffered -= done
-            self._offer_all(partition.complete(lane, done))
-        if turn.verdict is Verdict.RETRY:
-            assert self.policy.retry is not None
-            lane.failures += 1
-            self._delay(lane, now + self.policy.retry.wait(lane.failures, self._chance()))
-        elif turn.verdict is Verdict.POSTPONE:
-            self._delay(lane, now + _POSTPONEMENT)
-        else:
-            if turn.verdict is Verdict.SPLIT:
-                lane.singly, lane.failures = min(turn.unit, len(turn.records) - done), 0
-            self.offer(lane, first=first or self._is_critical(lane))
-
-    def abandon(self, turn: Turn, now: float) -> None:
-        """End a turn without waiting for its record in hand."""
-        turn.halt()
-        if self.policy.commits_ahead:
-            turn.done = min(turn.done + turn.unit, len(turn.records))
-        self.finish(turn, now)
 
     def offer(self, lane: Lane, *, first: bool = False) -> None:
         """Put a lane in line, if it has something to do and is not there yet."""
-        if lane.in_line or lane.turn or not (lane.records and lane.partition.open):
+        partition = lane.partition
+        if lane.in_line or lane.turn or not (lane.records and partition.deliverable):
+            return
+        lane.waiting_since = partition.read_at
+        if not self._gate.allowance(lane):
+            self._gate.hold(lane)
             return
         lane.in_line = True
-        if self.policy.commits_ahead and not lane.reserved:
-            self.unreserved[lane] = None
-        elif first:
+        if first:
             self.ready.appendleft(lane)
         else:
             self.ready.append(lane)
 
-    def _offer_all(self, lanes: Iterable[Lane]) -> None:
-        for lane in lanes:
-            self.offer(lane)
+    # Time
 
-    def _turn(self, lane: Lane, most: int, now: float) -> Turn:
-        partition, unit = lane.partition, self.policy.unit
-        if lane.singly:
-            most, unit = min(most, lane.singly), 1
-        records = lane.records[: min(most, lane.reserved) if self.policy.commits_ahead else most]
-        error = None
-        if partition.rejected:
-            # A record that cannot be handled has a turn of its own.
-            offsets = map(partition.format.offset, records)
-            bad = next(
-                (i for i, offset in enumerate(offsets) if offset in partition.rejected), None
+    def next_turn_at(self) -> float:
+        """When `take` can give a turn, unless something happens before."""
+        pacing = self.pacing
+        if not (self.ready and self.accepting and len(self.running) < pacing.most_turns):
+            return math.inf
+        if not self._gate.is_open:
+            return math.inf
+        if self._gate.commits_ahead:  # A batch has done its waiting before its commit.
+            return pacing.next_call_at
+        return max(pacing.next_call_at, self.batch_due_at(self.ready))
+
+    def batch_due_at(self, lanes: Iterable[Lane]) -> float:
+        batch = self.policy.batch
+        if not (isinstance(batch, Batch) and batch.max_wait) or self.pacing.braking:
+            return -math.inf
+        if self._totals.size >= _LARGEST_WAITING_BATCH:
+            return -math.inf
+        return turns.batch_due_at(lanes, batch)
+
+    def next_step_at(self, now: float) -> float:
+        due = self.next_turn_at()
+        if due <= now:
+            due = math.inf
+        if self._delayed:
+            due = min(due, self._delayed[0][0])
+        if self._shared:
+            due = min(due, next(iter(self._shared)).began + _SHARED_TURN_OVERDUE)
+        return due
+
+    def step(self, now: float) -> None:
+        while self._delayed and self._delayed[0][0] <= now:
+            lane = heapq.heappop(self._delayed)[-1]
+            lane.in_line = False
+            self.offer(lane)
+        while self._shared:
+            oldest = next(iter(self._shared))
+            if now < oldest.began + _SHARED_TURN_OVERDUE:
+                break
+            self.take_back(oldest, now)
+
+    # Turns
+
+    def take(self, now: float, until: float, worker: int, most: int, longest: float) -> Turn | None:
+        """The next turn, of at most `most` records. No record may begin after `until`."""
+        if self._delayed:
+            self.step(now)
+        while now < until and now >= self.next_turn_at():
+            lane = self.ready.popleft()
+            lane.in_line = False
+            if not (turns.can_begin(lane) and self._gate.allowance(lane)):
+                self.offer(lane)
+                continue
+            share = _CYCLE * self.policy.concurrency / (len(self.ready) + 1)
+            turn = self._new_turn(lane, now, worker, most)
+            turn.deadline = min(now + max(min(share, longest), _SHORTEST_TURN), until)
+            self.running[turn] = None
+            self.pacing.began(now)
+            if not self.accepting:  # `stop` came too soon to see this turn.
+                turn.halt()
+            return turn
+        return None
+
+    def count_done(self, turn: Turn, now: float) -> None:
+        """Take what a turn has done so far out of its lanes. The worker may be going on."""
+        done, lanes = turn.done, turn.lanes
+        if (left := done - turn.counted) <= 0:
+            return
+        if turn.outputs:
+            self._gate.collect_outputs(turn, done)
+        turn.counted, self.progress_at = done, now
+        self.counts.done += left
+        partitions: dict[Partition, None] = {}
+        while left and lanes:
+            lane = lanes[0]
+            finished = lane.taken if lane.taken < left else left
+            partitions[lane.partition] = None
+            if buffered := min(finished, lane.in_hand) if lane.dropped else finished:
+                lane.partition.buffer.complete(lane, buffered)
+                if lane.setback:
+                    _move_on(lane, buffered)
+            left -= finished
+            lane.taken -= finished
+            if lane.taken:
+                lane.dropped = min(lane.dropped, lane.taken)
+            else:
+                self._end_turn_of(lanes.popleft())
+        for partition in partitions:
+            self.offer_all(partition.buffer.fill_window())
+
+    def count_all_done(self, now: float) -> None:
+        for turn in self.running:
+            self.count_done(turn, now)
+
+    def take_back(self, turn: Turn, now: float) -> None:
+        """End a turn after its unit in hand, and put the rest back in line at once."""
+        turn.halt()
+        self._shared.pop(turn, None)
+        self.count_done(turn, now)
+        in_hand = turn.unit
+        for lane in [*turn.lanes]:
+            returned = max(lane.taken - in_hand, 0)
+            lane.taken, lane.dropped = lane.taken - returned, max(lane.dropped - returned, 0)
+            in_hand -= lane.taken
+        while turn.lanes and not turn.lanes[-1].taken:
+            self._end_turn_of(turn.lanes.pop(), first=True)
+
+    def take_back_partition(self, partition: Partition, now: float) -> None:
+        lanes = partition.buffer.lanes.values()
+        for turn in dict.fromkeys(lane.turn for lane in lanes):
+            if turn:
+                self.take_back(turn, now)
+
+    def finish(self, turn: Turn, now: float, *, first: bool = False) -> None:
+        """`first` puts what is left of it at the front of the line."""
+        verdict = turn.verdict
+        succeeded = turn.done > turn.dead_letters
+        if self._gate.commits_ahead and turn.has_failed_in_handler:
+            turn.done = min(turn.done + turn.unit, len(turn.records))  # It must not begin again.
+        self.count_done(turn, now)
+        del self.running[turn]
+        self._shared.pop(turn, None)
+        if turn.done:
+            self._measure(now - turn.began, turn.done)
+        if succeeded:
+            self.pacing.succeeded(turn.began, now)
+        if verdict:
+            self._follow_verdict(turn, verdict, now)
+        while turn.lanes:
+            self._end_turn_of(turn.lanes.pop(), first=first)
+
+    def abandon(self, turn: Turn, now: float) -> None:
+        """End a turn without waiting for its unit in hand. What the worker does later is void."""
+        self.take_back(turn, now)
+        del self.running[turn]
+        while turn.lanes:
+            lane = turn.lanes.pop()
+            if self._gate.commits_ahead and lane.in_hand:
+                lane.partition.buffer.complete(lane, lane.in_hand)
+            self._end_turn_of(lane)
+
+    def reset(self) -> None:
+        """Forget every lane and turn without looking at them."""
+        for turn in list(self.running):
+            turn.halt()
+        self.ready, self.running, self._shared, self._delayed = deque(), {}, {}, []
+
+    def _new_turn(self, lane: Lane, now: float, worker: int, most: int) -> Turn:
+        policy, pacing, allowance = self.policy, self.pacing, self._gate.allowance
+        turn = Turn(1 if pacing.braking else policy.unit, now, worker)
+        if pacing.braking and lane is not self._tried_alone:
+            self._tried_alone = lane
+            if lane.setback:  # Or all that failed beside the others would go at their next try.
+                lane.setback.attempts = 0
+        turns.begin_with(turn, lane, min(most, allowance(lane)))
+        if turn.rejection:
+            pass
+        elif isinstance(policy.batch, Batch):
+            turns.fill_batch(turn, self.ready, allowance, policy.batch)
+        elif pacing.single_calls:
+            del turn.records[turn.unit :]
+            lane.taken = len(turn.records)
+        elif policy.order_by is not None and turn.unit == 1 and self._handled:
+            fitting = int(_SHORTEST_TURN * self._handled / self._busy_seconds)
+            turns.add_other_lanes(
+                turn, self.ready, allowance, min(most, fitting, _MOST_LANES_IN_A_TURN)
             )
-            if bad == 0:
-                error = partition.rejected[partition.format.offset(records[0])]
-            records = records if bad is None else records[: bad or 1]
-        turn = lane.turn = Turn(lane, records, unit, now)
-        turn.error = error
-        partition.running += 1
+            if len(turn.lanes) > 1 and policy.concurrency > 1:
+                self._shared[turn] = None
+        if policy.processed or policy.needs_original_bytes:
+            for each in turn.lanes:
+                turn.topic_ids[each.partition.name.topic] = each.partition.topic_id
+                turn.originals[each.partition.name] = each.partition.buffer.originals
         return turn
 
-    def _delay(self, lane: Lane, until: float) -> None:
-        lane.in_line = True
-        heapq.heappush(self._delayed, (until, next(self._order), lane))
+    def _end_turn_of(self, lane: Lane, *, first: bool = False) -> None:
+        lane.turn, lane.taken, lane.dropped = None, 0, 0
+        if lane.records:
+            self.offer(lane, first=first or self._is_critical(lane))
+            return
+        buffer = lane.partition.buffer
+        buffer.remove(lane)
+        if not buffer.lanes:  # A record may have waited to be alone.
+            self.offer_all(buffer.fill_window())
+
+    # Failures
+
+    def _follow_verdict(self, turn: Turn, verdict: Verdict, now: float) -> None:
+        if verdict.action is Action.DEAD_LETTER:
+            self.counts.dead += turn.dead_letters
+            self._tried_alone = None
+            if verdict.retry:
+                self.pacing.spent_attempts()
+            return
+        if verdict.action not in (Action.RETRY, Action.WAIT, Action.SPLIT):
+            return
+        failed, left = {}, turn.unit
+        while turn.lanes and left > 0:
+            lane = turn.lanes.popleft()
+            failed[lane] = min(lane.in_hand, left)
+            left -= lane.taken
+        while turn.lanes:
+            self._end_turn_of(turn.lanes.pop(), first=True)
+        if verdict.action is Action.SPLIT:
+            self._split(failed)
+        else:
+            self._try_again(failed, turn, verdict, now)
+
+    def _split(self, failed: dict[Lane, int]) -> None:
+        halves = isinstance(self.policy.batch, Batch)
+        largest = (sum(failed.values()) + 1) // 2 if halves else 1
+        for lane, records in reversed(failed.items()):
+            if records:
+                lane.setback = Setback(records, largest)
+            self._end_turn_of(lane, first=True)
+
+    def _try_again(self, failed: dict[Lane, int], turn: Turn, verdict: Verdict, now: float) -> None:
+        retry, pacing = verdict.retry, self.pacing
+        assert retry is not None
+        self.counts.retried += sum(failed.values())
+        setbacks = []
+        for lane, records in failed.items():
+            if records:
+                lane.setback = lane.setback or Setback()
+                setbacks.append(lane.setback)
+        for setback in setbacks:
+            if verdict.action is Action.RETRY:
+                setback.attempts = verdict.attempt
+            else:
+                setback.waits += 1
+        waits = max((setback.waits for setback in setbacks), default=1)
+        until = now + self._wait(verdict, verdict.attempt if verdict.action is Action.RETRY else waits)
+
+        # A record that fails again while others succeed is no sign of a new outage.
+        if retry.outage and (waits == 1 or pacing.outage_since is not None):
+            if probes := pacing.met_outage(turn.began, now, verdict.error):
+                pacing.hold_until(now + self._wait(verdict, probes))
+            for other in list(self.running):
+                self.take_back(other, now)
+        keeps_its_place = pacing.braking and retry.attempts is not None
+        if keeps_its_place:
+            pacing.hold_until(until)
+        for lane, records in failed.items():
+            if records and not keeps_its_place:
+                lane.in_line = True
+                heapq.heappush(self._delayed, (until, next(self._order), lane))
+            self._end_turn_of(lane, first=True)
+
+    def _wait(self, verdict: Verdict, failures: int) -> float:
+        if isinstance(verdict.error, RetryAfter):
+            return verdict.error.seconds
+        assert verdict.retry is not None
+        return verdict.retry.wait(failures, self._chance())
+
+    # Fairness
 
     def _is_critical(self, lane: Lane) -> bool:
         """A lane with more than one worker's share of what waits decides when the work ends.
 
         Fewer lanes than there are workers can be so long, which leaves a worker for the rest.
         """
-        partition = lane.partition
-        share = len(lane.records) / max(partition.in_lanes, 1)
-        return share * partition.buffered * self.policy.concurrency > self.buffered
+        buffer = lane.partition.buffer
+        share = len(lane.records) / max(buffer.in_lanes, 1)
+        return share * buffer.count * self.policy.concurrency > self._totals.records
 
     def _measure(self, seconds: float, records: int) -> None:
         kept = 0.5 ** (seconds / self.policy.concurrency / _PACE_HALF_LIFE)
+        # Quick handlers age nothing by the clock, so each turn ages what came before a little.
+        kept = min(kept, 1 - min(records / MAX_BATCH, 0.05))
         self._busy_seconds = self._busy_seconds * kept + max(seconds, 1e-7)
         self._handled = self._handled * kept + records
+
+
+def _move_on(lane: Lane, done: int) -> None:
+    """The records that had failed are done. Those that failed with them are still suspects."""
+    setback = lane.setback
+    assert setback is not None
+    left = setback.suspects - done
+    lane.setback = Setback(left, setback.largest_batch) if left > 0 else None

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from kafka.structs import TopicPartition
 
+from assignors.delivery.records import RecordPosition
+
 State: TypeAlias = Literal[
     "idle", "joining", "stable", "rebalancing", "disconnected", "stuck", "failed", "closed"
 ]
@@ -40,11 +42,29 @@ class Status:
     last_progress: float
     """When a record was last finished, as `time.time()` counts; now, if none is waiting."""
     last_rebalance: Rebalance | None
+    handled: int = 0
+    """Records that this consumer has finished, dead letters aside."""
+    retried: int = 0
+    """Times that a record was put back, to be tried again."""
+    dead: int = 0
+    in_hand: int = 0
+    oldest_waiting: float | None = None
+    """Seconds since the timestamp of the oldest record that is fetched and not done."""
+    outage: bool = False
+    """Whether handlers hold back, because of an error that `Retry(outage=True)` names."""
+    stuck: tuple[RecordPosition, ...] = ()
+    """Up to 100 records that have failed and wait for another try, or are long in hand."""
+    rebalances: int = 0
 
     @property
     def ready(self) -> bool:
         """Whether it is in its group, and handles the records of what it owns."""
         return self.state in ("stable", "rebalancing")
+
+    @property
+    def alive(self) -> bool:
+        """False if only a restart will help. A broker or a dependency that is down is no reason."""
+        return self.state not in ("stuck", "failed", "closed")
 
     @property
     def lag(self) -> int:

@@ -1,80 +1,66 @@
-"""The thread that runs a state machine beside the application, and carries its requests."""
+"""The thread that steps the machine beside the application, and carries its requests."""
 
-import threading
-import time
 from collections.abc import Callable
-from typing import Protocol
+from functools import partial
 
-from assignors.network.connections import Connections
 from assignors.network.messages import Call, Request
+from assignors.runtime.environment import Transport
+from assignors.runtime.errands import Errands
+from assignors.runtime.monitor import Monitor
 
-_LONGEST_WAIT = 1.0
-
-
-class Machine(Protocol):
-    def step(self, now: float) -> list[Request]: ...
-
-    def receive(self, request: Request, outcome: object, now: float) -> None: ...
-
-    def next_step_at(self, now: float) -> float: ...
+_LONGEST_WAIT = 60.0
 
 
-class MembershipThread(threading.Thread):
-    """Other threads may touch the machine while they hold `changed`, and then call `wake`."""
+class MembershipThread:
+    def __init__(self, monitor: Monitor, connections: Transport) -> None:
+        self.has_ended = False
+        self._monitor, self._connections = monitor, connections
+        self._assignors = Errands(monitor, "kafka-group-assignor")
+        self._observer: Callable[[Request], None] = lambda request: None
+        monitor.clock.start_thread(self._run, "kafka-group-member")
 
-    def __init__(
-        self,
-        machine: Machine,
-        connections: Connections,
-        changed: threading.Condition,
-        after_step: Callable[[list[tuple[Request, object]]], None],
-    ) -> None:
-        super().__init__(name="kafka-group-member", daemon=True)
-        self.crash: BaseException | None = None
-        """A bug that ended the thread. The application must raise it."""
-        self._machine, self._connections, self._changed = machine, connections, changed
-        self._after_step = after_step
-        self._ending = False
+    def observe(self, observer: Callable[[Request], None]) -> None:
+        """Show `observer` each request that has had its outcome."""
+        self._observer = observer
 
-    def wake(self) -> None:
-        self._connections.wake()
-
-    def end(self) -> None:
-        self._ending = True
-        self.wake()
-
-    def run(self) -> None:
+    def _run(self) -> None:
+        monitor = self._monitor
         try:
             outcomes: list[tuple[Request, object]] = []
-            while not self._ending:
-                outcomes = self._turn(outcomes)
+            while not monitor.machine.closed:
+                requests, due = monitor.call(partial(self._step, outcomes))
+                for request in requests:
+                    if isinstance(request, Call):
+                        self._assignors.add(partial(self._call_assignor, request))
+                    else:
+                        self._connections.send(request)
+                seconds = min(max(due - monitor.clock.now(), 0), _LONGEST_WAIT)
+                outcomes = self._connections.poll(seconds)
         except BaseException as error:
-            with self._changed:
-                self.crash = error
-                self._changed.notify_all()
+            monitor.note_crash(error)
         finally:
+            monitor.note_disconnected()
             self._connections.close()
+        monitor.call(self._note_end)
 
-    def _turn(self, outcomes: list[tuple[Request, object]]) -> list[tuple[Request, object]]:
-        with self._changed:
-            now = time.monotonic()
-            for request, outcome in outcomes:
-                self._machine.receive(request, outcome, now)
-            requests = self._machine.step(now)
-            due = min(self._machine.next_step_at(now), now + _LONGEST_WAIT)
-            self._after_step(outcomes)
-            self._changed.notify_all()
-        outcomes = []
-        for request in requests:
-            if isinstance(request, Call):
-                outcomes.append((request, _result(request)))
-            else:
-                self._connections.send(request)
-        return outcomes + self._connections.poll(0 if outcomes else due - time.monotonic())
+    def _step(
+        self, outcomes: list[tuple[Request, object]], now: float
+    ) -> tuple[list[Request], float]:
+        machine, requested = self._monitor.machine, self._monitor.requests
+        for request, outcome in outcomes:
+            machine.receive(request, outcome, now)
+            self._observer(request)
+        while requested:
+            requested.popleft()(now)
+        return machine.step(now), machine.next_step_at()
 
+    def _call_assignor(self, call: Call) -> None:
+        outcome: object
+        try:
+            outcome = call.function()
+        except Exception as error:  # A user's code: the machine passes this on to the application.
+            outcome = error
+        self._monitor.request(partial(self._monitor.machine.receive, call, outcome))
 
-def _result(call: Call) -> object:
-    try:
-        return call.function()
-    except Exception as error:  # A user's code: the machine passes this on to the application.
-        return error
+    def _note_end(self, now: float) -> None:
+        self.has_ended = True

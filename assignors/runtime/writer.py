@@ -1,24 +1,16 @@
 """What a Kafka client's producer must do for `run(output=...)`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
+from assignors.delivery.errors import TransactionAbortedError
+from assignors.delivery.outbox import GroupIdentity
 from assignors.network.messages import Offsets
 
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
 
-class GroupIdentity(NamedTuple):
-    """Whose offsets a transaction commits. The broker refuses those of a removed member."""
-
-    group_id: str
-    generation: int
-    member_id: str
-    instance_id: str | None
-
-
-class TransactionAbortedError(Exception):
-    """The transaction cannot commit, or its outcome is unknown. `abort` settles it."""
+__all__ = ["GroupIdentity", "Headers", "TransactionAbortedError", "Writer"]
 
 
 class Writer(Protocol):

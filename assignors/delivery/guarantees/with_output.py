@@ -1,0 +1,143 @@
+"""At-least-once with `output=`: a record is committed only when its outputs are acknowledged."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+
+from kafka.structs import TopicPartition
+
+from assignors.delivery.guarantees.at_least_once import AtLeastOnce, Parts
+from assignors.delivery.lane import Output, Turn
+from assignors.delivery.outbox import End, FailedOutput, Outbox, Write, Written
+from assignors.delivery.partition import Cause, Partition
+from assignors.delivery.policy import Policy
+from assignors.delivery.records import RecordPosition, Stage, locate
+from assignors.membership.commits import Commit
+
+log = logging.getLogger("assignors.consumer")
+
+
+class NotCommittedError(Exception):
+    """A commit was called off, as some of the outputs that it covers are not written."""
+
+
+class AtLeastOnceWithOutput(AtLeastOnce):
+    outbox: Outbox
+
+    def __init__(self, policy: Policy, parts: Parts) -> None:
+        super().__init__(policy, parts)
+        self.outbox = Outbox()
+        self._commit: Commit | None = None
+        """It waits for the outputs before it."""
+        self._has_new_outputs = False
+        self._failed_sends: Counter[RecordPosition] = Counter()
+
+    @property
+    def is_open(self) -> bool:
+        return not self.outbox.is_full
+
+    @property
+    def has_unsettled_outputs(self) -> bool:
+        return self._has_new_outputs
+
+    def collect_outputs(self, turn: Turn, done: int) -> None:
+        outputs, finished = turn.outputs, []
+        while outputs and outputs[0].first < done:
+            finished.append(outputs.popleft())
+        if finished:
+            self._has_new_outputs = True
+            self.outbox.add(finished)
+
+    def send(self, commit: Commit, to_broker: Callable[[Commit], None]) -> None:
+        def on_flushed(written: Written) -> None:
+            if self._commit is commit:
+                self._commit = None
+                to_broker(commit)
+
+        if not (self._has_new_outputs or self.outbox.is_busy):
+            to_broker(commit)
+            return
+        self._commit, self._has_new_outputs = commit, False
+        self.outbox.flush([], on_flushed)
+
+    def send_now(self, output: Output, then: Callable[[Exception | None], None]) -> None:
+        """For effectively-once, whose database may commit only when `then` is told of no error."""
+
+        def on_flushed(written: Written) -> None:
+            own = (each.error for each in written.failures if each.output is output)
+            then(written.error or next(own, None))
+
+        self.outbox.flush([output], on_flushed)
+
+    def on_written(self, write: Write, written: Written, now: float) -> None:
+        self.outbox.finish(write)
+        # Under effectively-once, the call that sent them is waiting for its failures.
+        if written.failures and not self._policy.processed:
+            self._on_failed_outputs(written.failures, now)
+        if written.error:
+            self._on_error(write, written.error, now)
+        elif write.end is not End.NONE and not written.failures:
+            self._on_success(write, now)
+        for waiter in write.waiters:
+            waiter(written)
+
+    def follow(self, partition: Partition, cause: Cause, now: float) -> None:
+        if cause is Cause.LOST:
+            self._call_off_commit()
+
+    def discard_uncommitted(self, now: float) -> None:
+        self._call_off_commit()
+
+    def end(self, now: float) -> None:
+        if self._commit or self._has_new_outputs or self.outbox.is_busy:
+            self._go_back(now)
+
+    def _on_success(self, write: Write, now: float) -> None:
+        """Everything that was sent before `write` is acknowledged."""
+
+    def _on_error(self, write: Write, error: Exception, now: float) -> None:
+        self._parts.report(error)
+        self._go_back(now)
+
+    def _on_failed_outputs(self, failures: list[FailedOutput], now: float) -> None:
+        """Their records are read again, and then meet their failure or another attempt."""
+        for failure in {id(each.output): each for each in failures}.values():
+            self._blame(failure, now)
+        self._go_back(now)
+
+    def _go_back(self, now: float) -> None:
+        self._call_off_commit()
+        self._parts.owned.go_back_to_checkpoints(now)
+
+    def _call_off_commit(self) -> None:
+        if commit := self._commit:
+            self._commit = None
+            commit.fail(NotCommittedError())
+
+    def _blame(self, failure: FailedOutput, now: float) -> None:
+        (output, error), parts = failure, self._parts
+        positions = [*map(parts.format.position, output.records)]
+        log.warning("Record at %s: its output failed (%s)", positions[0], type(error).__name__)
+        if output.is_dead_letter or not parts.scheduler.accepting:
+            self._raise(failure)
+        elif len(positions) > 1:
+            for position in positions:
+                self._single_out(position, None)
+        else:
+            self._failed_sends.update(positions)
+            retry, failed = self._policy.retry_for(error), self._failed_sends[positions[0]]
+            if retry and (retry.attempts is None or failed < retry.attempts):
+                parts.scheduler.pacing.hold_until(now + retry.wait(failed, parts.chance()))
+            else:
+                del self._failed_sends[positions[0]]
+                self._single_out(positions[0], error)
+
+    def _single_out(self, position: RecordPosition, error: Exception | None) -> None:
+        if partition := self._parts.owned.get(TopicPartition(position.topic, position.partition)):
+            partition.buffer.single_out(position.offset, error)
+
+    def _raise(self, failure: FailedOutput) -> None:
+        output, error = failure
+        doing = "sending the dead letter of" if output.is_dead_letter else Stage.SENDING.value
+        locate(error, self._parts.format.position(output.records[0]), doing)
+        self._parts.report(error)
