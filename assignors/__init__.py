@@ -3,7 +3,8 @@
 import assignors.requirement  # noqa: F401 - first, to explain why the rest would fail
 from assignors.clients.kafka_python.consumer import GroupConsumer
 from assignors.delivery.errors import HandlerTimeoutError
-from assignors.delivery.policy import Retry
+from assignors.delivery.policy import Batch
+from assignors.delivery.retry import Retry, RetryAfter
 from assignors.delivery.status import Status
 from assignors.group import Group, Member, Plan
 from assignors.membership.errors import BrokerAssignsError
@@ -21,10 +22,14 @@ from assignors.plugins.id_mod import IdModAssignor
 from assignors.plugins.sticky import CooperativeStickyAssignor, StickyAssignor
 from assignors.plugins.weighted import WeightedAssignor
 from assignors.protocol.leader import InvalidAssignmentError
+from assignors.runtime.call import Call
+from assignors.runtime.output import Out
 
 __all__ = [
     "Assignor",
+    "Batch",
     "BrokerAssignsError",
+    "Call",
     "CooperativeStickyAssignor",
     "CopartitionedAssignor",
     "EagerAssignor",
@@ -36,11 +41,13 @@ __all__ = [
     "InvalidAssignmentError",
     "KeyPartitioner",
     "Member",
+    "Out",
     "PartitionerError",
     "Plan",
     "RangeAssignor",
     "ReservedPartitioner",
     "Retry",
+    "RetryAfter",
     "RoundRobinAssignor",
     "Status",
     "StickyAssignor",

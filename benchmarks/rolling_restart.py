@@ -216,7 +216,7 @@ def heartbeat_rows(broker):
     settings = {"bootstrap_servers": broker.bootstrap, "group_id": unique("heartbeats")}
     with GroupConsumer(broker.create_topic(1), heartbeat_interval_ms=2, **settings) as consumer:
         wait_until(lambda: consumer.poll(100) or consumer.assignment())
-        consumer._core.on_outcome = heartbeats.append
+        consumer._runtime.observe_requests(heartbeats.append)
         over_ten_seconds()
         busy, count = over_ten_seconds()
     each = (busy - idle) / count

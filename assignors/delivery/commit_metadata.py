@@ -13,6 +13,8 @@ MAX_UNFINISHED = 900
 
 _HEADER_LENGTH, _LENGTH_OF_A_GAP = 32, 4
 _PREFIX = "assignors/1:"
+_END_IN_C = "\0"
+"""confluent-kafka commits this after the text, in a transaction."""
 _DIGITS = string.ascii_letters + string.digits + "-_"
 _VALUES = {digit: value for value, digit in enumerate(_DIGITS)}
 _MORE = 32
@@ -64,7 +66,7 @@ def read(offset: int, metadata: str | None) -> tuple[Progress, int | None]:
     plain = Progress(offset), None
     if not (metadata and metadata.startswith(_PREFIX)):
         return plain
-    numbers = list(_decode(metadata.removeprefix(_PREFIX)))
+    numbers = list(_decode(metadata.removeprefix(_PREFIX).removesuffix(_END_IN_C)))
     if len(numbers) < 2 or min(numbers) < 0 or 0 in numbers[2:]:
         return plain
     count = numbers[0] - 1 if numbers[0] else None

@@ -54,7 +54,7 @@ class Committer:
         self._observer = observer
 
     def wait_for_listener(self, partitions: Iterable[Partition]) -> None:
-        """Leave these alone until the next call: the listener may look at their commits, or seek."""
+        """Leave these alone until the next call: the listener may read their commits, or seek."""
         self._announcing = set(partitions)
 
     def hurry(self) -> None:
@@ -131,7 +131,9 @@ class Committer:
         self._last_at, self._hurried = now, False
         self._scheduler.count_all_done(now)
         self._guarantee.prepare_commit(now)
-        self._commit([each for each in self._totals.progressed if each not in self._announcing], now)
+        self._commit(
+            [each for each in self._totals.progressed if each not in self._announcing], now
+        )
 
     def _commit(self, partitions: Iterable[Partition], now: float) -> None:
         offsets, sent, unchanged = {}, {}, {}
@@ -163,10 +165,9 @@ class Committer:
             self.commit(held, now + self._member.settings.request_timeout, lambda commit: None)
 
     def _offset(self, partition: Partition) -> OffsetAndMetadata | None:
-        chosen = self._guarantee.chosen_offset(partition)
-        if isinstance(chosen, bool):
-            return self._position(partition)
-        return chosen and self._completed(partition, chosen)
+        if self._guarantee.commits_stored(partition):
+            return partition.stored and self._completed(partition, partition.stored)
+        return self._position(partition)
 
     def _is_held(self, partition: Partition, offset: OffsetAndMetadata) -> bool:
         """Committing the same offset again would only erase what another client wrote with it."""

@@ -22,7 +22,6 @@ STARVING = 100
 FAST_RATE = 10_000
 """Pausing makes librdkafka fetch again. Handlers as fast as this empty the buffer soon enough."""
 _FAST_RATE_HOLDS_FOR = 0.5
-_POSITIONS_AT_ONCE = 4
 
 
 class ReaderOrders(NamedTuple):
@@ -31,8 +30,6 @@ class ReaderOrders(NamedTuple):
     pause: list[TopicPartition]
     resume: dict[TopicPartition, int]
     has_room: bool
-    has_partitions: bool
-    """Whether the reader has any that is not paused."""
 
 
 class FetchBuffer:
@@ -54,12 +51,15 @@ class FetchBuffer:
         """No record has come since the reader was given their offset, so it cannot notice a cut."""
         self._look_again_below = -1.0
         self._log_ends_seen: dict[TopicPartition, int] = {}
-        self._positions_from = 0
         owned.add_follower(self._follow)
 
     @property
     def has_orders(self) -> bool:
         return bool(self._changed) or self._totals.records < self._look_again_below
+
+    @property
+    def is_reading(self) -> bool:
+        return len(self._paused) < len(self._reading)
 
     def reading(self) -> list[TopicPartition]:
         return [name for name in self._reading if name not in self._paused]
@@ -80,12 +80,12 @@ class FetchBuffer:
         was_full = self._full
         self.blocked = not self._make_room(now)
         changed, moved, self._changed, self._moved = self._changed, self._moved, {}, set()
-        orders = ReaderOrders([], {}, [], {}, not self.blocked, False)
+        orders = ReaderOrders([], {}, [], {}, not self.blocked)
         for name in changed:
             self._follow_position(name, name in moved, orders)
         for name in {**changed, **{each.name: None for each in (*was_full, *self._full)}}:
             self._follow_pause(name, orders)
-        return orders._replace(has_partitions=len(self._paused) < len(self._reading))
+        return orders
 
     # What the reader brings
 
@@ -120,21 +120,15 @@ class FetchBuffer:
                 partition.note_log_end(end)
 
     def short_of_their_end(self) -> list[TopicPartition]:
-        """A few that may have only transaction markers or aborted records left, in rotation."""
-        behind = [each.name for each in self._flowing() if each.unfetched]
-        start = self._positions_from % len(behind) if behind else 0
-        self._positions_from = start + _POSITIONS_AT_ONCE
-        return behind[start : self._positions_from]
+        """Those that may have only transaction markers or aborted records left."""
+        return [each.name for each in self._flowing() if each.unfetched]
 
-    def skip_to(self, positions: Mapping[TopicPartition, int]) -> bool:
-        """Or a commit would stop short of a marker, and the lag never reach 0. True if any moved."""
-        skipped = False
+    def skip_to(self, positions: Mapping[TopicPartition, int]) -> None:
+        """Or a commit would stop short of a marker, and the lag never reach 0."""
         for name, position in positions.items():
             partition = self._current(name)
             if partition and position > (partition.buffer.fetched or 0):
                 partition.buffer.skip_to(position)
-                skipped = True
-        return skipped
 
     # Following the partitions
 

@@ -72,7 +72,9 @@ def status(machine: ConsumerMachine, now: float, wall: float) -> Status:
         partitions=figures,
         last_progress=wall - now + scheduler.progress_at if waiting else wall,
         last_rebalance=rebalance,
-        handled=counts.done - counts.dead + sum(t.done - t.counted - t.dead_letters for t in running),
+        handled=counts.done
+        - counts.dead
+        + sum(t.done - t.counted - t.dead_letters for t in running),
         retried=counts.retried,
         dead=counts.dead,
         in_hand=sum(len(turn.current_unit()) for turn in running) if machine.handled else 0,
@@ -109,7 +111,9 @@ def _figures(partition: Partition, uncounted: dict[Lane, int]) -> PartitionStatu
     if progress is None or (partition.log_end is None and not buffer.count):
         return PartitionStatus(progress and progress.offset, committed, None)
     done = sum(uncounted.get(lane, 0) for lane in buffer.lanes.values())
-    return PartitionStatus(progress.offset, committed, buffer.undone_below(partition.log_end) - done)
+    return PartitionStatus(
+        progress.offset, committed, buffer.undone_below(partition.log_end) - done
+    )
 
 
 def _stuck(

@@ -15,7 +15,7 @@ from assignors.delivery.guarantees.polled import Polled
 from assignors.delivery.lane import Action, Turn
 from assignors.delivery.log_end_offsets import LogEndOffsets
 from assignors.delivery.owned_partitions import OwnedPartitions
-from assignors.delivery.partition import Cause, Partition, State
+from assignors.delivery.partition import Cause, Partition
 from assignors.delivery.partition_buffer import BufferTotals
 from assignors.delivery.policy import MAX_BATCH, Policy
 from assignors.delivery.positions import OffsetReset, Positions
@@ -234,13 +234,6 @@ class ConsumerMachine:
         attended = self.rebalances.has_listener or not self.handled
         return attended and self.rebalances.has_work(now, polled=not self.handled)
 
-    @property
-    def expects_news(self) -> bool:
-        """Whether partitions are about to come, go or move."""
-        owned = self.owned
-        moving = owned.ending or owned.any_in(State.LOCATING) or owned.any_in(State.CHECKING)
-        return bool(moving) or (self.member.joined and not self.member.stable)
-
     def report(self, error: BaseException) -> None:
         if self.error is None:
             self.error = error
@@ -396,7 +389,8 @@ class ConsumerMachine:
         self.rebalances.note_rebalance()
         if log.isEnabledFor(logging.INFO):
             log.info(
-                "Group %s: generation %d after %.2f s, because %s; gained %s, gave up %s; member %s",
+                "Group %s: generation %d after %.2f s, because %s; gained %s, gave up %s;"
+                " member %s",
                 self.member.settings.group_id,
                 rebalance.generation,
                 rebalance.seconds,

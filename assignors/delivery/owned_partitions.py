@@ -11,7 +11,7 @@ from assignors.delivery.records import RecordFormat
 from assignors.delivery.scheduler import Scheduler
 
 Follower = Callable[[Partition, Cause | None, bool], None]
-"""Told of a partition, what changed its state (None: nothing did), and whether its position moved."""
+"""Told of a partition, what has changed its state, if anything, and whether it has moved."""
 
 
 class OwnedPartitions:

@@ -17,7 +17,7 @@ class State(Enum):
     LOCATING = auto()
     """Its position is being looked up."""
     COMMITTING_START = auto()
-    """It starts at the log's end. Only this process knows where that was, so no record may begin."""
+    """It starts at the log's end. Only this process knows where that is, so nothing may begin."""
     READING = auto()
     CHECKING = auto()
     """The log may have lost its position. What is buffered is still handled."""

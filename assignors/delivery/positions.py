@@ -143,7 +143,7 @@ class Positions:
                 log.warning("Topic %s was deleted and made again: reading it from its start", topic)
 
     def _exists(self, partition: Partition) -> bool:
-        return 0 <= partition.name.partition < self._metadata.count(partition.name.topic)
+        return partition.name.partition in range(self._metadata.count(partition.name.topic))
 
     def _is_replaced(self, partition: Partition) -> bool:
         if not self._exists(partition):
@@ -190,7 +190,7 @@ class Positions:
             search[1].close()
 
     def _identify(self, partition: Partition) -> Generator[Question, Any, None]:
-        """Wait for fresh metadata. If the topic turns out to be a new one, `step` ends the search."""
+        """Wait for fresh metadata. If the topic is a new one, `step` ends the search."""
         yield Question(Ask.METADATA, partition.name)
         if partition.topic_id is None:
             partition.identify(self._metadata.id_of(partition.name.topic))

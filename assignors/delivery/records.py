@@ -9,7 +9,6 @@ from uuid import UUID
 
 from kafka.structs import TopicPartition
 
-
 KeyAndValue: TypeAlias = tuple[bytes | None, bytes | None]
 
 

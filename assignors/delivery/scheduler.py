@@ -26,7 +26,7 @@ _SHORTEST_TURN = 0.002
 _SHARED_TURN_OVERDUE = 0.03
 _MOST_LANES_IN_A_TURN = 500
 _PACE_HALF_LIFE = 0.25
-# A batch stops waiting for more when the buffer holds this much, as the reader may be about to stop.
+# A batch stops waiting for more when the buffer holds this much: the reader may soon stop.
 _LARGEST_WAITING_BATCH = 16 * 2**20
 
 
@@ -194,7 +194,9 @@ class Scheduler:
             return
         if turn.outputs:
             self._gate.collect_outputs(turn, done)
-        turn.counted, self.progress_at = done, now
+        turn.counted = done
+        # No record begins late in a turn, so those before the one in hand ended early too.
+        self.progress_at = max(self.progress_at, min(now, turn.began + LONGEST_TURN))
         self.counts.done += left
         partitions: dict[Partition, None] = {}
         while left and lanes:
@@ -247,6 +249,7 @@ class Scheduler:
         del self.running[turn]
         self._shared.pop(turn, None)
         if turn.done:
+            self.progress_at = now
             self._measure(now - turn.began, turn.done)
         if succeeded:
             self.pacing.succeeded(turn.began, now)
@@ -355,7 +358,9 @@ class Scheduler:
             else:
                 setback.waits += 1
         waits = max((setback.waits for setback in setbacks), default=1)
-        until = now + self._wait(verdict, verdict.attempt if verdict.action is Action.RETRY else waits)
+        until = now + self._wait(
+            verdict, verdict.attempt if verdict.action is Action.RETRY else waits
+        )
 
         # A record that fails again while others succeed is no sign of a new outage.
         if retry.outage and (waits == 1 or pacing.outage_since is not None):

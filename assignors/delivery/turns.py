@@ -46,7 +46,7 @@ def add_other_lanes(turn: Turn, ready: deque[Lane], allowance: Allowance, most: 
 
 
 def fill_batch(turn: Turn, ready: deque[Lane], allowance: Allowance, batch: Batch) -> None:
-    """Make a turn one batch. Records that have failed before stay apart from those that have not."""
+    """Make a turn one batch. Records that have failed before stay apart from the rest."""
     first = turn.lanes[0]
     room_in_bytes = math.inf if batch.max_bytes is None else batch.max_bytes
     most = min(len(turn.records), turn.unit)

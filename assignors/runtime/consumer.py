@@ -1,7 +1,7 @@
 """A consumer for any client: the machine, its threads, and the calls that clients are made of."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from kafka.structs import TopicPartition
@@ -102,12 +102,13 @@ class Runtime:
 
     def subscribe(
         self,
-        topics: Iterable[str],
+        topics: Collection[str],
         matches: Callable[[str], object] | None,
         listener: Listener | None,
     ) -> None:
         self._monitor.refuse_fork()
         self._application.listen(listener)
+        self._reader.prepare(topics)
         self._monitor.change(lambda now: self._machine.subscribe(topics, matches, bool(listener)))
 
     def assign(self, names: Iterable[TopicPartition]) -> None:
@@ -115,6 +116,7 @@ class Runtime:
         machine, wanted = self._machine, set(names)
         self._monitor.refuse_fork()
         self.polling.end_turn()
+        self._reader.prepare({name.topic for name in wanted})
         self._monitor.change(lambda now: machine.revoke_all_but(wanted, now))
         self._leaving.release_ending(self.settings.request_timeout)
         self._monitor.change(lambda now: machine.assign(wanted, now))
@@ -223,7 +225,11 @@ class Runtime:
         )
 
     def _end_run(self, seconds: float) -> None:
-        monitor, run_loop, this_thread = self._monitor, self.run_loop, self._monitor.clock.thread_id()
+        monitor, run_loop, this_thread = (
+            self._monitor,
+            self.run_loop,
+            self._monitor.clock.thread_id(),
+        )
         if run_loop.thread is not None:
             run_loop.stop()
             monitor.call(lambda now: self._machine.abandon_turns(now, this_thread))

@@ -29,5 +29,3 @@ class Environment(NamedTuple):
     around_attempt: Callable[[Any], Any] | None = None
     """From a `Call` to a context manager, which is entered before the attempt and its database
     transaction; with `async with` under `run_async`. The simulator spends virtual time in it."""
-    reader_wakes: bool = False
-    """Whether `wake` ends a read at once. If not, reads are kept short while news is expected."""

@@ -15,7 +15,7 @@ _MOST_KINDS = 1000
 
 
 class FailureLog:
-    """Every dead letter, each new kind of error with its stack, and other failures once a second."""
+    """Every dead letter, each new kind of error with its stack, and the rest once a second."""
 
     def __init__(self) -> None:
         self._kinds: set[tuple[type, str, int]] = set()

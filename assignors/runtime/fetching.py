@@ -13,9 +13,6 @@ from assignors.runtime.preparing import Preparer
 from assignors.runtime.reader import Read
 
 _READ_AHEAD_SECONDS = 0.025
-# For a reader that cannot be woken: while partitions move, and to call librdkafka's callbacks.
-_READ_WHILE_EXPECTING_NEWS = 0.005
-_LONGEST_SLEEP = 0.5
 _LOG_ENDS_INTERVAL, _LOG_ENDS_SECONDS_PER_PARTITION = 0.25, 0.001
 
 
@@ -24,7 +21,7 @@ class Fetcher:
 
     def __init__(self, monitor: Monitor, environment: Environment, preparer: Preparer) -> None:
         self._monitor, self._machine, self._clock = monitor, monitor.machine, monitor.clock
-        self._reader, self._reader_wakes = environment.reader, environment.reader_wakes
+        self._reader = environment.reader
         self._preparer = preparer
         self._fetch_buffer = monitor.machine.fetch_buffer
         # The watchdog must hear from the application well within the poll interval.
@@ -57,39 +54,26 @@ class Fetcher:
         if not orders.has_room:
             self._monitor.sleep(seconds)
             return False
-        read = self._reader.read(seconds if orders.has_partitions else 0)
+        read = self._reader.read(seconds)
         if read.chunks or read.invalid or read.error:
             policy = self._machine.scheduler.policy
             fetched = [self._preparer.prepare(chunk, policy) for chunk in read.chunks]
             self._monitor.call(partial(self._bring, fetched, read))
-        if orders.has_partitions:
-            self._follow_log_ends(is_idle=not read.chunks)
-        else:
-            self._monitor.sleep(seconds if self._reader_wakes else min(seconds, _LONGEST_SLEEP))
+        self._follow_log_ends(is_idle=not read.chunks)
         return bool(read.chunks)
 
     def _plan(self, seconds: float, takes_turns: bool, now: float) -> tuple[ReaderOrders, float]:
         """The reader's orders, and how long it may wait."""
-        machine, monitor = self._machine, self._monitor
+        monitor = self._monitor
         orders = self._fetch_buffer.orders(now)
         self._unremoved += orders.remove
         monitor.note_reading_thread(takes_turns=takes_turns)
         if not seconds or monitor.reading_thread_has_work(now):
             return orders, 0
         seconds = min(seconds, self._longest_wait)
-        if takes_turns:
-            seconds = min(seconds, machine.scheduler.next_step_at(now) - now)
-        if orders.has_room and orders.has_partitions:
-            if self._log_ends_outdated:
-                seconds = min(seconds, self._log_ends_due - now)
-            if not self._reader_wakes and self._expects_news(takes_turns):
-                seconds = min(seconds, _READ_WHILE_EXPECTING_NEWS)
+        if orders.has_room and self._log_ends_outdated:
+            seconds = min(seconds, self._log_ends_due - now)
         return orders, max(seconds, 0)
-
-    def _expects_news(self, takes_turns: bool) -> bool:
-        machine, guarantee = self._machine, self._machine.guarantee
-        held_back = machine.totals.records and (guarantee.commits_ahead or not guarantee.is_open)
-        return machine.expects_news or bool(takes_turns and held_back)
 
     def _obey(self, orders: ReaderOrders) -> None:
         if self._unremoved or orders.add:
@@ -109,8 +93,8 @@ class Fetcher:
 
     def _follow_log_ends(self, *, is_idle: bool) -> None:
         now, buffer, monitor = self._clock.now(), self._fetch_buffer, self._monitor
-        self._log_ends_outdated = True
-        if now < self._log_ends_due:
+        self._log_ends_outdated = buffer.is_reading
+        if now < self._log_ends_due or not buffer.is_reading:
             return
         reading = monitor.look(lambda now: buffer.reading())
         interval = max(_LOG_ENDS_INTERVAL, len(reading) * _LOG_ENDS_SECONDS_PER_PARTITION)
@@ -119,5 +103,6 @@ class Fetcher:
         monitor.call(lambda now: buffer.note_log_ends(ends))
         if is_idle:
             behind = monitor.look(lambda now: buffer.short_of_their_end())
-            positions = self._reader.positions(behind) if behind else {}
-            self._log_ends_outdated = monitor.call(lambda now: buffer.skip_to(positions))
+            if positions := self._reader.positions(behind) if behind else {}:
+                monitor.call(lambda now: buffer.skip_to(positions))
+            self._log_ends_outdated = False

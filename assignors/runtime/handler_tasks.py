@@ -63,7 +63,9 @@ class AsyncHandling(Handling):
             result = function(record, error)
         else:
             result = await asyncio.to_thread(function, record, error)
-        refuse_unfinished(await self._uncancelled(result) if inspect.iscoroutine(result) else result)
+        refuse_unfinished(
+            await self._uncancelled(result) if inspect.iscoroutine(result) else result
+        )
 
     async def _uncancelled(self, work: Awaitable[object]) -> object:
         """Someone else's cancellation is a failure. Passed on, it would end a task in silence."""

@@ -95,7 +95,9 @@ class Handling(ABC):
         turn.records[0] = rejection.record
         if rejection.error:
             if rejection.stage is Stage.SENDING:
-                locate(rejection.error, self._format.position(rejection.record), Stage.SENDING.value)
+                locate(
+                    rejection.error, self._format.position(rejection.record), Stage.SENDING.value
+                )
             raise rejection.error
 
     async def _each_unit(self, turn: Turn) -> None:
@@ -264,8 +266,13 @@ class Handling(ABC):
             else:
                 turn.outputs.append(output)
 
-    async def _dead_letter(self, turn: Turn, record: Any, verdict: Verdict) -> tuple[list[Any], int]:
-        call, target = self._new_call([record], verdict.attempt, verdict.error), self.policy.dead_letter
+    async def _dead_letter(
+        self, turn: Turn, record: Any, verdict: Verdict
+    ) -> tuple[list[Any], int]:
+        call, target = (
+            self._new_call([record], verdict.attempt, verdict.error),
+            self.policy.dead_letter,
+        )
         messages, sizes = [], []
 
         async def give() -> None:

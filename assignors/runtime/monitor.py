@@ -78,7 +78,7 @@ class Monitor:
         return bool(met)
 
     def watch(self, watcher: Callable[[float], None]) -> None:
-        """Have `watcher(now)` called under the lock after every call, to wake threads of its own."""
+        """Have `watcher(now)` called after every call, under the lock, to wake its threads."""
         with self.lock:
             self._watchers = [*self._watchers, watcher]
 

@@ -31,8 +31,9 @@ class OffsetCalls:
             return machine.committer.positions([partition], now).get(name)
 
         self._monitor.wait(
-            lambda now: partition.state is not State.LOCATING
-            or partition in machine.positions.failed,
+            lambda now: (
+                partition.state is not State.LOCATING or partition in machine.positions.failed
+            ),
             seconds,
         )
         if isinstance(found := self._monitor.change(answer), Exception):
@@ -66,7 +67,9 @@ class OffsetCalls:
         self._monitor.refuse_fork()
         if self._machine.guarantee.commits_exactly:
             raise WrongUseError("under exactly-once only the transaction commits: drop commit()")
-        self._monitor.change(lambda now: self._machine.committer.commit(offsets, now + seconds, then))
+        self._monitor.change(
+            lambda now: self._machine.committer.commit(offsets, now + seconds, then)
+        )
 
     def commit_and_wait(self, offsets: Offsets, seconds: float) -> Commit:
         answered: list[Commit] = []

@@ -33,7 +33,9 @@ class Out:
     ) -> None:
         """Send a message if this call of the handler succeeds. It does not wait for the broker."""
         if self._messages is None:
-            raise WrongUseError("this `out` belongs to a call that has ended: send before you return")
+            raise WrongUseError(
+                "this `out` belongs to a call that has ended: send before you return"
+            )
         if self._headers:
             headers = with_headers(headers, self._headers)
         message, size = self._prepare(topic, value, key, headers, partition)
@@ -50,7 +52,7 @@ end_of_call = Out._end
 
 
 def with_headers(own: Any, added: Sequence[tuple[str, bytes]]) -> list[tuple[str, Any]]:
-    """The added ones replace those of their names, which a handler may have copied from its input."""
+    """The added ones replace those of their names, which may be copies from the input."""
     pairs = own.items() if isinstance(own, Mapping) else own or ()
     names = {name for name, _ in added}
     return [*(pair for pair in pairs if pair[0] not in names), *added]

@@ -13,6 +13,9 @@ from assignors.runtime.fetching import Fetcher
 from assignors.runtime.idleness import Idleness
 from assignors.runtime.monitor import Monitor
 
+# An iterator notices within this long that the consumer has handed over.
+_LONGEST_WAIT = 1.0
+
 
 class Polling:
     """A record counts as consumed when it is returned, and is committed by a later call."""
@@ -47,7 +50,7 @@ class Polling:
         """The next record. None once the consumer is idle, closed or has handed over."""
         idleness, machine = Idleness(self._monitor, idle_limit), self._machine
         while not (machine.closed or machine.has_handed_over):
-            seconds = min(idleness.next_look_in, 1.0)
+            seconds = min(idleness.next_look_in, _LONGEST_WAIT)
             if (record := self.one(seconds)) is not None or idleness.has_expired():
                 return record
         return None

@@ -69,7 +69,10 @@ class Preparer:
         return decoded
 
     def _keys(
-        self, order_by: Callable[[Any], Hashable], records: list[Any], rejected: dict[int, Rejection]
+        self,
+        order_by: Callable[[Any], Hashable],
+        records: list[Any],
+        rejected: dict[int, Rejection],
     ) -> list[Hashable]:
         offset_of, keys = self._format.offset, []
         for record in records:

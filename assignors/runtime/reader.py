@@ -64,6 +64,3 @@ class Reader(Protocol):
 
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
         """Beyond the last record, if transaction markers or aborted records follow it."""
-
-    def deserialize(self, records: list[Any]) -> tuple[list[Any], dict[int, Exception]]:
-        """The records for the handler, and by offset the errors. A bad record stays as it is."""

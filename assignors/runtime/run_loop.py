@@ -28,7 +28,7 @@ _SIGTERM_STATUS = 128 + signal.SIGTERM
 
 
 class RunLoop:
-    """One thread, the caller's or one of our own, attends to the consumer and reads for the rest."""
+    """One thread, the caller's or our own, attends to the consumer and reads for the rest."""
 
     def __init__(
         self,
@@ -78,6 +78,11 @@ class RunLoop:
 
     # The loops
 
+    def require_idle(self) -> None:
+        self._monitor.refuse_fork()
+        if self.is_running:
+            raise RuntimeError("this consumer is running already")
+
     def run(self, handling: SyncHandling) -> None:
         listeners = {signal.SIGINT: self._on_sigint, signal.SIGTERM: self._on_sigterm}
         with self._exclusively(listeners), ExitStack() as stack, self._session(handling):
@@ -117,7 +122,7 @@ class RunLoop:
                 raise
             finally:
                 tasks.cancel()
-                # Even a second cancellation waits for the commit: `close` must not meet that thread.
+                # Even a second cancellation waits for the commit: `close` must not meet the thread.
                 while not reading.done():
                     with suppress(asyncio.CancelledError):
                         await asyncio.wait([reading])
@@ -160,10 +165,8 @@ class RunLoop:
     @contextmanager
     def _exclusively(self, listeners: dict[signal.Signals, Callable[[], None]]) -> Iterator[None]:
         """A signal that was heard is raised at the end, unless an error is."""
-        self._monitor.refuse_fork()
         with self._monitor.lock:
-            if self.is_running:
-                raise RuntimeError("this consumer is running already")
+            self.require_idle()
             self.is_running, self._signalled = True, None
         try:
             with ExitStack() as stack:
@@ -188,7 +191,9 @@ class RunLoop:
                 if _is_interrupt(error):
                     raise
                 self._wind_down()
-                monitor.call(lambda now: machine.log_error())  # Of another handler that was at work.
+                monitor.call(
+                    lambda now: machine.log_error()
+                )  # Of another handler that was at work.
                 raise
             if not goes_on or self._has_ended() or machine.error:
                 self._wind_down()

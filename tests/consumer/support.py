@@ -206,7 +206,7 @@ class Rig(ExitStack):
     def expel(self, member):
         """Remove a member behind its back, as the end of its session would."""
         with self.broker.admin() as admin:
-            gone = MemberToRemove(member_id=member._core.member.member_id)
+            gone = MemberToRemove(member_id=member._runtime.member.member_id)
             admin.remove_group_members(self.group, [gone])
 
 
@@ -234,8 +234,8 @@ class Listener(ConsumerRebalanceListener):
 class Held:
     def __init__(self, consumer, kinds):
         self.requests = []
-        self._core, self._kinds = consumer._core, kinds
-        connections = self._core._thread._connections
+        self._kinds = kinds
+        self._connections = connections = consumer._runtime._thread._connections
         send, poll = connections.send, connections.poll
 
         def send_unless_held(request):
@@ -251,7 +251,7 @@ class Held:
     def release(self):
         self._kinds = ()
         with suppress(OSError):
-            self._core.wake()
+            self._connections.wake()
 
     def __enter__(self):
         return self

@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 
 from assignors import HandlerTimeoutError, IdModAssignor
-from assignors.clients import feed
+from assignors.delivery import fetch_buffer
 from tests.consumer.support import Handler, Rig, place, stop
 
 SHORT_POLL_INTERVAL = {"max_poll_interval_ms": 3000, "session_timeout_ms": 3000}
@@ -124,7 +124,7 @@ def bytes_received():
 
 
 def test_a_full_partition_does_not_keep_another_waiting(group, monkeypatch):
-    monkeypatch.setattr(feed, "_PARTITION_RECORDS", 500)
+    monkeypatch.setattr(fetch_buffer, "PARTITION_RECORDS", 500)
     released = group.gate()
     group.send(6000, group.partitions[:1])
     handler = Handler(lambda record, _: handler.seen[-1][1] == 0 and released.wait())
@@ -133,7 +133,7 @@ def test_a_full_partition_does_not_keep_another_waiting(group, monkeypatch):
     time.sleep(0.5)
     (late,) = group.send(1, group.partitions[1:2])
     group.wait(lambda: late in handler.seen)
-    assert consumer._core.scheduler.buffered < 3000
+    assert consumer._runtime._machine.totals.records < 3000
     group.wait(lambda: consumer.status().lag == 6000)
     released.set()
     group.wait_until_committed()
@@ -141,7 +141,7 @@ def test_a_full_partition_does_not_keep_another_waiting(group, monkeypatch):
 
 
 def test_a_stuck_partition_that_has_overfilled_the_buffer_gives_some_back(group, monkeypatch):
-    monkeypatch.setattr(feed, "_BYTES", 50_000)
+    monkeypatch.setattr(fetch_buffer, "BYTES", 50_000)
     released = group.gate()
     group.send(200, group.partitions[:1], bytes(10_000))
     handler = Handler(lambda record, _: place(record)[1] == 0 and released.wait())

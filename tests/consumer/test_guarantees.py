@@ -228,7 +228,8 @@ def test_run_once_counts_what_it_handled(rig):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ({"delivery": "exactly-once"}, r"'at-most-once'.*not 'exactly-once'"),
+        ({"delivery": "just-once"}, r"'at-most-once'.*not 'just-once'"),
+        ({"delivery": "exactly-once"}, "needs output="),
         ({"delivery": "effectively-once"}, "pass both"),
         ({"concurrency": 0}, "concurrency"),
         ({"batch": True}, "batch"),

@@ -178,7 +178,7 @@ def test_a_plan_with_two_owners_is_never_sent_and_one_with_none_is_logged(rig, c
 
 def test_a_bug_in_the_membership_thread_is_raised(group):
     consumer = group.consumer()
-    consumer._core.member.metadata.learn = lambda *_: consumer.no_such_attribute
+    consumer._runtime.member.metadata.learn = lambda *_: consumer.no_such_attribute
     with pytest.raises(RuntimeError) as raised:
         consumer.run(print)
     assert isinstance(raised.value.__cause__, AttributeError)

@@ -105,18 +105,21 @@ def test_a_call_keeps_to_its_timeout_when_the_coordinator_is_silent(rig, action)
     rig.send()
     rig.read_everything(member)
     commits = rig.hold(member, messages.CommitOffsets, messages.Leave)
-    waited, wait = [], member._core.changed.wait
-    member._core.changed.wait = lambda seconds: (
-        waited.append(max(seconds, 0)),
-        wait(max(seconds, 0)),
-    )[1]
+    waited, wait = [], member._runtime._monitor.wait
+
+    def note_timeouts(condition, seconds):
+        if not (met := wait(condition, seconds)):
+            waited.append(max(seconds, 0))
+        return met
+
+    member._runtime._monitor.wait = note_timeouts
     if action == "commit":
         with pytest.raises(errors.KafkaTimeoutError):
             member.commit(timeout_ms=300)
     else:
         member.close(timeout_ms=300)
     assert commits.requests
-    assert len(waited) < 40  # At most 50 ms each: not a second timeout, or the default of 30 s.
+    assert sum(waited) <= 0.3  # Not a second timeout, or the default of 30 s.
 
 
 def test_a_topic_dropped_during_a_rebalance_stops_at_once_and_is_committed(rig, mid_rebalance):
@@ -410,7 +413,7 @@ def test_a_last_commit_that_is_refused_is_logged(rig, caplog):
     closing = threading.Thread(target=member.close)
     closing.start()
     request = wait_until(lambda: commits.requests)[0]
-    with member._core.lock:
-        member._core.consumption.receive(request, errors.GroupAuthorizationFailedError(), 0)
+    monitor, refusal = member._runtime._monitor, errors.GroupAuthorizationFailedError()
+    monitor.change(lambda now: monitor.machine.receive(request, refusal, now))
     closing.join()
     assert "GroupAuthorizationFailedError" in caplog.text

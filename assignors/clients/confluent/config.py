@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from assignors.clients.confluent.patterns import compiled
-from assignors.delivery.locator import OffsetReset
 from assignors.network.connections import bootstrap_addresses
 from assignors.network.librdkafka_properties import Properties, without_topic_prefixes
 from assignors.network.librdkafka_settings import connection_settings
@@ -46,7 +45,8 @@ class Config(NamedTuple):
     connection: dict[str, Any]
     reader: dict[str, Any]
     assignors: list[Any]
-    reset: OffsetReset
+    reset: str | None
+    """None if the user has not set `auto.offset.reset`."""
     auto_commit_interval: float | None
     """For `poll`. None if it does not commit."""
     auto_store: bool
@@ -103,7 +103,7 @@ def split(config: Mapping[str, Any], assignors: Any) -> Config:
         connection,
         _READER_DEFAULTS | {k: v for k, v in config.items() if k not in _OURS_ALONE} | _READER,
         [*assignors] if protocol == "classic" else [],
-        OffsetReset.of(reset),
+        reset,
         interval if properties.flag("enable.auto.commit", True) else None,
         properties.flag("enable.auto.offset.store", True),
         seconds("auto.commit.interval.ms", 0) or None,

@@ -18,20 +18,25 @@ from confluent_kafka import (
 )
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from assignors.clients.confluent.config import split
+from assignors.clients.confluent.config import Config, split
+from assignors.clients.confluent.deserializers import deserializing
 from assignors.clients.confluent.errors import as_kafka_exceptions, refusal, translated
 from assignors.clients.confluent.group_metadata import group_metadata
 from assignors.clients.confluent.patterns import subscription
 from assignors.clients.confluent.reader import ConfluentReader
-from assignors.clients.core import Core
-from assignors.clients.listener import Change
-from assignors.clients.polling import Polling
-from assignors.clients.running import Running
+from assignors.clients.confluent.writer import ConfluentWriter
 from assignors.clients.service import Service
-from assignors.delivery.partition import Partition
+from assignors.delivery.rebalances import Change
 from assignors.membership.commits import Commit
+from assignors.network.connections import Connections
 from assignors.network.lookups import Ask
 from assignors.network.messages import Offsets
+from assignors.network.settings import MemberSettings
+from assignors.network.wire import Wire
+from assignors.runtime.clock import Clock
+from assignors.runtime.consumer import ConsumerOptions
+from assignors.runtime.environment import Environment
+from assignors.runtime.writer import Writer
 
 Partitions: TypeAlias = list[confluent_kafka.TopicPartition]
 Callback: TypeAlias = Callable[[Any, Partitions], object] | None
@@ -47,6 +52,8 @@ class GroupConsumer(Service[Message]):
     that `partition.assignment.strategy` names. docs/guides/confluent.md lists what differs.
     """
 
+    _reader: ConfluentReader
+
     def __init__(
         self,
         config: Mapping[str, Any] | None = None,
@@ -56,23 +63,36 @@ class GroupConsumer(Service[Message]):
         config = {**(config or {}), **more}
         try:
             self._config = parts = split(config, assignors)
+            deserializers = config.get("key.deserializer"), config.get("value.deserializer")
+            deserialize = deserializing(*deserializers)
         except ValueError as error:
             raise refusal(KafkaError._INVALID_ARG, str(error)) from None
-        self._client = confluent_kafka.Consumer(parts.reader)
-        self._reader = ConfluentReader(self._client, keep_eof=parts.partition_eof)
-        try:
-            core = Core(self._reader, parts.member, parts.connection, parts.assignors, parts.reset)
-        except BaseException:
-            self._client.close()
-            raise
-        self._core = core
-        self._polling = Polling(core, parts.auto_commit_interval, self._has_event)
-        self._running = Running(core, math.inf)
+        options = ConsumerOptions(
+            parts.reset, parts.auto_commit_interval, not parts.auto_store, deserialize=deserialize
+        )
+        self._commit_interval = parts.commit_interval
         self._on_commit = config.get("on_commit")
         self._changing: set[TopicPartition] | None = None
         """What a rebalance callback that is running was given."""
-        core.committer.stored_only = not parts.auto_store
-        core.committer.on_commit = self._call_back
+        self._open(self._connect(parts, parts.member), parts.member, parts.assignors, options)
+        self._polling.return_early_if(self._has_event)
+        self._runtime.observe_commits(self._call_back)
+
+    def _connect(self, config: Config, settings: MemberSettings) -> Environment:
+        self._client = confluent_kafka.Consumer(config.reader)
+        reader = ConfluentReader(self._client, keep_eof=config.partition_eof)
+        return Environment(Clock(), Connections(config.connection, Wire(settings)), reader)
+
+    def _disconnect(self) -> None:
+        self._client.close()
+
+    def _writer(self, producer: Any) -> Writer:
+        return ConfluentWriter(producer)
+
+    def _read_committed(self) -> None:
+        if not self._runtime.settings.read_committed:
+            reason = "exactly-once reads committed records only: drop isolation.level"
+            raise refusal(KafkaError._INVALID_ARG, reason)
 
     def __enter__(self) -> Self:
         return self
@@ -80,13 +100,11 @@ class GroupConsumer(Service[Message]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        if not self._core.closed:
-            try:
-                with as_kafka_exceptions():
-                    self._close(self._core.settings.request_timeout, commit=True)
-            finally:
-                self._client.close()
+    def close(self, *, leave_group: bool = False) -> None:
+        """With `leave_group`, a static member gives up its place, as a dynamic one always does."""
+        with as_kafka_exceptions():
+            seconds = self._runtime.settings.request_timeout
+            self._close(seconds, commit=True, leave_group=leave_group)
 
     # Which partitions
 
@@ -108,47 +126,44 @@ class GroupConsumer(Service[Message]):
             named, matches = subscription(topics, self._config.blacklist)
         except ValueError as error:
             raise refusal(KafkaError._INVALID_ARG, f"Failed to set subscription: {error}") from None
-        if self._core.consumption.manual:
+        if self._runtime.manual:
             self.unassign()
         listener = partial(self._tell, callbacks) if any(callbacks.values()) else None
-        self._core.subscribe(named, matches, listener)
+        self._runtime.subscribe(named, matches, listener)
 
     def unsubscribe(self) -> None:
         self._require_open()
-        self._polling.end_turn()
         with as_kafka_exceptions():
-            self._core.unsubscribe(self._core.settings.request_timeout)
+            self._runtime.unsubscribe()
 
     def assign(self, partitions: Partitions) -> None:
         self._assign(partitions, set(_names(partitions)))
 
     def incremental_assign(self, partitions: Partitions) -> None:
-        self._assign(partitions, {*self._core.visible(), *_names(partitions)})
+        self._assign(partitions, {*self._runtime.assignment(), *_names(partitions)})
 
     def unassign(self) -> None:
         self._assign([], set())
 
     def incremental_unassign(self, partitions: Partitions) -> None:
-        self._assign([], self._core.visible().keys() - _names(partitions))
+        self._assign([], self._runtime.assignment().keys() - _names(partitions))
 
     def assignment(self) -> Partitions:
         self._require_open()
         return [
             confluent_kafka.TopicPartition(*name, OFFSET_STORED)
-            for name in sorted(self._core.visible())
+            for name in sorted(self._runtime.assignment())
         ]
 
     def memberid(self) -> str | None:
         self._require_open()
-        return self._core.member.member_id or None
+        return self._runtime.member.member_id or None
 
     def consumer_group_metadata(self) -> bytes:
         """For `send_offsets_to_transaction`. It has our generation, so a zombie is fenced."""
         self._require_open()
-        settings = self._core.settings
-        with self._core.lock:
-            identity = self._core.member.identity
-        return group_metadata(settings.group_id or "", *identity, settings.instance_id)
+        settings, (generation, member_id, *_) = self._runtime.settings, self._runtime.identity()
+        return group_metadata(settings.group_id or "", generation, member_id, settings.instance_id)
 
     # Records
 
@@ -179,14 +194,13 @@ class GroupConsumer(Service[Message]):
 
     def position(self, partitions: Partitions) -> Partitions:
         self._require_open()
-        with self._core.lock:
-            consumed = self._consumed()
+        consumed = self._consumed()
         return [_listed(name, consumed.get(name), metadata=False) for name in _names(partitions)]
 
     def seek(self, partition: confluent_kafka.TopicPartition) -> None:
         self._require_open()
-        owned = self._core.find(*_names([partition]))
-        if owned is None:
+        (name,) = _names([partition])
+        if self._runtime.find(name) is None:
             raise refusal(
                 KafkaError._UNKNOWN_PARTITION, f"Failed to seek to offset {partition.offset}"
             )
@@ -194,13 +208,15 @@ class GroupConsumer(Service[Message]):
             raise refusal(
                 KafkaError._INVALID_ARG, "seek to an offset, OFFSET_BEGINNING or OFFSET_END"
             )
-        self._core.seek(owned, _EDGES.get(partition.offset, partition.offset))
+        self._runtime.seek(name, _EDGES.get(partition.offset, partition.offset))
 
     def pause(self, partitions: Partitions) -> None:
-        self._core.set_paused(self._owned(partitions), True)
+        self._require_open()
+        self._runtime.set_paused(_names(partitions), True)
 
     def resume(self, partitions: Partitions) -> None:
-        self._core.set_paused(self._owned(partitions), False)
+        self._require_open()
+        self._runtime.set_paused(_names(partitions), False)
 
     # Commits
 
@@ -214,13 +230,8 @@ class GroupConsumer(Service[Message]):
             raise refusal(
                 KafkaError._INVALID_ARG, "set enable.auto.offset.store=false to store offsets"
             )
-        with self._core.lock:
-            owned = [partition for name in given if (partition := self._core.find(name))]
-            for partition in owned:
-                partition.stored = given[partition.name]
-                self._core.scheduler.advanced.add(partition)
-        if given and not owned:
-            known = any(name.topic in self._core.member.metadata.topics for name in given)
+        if given and not self._runtime.offsets.store(given):
+            known = any(name.topic in self._runtime.member.metadata.topics for name in given)
             code = KafkaError._STATE if known else KafkaError._UNKNOWN_PARTITION
             raise refusal(code, "StoreOffsets failed: the partition is not assigned")
 
@@ -230,23 +241,25 @@ class GroupConsumer(Service[Message]):
         offsets: Partitions | None = None,
         asynchronous: bool = True,
     ) -> Partitions | None:
-        core, given = self._core, self._given(message, offsets)
+        runtime, given = self._runtime, self._given(message, offsets)
+        seconds = runtime.settings.request_timeout
         also = []
         if given is None:
             given = self._uncommitted()
-            also = [_listed(name, None) for name in core.visible().keys() - given.keys()]
+            also = [_listed(name, None) for name in runtime.assignment().keys() - given.keys()]
         if not given:
             nothing = KafkaError(KafkaError._NO_OFFSET)
             if not asynchronous:
                 raise KafkaException(nothing)
             if self._on_commit:
-                core.callbacks.append(partial(self._on_commit, nothing, self.assignment()))
+                callback = partial(self._on_commit, nothing, self.assignment())
+                runtime.call_on_application_thread(callback)
             return None
         if asynchronous:
-            core.commit(given, core.settings.request_timeout, self._call_back)
+            runtime.offsets.commit(given, seconds, self._call_back)
             return None
         with as_kafka_exceptions():
-            commit = core.commit_and_wait(given, core.settings.request_timeout)
+            commit = runtime.offsets.commit_and_wait(given, seconds)
         error, results = _results(commit)
         if error:
             raise KafkaException(error)
@@ -255,7 +268,7 @@ class GroupConsumer(Service[Message]):
     def committed(self, partitions: Partitions, timeout: float | None = None) -> Partitions:
         self._require_open()
         with as_kafka_exceptions():
-            found = self._core.committed(_names(partitions), _seconds(timeout))
+            found = self._runtime.offsets.committed(_names(partitions), _seconds(timeout))
         return [_listed(name, found[name]) for name in _names(partitions)]
 
     # What librdkafka answers by itself
@@ -280,11 +293,9 @@ class GroupConsumer(Service[Message]):
 
     def _assign(self, starts: Partitions, names: set[TopicPartition]) -> None:
         self._require_open()
-        core = self._core
-        if not core.subscribed:
-            self._polling.end_turn()
+        if not self._runtime.subscribed:
             with as_kafka_exceptions():
-                core.assign(names)
+                self._runtime.assign(names)
         elif self._changing is None or (starts and set(_names(starts)) != self._changing):
             reason = (
                 "a subscribed consumer reads what its group assigns: only on_assign may set offsets"
@@ -304,23 +315,26 @@ class GroupConsumer(Service[Message]):
             finally:
                 self._changing = None
 
-    def _owned(self, partitions: Partitions) -> list[Partition]:
-        self._require_open()
-        return [*filter(None, map(self._core.find, _names(partitions)))]
-
     def _consumed(self) -> Offsets:
         """The positions of the partitions that have given a record since they were placed."""
-        owned = self._core.visible()
-        positions = self._core.committer.positions(owned.values()).items()
-        return {name: at for name, at in positions if at.offset != owned[name].started_at}
+        positions, owned = self._runtime.offsets.positions(), self._runtime.assignment()
+        return {
+            name: at
+            for name, at in positions.items()
+            if name in owned and at.offset != owned[name].placed_at
+        }
 
     def _uncommitted(self) -> Offsets:
-        core = self._core
-        with core.lock:
-            owned = core.visible()
-            stored = {name: each.stored for name, each in owned.items() if each.stored}
-            offsets = self._consumed() if self._config.auto_store else stored
-            return {name: at for name, at in offsets.items() if at.offset != owned[name].committed}
+        if not self._runtime.offsets.positions_may_be_committed:
+            return {}
+        owned = self._runtime.assignment()
+        stored = {name: each.stored for name, each in owned.items() if each.stored}
+        offsets = self._consumed() if self._config.auto_store else stored
+        return {
+            name: at
+            for name, at in offsets.items()
+            if name in owned and at.offset != owned[name].committed
+        }
 
     def _given(self, message: Any, offsets: Partitions | None) -> Offsets | None:
         self._require_open()
@@ -345,24 +359,23 @@ class GroupConsumer(Service[Message]):
 
     def _call_back(self, commit: Commit) -> None:
         if self._on_commit:
-            self._core.callbacks.append(partial(self._on_commit, *_results(commit)))
+            self._runtime.call_on_application_thread(partial(self._on_commit, *_results(commit)))
 
     def _has_event(self) -> bool:
         return bool(self._reader.ends_reached) and self._event_due() is not None
 
     def _event_due(self) -> TopicPartition | None:
         """The end of a partition is announced only after its last record."""
-        if not self._core.feed.holds_records:
-            for name in self._reader.ends_reached:
-                if (partition := self._core.find(name)) and not partition.buffered:
-                    return name
+        for name in self._reader.ends_reached:
+            if (partition := self._runtime.find(name)) and not partition.buffered:
+                return name
         return None
 
     def _next_event(self) -> Message | None:
         return self._reader.ends_reached.pop(name) if (name := self._event_due()) else None
 
     def _require_open(self) -> None:
-        if self._core.closed:
+        if self._runtime.closed:
             raise RuntimeError("Consumer closed")
 
     def _own_errors(self) -> AbstractContextManager[None]:

@@ -33,7 +33,14 @@ _message: Any = Message  # Its stubs say that every field may be None, as it is 
 
 class ConfluentReader:
     format = RecordFormat(
-        _message.offset, _message.leader_epoch, lambda m: m.timestamp()[1], _message.key
+        _message.topic,
+        _message.partition,
+        _message.offset,
+        _message.leader_epoch,
+        lambda message: message.timestamp()[1],
+        _message.key,
+        _message.value,
+        headers_of,
     )
 
     def __init__(self, consumer: confluent_kafka.Consumer, *, keep_eof: bool = False) -> None:
@@ -112,9 +119,6 @@ class ConfluentReader:
     def positions(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
         # Not librdkafka's `position`, which may still be the one from before a move.
         return {name: self._positions[name] for name in partitions if name in self._positions}
-
-    def deserialize(self, records: list[Any]) -> tuple[list[Any], dict[int, Exception]]:
-        return records, {}
 
     def _wait(self, seconds: float) -> list[Message]:
         deadline = monotonic() + seconds

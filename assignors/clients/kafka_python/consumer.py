@@ -13,23 +13,27 @@ from kafka.future import Future
 from kafka.structs import ConsumerGroupMetadata, MemberState, OffsetAndMetadata, TopicPartition
 from kafka.util import ensure_valid_topic_name
 
-from assignors.clients.core import TICK, Core
-from assignors.clients.idleness import Idleness
 from assignors.clients.kafka_python.awaiting import AwaitableFuture, complete
 from assignors.clients.kafka_python.config import DEFAULT_CONFIG, Config, connect, split
+from assignors.clients.kafka_python.deserializers import deserializing
 from assignors.clients.kafka_python.metrics import CoordinatorMetrics
-from assignors.clients.listener import Change
-from assignors.clients.polling import Polling
-from assignors.clients.running import Running
+from assignors.clients.kafka_python.reader import KafkaPythonReader
+from assignors.clients.kafka_python.writer import KafkaPythonWriter
 from assignors.clients.service import Service
-from assignors.delivery.handling import SyncHandling
-from assignors.delivery.locator import OffsetReset
-from assignors.delivery.partition import Partition
+from assignors.delivery.inspection import PartitionView
 from assignors.delivery.policy import Delivery, Policy
-from assignors.membership.classic import State
+from assignors.delivery.rebalances import Change
 from assignors.membership.commits import Commit
+from assignors.network.connections import Connections
 from assignors.network.lookups import Ask
 from assignors.network.messages import Offsets
+from assignors.network.settings import MemberSettings
+from assignors.network.wire import Wire
+from assignors.runtime.clock import Clock
+from assignors.runtime.consumer import ConsumerOptions
+from assignors.runtime.environment import Environment
+from assignors.runtime.handler_threads import SyncHandling
+from assignors.runtime.writer import Writer
 
 if TYPE_CHECKING:
     from assignors.sql import ProcessedRecords
@@ -48,33 +52,56 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
 
     DEFAULT_CONFIG: dict[str, Any] = DEFAULT_CONFIG
     config: dict[str, Any]
+    _reader: KafkaPythonReader
 
     def __init__(self, *topics: str, **configs: Any) -> None:
         config = split(configs)
         for topic in topics:  # Before there is a thread or a connection to leave behind.
             ensure_valid_topic_name(topic)
-        self._reader, metrics = connect(self, config)
-        try:
-            self._start(config, metrics)
-        except BaseException:
-            super().close()
-            raise
+        values = config.values
+        options = ConsumerOptions(
+            config.reset,
+            config.auto_commit_interval,
+            idle_limit=values["consumer_timeout_ms"] / 1000,
+            deserialize=deserializing(values["key_deserializer"], values["value_deserializer"]),
+        )
+        self._config, self._commit_interval = config, config.commit_interval
+        self._way: str | None = None
+        self._coordinator_metrics: CoordinatorMetrics | None = None
+        self._open(self._connect(config, config.member), config.member, config.assignors, options)
+        self._runtime.observe_commits(partial(self._call_back, None, None))
+        if self._coordinator_metrics:
+            self._runtime.observe_requests(self._coordinator_metrics.record)
         if topics:
             self.subscribe(topics)
 
-    def _start(self, config: Config, metrics: Any) -> None:
-        reset, values = OffsetReset.of(config.reset), config.values
-        core = self._core = Core(self._reader, config.member, values, config.assignors, reset)
-        self._polling = Polling(core, config.auto_commit_interval)
-        self._running = Running(core, values["consumer_timeout_ms"] / 1000)
-        self._way: str | None = None
-        core.committer.on_commit = partial(self._call_back, None, None)
+    def _connect(self, config: Config, settings: MemberSettings) -> Environment:
+        reader, metrics = connect(self, config)
         if metrics:
-            core.on_outcome = CoordinatorMetrics(metrics, values["metric_group_prefix"]).record
+            prefix = config.values["metric_group_prefix"]
+            self._coordinator_metrics = CoordinatorMetrics(metrics, prefix)
+        return Environment(Clock(), Connections(config.values, Wire(settings)), reader)
+
+    def _disconnect(self) -> None:
+        KafkaConsumer.close(self, autocommit=False, timeout_ms=0)
+
+    def _writer(self, producer: Any) -> Writer:
+        return KafkaPythonWriter(producer)
+
+    def _read_committed(self) -> None:
+        """kafka-python's default is to read aborted records too."""
+        if self._runtime.settings.read_committed:
+            return
+        if "isolation_level" in self._config.given:
+            raise errors.KafkaConfigurationError(
+                "exactly-once reads committed records only: drop isolation_level, or set it to"
+                " 'read_committed'"
+            )
+        self._runtime.read_committed()
 
     @property
     def closed(self) -> bool:
-        return self._core.closed
+        return self._runtime.closed
 
     # Which partitions
 
@@ -95,16 +122,18 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
             ensure_valid_topic_name(topic)
         matches = re.compile(pattern).match if pattern else None
         self._choose("pattern" if pattern else "topics")
-        self._core.subscribe(topics, matches, partial(self._tell, listener) if listener else None)
+        self._runtime.subscribe(
+            topics, matches, partial(self._tell, listener) if listener else None
+        )
 
     def subscription(self) -> set[str] | None:
-        return set(self._core.member.metadata.subscribed) if self._core.subscribed else None
+        runtime = self._runtime
+        return set(runtime.member.metadata.subscribed) if runtime.subscribed else None
 
     def unsubscribe(self) -> None:
         """Commit, give up every partition, and leave the group."""
         self._way = None
-        self._polling.end_turn()
-        self._core.unsubscribe(self._seconds(None))
+        self._runtime.unsubscribe()
 
     def assign(self, partitions: Iterable[TopicPartition]) -> None:
         if not (names := _checked(partitions or ())):
@@ -113,30 +142,32 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         for name in names:
             ensure_valid_topic_name(name.topic)
         self._choose("assign")
-        self._polling.end_turn()
-        self._core.assign(names)
+        self._runtime.assign(names)
 
     def assignment(self) -> set[TopicPartition]:
-        return set(self._core.visible())
+        return set(self._runtime.assignment())
 
     def group_metadata(self) -> ConsumerGroupMetadata:
-        member, settings = self._core.member, self._core.settings
-        with self._core.lock:
-            state = MemberState.STABLE if member.state is State.STABLE else MemberState.REBALANCING
-            return ConsumerGroupMetadata(
-                settings.group_id,
-                *member.identity,
-                settings.instance_id,
-                MemberState.UNJOINED if member.state is State.UNJOINED else state,
-            )
+        """For a transaction of a `poll` loop's own. Under `run`, use `output=`."""
+        generation, member_id, joined, stable = self._runtime.identity()
+        state = MemberState.STABLE if stable else MemberState.REBALANCING
+        settings = self._runtime.settings
+        return ConsumerGroupMetadata(
+            settings.group_id,
+            generation,
+            member_id,
+            settings.instance_id,
+            state if joined else MemberState.UNJOINED,
+        )
 
-    def close(self, autocommit: bool = True, timeout_ms: float | None = None) -> None:
-        """Commit what `run` has finished and, with `autocommit`, what `poll` has returned."""
-        if not self.closed:
-            try:
-                self._close(self._seconds(timeout_ms), commit=autocommit)
-            finally:
-                super().close(autocommit=False, timeout_ms=0)
+    def close(
+        self, autocommit: bool = True, timeout_ms: float | None = None, *, leave_group: bool = False
+    ) -> None:
+        """Commit what `run` has finished and, with `autocommit`, what `poll` has returned.
+
+        With `leave_group`, a static member gives up its place, as a dynamic one always does.
+        """
+        self._close(self._seconds(timeout_ms), commit=autocommit, leave_group=leave_group)
 
     # Records
 
@@ -159,11 +190,9 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
     def __next__(self) -> ConsumerRecord:
         record: ConsumerRecord | None = self._polling.at_hand()
         if record is None:
-            idleness = Idleness(self._core, self.config["consumer_timeout_ms"] / 1000)
-            while record is None:
-                record = None if self.closed else self._polling.one(TICK)
-                if record is None and (self.closed or idleness.expired()):
-                    raise StopIteration
+            record = self._polling.next_unless_idle(self.config["consumer_timeout_ms"] / 1000)
+        if record is None:
+            raise StopIteration
         return record
 
     def run_once(
@@ -175,26 +204,28 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         timeout_ms: float = 100,
     ) -> int:
         """A moment of `run`, for a loop of your own. Returns how many records it handled."""
-        policy = Policy(delivery, processed)
-        handling = SyncHandling(handler, policy, self._prepare())
+        policy = Policy(delivery, processed, commit_interval=self._commit_interval or None)
+        handling = SyncHandling(handler, policy, self._prepare(policy), self._runtime.means)
         most = self.config["max_poll_records"]
-        return self._running.run_once(handling, policy, most, timeout_ms / 1000)
+        return self._runtime.run_loop.run_once(handling, most, timeout_ms / 1000)
 
     # Positions
 
     def position(self, partition: TopicPartition, timeout_ms: float | None = None) -> int | None:
         seconds = math.inf if timeout_ms is None else timeout_ms / 1000
-        return self._core.position(self._owned(partition, errors.IllegalStateError), seconds)
+        self._owned(partition, errors.IllegalStateError)
+        return self._runtime.offsets.position(partition, seconds)
 
     def highwater(self, partition: TopicPartition) -> int | None:
         owned = self._owned(partition, errors.IllegalStateError)
         fetched = self._reader.high_watermark(partition)
-        return max((end for end in (fetched, owned.end) if end is not None), default=None)
+        return max((end for end in (fetched, owned.log_end) if end is not None), default=None)
 
     def seek(self, partition: TopicPartition, offset: int) -> None:
         if not isinstance(offset, int) or offset < 0:
             raise ValueError("Offset must be int >= 0")
-        self._core.seek(self._owned(partition, ValueError), offset)
+        self._owned(partition, ValueError)
+        self._runtime.seek(partition, offset)
 
     def seek_to_beginning(self, *partitions: TopicPartition) -> None:
         self._seek_to(partitions, Ask.EARLIEST)
@@ -203,38 +234,41 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         self._seek_to(partitions, Ask.LATEST)
 
     def pause(self, *partitions: TopicPartition) -> None:
-        self._core.set_paused(self._still_owned(partitions), True)
+        self._runtime.set_paused(self._still_owned(partitions), True)
 
     def resume(self, *partitions: TopicPartition) -> None:
-        self._core.set_paused(self._still_owned(partitions), False)
+        self._runtime.set_paused(self._still_owned(partitions), False)
 
     def paused(self) -> set[TopicPartition]:
-        return {name for name, partition in self._core.visible().items() if partition.paused}
+        return {name for name, partition in self._runtime.assignment().items() if partition.paused}
 
     # Commits
 
     def commit(self, offsets: Offsets | None = None, timeout_ms: float | None = None) -> None:
         offsets = self._offsets(offsets)
         if offsets and (
-            error := self._core.commit_and_wait(offsets, self._seconds(timeout_ms)).error
+            error := self._runtime.offsets.commit_and_wait(offsets, self._seconds(timeout_ms)).error
         ):
             raise error
 
     def commit_async(self, offsets: Offsets | None = None, callback: Any = None) -> Future:
         future = AwaitableFuture()
         if offsets := self._offsets(offsets):
-            self._core.commit(
+            self._runtime.offsets.commit(
                 offsets, self._seconds(None), partial(self._call_back, callback, future)
             )
         else:
-            self._call_back(callback, future, Commit({}, 0, lambda commit: None))
+            self._call_back(callback, None, Commit({}, 0, lambda commit: None))
+            future.success(None)
         return future
 
     def committed(
         self, partition: TopicPartition, metadata: bool = False, timeout_ms: float | None = None
     ) -> Any:
         self._require_group()
-        found = self._core.committed(_checked([partition]), self._seconds(timeout_ms))[partition]
+        found = self._runtime.offsets.committed(_checked([partition]), self._seconds(timeout_ms))[
+            partition
+        ]
         return found if metadata or found is None else found.offset
 
     # The rest
@@ -245,26 +279,29 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         self._way = way
 
     def _tell(self, listener: Any, change: Change, partitions: set[TopicPartition]) -> None:
-        if not partitions and self._core.member.cooperative:
+        if not partitions and self._runtime.member.cooperative:
             return
         try:
             result = getattr(listener, f"on_partitions_{change}")(partitions)
             if inspect.iscoroutine(result):
-                complete(result, self._running.loop)
+                complete(result, self._runtime.run_loop.loop)
         except Exception as error:
             raise errors.KafkaError("User rebalance callback throws an error") from error
 
     def _call_back(self, callback: Any, future: Future | None, commit: Commit) -> None:
         callback = callback or self.config["default_offset_commit_callback"]
-        self._core.callbacks.append(partial(callback, commit.offsets, commit.error))
+        self._runtime.call_on_application_thread(partial(callback, commit.offsets, commit.error))
         if future is not None:
-            future.failure(commit.error) if commit.error else future.success(None)
+            error = commit.error
+            settle = partial(future.failure, error) if error else partial(future.success, None)
+            self._runtime.call_in_background(settle)
 
     def _offsets(self, offsets: Offsets | None) -> Offsets:
         self._require_group()
-        self._core.run_callbacks()
+        self._runtime.run_callbacks()
         if offsets is None:
-            return self._core.positions()
+            calls = self._runtime.offsets
+            return calls.positions() if calls.positions_may_be_committed else {}
         for name, offset in offsets.items():
             if not (isinstance(name, TopicPartition) and isinstance(offset, OffsetAndMetadata)):
                 raise TypeError("offsets must be dict[TopicPartition, OffsetAndMetadata]")
@@ -277,22 +314,24 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         return offsets
 
     def _seek_to(self, names: Sequence[TopicPartition], edge: Ask) -> None:
-        partitions = [self._owned(name, ValueError) for name in names or self.assignment()]
-        if not partitions:
+        if not (partitions := names or sorted(self.assignment())):
             raise ValueError("No partitions are currently assigned")
         for partition in partitions:
-            self._core.seek(partition, edge)
+            self._owned(partition, ValueError)
+        for partition in partitions:
+            self._runtime.seek(partition, edge)
 
-    def _owned(self, name: TopicPartition, error: type[Exception]) -> Partition:
-        if (partition := self._core.find(*_checked([name]))) is None:
+    def _owned(self, name: TopicPartition, error: type[Exception]) -> PartitionView:
+        if (partition := self._runtime.find(*_checked([name]))) is None:
             raise error(f"{name} is not assigned")
         return partition
 
-    def _still_owned(self, names: Sequence[TopicPartition]) -> list[Partition]:
+    def _still_owned(self, names: Sequence[TopicPartition]) -> list[TopicPartition]:
         """Under `run`, a partition may go at any moment, without its handlers knowing."""
-        if self._core.committer.handled:
-            return [*filter(None, map(self._core.find, _checked(names)))]
-        return [self._owned(name, KeyError) for name in names]
+        if not self._runtime.handled:
+            for name in names:
+                self._owned(name, KeyError)
+        return _checked(names)
 
     def _require_group(self) -> None:
         self._require_open()
@@ -300,7 +339,7 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
             raise errors.IllegalStateError("Requires group_id")
 
     def _seconds(self, timeout_ms: float | None) -> float:
-        return self._core.settings.request_timeout if timeout_ms is None else timeout_ms / 1000
+        return self._runtime.settings.request_timeout if timeout_ms is None else timeout_ms / 1000
 
 
 def _checked(partitions: Iterable[TopicPartition]) -> list[TopicPartition]:

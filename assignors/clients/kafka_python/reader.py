@@ -1,15 +1,12 @@
 """Reads through kafka-python's connections: parses what the fetcher has brought."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from inspect import signature
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
 from kafka import errors
-from kafka.consumer.fetcher import ConsumerRecord
-from kafka.serializer.abstract import Deserializer
 from kafka.structs import TopicPartition
 
 from assignors.clients.kafka_python.fetcher import Fetcher
@@ -21,7 +18,6 @@ from assignors.delivery.records import KAFKA_PYTHON
 from assignors.runtime.reader import Chunk, Read
 
 _LONGEST_WAIT = 3600.0
-_Decode = Callable[[str, Any, Any], Any]
 
 
 class KafkaPythonReader:
@@ -34,8 +30,6 @@ class KafkaPythonReader:
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._woken = False
         self._fetcher = Fetcher(network, config, metrics, self._ring)
-        self._key = _decoder(config["key_deserializer"])
-        self._value = _decoder(config["value_deserializer"])
 
     def prepare(self, topics: Collection[str]) -> None:
         with self._fetcher.lock:
@@ -116,25 +110,6 @@ class KafkaPythonReader:
             cursors = filter(None, map(self._fetcher.cursors.get, partitions))
             return {each.name: each.position for each in cursors}
 
-    def deserialize(self, records: list[Any]) -> tuple[list[Any], dict[int, Exception]]:
-        key, value = self._key, self._value
-        if not (key or value):
-            return records, {}
-        decoded, rejected = [], {}
-        for record in records:
-            fields = [*record]
-            try:
-                if key:
-                    fields[6] = key(record.topic, record.headers, record.key)
-                if value:
-                    fields[7] = value(record.topic, record.headers, record.value)
-            except Exception as error:
-                rejected[record.offset] = error
-                decoded.append(record)
-            else:
-                decoded.append(tuple.__new__(ConsumerRecord, fields))
-        return decoded, rejected
-
     def _ring(self) -> None:
         if self._bell.empty():
             self._bell.put(None)
@@ -168,16 +143,3 @@ def _joined(name: TopicPartition, chunk: Chunk | None, more: Slice) -> Chunk:
         return Chunk(name, more.records, more.size, more.rejected)
     chunk.records.extend(more.records)
     return Chunk(name, chunk.records, chunk.size + more.size, {**chunk.rejected, **more.rejected})
-
-
-def _decoder(deserializer: Any) -> _Decode | None:
-    if deserializer is None:
-        return None
-    if not isinstance(deserializer, Deserializer):
-        return lambda topic, headers, data: deserializer(data)
-    method: Any = deserializer.deserialize
-    try:
-        signature(method).bind("topic", [], b"")
-    except TypeError:  # As kafka-python 2 called it.
-        return lambda topic, headers, data: method(topic, data)
-    return deserializer.deserialize

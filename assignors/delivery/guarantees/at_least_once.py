@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from kafka.structs import OffsetAndMetadata
-
 from assignors.delivery.commit_metadata import Progress
 from assignors.delivery.errors import DatabaseBusyError
 from assignors.delivery.lane import Action, Lane, Turn, Verdict
@@ -103,8 +101,8 @@ class AtLeastOnce:
         """What a commit may say is done."""
         return partition.buffer.progress()
 
-    def chosen_offset(self, partition: Partition) -> OffsetAndMetadata | None | bool:
-        """What the application wants committed instead of that; False if it has no say."""
+    def commits_stored(self, partition: Partition) -> bool:
+        """Whether what the application has stored is committed instead."""
         return False
 
     def send(self, commit: Commit, to_broker: Callable[[Commit], None]) -> None:

@@ -1,7 +1,5 @@
 """Under `poll`, a record counts as done when it is returned, and is committed by a later call."""
 
-from kafka.structs import OffsetAndMetadata
-
 from assignors.delivery.guarantees.at_least_once import AtLeastOnce, Parts
 from assignors.delivery.partition import Partition, State
 from assignors.delivery.policy import Policy
@@ -20,7 +18,5 @@ class Polled(AtLeastOnce):
     def stop_committing(self) -> None:
         self.commits_automatically = False
 
-    def chosen_offset(self, partition: Partition) -> OffsetAndMetadata | None | bool:
-        if self._stored_only and partition.state is not State.COMMITTING_START:
-            return partition.stored
-        return False
+    def commits_stored(self, partition: Partition) -> bool:
+        return self._stored_only and partition.state is not State.COMMITTING_START

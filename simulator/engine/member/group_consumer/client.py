@@ -10,7 +10,7 @@ from typing import Any
 from kafka import errors
 from kafka.structs import TopicPartition
 
-from assignors.delivery.consumption import RELEASE_TOGETHER
+from assignors.delivery.rebalances import RELEASE_TOGETHER
 from assignors.membership.commits import Commit
 from assignors.membership.member import Member
 from assignors.membership.ownership import Failed, Rebalanced
