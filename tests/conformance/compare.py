@@ -30,7 +30,7 @@ class RealChoices(Choices):
     def __init__(self, scenario, recording, draws):
         super().__init__()
         self.replayed = {}
-        """By group and epoch: the simulator's own target, where it took the real one instead."""
+        """By group, epoch and member ids: the simulator's own target, where it took the real."""
         self._starts_ms = script.starts_ms(scenario)
         self._draws = draws
         self._ids = defaultdict(deque)
@@ -75,9 +75,10 @@ class RealChoices(Choices):
         return super().order(group, generation, member_ids)
 
     def target(self, group, epoch, computed):
-        real = self._targets.get((group, epoch, frozenset(computed)), computed)
+        key = group, epoch, frozenset(computed)  # Epochs start again when an empty group converts.
+        real = self._targets.get(key, computed)
         if real != computed:
-            self.replayed[group, epoch] = dict(computed)
+            self.replayed[key] = dict(computed)
         return real
 
     def delays(self, group, member, most_ms):
@@ -164,7 +165,7 @@ def _judged_targets(result, replayed):
         if isinstance(event, trace.TargetComputed):
             real = {each.member_id: each.partitions for each in event.assignments}
             before, previous[event.group] = previous[event.group], real
-            if not (ours := replayed.get((event.group, event.epoch))):
+            if not (ours := replayed.get((event.group, event.epoch, frozenset(real)))):
                 yield event, None, "the same"
             else:
                 tie = quality(ours, before) == quality(real, before)

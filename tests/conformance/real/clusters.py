@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kafka.errors import KafkaError
 
 from tests.conformance.real.coordinator import OFFSETS
-from tests.support.broker import Broker, shared_broker, start_cluster
+from tests.support.broker import Broker, start_cluster
 from tests.support.waiting import wait_until
 
 
@@ -27,10 +27,6 @@ class Needs(NamedTuple):
         timeout_ms = settings.broker_session_timeout_ms if len(racks) > 1 else None
         policy = settings.migration_policy
         return cls(racks, settings.initial_rebalance_delay_ms, timeout_ms, policy)
-
-
-SHARED = Needs((None,), 0, None, "bidirectional")
-"""What the broker of the test suite offers."""
 
 
 class Cluster(Broker):
@@ -96,6 +92,7 @@ def cluster_for(needs):
 
     def settings(defaults):
         chosen = {
+            "auto.create.topics.enable": "false",  # A scenario says when its topics exist.
             "group.initial.rebalance.delay.ms": needs.initial_rebalance_delay_ms,
             "group.consumer.migration.policy": needs.migration_policy,
         }
@@ -106,7 +103,7 @@ def cluster_for(needs):
             chosen["broker.rack"] = rack
         return chosen
 
-    with shared_broker() if needs == SHARED else start_cluster(size, settings) as broker:
+    with start_cluster(size, settings) as broker:
         cluster = Cluster(broker, size)
         if size > 1:
             with cluster.admin() as admin:
