@@ -85,10 +85,10 @@ def measure(path, megabytes, groups):
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="add 4 GB, and 1 GB of one group")
+    parser.add_argument("--full", action="store_true", help="add 4 GB, and logs of one group")
     cases = [(250, GROUPS), (1_000, GROUPS)]
     if parser.parse_args(arguments).full:
-        cases += [(4_000, GROUPS), (1_000, 1)]
+        cases += [(4_000, GROUPS), (1_000, 1), (4_000, 1)]
     header = ["Log", "Groups", "Reading lines", "`explain`", "Ratio", "Ratio of CPU time", "Memory"]
     with tempfile.TemporaryDirectory() as folder:
         rows = [measure(Path(folder, "server.log"), *case) for case in cases]

@@ -1,5 +1,6 @@
 """A real group's trace, read back as memberships and rebalances."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -77,14 +78,16 @@ class History:
         self.by_name: dict[str, list[Membership]] = {}
         self.rebalances: list[Rebalance] = []
         self._by_id: dict[str, Membership] = {}
-        self._by_type: dict[type, list[trace.Event]] = {}
+        self._by_type: dict[type, list[trace.Event]] = defaultdict(list)
         for event in written.events:
-            self._by_type.setdefault(type(event), []).append(event)
-            self._read(event)
+            kind = type(event)
+            self._by_type[kind].append(event)
+            if kind is not trace.Logged and kind is not trace.Incident:  # These are most.
+                self._read(event)
 
     def all(self, kind: type[E]) -> list[E]:
         """The events of one type."""
-        return cast("list[E]", self._by_type.get(kind, []))
+        return cast("list[E]", self._by_type[kind])
 
     @property
     def entries(self) -> list[Entry]:

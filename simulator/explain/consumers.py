@@ -75,6 +75,8 @@ def _parts(statement: Statement) -> Iterator[Statement]:
         yield began._replace(kind="join" if joins else "request")
         yield began._replace(kind="hear")
         yield statement
+        if "handed over" in fields["reason"]:
+            yield statement._replace(kind="kept")
         yield statement._replace(kind="revoke", fields={"partitions": fields["given_up"]})
         yield statement._replace(kind="assign")
     else:

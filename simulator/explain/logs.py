@@ -14,7 +14,7 @@ from simulator.explain.messages import Fields, Kind, Writer, recognise
 from simulator.explain.prefixes import dated_time, origin_of, undated_time, unwrap
 
 UNNAMED_GROUP = "(unnamed)"
-MOST_STATEMENTS = 200_000
+MOST_STATEMENTS = 100_000
 """Of one group. Only the last that were read are judged."""
 _MOST_IN_MEMORY = 20_000
 _PREFIX_LENGTH = 200

@@ -31,6 +31,8 @@ class Account:
         """By member id, where its log has a better name than its ids."""
         self.rejoins: dict[str, dict[str, Statement]] = {}
         """By generation and member id, the line with which a member asked to be in it."""
+        self.first_heard_ms: dict[str, dict[str, int]] = {}
+        """Likewise, when it first knew of that rebalance."""
         self.told_to_rejoin: dict[str, Statement] = {}
         """By member id, for a rebalance whose end its log does not have."""
         self.last_lines: dict[str, Statement] = {}
@@ -112,6 +114,7 @@ class Account:
                     self.rejoins.setdefault(generation or "", {})[member_id] = each
                 elif generation is None:
                     self.told_to_rejoin.setdefault(member_id, each)
+                self.first_heard_ms.setdefault(generation or "", {})[member_id] = each.at_ms
                 each = each._replace(kind="hear", fields={"generation": generation or ""})
             if each.kind not in ("join", "cut off"):
                 lines.append(each)

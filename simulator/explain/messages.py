@@ -21,7 +21,8 @@ Kind: TypeAlias = Literal[
     "cut off",
     # The group rebalances. A member `hears` that it does, or will `request` it, and then `rejoin`.
     "rebalance", "epoch", "hear", "request", "rejoin", "stable",
-    "subscribe", "assign", "revoke", "hold",
+    # One that has `kept` a partition was to hand it over, and has done so only now.
+    "subscribe", "assign", "revoke", "hold", "kept",
     "protocol", "loaded", "not consumers",
 ]  # fmt: skip
 DEPARTURES: tuple[Kind, ...] = (

@@ -72,15 +72,22 @@ class Rebalances:
             ended = cast("trace.Rebalanced", self._recorder.events[self._last_end])
             self._recorder.events[self._last_end] = ended._replace(moves=ended.moves + moves)
 
-    def blame(self, statement: Statement, since_ms: int) -> None:
-        """Say that its member has held up the group until this statement, if that was long."""
+    def blame(self, statement: Statement, since_ms: int, until_ms: int | None = None) -> None:
+        """Say that its member has held up the group, if for long. By default, until it logged."""
         member = self._recorder.present.get(statement.member_id)
-        until_ms = self._account.elapsed_ms(statement)
+        until_ms = until_ms or self._account.elapsed_ms(statement)
         long = until_ms - since_ms >= self._patience_ms / 3
         began = self.going_on or self._last_end is not None
         if member and long and began and (member.joined_ms or -1) < since_ms:
             self._recorder.held_up(member, since_ms, until_ms)
             self._roster.quote(statement, member, "late")
+
+    def blame_keeper(self, statement: Statement) -> None:
+        """GroupConsumer rejoins once it has released. It is not to blame if others waited too."""
+        heard_ms = dict(self._account.first_heard_ms.get(statement.fields["generation"], {}))
+        own_ms = heard_ms.pop(statement.member_id, statement.at_ms)
+        if all(at_ms - own_ms > _LAST_REJOIN_MS for at_ms in heard_ms.values()):
+            self.blame(statement, own_ms - self._account.start_ms)
 
     def blame_removed(self, statement: Statement) -> None:
         if member := self._roster.member(statement):

@@ -25,6 +25,8 @@ class Tracker:
         """Of each topic, as far as the partitions that the logs name."""
         self._revoked: dict[trace.Partition, Statement] = {}
         self._served: set[Member] = set()
+        self._changed_ms = 0
+        """When something last happened that moves partitions."""
 
     def run(self) -> trace.Trace:
         recorder, roster, rebalances = self.recorder, self.roster, self.rebalances
@@ -38,6 +40,7 @@ class Tracker:
             "request": rebalances.request,
             "rebalance": rebalances.prepare,
             "hear": rebalances.hear,
+            "kept": rebalances.blame_keeper,
             "stable": rebalances.stabilise,
             "epoch": rebalances.raise_epoch,
             "loaded": rebalances.change_coordinator,
@@ -55,6 +58,7 @@ class Tracker:
         return recorder.finish()
 
     def _take_up_causes(self, statement: Statement) -> None:
+        self._changed_ms = self.recorder.now_ms
         if self.rebalances.going_on:
             self.rebalances.begin()
         elif self.roster.protocol == "consumer" and not self._account.covers(statement.at_ms):
@@ -95,12 +99,14 @@ class Tracker:
         kept = member.holds if statement.kind == "assign" else trace.NOTHING
         recorder.hold(member, kept | partitions)
         self.rebalances.add_moves(recorder.count_moves())
-        if partitions and member not in self._served:
+        revocations = [self._revoked.pop(p) for p in sorted(partitions) if p in self._revoked]
+        # A newcomer waits for its first partition until the last owner has released it.
+        newcomer = member.joined_ms is not None and member not in self._served
+        if revocations and newcomer and self.roster.protocol == "consumer":
+            since_ms = max(self._changed_ms, member.joined_ms or 0) + _HEARTBEAT_MS
+            self.rebalances.blame(revocations[0], since_ms, recorder.now_ms)
+        if partitions:
             self._served.add(member)
-            # A newcomer waits for its first partition until the last owner has revoked it.
-            revocation = self._revoked.get(min(partitions))
-            if revocation and member.joined_ms is not None and self.roster.protocol == "consumer":
-                self.rebalances.blame(revocation, member.joined_ms + _HEARTBEAT_MS)
 
     def _write_topics(self) -> None:
         recorder, topics = self.recorder, tuple(sorted(self._sizes))

@@ -27,6 +27,9 @@ PLANTED = {
 def by_coordinator(recording, story):
     """What the coordinator's log alone can tell. `ID` stands for a bare member id."""
     version, client = recording.split("-", 1)
+    # GroupConsumer's run() ends at a slow batch, and it never keeps the others from their work.
+    if (client, story) in [("group-consumer-kip-848", "slow_batch"), ("group-consumer", "hold_up")]:
+        return []
     if "kip-848" in client:
         return {
             "slow_batch": [("poll-timeout", "ID")],
@@ -76,6 +79,8 @@ def test_the_members_logs_name_the_member_and_the_cause(recording, choose, tmp_p
 @pytest.mark.parametrize("recording", RECORDINGS)
 def test_static_members(recording, tmp_path):
     expected = {"static_restarts": "restart-loop", "same_instance_id": "fenced"}
+    if "group-consumer" in recording:
+        del expected["same_instance_id"]  # It raises the error, and the recorded program logs none.
     for story, logs in recorded(recording).items():
         for chosen in (logs, members_only(logs)) if story in expected else ():
             ((rule, member),) = found(explained(tmp_path, chosen))
