@@ -143,12 +143,12 @@ class ConsumerMember(Member):
         self._changed = False
         self._unresolved = False
         assigned = self.active and self._assignment_is_current
-        if assigned:
-            self._take_up(self._resolve(), now)
-        held = frozenset((self._topic_ids[each], each.partition) for each in self.ownership.owned)
         topics = frozenset() if self._withdrawn else self.metadata.subscribed
         if assigned and topics != self._to_tell[0]:
             self._cause = self._cause or Cause.SUBSCRIPTION
+        if assigned:
+            self._take_up(self._resolve(), now)
+        held = frozenset((self._topic_ids[each], each.partition) for each in self.ownership.owned)
         self._to_tell = topics, (held | self._assignment if assigned else held)
 
     def _resolve(self) -> dict[TopicPartition, UUID]:

@@ -77,10 +77,6 @@ class Metadata:
     def refresh(self) -> None:
         self._due = min(self._due, self._asked_at + _SHORTEST_INTERVAL)
 
-    def refresh_unless_asked_since(self, moment: float) -> None:
-        if self._asked_at < moment or not self._asking:
-            self.refresh()
-
     def keep_trying(self) -> None:
         """Ask again for something that may take long to appear, such as a leader."""
         self._due = min(self._due, self._asked_at + _RETRY_INTERVAL)

@@ -67,7 +67,8 @@ class Rig(ExitStack):
             config = {_LIBRDKAFKA_NAMES.get(k, k.replace("_", ".")): v for k, v in settings.items()}
             consumer = confluent.GroupConsumer(config | {"log_level": 0}, assignors)
         else:
-            consumer = GroupConsumer(partition_assignment_strategy=assignors, **settings)
+            strategy = {"partition_assignment_strategy": assignors} if assignors else {}
+            consumer = GroupConsumer(**strategy, **settings)
         self.callback(consumer.close)
         consumer.subscribe(topics or [self.topic])
         return consumer

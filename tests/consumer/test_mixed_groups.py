@@ -10,9 +10,10 @@ from contextlib import ExitStack
 import pytest
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor as Stock
 
+from tests.consumer.protocols import prepare_group
 from tests.support.broker import unique
 from tests.support.members import Jvm, Member, start_member, strategy
-from tests.support.released import released_source
+from tests.support.released import RELEASE, RELEASE_0_2, released_source
 from tests.support.waiting import wait_until
 
 CLIENTS = ["group-consumer", "java", "librdkafka", "kafka-python", "released"]
@@ -35,14 +36,14 @@ with GroupConsumer(**{key.replace(".", "_"): it for key, it in settings.items()}
 
 
 class Released(Member):
-    def __init__(self, config):
+    def __init__(self, config, release=RELEASE):
         super().__init__(None)
-        self._config = config
+        self._config, self._release = config, release
 
     def subscribe(self, topics):
         command = [sys.executable, "-c", RELEASED, json.dumps([self._config, topics])]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(command, cwd=released_source(), **pipes)
+        self._process = subprocess.Popen(command, cwd=released_source(self._release), **pipes)
         self.pid = self._process.pid
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -54,6 +55,8 @@ class Released(Member):
 
     def leave(self):
         self._process.stdin.close()
+
+    hand_over = leave
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +114,54 @@ def test_the_group_settles_and_no_partition_ever_has_two_owners(broker, jvm, lea
             members[client].subscribe([topic])
             wait_until(settled, explain=lambda: {name: len(m.owned) for name, m in members.items()})
         leaver = members["released" if leader == "group-consumer" else "group-consumer"]
-        leaver.leave()
+        leaver.hand_over()
         wait_until(lambda: leaver.ended and settled())
+        assert two_owners(members) == []
+
+
+def test_a_group_moves_to_the_consumer_protocol_and_back_one_member_at_a_time(broker, jvm):
+    """Release 0.2.0 cannot move, and stays in the group throughout."""
+    topic, group = broker.create_topic(PARTITIONS), unique("moving")
+    prepare_group(broker, group, "consumer")
+    where = {"bootstrap.servers": broker.bootstrap, "group.id": group}
+    classic = where | {"heartbeat.interval.ms": 200}
+    clients = ["group-consumer", "java", "librdkafka", "group-consumer-confluent"]
+    members, running = {}, {}
+
+    def start(client, protocol):
+        if client == "released":
+            return Released(classic, RELEASE_0_2)
+        if protocol == "consumer":
+            return start_member(client, where | {"group.protocol": protocol}, jvm=jvm)
+        chosen = {} if client == "group-consumer" else strategy(client, "cooperative-sticky")
+        return start_member(client, classic | chosen, jvm=jvm)
+
+    def settled():
+        assert not [event for member in members.values() for event in member.of_kind("died")]
+        shares = [member.owned for member in running.values()]
+        return (
+            sum(map(len, shares)) == PARTITIONS
+            and max(map(len, shares)) - min(map(len, shares)) <= 1
+        )
+
+    def restart(client, protocol):
+        if old := running.pop(client, None):
+            old.hand_over()
+            wait_until(lambda: old.ended)
+        running[client] = members[len(members)] = stack.enter_context(start(client, protocol))
+        running[client].subscribe([topic])
+        wait_until(settled, explain=lambda: {name: len(m.owned) for name, m in running.items()})
+
+    def group_type():
+        with broker.admin() as admin:
+            return next(g["group_type"] for g in admin.list_groups() if g["group_id"] == group)
+
+    with ExitStack() as stack:
+        # The release leads. librdkafka's user data would keep the broker from converting.
+        for client in "released", *clients:
+            restart(client, "classic")
+        for protocol, order in ("consumer", clients), ("classic", reversed(clients)):
+            for client in order:
+                restart(client, protocol)
+            assert group_type().lower() == protocol
         assert two_owners(members) == []

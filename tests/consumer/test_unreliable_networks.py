@@ -54,6 +54,27 @@ def test_a_throttled_member_waits_and_stays_ready(rig, proxy, caplog):
     assert not [each for each in caplog.records if "coordinator" in each.getMessage()]
 
 
+@pytest.mark.slow
+def test_under_a_brokers_own_quota_it_stays_ready_and_handles_everything(old_broker):
+    with Rig(old_broker) as rig:
+        old_broker.set_quota(rig.group, request_percentage=0.05)
+        handler, states = Handler(), set()
+        consumer = rig.consumer(client_id=rig.group, fetch_max_wait_ms=None)
+        rig.wait_for_shares(rig.start(handler, consumer))
+        route = consumer._runtime.member.route
+
+        def has_been_throttled():
+            rig.send()
+            states.add(consumer.status().state)
+            return route.throttled_until > began + 3
+
+        began = time.monotonic()
+        rig.wait(has_been_throttled)
+        old_broker.set_quota(rig.group, request_percentage=None)
+        rig.wait_until_committed()
+        assert states == {"stable"} and sorted(handler.seen) == sorted(rig.sent)
+
+
 def test_a_join_is_not_sent_down_a_connection_that_a_firewall_has_forgotten(rig, proxy):
     proxy.forget_idle(2.5)
     settings = {"bootstrap_servers": proxy.bootstrap, "heartbeat_interval_ms": 500}

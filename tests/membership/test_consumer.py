@@ -56,6 +56,14 @@ def test_a_partition_is_named_until_it_is_released_and_the_broker_then_hears_at_
     assert script.pending(ConsumerHeartbeat).owned == by_id(0)
 
 
+def test_a_dropped_topic_is_given_up_because_of_the_subscription():
+    script = stable(0)
+    script.member.subscribe([])
+    script.step()
+    assert script.told(Revoked) == [partitions(0)]
+    assert script.member.events[-1].cause == "the subscription changed"
+
+
 def test_a_partition_that_it_cannot_name_yet_is_claimed_all_the_same():
     """Or the broker could pass it on just as the metadata arrives, and the member takes it."""
     script, new_id = stable(0), UUID(int=2)

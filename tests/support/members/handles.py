@@ -52,6 +52,7 @@ def start_member(
 ):
     """Start a `java`, `librdkafka`, `kafka-python` or `group-consumer` consumer.
 
+    A `group-consumer-confluent` is ours on confluent-kafka.
     It joins on `subscribe`. With `enable.auto.commit` false it commits after each poll.
     Effectively-once takes a `group-consumer`, and writes each serial to the SQLite `database`.
     Java consumers are much cheaper in a shared `jvm`.
@@ -97,6 +98,10 @@ class Member(AbstractContextManager):
     def leave(self):
         """Finish the record in hand, commit and close. `ended` turns true when that is done."""
         self._tell("leave")
+
+    def hand_over(self):
+        """As on SIGTERM. A client that cannot hand over just leaves."""
+        self._tell("hand over")
 
     def freeze(self):
         self._signal(signal.SIGSTOP)
@@ -189,6 +194,9 @@ class _JavaMember(Member):
 
     def _tell(self, order, **arguments):
         self._jvm.tell(self, order, **arguments)
+
+    def hand_over(self):
+        self.leave()
 
     def _signal(self, number):
         if not self._shares_jvm:

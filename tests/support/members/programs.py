@@ -12,14 +12,19 @@ from contextlib import suppress
 import confluent_kafka
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
-from assignors import GroupConsumer
+from assignors import GroupConsumer, confluent
 
 PULSE = 0.25
 
 
 def main(client, pipe, job):
     logging.basicConfig(level=os.environ.get("PYTHON_MEMBER_LOG", logging.CRITICAL + 1))
-    program = {"kafka-python": KafkaPython, "group-consumer": Ours, "librdkafka": Librdkafka}
+    program = {
+        "kafka-python": KafkaPython,
+        "group-consumer": Ours,
+        "group-consumer-confluent": OursOnConfluent,
+        "librdkafka": Librdkafka,
+    }
     program[client](pipe, **job).run()
 
 
@@ -79,9 +84,17 @@ class Program(ConsumerRebalanceListener):
                     case "wake", _:
                         self._awake.set()
                     case "leave", _:
-                        self._leaving = True
-                        self._awake.set()
+                        self._leave()
+                    case "hand over", _:
+                        self._hand_over()
         os.kill(os.getpid(), signal.SIGKILL)  # Whoever started it is gone.
+
+    def _leave(self):
+        self._leaving = True
+        self._awake.set()
+
+    def _hand_over(self):
+        self._leave()
 
     def _has_orders(self):
         return self._leaving or not self._awake.is_set() or not self._subscriptions.empty()
@@ -171,10 +184,17 @@ class KafkaPython(Program):
 class Ours(Program):
     def _connect(self):
         self._processed = self._open_database() if self._delivery == "effectively-once" else None
-        consumer = GroupConsumer(**self._keywords())
+        consumer = self._new_consumer()
         threading.Thread(target=self._stop_for_orders, args=[consumer], daemon=True).start()
-        self._running = False
+        self._running = self._handing_over = False
         return consumer
+
+    def _new_consumer(self):
+        return GroupConsumer(**self._keywords())
+
+    def _hand_over(self):
+        self._handing_over = True
+        self._consumer.hand_over()
 
     def _open_database(self):
         # Only these few members pay for the import.
@@ -197,6 +217,24 @@ class Ours(Program):
         self._running = True
         self._consumer.run(self._handle_record, self._delivery, processed=self._processed)
         self._running = False
+        self._leaving |= self._handing_over
+
+
+class OursOnConfluent(Ours):
+    def _new_consumer(self):
+        return confluent.GroupConsumer(self._config | {"logger": logging.getLogger("librdkafka")})
+
+    def _subscribe(self, topics):
+        self._consumer.subscribe(
+            topics,
+            on_assign=lambda _, partitions: self.on_partitions_assigned(partitions),
+            on_revoke=lambda _, partitions: self.on_partitions_revoked(partitions),
+            on_lost=lambda _, partitions: self.on_partitions_lost(partitions),
+        )
+
+    def _handle_record(self, message, connection=None):
+        where = message.topic(), message.partition(), message.offset()
+        self._handle(*where, message.headers(), connection)
 
 
 class Librdkafka(Program):
