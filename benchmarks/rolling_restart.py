@@ -1,168 +1,285 @@
 """How long partitions go unread in a deploy, and how long a newcomer waits, on a real broker."""
 
 import argparse
-import math
-import os
 import random
+import re
 import statistics
+import subprocess
+import sys
 import threading
 import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
-from pathlib import Path
+from typing import NamedTuple
 
-from kafka import KafkaProducer
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from confluent_kafka import Producer
 
-from assignors import GroupConsumer
 from benchmarks.consumer_peers import filled_topic
 from benchmarks.harness import duration, print_table, ratio
-from tests.support.broker import start_cluster, unique
-from tests.support.members import Jvm, start_member
+from benchmarks.pauses import pauses
+from tests.support.broker import shared_broker, unique
+from tests.support.members import Jvm, start_member, strategy
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
-OURS = "**`GroupConsumer`**"
-PEERS = {
-    "kafka-python, range": ("kafka-python", {}),
-    "kafka-python, cooperative-sticky": (
-        "kafka-python",
-        {"partition.assignment.strategy": [CooperativeStickyAssignor]},
+
+class Contender(NamedTuple):
+    name: str
+    league: str
+    """The peers that it is ranked with."""
+    client: str
+    settings: dict
+
+    @property
+    def is_ours(self):
+        return self.client.startswith("group-consumer")
+
+    @property
+    def heartbeat_interval(self):
+        return self.settings.get("heartbeat.interval.ms", 5_000) / 1_000
+
+
+class Conditions(NamedTuple):
+    members: int = 4
+    handler_ms: int = 0
+    round_trip_ms: int = 0
+    busy_cores: int = 0
+
+    @property
+    def partitions(self):
+        return 3 * self.members
+
+    @property
+    def tick(self):
+        """Between two records of a partition. A member of a full group is at most 60% busy."""
+        return max(self.handler_ms * 5 / 1_000, self.members / 60, 0.1)
+
+    def __str__(self):
+        handlers = f"{self.handler_ms} ms handlers" if self.handler_ms else "idle handlers"
+        network = f"a round trip of {self.round_trip_ms} ms" if self.round_trip_ms else "loopback"
+        busy = ", one core kept busy" * self.busy_cores
+        return f"{self.members} members, {handlers}, {network}{busy}"
+
+
+AT_3_S, AT_500_MS, KIP_848 = "classic at 3 s", "classic at 500 ms", "KIP-848"
+OURS = {"group-consumer": "kafka-python", "group-consumer-confluent": "confluent-kafka"}
+PEERS = {"librdkafka": "librdkafka", "java": "Java"}
+CONTENDERS = [
+    *(
+        Contender(f"**Ours on {name}**, {league}", league, client, settings)
+        for league, settings in (
+            (
+                AT_3_S,
+                {
+                    "heartbeat.interval.ms": 3_000,
+                    "partition.assignment.strategy": "cooperative-sticky",
+                },
+            ),
+            (KIP_848, {"group.protocol": "consumer"}),
+        )
+        for client, name in OURS.items()
     ),
-    "librdkafka, cooperative-sticky": (
-        "librdkafka",
-        {"partition.assignment.strategy": "cooperative-sticky"},
+    *(
+        Contender(
+            f"{name}, `{assignor}`, {league}",
+            league,
+            client,
+            {"heartbeat.interval.ms": ms, **strategy(client, assignor)},
+        )
+        for league, ms in ((AT_3_S, 3_000), (AT_500_MS, 500))
+        for client, name in PEERS.items()
+        for assignor in ("range", "cooperative-sticky")
     ),
-    "librdkafka, KIP-848": ("librdkafka", {"group.protocol": "consumer"}),
+    *(
+        Contender(f"{name}, {KIP_848}", KIP_848, client, {"group.protocol": "consumer"})
+        for client, name in PEERS.items()
+    ),
+]
+CONDITIONS = {
+    "idle": Conditions(),
+    "slow": Conditions(handler_ms=100),
+    "idle-far": Conditions(round_trip_ms=40),
+    "slow-far": Conditions(handler_ms=100, round_trip_ms=40),
+    "busy": Conditions(busy_cores=1),
+    "large": Conditions(members=30),
 }
-SLOWER = {
-    f"`GroupConsumer`, a heartbeat every {n} s": (
-        "group-consumer",
-        {"heartbeat.interval.ms": 1_000 * n},
-    )
-    for n in (1, 3)
-}
-CONTENDERS = {OURS: ("group-consumer", {}), **SLOWER, **PEERS}
-MEMBERS, PARTITIONS = 4, 12
-TICK, LATE = 0.1, 0.05
-# Every contender is at rest again this long after a member has left.
-WINDOW = 20
 
 
-class Probes:
-    """A record for each partition every tick. A late one stands for a tick of pause.
+class Run(NamedTuple):
+    """For each restart of a member."""
 
-    Each contender has its own topic and its own moment in the tick. If all woke at once, the wait
-    for a processor would be most of what is counted.
-    """
+    leaving: float
+    joining: float
+    other_waits: float
+    requests: float
 
-    def __init__(self, broker):
-        self.topics = {name: broker.create_topic(PARTITIONS) for name in CONTENDERS}
-        self.sent_at = {name: [] for name in CONTENDERS}
-        # Unlike librdkafka's, it sends a tick's records in one request.
-        self.producer = KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=1_000)
 
-    @contextmanager
-    def flowing(self):
-        def send():
-            turn = TICK / len(CONTENDERS)
-            while not done.is_set():
-                for name, topic in self.topics.items():
-                    time.sleep(turn - time.time() % turn)
-                    for number in range(PARTITIONS):
-                        self.producer.send(topic, b"", partition=number)
-                    self.sent_at[name].append(time.time())
-                    self.producer.flush()
+class Deployment(ExitStack):
+    """One contender's group, on a topic of its own."""
 
-        done, thread = threading.Event(), threading.Thread(target=send)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+    def __init__(self, broker, contender, conditions, jvm):
+        super().__init__()
+        self.topic = broker.create_topic(conditions.partitions)
+        self.sent_at = defaultdict(list)
+        self._contender, self._conditions, self._jvm = contender, conditions, jvm
+        self._members, self._proxy = [], None
+        if conditions.round_trip_ms:
+            self._proxy = self.enter_context(Proxy(broker, conditions.round_trip_ms / 2_000))
+        self._config = contender.settings | {
+            "bootstrap.servers": (self._proxy or broker).bootstrap,
+            "group.id": unique("rolling"),
+            "auto.offset.reset": "earliest",
+        }
+        if contender.client == "group-consumer":  # There it is the default, and has no name.
+            self._config.pop("partition.assignment.strategy", None)
 
-    def paused(self, name, members, first_tick):
-        handled, sent_at = {}, self.sent_at[name]
-        for event in sorted(event for member in members for event in member.of_kind("handled")):
-            handled.setdefault((event.detail[1], event.detail[2]), event.at)
-        return sum(
-            after - at
-            for tick, (at, after) in enumerate(pairwise(sent_at))
-            for number in range(PARTITIONS)
-            if tick >= first_tick and after - at < WINDOW
-            if handled.get((number, tick), math.inf) > at + LATE
+    def start(self):
+        for _ in range(self._conditions.members):
+            self._join()
+        self._wait_until_settled()
+
+    def restart(self, runs, restarts):
+        """The oldest member gets SIGTERM. Once the group has settled, its successor starts."""
+        leaves, joins, requests = [], [], [self._requests()]
+        self._rest()
+        for _ in range(runs):
+            for _ in range(restarts):
+                leaves.append(time.time())
+                oldest = self._running()[0]
+                oldest.hand_over()
+                wait_until(lambda leaving=oldest: leaving.ended)
+                self._wait_until_settled()
+                self._rest()
+                joins.append(time.time())
+                self._join()
+                self._wait_until_settled()
+                self._rest()
+            requests.append(self._requests())
+        found = pauses(self._members, self.sent_at, self._conditions.handler_ms / 1_000)
+        leaves.append(time.time())
+
+        def paused(starts, ends, run, is_move=True):
+            spans = [*zip(starts, ends, strict=False)][run * restarts : (run + 1) * restarts]
+            within = [each for each in found if any(a <= each.at < b for a, b in spans)]
+            return sum(each.seconds for each in within if each.is_move == is_move) / restarts
+
+        return [
+            Run(
+                paused(leaves, joins, run),
+                paused(joins, leaves[1:], run),
+                paused(leaves, leaves[1:], run, is_move=False),
+                (requests[run + 1] - requests[run]) / restarts,
+            )
+            for run in range(runs)
+        ]
+
+    def _join(self):
+        client, handler_ms = self._contender.client, self._conditions.handler_ms
+        member = start_member(client, self._config, handler_ms=handler_ms, jvm=self._jvm)
+        self._members.append(self.enter_context(member))
+        member.subscribe([self.topic])
+
+    def _running(self):
+        return [member for member in self._members if not member.ended]
+
+    def _wait_until_settled(self):
+        def settled():
+            deaths = [event for member in self._members for event in member.of_kind("died")]
+            assert not deaths, (self._contender.name, deaths)
+            shares = sorted(len(member.owned) for member in self._running())
+            return sum(shares) == self._conditions.partitions and shares[-1] - shares[0] <= 1
+
+        while not settled():
+            time.sleep(0.2)
+
+    def _rest(self):
+        """The next change comes at any point between two heartbeats."""
+        time.sleep(
+            1 + self._conditions.tick + random.uniform(0, self._contender.heartbeat_interval)
         )
 
+    def _requests(self):
+        counts = self._proxy.requests() if self._proxy else Counter()
+        return counts.total() - counts["Fetch"]
 
-def rolling_restart(broker, apart):
-    """Paused partition-seconds for each contender. Their groups are restarted in step."""
-    probes, chance = Probes(broker), random.Random()
-    groups = {name: unique("rolling") for name in CONTENDERS}
-    members = {name: [] for name in CONTENDERS}
+
+@contextmanager
+def traffic(broker, deployments, conditions):
+    """A record for every partition at each tick. The topics take turns, to spread the load."""
+
+    def send():
+        turn = conditions.tick / len(deployments)
+        while not done.is_set():
+            for deployment in deployments:
+                time.sleep(turn - time.time() % turn)
+                for number in range(conditions.partitions):
+                    deployment.sent_at[number].append(time.time())
+                    producer.produce(deployment.topic, b"", partition=number)
+                producer.poll(0)
+
+    producer = Producer({"bootstrap.servers": broker.bootstrap, "linger.ms": 1})
+    done, thread = threading.Event(), threading.Thread(target=send)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        producer.flush()
+
+
+def measure(broker, contenders, conditions, runs, restarts):
+    """All groups restart at the same time, each at its own pace."""
     with ExitStack() as stack:
-        stack.callback(probes.producer.close)
-
-        def start_in_every_group():
-            for name, (client, settings) in CONTENDERS.items():
-                where = {
-                    "bootstrap.servers": broker.bootstrap,
-                    "group.id": groups[name],
-                    "auto.offset.reset": "earliest",
-                }
-                members[name].append(
-                    member := stack.enter_context(start_member(client, where | settings))
-                )
-                member.subscribe([probes.topics[name]])
-
-        for _ in range(MEMBERS):
-            start_in_every_group()
-        wait_until(
-            lambda: all(len(m.owned) == PARTITIONS // MEMBERS for g in members.values() for m in g),
-            timeout=240,
-        )
-        with probes.flowing():
-            time.sleep(chance.uniform(3, 6))
-        first_tick = len(probes.sent_at[OURS])
-        for number in range(MEMBERS):
-            began, last = time.monotonic(), number == MEMBERS - 1
-            with probes.flowing():
-                for group in members.values():
-                    group[number].leave()
-                time.sleep(chance.uniform(1, 3))
-                start_in_every_group()
-                time.sleep(began + (WINDOW if last else min(apart, WINDOW)) - time.monotonic())
-            time.sleep(0 if last else max(began + apart - time.monotonic(), 0))
-        return {name: probes.paused(name, group, first_tick) for name, group in members.items()}
+        jvm = stack.enter_context(Jvm()) if any(c.client == "java" for c in contenders) else None
+        groups = [stack.enter_context(Deployment(broker, c, conditions, jvm)) for c in contenders]
+        threads = stack.enter_context(ThreadPoolExecutor(len(groups)))
+        list(threads.map(Deployment.start, groups))
+        for _ in range(conditions.busy_cores):
+            burner = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: 0"]))
+            stack.callback(burner.kill)
+        with traffic(broker, groups, conditions):
+            time.sleep(3)  # Until every client has fetched, and the JVM has compiled.
+            return list(threads.map(lambda group: group.restart(runs, restarts), groups))
 
 
-def restart_table(broker, runs, aparts):
-    # One run at a time: on two cores, even the resting members of another would delay records.
-    results = {apart: [rolling_restart(broker, apart) for _ in range(runs)] for apart in aparts}
+def restart_table(broker, contenders, conditions, runs, restarts):
+    results = measure(broker, contenders, conditions, runs, restarts)
+    totals = [[run.leaving + run.joining for run in each] for each in results]
+    best = {}
+    for contender, figures in zip(contenders, totals, strict=True):
+        if not contender.is_ours:
+            mean = statistics.mean(figures)
+            best[contender.league] = min(best.get(contender.league, mean), mean)
 
-    def spread(figures, show):
-        return f"{show(statistics.median(figures))} ({show(min(figures))} to {show(max(figures))})"
+    def row(contender, its_runs, figures):
+        mean = statistics.mean(figures)
+        leaving, joining, other_waits, requests = map(statistics.mean, zip(*its_runs, strict=True))
+        leagues = [AT_3_S, AT_500_MS] if contender.league == AT_3_S else [contender.league]
+        shares = [
+            ratio(mean / best[each]) for each in leagues if contender.is_ours and each in best
+        ]
+        return [
+            contender.name,
+            f"{leaving:.2f}",
+            f"{joining:.2f}",
+            f"{mean:.2f} ({min(figures):.2f} to {max(figures):.2f})",
+            "; ".join(shares),
+            f"{other_waits:.1f}",
+            *[round(requests)] * bool(conditions.round_trip_ms),
+        ]
 
-    rows = [
-        [name, *(spread([run[name] for run in each], "{:.1f}".format) for each in results.values())]
-        for name in CONTENDERS
-    ]
-    shares = (
-        [run[OURS] / min(run[peer] for peer in PEERS) for run in each] for each in results.values()
-    )
-    rows.append(
-        ["Ours, to the best peer of the same run", *(spread(each, ratio) for each in shares)]
-    )
-    print_table(
-        f"Paused partition-seconds in a deploy: {MEMBERS} members, {PARTITIONS} partitions",
-        ["Consumer", *(f"Restarts {apart} s apart" for apart in results)],
-        rows,
-    )
+    header = ["Consumer", "Leave", "Join", "Both", "To the best peer", "Other waits"]
+    header += ["Requests"] * bool(conditions.round_trip_ms)
+    title = f"Paused partition-seconds for each restart: {conditions}"
+    print_table(title, header, map(row, contenders, results, totals))
 
 
 def newcomer_rows(broker, runs):
     topic = filled_topic(broker, 6, range(60_000))
-    clients = {OURS: "group-consumer", "kafka-python": "kafka-python", "Java": "java"}
+    ours = "**`GroupConsumer`**"
+    clients = {ours: "group-consumer", "kafka-python": "kafka-python", "Java": "java"}
 
     def waited(client, jvm, after):
         config = {
@@ -197,49 +314,30 @@ def newcomer_rows(broker, runs):
             duration(median),
             duration(min(each)),
             duration(max(each)),
-            ratio(median / statistics.median(times[OURS])),
+            ratio(median / statistics.median(times[ours])),
         ]
-
-
-def heartbeat_rows(broker):
-    def broker_seconds():
-        fields = Path(f"/proc/{broker.nodes[0].process.pid}/stat").read_text().split()
-        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
-    def over_ten_seconds():
-        before, sent = broker_seconds(), len(heartbeats)
-        time.sleep(10)
-        return broker_seconds() - before, len(heartbeats) - sent
-
-    heartbeats = []
-    idle, _ = over_ten_seconds()
-    settings = {"bootstrap_servers": broker.bootstrap, "group_id": unique("heartbeats")}
-    with GroupConsumer(broker.create_topic(1), heartbeat_interval_ms=2, **settings) as consumer:
-        wait_until(lambda: consumer.poll(100) or consumer.assignment())
-        consumer._runtime.observe_requests(heartbeats.append)
-        over_ten_seconds()
-        busy, count = over_ten_seconds()
-    each = (busy - idle) / count
-    for interval in (0.5, 3):
-        yield [duration(interval), duration(each), f"{1000 * each / interval:.1%}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="five runs of each")
-    runs = 5 if parser.parse_args().full else 1
-    with start_cluster() as broker:
-        print_table(
-            "What heartbeats cost the broker",
-            ["Interval", "CPU for each", "Of a core, for 1,000 members"],
-            heartbeat_rows(broker),
-        )
-        print_table(
-            "A newcomer's wait for a record, under a backlog and a 100 ms handler",
-            ["Consumer", "Median", "Shortest", "Longest", "Median, to ours"],
-            newcomer_rows(broker, runs),
-        )
-        restart_table(broker, runs, (10, 60))
+    parser.add_argument("--full", action="store_true", help="five runs, under all conditions")
+    parser.add_argument("--table", action="append", choices=[*CONDITIONS, "newcomer"])
+    parser.add_argument("--runs", type=int)
+    parser.add_argument("--restarts", type=int, default=1, help="members restarted in each run")
+    parser.add_argument("--only", default="", help="a regular expression for contenders' names")
+    arguments = parser.parse_args()
+    runs = arguments.runs or (5 if arguments.full else 1)
+    contenders = [each for each in CONTENDERS if re.search(arguments.only, each.name)]
+    with shared_broker() as broker:
+        for table in arguments.table or ([*CONDITIONS, "newcomer"] if arguments.full else ["idle"]):
+            if table in CONDITIONS:
+                restart_table(broker, contenders, CONDITIONS[table], runs, arguments.restarts)
+                continue
+            print_table(
+                "A newcomer's wait for a record, under a backlog and a 100 ms handler",
+                ["Consumer", "Median", "Shortest", "Longest", "Median, to ours"],
+                newcomer_rows(broker, runs),
+            )
 
 
 if __name__ == "__main__":
