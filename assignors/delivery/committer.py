@@ -86,7 +86,7 @@ class Committer:
         if self._in_flight is not None or not (self.automatic and guarantee.may_commit):
             return math.inf
         due = guarantee.commit_wanted_at()
-        if self._awaited():
+        if self._totals.progressed and self._awaited():
             due = -math.inf
         elif guarantee.commits_in_background:
             if self._hurried:

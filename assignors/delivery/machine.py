@@ -8,7 +8,7 @@ from kafka.errors import KafkaTimeoutError
 from kafka.structs import TopicPartition
 
 from assignors.delivery.committer import Committer
-from assignors.delivery.fetch_buffer import FetchBuffer
+from assignors.delivery.fetch_buffer import FetchBuffer, ReaderOrders
 from assignors.delivery.guarantees import guarantee_for
 from assignors.delivery.guarantees.at_least_once import AtLeastOnce, Parts
 from assignors.delivery.guarantees.polled import Polled
@@ -20,7 +20,7 @@ from assignors.delivery.partition_buffer import BufferTotals
 from assignors.delivery.policy import MAX_BATCH, Policy
 from assignors.delivery.positions import OffsetReset, Positions
 from assignors.delivery.rebalances import Rebalances
-from assignors.delivery.records import RecordFormat
+from assignors.delivery.records import Fetched, RecordFormat
 from assignors.delivery.scheduler import LONGEST_TURN, Scheduler
 from assignors.delivery.watchdog import Watchdog
 from assignors.membership.member import Member
@@ -87,6 +87,8 @@ class ConsumerMachine:
         self._now = now
         self._next_step = -math.inf
         self._step_wanted = False
+        self._checks_ids = False
+        """Whether the next step comes soon enough to confirm the ids of what is being read."""
         self._topics_version = -1
         self._leave_at = math.inf
         self.owned.add_follower(self._follow_partition)
@@ -94,7 +96,7 @@ class ConsumerMachine:
     # The membership thread
 
     def step(self, now: float) -> list[Request]:
-        self._now = now
+        self._now, self._checks_ids = now, False
         requests = self.member.step(now)
         self._follow_member(now)
         self._watch_the_application(now)
@@ -131,7 +133,9 @@ class ConsumerMachine:
         """Whether another thread's call has made a step due sooner than `next_step_at` said."""
         if self._next_step == -math.inf:
             return False
-        if self._step_wanted or self._own_next_step(now) < self._next_step:
+        # Turns move these two timers. Whatever moves another says so with `want_step`.
+        due = min(self.committer.next_step_at(), self.scheduler.next_step_at(now))
+        if self._step_wanted or due < self._next_step:
             self._next_step = -math.inf
             return True
         return False
@@ -253,6 +257,22 @@ class ConsumerMachine:
         self.guarantee.discard_uncommitted(now)
         self.owned.rebuild(now)
         self.fetch_buffer.read_again()
+
+    # Fetching
+
+    def reader_orders(self, now: float) -> ReaderOrders:
+        was_blocked = self.fetch_buffer.blocked
+        orders = self.fetch_buffer.orders(now)
+        if self.fetch_buffer.blocked and not was_blocked:
+            self._step_wanted |= self._log_ends.next_step_at() < self._next_step
+        return orders
+
+    def add_fetched(self, fetched: list[Fetched], now: float) -> None:
+        for each in fetched:
+            self.fetch_buffer.add(each, now)
+        if not self._checks_ids:
+            self._step_wanted |= self.positions.next_step_at() < self._next_step
+            self._checks_ids = True
 
     # Turns
 

@@ -12,6 +12,8 @@ from assignors.delivery.records import RecordFormat
 
 
 class State(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every read looks states up.
+
     ASSIGNED = auto()
     """The application has not been told of it yet."""
     LOCATING = auto()

@@ -65,7 +65,7 @@ class Fetcher:
     def _plan(self, seconds: float, takes_turns: bool, now: float) -> tuple[ReaderOrders, float]:
         """The reader's orders, and how long it may wait."""
         monitor = self._monitor
-        orders = self._fetch_buffer.orders(now)
+        orders = self._machine.reader_orders(now)
         self._unremoved += orders.remove
         monitor.note_reading_thread(takes_turns=takes_turns)
         if not seconds or monitor.reading_thread_has_work(now):
@@ -85,9 +85,9 @@ class Fetcher:
             self._reader.resume(orders.resume)
 
     def _bring(self, fetched: list[Fetched], read: Read, now: float) -> None:
-        for each in fetched:
-            self._fetch_buffer.add(each, now)
-        self._fetch_buffer.doubt(read.invalid, now)
+        self._machine.add_fetched(fetched, now)
+        if read.invalid:
+            self._fetch_buffer.doubt(read.invalid, now)
         if read.error:
             self._machine.report(read.error)
 
