@@ -24,17 +24,10 @@ from assignors.delivery.records import Fetched, RecordFormat
 from assignors.delivery.scheduler import LONGEST_TURN, Scheduler
 from assignors.delivery.watchdog import Watchdog
 from assignors.membership.member import Member
-from assignors.membership.ownership import (
-    Assigned,
-    Failed,
-    Lost,
-    Rebalanced,
-    Revoked,
-    by_topic,
-    each_of,
-)
+from assignors.membership.ownership import Assigned, Failed, Lost, Rebalanced, Revoked
 from assignors.network.lookups import Lookups
 from assignors.network.messages import Request
+from assignors.network.topic_partitions import by_topic, each_of
 
 log = logging.getLogger("assignors.consumer")
 

@@ -19,11 +19,12 @@ from kafka.structs import TopicPartition
 from assignors.membership.assignors import Assignors
 from assignors.membership.errors import broker_assigns, no_common_strategy
 from assignors.membership.member import Cause, Member
-from assignors.membership.ownership import NOTHING, Rebalanced, by_topic, each_of
+from assignors.membership.ownership import NOTHING, Rebalanced
 from assignors.network import messages
 from assignors.network.messages import Call, Joined, Request
 from assignors.network.route import TRANSIENT
 from assignors.network.settings import MemberSettings
+from assignors.network.topic_partitions import by_topic, each_of
 from assignors.protocol import codec
 from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions, WatchingClient
 from assignors.protocol.leader import JoinedGroup

@@ -1,12 +1,9 @@
 """The partitions that a member owns, and what it tells the application about them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Set
 from typing import NamedTuple, TypeAlias
 
 from kafka.structs import TopicPartition
-
-from assignors.group import PartitionsByTopic
 
 NOTHING: frozenset[TopicPartition] = frozenset()
 
@@ -96,14 +93,3 @@ class Ownership:
         if not self.lost and (free := self._target - self.owned):
             self.owned |= free
             self._events.append(Assigned(free))
-
-
-def by_topic(partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
-    numbers = defaultdict(list)
-    for topic, number in sorted(partitions):
-        numbers[topic].append(number)
-    return dict(numbers)
-
-
-def each_of(partitions: PartitionsByTopic) -> frozenset[TopicPartition]:
-    return frozenset(TopicPartition(t, n) for t, numbers in partitions.items() for n in numbers)

@@ -12,9 +12,9 @@ from kafka.protocol.admin import DescribeGroupsRequest
 from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from assignors.membership.ownership import by_topic
 from assignors.network import consumer_group_api, messages
 from assignors.network.settings import MemberSettings
+from assignors.network.topic_partitions import by_topic
 from assignors.protocol.client import NO_GENERATION
 
 Exchange: TypeAlias = tuple[Any, Callable[[Any], object]]
