@@ -90,7 +90,9 @@ class Polling:
         while not machine.closed:
             self._application.attend()
             last_try = (has_read and self._now() >= deadline) or self._has_event()
-            enough = last_try or machine.totals.records >= least or machine.fetch_buffer.blocked
+            # Even with no record buffered, lanes that are gone may have to be cleared away.
+            enough = least == 1 or last_try or machine.totals.records >= least
+            enough = enough or machine.fetch_buffer.blocked
             taken, commit_at = monitor.call(partial(self._take, most if enough else 0))
             if isinstance(taken, Exception):
                 raise taken
@@ -98,7 +100,7 @@ class Polling:
                 return taken
             has_read = True
             seconds = max(min(deadline, commit_at) - self._now(), 0)
-            self._fetcher.fill(seconds, ahead=False, takes_turns=enough or least == 1)
+            self._fetcher.fill(seconds, ahead=False, takes_turns=enough)
         return None
 
     def _begin(self, now: float) -> None:
