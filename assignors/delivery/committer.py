@@ -182,9 +182,12 @@ class Committer:
         sent, self._in_flight = self._in_flight or {}, None
         self.refused = False
         self._on_held({p: at for p, at in sent.items() if p.name not in commit.refused}, now)
-        for partition in sent:
-            if error := commit.refused.get(partition.name):
-                self._on_refusal(partition, commit.offsets[partition.name], error, now)
+        refused = [partition for partition in sent if partition.name in commit.refused]
+        # A transaction is refused whole, for the longest of its metadata.
+        longest = max((commit.offsets[p.name] for p in refused), key=_length, default=None)
+        for partition in refused:
+            assert longest is not None
+            self._on_refusal(partition, longest, commit.refused[partition.name], now)
         if commit.offsets and not isinstance(commit.error, NotCommittedError):
             self._observer(commit)
 
@@ -198,13 +201,13 @@ class Committer:
             self._owned.change(partition, Cause.START_COMMITTED, now)
 
     def _on_refusal(
-        self, partition: Partition, offset: OffsetAndMetadata, error: Exception, now: float
+        self, partition: Partition, longest: OffsetAndMetadata, error: Exception, now: float
     ) -> None:
         self._not_before = now + _AFTER_A_FAILURE
         again = isinstance(error, _WORTH_REPEATING)
         if isinstance(error, _TOPIC_GONE):
             self._member.metadata.refresh()
-        elif isinstance(error, errors.OffsetMetadataTooLargeError) and self._shorten(offset):
+        elif isinstance(error, errors.OffsetMetadataTooLargeError) and self._shorten(longest):
             again = True
             self.hurry()
         elif not (again or isinstance(error, errors.CommitFailedError)):
@@ -294,3 +297,7 @@ class Committer:
         if self._unsure:
             self._unsure = {each for each in self._unsure if each.state is not State.RELEASED}
         then(commit)
+
+
+def _length(offset: OffsetAndMetadata) -> int:
+    return len(offset.metadata or "")
