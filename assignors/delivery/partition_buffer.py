@@ -201,12 +201,14 @@ class PartitionBuffer:
         return bool(dropped)
 
     def cut_back(self, end: int) -> None:
-        """Forget everything from `end` on, whether it is done or not."""
+        """Forget everything from `end` on, whether it is done or not.
+
+        The leader epoch stays, for a second cut before the next record is read.
+        """
         assert self.fetched is not None
         self._drop_from(end, keep_in_hand=False)
         self.fetched, self._horizon = min(self.fetched, end), min(self._horizon, end)
         del self._to_fetch_again[bisect_left(self._to_fetch_again, end) :]
-        self.leader_epoch = -1
         self.forget_failed_outputs()
 
     # Progress

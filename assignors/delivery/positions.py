@@ -205,7 +205,7 @@ class Positions:
         partition.note_committed(committed)
         epoch = committed.leader_epoch
         if (end := (yield from self._find_cut(partition, progress.horizon, epoch))) is not None:
-            progress, epoch = progress.before(end), -1
+            progress = progress.before(end)
         if self._exists(partition):
             partition.note_checked_epoch(self._metadata.topics[name.topic].leader_epochs[name[1]])
         return lambda now: self._owned.place(partition, progress, now, epoch)
