@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: slow brokers oldest bench conformance timing chaos demo test lint schema reference fuzz picture
+.PHONY: histories services slow brokers oldest bench conformance timing chaos demo test lint schema reference fuzz picture
 
 demo: .venv/.product
 	$(BIN)/groupsim demo
@@ -29,6 +29,14 @@ chaos: .venv/.dev
 
 oldest: .venv/.dev
 	$(BIN)/python -m tests.test_oldest -n 4 tests/aio tests/confluent tests/consumer $(ARGS)
+
+# The real consumer in virtual time, through new histories each time. It takes about ten minutes.
+histories: .venv/.dev
+	HISTORIES=2000 $(BIN)/pytest -n 2 tests/virtual/test_generated.py $(ARGS)
+
+# Each broken service on ten seeds, and each mended one through 2,000 histories.
+services: .venv/.dev
+	SERVICES=all $(BIN)/pytest -n 2 tests/service/test_check_service.py $(ARGS)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -21,7 +21,8 @@ LIBRARY = {
 }
 SIMULATOR = {
     "simulator": "See [the simulator](simulator.md).",
-    "simulator.testing": "See [checking an assignor](../guides/checking.md).",
+    "simulator.testing": "See [testing a service](../guides/testing.md) and "
+    "[checking an assignor](../guides/checking.md).",
 }
 # Methods without an underscore that only our own modules call.
 INTERNAL = {"claim", "claim_async", "id_in_key", "of", "place", "scatter", "usable_count", "wait"}

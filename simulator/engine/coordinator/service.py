@@ -25,6 +25,7 @@ from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.coordinator.classic import ClassicGroup
 from simulator.engine.coordinator.classic_members import ClassicMember
+from simulator.engine.coordinator.classic_states import State
 from simulator.engine.coordinator.consumer import ConsumerGroup, member_of
 from simulator.engine.coordinator.consumer_classic import (
     ClassicMembersOfConsumerGroup,
@@ -119,6 +120,20 @@ class GroupCoordinator:
         effects = self.effects.copy()
         self.effects.clear()
         return effects
+
+    def settled_members(self) -> dict[str, Partitions] | None:
+        """What each member id has been given, unless a rebalance is under way."""
+        if group := self._consumer:
+            members = group.members.by_id
+            if group.target.outdated or any(m.assigned != m.target for m in members.values()):
+                return None
+            return {key: member.assigned for key, member in members.items()}
+        if self._classic.state not in (State.STABLE, State.EMPTY):
+            return None
+        return {
+            key: member.assignment.partitions if member.assignment else NOTHING
+            for key, member in self._classic.members.by_id.items()
+        }
 
     def start_stable(
         self,

@@ -1,0 +1,1 @@
+"""What a simulated process talks to its brokers with: connections, readers and producers."""

@@ -1,0 +1,1 @@
+"""Threads, locks and an event loop in virtual time. They know nothing of Kafka."""
