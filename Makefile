@@ -15,7 +15,7 @@ slow: .venv/.dev
 
 # The tests of the consumer and of the live commands, on each Kafka release that we support.
 VERSIONS ?= 2.8 3.6 3.9 4.4
-BROKER_TESTS := tests/aio tests/confluent tests/consumer tests/real_groups
+BROKER_TESTS := tests/aio tests/clients tests/confluent tests/consumer tests/real_groups
 brokers: .venv/.dev
 	failed=; for version in $(VERSIONS); do \
 		env -u KAFKA_TEST_BOOTSTRAP KAFKA_TEST_VERSION=$$version $(BIN)/pytest -n 4 \

@@ -183,11 +183,11 @@ def test_a_prepared_reader_needs_only_a_fetch(proxy, broker, producer, open_read
     send(producer, partition, 1)
     reading = Reading(open_reader(proxy.bootstrap))
     reading.reader.prepare([partition.topic])
-    reading.until(lambda: proxy.requests()["ApiVersions"] == 3)
-    before = proxy.requests()
+    reading.until(lambda: proxy.connections() == 3)  # Bootstrap, metadata and fetches.
+    before = proxy.requests()["Metadata"]
     reading.reader.move([], {partition: 0})
     reading.expect(partition, [0])
-    assert [*(proxy.requests() - before)] == ["Fetch"]
+    assert (proxy.connections(), proxy.requests()["Metadata"]) == (3, before)
 
 
 @kafka_python

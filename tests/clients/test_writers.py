@@ -202,7 +202,7 @@ def test_a_message_that_the_broker_refuses_fails_alone(broker, new_writer):
 def test_in_a_transaction_too_only_the_refused_message_is_blamed(broker, writer):
     """librdkafka loses one more transaction to the gap that a refusal leaves in its sequence."""
     topic, blamed = broker.create_topic(1, configs={"cleanup.policy": "compact"}), []
-    for _ in range(5):
+    for _ in range(7):
         writer.begin()
         blamed += send_with_one_bad(writer, topic, count=5 if blamed else 300)
         with suppress(TransactionAbortedError):
@@ -228,6 +228,8 @@ def test_metadata_that_is_too_large_aborts_and_leaves_no_offset_behind(broker, w
 
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_only_a_current_member_commits(broker, writer, protocol):
+    if protocol == "consumer" and not broker.is_at_least("4.0"):
+        pytest.skip("the consumer protocol needs Kafka 4.0")
     topic, group = broker.create_topic(2), unique("group")
     one, other = TopicPartition(topic, 0), TopicPartition(topic, 1)
     settings = {"bootstrap.servers": broker.bootstrap, "group.id": group}

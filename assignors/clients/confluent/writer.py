@@ -18,6 +18,7 @@ from assignors.network.messages import Offsets
 from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
 
 _ROOM_SECONDS = 0.01
+_WATCHED_AFTER_AN_ABORT = 100
 _BAD_BATCH = (
     KafkaError._INVALID_DIFFERENT_RECORD,
     KafkaError.INVALID_RECORD,
@@ -59,6 +60,8 @@ class ConfluentWriter:
         self._acknowledges = self.transactional
         self._suspects: list[tuple[Any, _OnFailure, KafkaError]] = []
         """The broker refuses a whole batch for one message, and librdkafka may not say which."""
+        self._commits_to_watch = 0 if self.transactional else 1
+        """Reports are costly, and a transaction fails without them too. They name the message."""
         self._open = self._one_by_one = False
         self._fatal: Exception | None = None
 
@@ -77,18 +80,19 @@ class ConfluentWriter:
             headers = _header_list(headers)
             size += sum(len(name) + len(content or b"") for name, content in headers)
         place = ANY_PARTITION if partition is None else partition
-        return (self._produce, topic, value, key, place, headers), size
+        return (False, topic, value, key, place, headers), size
 
     def prepare_bytes(
         self, topic: str, value: bytes | None, key: bytes | None, headers: Headers
     ) -> tuple[Any, int]:
         """librdkafka places it: the application's partitioner may be unable to read it."""
         size = sum(len(each or b"") for pair in ((key, value), *headers) for each in pair)
-        return (self._produce_bytes, topic, value, key, ANY_PARTITION, [*headers]), size
+        return (True, topic, value, key, ANY_PARTITION, [*headers]), size
 
     def send(self, message: Any, on_failure: _OnFailure) -> None:
-        produce, topic, value, key, partition, headers = message
-        report = partial(self._report, message, on_failure)
+        is_raw, topic, value, key, partition, headers = message
+        produce = self._produce_bytes if is_raw else self._produce
+        report = partial(self._report, message, on_failure) if self._commits_to_watch else None
         while True:
             try:
                 if headers:
@@ -148,11 +152,13 @@ class ConfluentWriter:
             cause = errors.OffsetMetadataTooLargeError() if too_large else raised
             raise TransactionAbortedError(error.str()) from cause
         self._open = self._one_by_one = False
+        self._commits_to_watch = max(self._commits_to_watch - 1, 0)
 
     def abort(self) -> None:
         if self._open:
             _until_settled(self._producer.abort_transaction)
             self._open, self._suspects = False, []
+            self._commits_to_watch = _WATCHED_AFTER_AN_ABORT
 
     def _serve(self, call: Callable[..., int], *arguments: float) -> int:
         """confluent-kafka garbles a fatal error if a delivery report follows it."""
