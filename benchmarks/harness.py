@@ -1,6 +1,7 @@
 """Timing, memory and tables for every benchmark."""
 
 import gc
+import statistics
 import subprocess
 import sys
 import time
@@ -55,6 +56,12 @@ def duration(seconds: float) -> str:
 
 def ratio(value: float) -> str:
     return f"{value:,.0f}x" if value >= 100 else f"{value:.2f}x" if value < 10 else f"{value:.1f}x"
+
+
+def spread(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    """The ratios of rounds that were run side by side: the median, and the range."""
+    each = [a / b for a, b in zip(ours, theirs, strict=True)]
+    return f"{ratio(statistics.median(each))} ({ratio(min(each))} to {ratio(max(each))})"
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -17,6 +17,7 @@ LIBRARY = {
     "assignors": "It needs only kafka-python and crc32c.",
     "assignors.confluent": "See [confluent-kafka](../guides/confluent.md).",
     "assignors.sql": "See [effectively-once](delivery.md#effectively-once).",
+    "assignors.otel": "See [traces and metrics](../guides/telemetry.md).",
     "assignors.aio": "See [aiokafka](../guides/aiokafka.md).",
 }
 SIMULATOR = {

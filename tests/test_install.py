@@ -13,7 +13,12 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 UV = [sys.executable, "-m", "uv", "--quiet"]
-EXTRAS = {"aiokafka": "assignors.aio", "confluent": "assignors.confluent", "sql": "assignors.sql"}
+EXTRAS = {
+    "aiokafka": "assignors.aio",
+    "confluent": "assignors.confluent",
+    "otel": "assignors.otel",
+    "sql": "assignors.sql",
+}
 SERVICE = """
 import sys
 from kafka import KafkaProducer

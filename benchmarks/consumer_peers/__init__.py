@@ -16,10 +16,12 @@ from tests.support.java import CACHE
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).with_name("programs.py")
+ONWARD = Path(__file__).with_name("onward.py")
 # Each pins its own versions of the clients, so it gets an environment: (requirement, Python).
 FRAMEWORKS = {
     "quix": ("quixstreams==3.28.1", sys.executable),
-    "faststream": ("faststream[kafka]==0.7.8", sys.executable),
+    "faststream": ("faststream[kafka,otel]==0.7.8", sys.executable),
+    "arroyo": ("sentry-arroyo==2.48.0", sys.executable),
     "pyrallel": ("pyrallel-consumer==1.0.0", "3.12"),
 }
 
@@ -36,11 +38,13 @@ def _python_with(framework: str) -> Path:
 
 
 @contextmanager
-def started(program: str, broker: Broker, topic: str, **job: object) -> Iterator[subprocess.Popen]:
+def started(
+    program: str, broker: Broker, topic: str, script: Path = PROGRAMS, **job: object
+) -> Iterator[subprocess.Popen]:
     """One of the `programs`, in a new group. See `Meter` there for the `job`."""
     python = _python_with(program) if program in FRAMEWORKS else sys.executable
     job |= {"servers": broker.bootstrap, "topic": topic, "group": unique("bench")}
-    command = [python, PROGRAMS, program, json.dumps(job)]
+    command = [python, script, program, json.dumps(job)]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
         try:

@@ -210,11 +210,12 @@ def quix(meter):
     application.run()
 
 
-def faststream(meter):
+def faststream(meter, **options):
     from faststream import FastStream
     from faststream.kafka import KafkaBroker
 
-    broker, handler = KafkaBroker(meter.servers, logger=None), meter.handler(awaited=True)
+    broker = KafkaBroker(meter.servers, logger=None, **options)
+    handler = meter.handler(awaited=True)
 
     async def undecoded(message):
         return message.body
