@@ -2,11 +2,15 @@
 
 import argparse
 import random
+import statistics
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.consumer_peers import consume, filled_topic
+from benchmarks.consumer_peers import consume, filled_topic, started
 from benchmarks.harness import print_table, ratio
 from tests.support.broker import shared_broker
+from tests.support.waiting import wait_until
 
 PARTITIONS, KEYS = 6, 1_000
 CLIENTS = {"kafka-python": "ours", "confluent-kafka": "ours_confluent"}
@@ -64,6 +68,34 @@ def zipf_rows(broker, chance):
         yield [exponent, records, f"{alone:.1f} s", *(ratio(seconds / alone) for seconds in times)]
 
 
+def uncommitted_rows(broker, seconds=15):
+    """What a crash would repeat: the age of the oldest finished record that is not committed."""
+    for threads in (1, 32, 200):
+        topic, samples = filled_topic(broker, 200, range(40_000)), []
+        with (
+            started("computing", broker, topic, records=0, concurrency=threads) as process,
+            broker.admin() as admin,
+            ThreadPoolExecutor(1) as reader,
+        ):
+            printed = reader.submit(process.stdout.readlines)
+            wait_until(lambda topic=topic, admin=admin: admin.list_group_offsets(topic)[topic])
+            for _ in range(seconds * 10):
+                samples.append((time.time(), admin.list_group_offsets(topic)[topic]))
+                time.sleep(0.1)
+            process.kill()
+            finished = {
+                (int(p), int(o)): float(at) for p, o, at in map(bytes.split, printed.result())
+            }
+        ages = [
+            max(
+                0, *(now - finished.get((p.partition, at.offset), now) for p, at in offsets.items())
+            )
+            for now, offsets in samples
+        ]
+        yield [threads, f"{statistics.median(ages):.1f} s", f"{max(ages):.1f} s"]
+        broker.delete_topic(topic)
+
+
 def memory_rows(broker, sizes):
     """The handlers are slow for 8 s, so that the buffer fills, and then drain the backlog."""
     for records in sizes:
@@ -102,6 +134,11 @@ def main() -> None:
             "Zipf keys on 64 threads: the time taken, to what the hottest key needs alone",
             ["Exponent", "Records", "Hottest key alone", *CLIENTS],
             zipf_rows(broker, chance),
+        )
+        print_table(
+            "Handlers in pure Python: the age of finished work that is not committed",
+            ["Threads", "Median", "Most"],
+            uncommitted_rows(broker),
         )
         print_table("Peak memory of the process", ["Backlog", *CLIENTS], memory_rows(broker, sizes))
 

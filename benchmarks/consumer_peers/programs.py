@@ -135,6 +135,20 @@ def ours_confluent(meter):
     _run(meter, subscribed)
 
 
+def computing(meter):
+    """Handlers of 5 ms of pure Python, which print each record's place and the time."""
+    from assignors import GroupConsumer
+
+    def compute(record):
+        until = time.thread_time() + 0.005
+        while time.thread_time() < until:
+            sum(number * number for number in range(1000))
+        os.write(1, b"%d %d %f\n" % (record.partition, record.offset, time.time()))
+
+    settings = meter.python_settings | {"group_id": meter.topic}
+    GroupConsumer(meter.topic, **settings).run(compute, **meter.how)
+
+
 def _poll(meter, kind):
     handler, consumer = meter.handler(), kind(meter.topic, **meter.python_settings)
     while True:
