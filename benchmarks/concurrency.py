@@ -44,8 +44,8 @@ def overhead_rows(broker):
         f"{KEYS:,} keys": filled_topic(broker, PARTITIONS, (n % KEYS for n in range(records))),
     }
     for keys, topic in topics.items():
-        for workers, tasks in (("16 threads", False), ("16 tasks", True)):
-            how = {"concurrency": 16, "order_by": "key", "tasks": tasks}
+        for workers, tasks in (("16 threads", False), ("1,000 tasks", True)):
+            how = {"concurrency": 1_000 if tasks else 16, "order_by": "key", "tasks": tasks}
             runs = [
                 consume(program, broker, topic, records=records, seconds=2.5, **how)
                 for program in [*CLIENTS.values(), *["pyrallel"] * tasks]

@@ -5,6 +5,7 @@ Each imports only what it uses, since they run in different environments.
 
 import asyncio
 import json
+import logging
 import os
 import statistics
 import sys
@@ -247,6 +248,7 @@ def pyrallel(meter):
     from pyrallel_consumer.config import KafkaConfig
     from pyrallel_consumer.consumer import PyrallelConsumer
 
+    logging.disable(logging.WARNING)
     config = KafkaConfig(BOOTSTRAP_SERVERS=meter.servers, CONSUMER_GROUP=meter.group)
     config.parallel_consumer.execution.max_in_flight = meter.how["concurrency"]
     config.parallel_consumer.worker_pool_size = meter.how["concurrency"]
