@@ -15,7 +15,7 @@ from tests.support.broker import start_cluster, start_replicated_cluster
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.java, pytest.mark.timeout(600)]
-SESSION, PREFERRED = 18, 0
+SESSION = 18
 
 
 def test_three_brokers(tmp_path, caplog):
@@ -26,25 +26,6 @@ def test_three_brokers(tmp_path, caplog):
         replicas_move_to_other_racks(cluster)
         the_coordinator_freezes_during_a_join(cluster)
         the_coordinator_is_killed(cluster, caplog)
-
-
-def reassign(cluster, replicas):
-    """Give partitions these replicas, led by the one in front."""
-    with cluster.admin() as admin:
-        admin.alter_partition_reassignments(replicas)
-        (name, *_), numbers = zip(*replicas, strict=True)
-
-        def led():
-            if not admin.list_partition_reassignments():
-                admin.elect_leaders(PREFERRED, {name: [*numbers]}, raise_errors=False)
-            (topic,) = admin.describe_topics([name])
-            leaders = {each["partition_index"]: each["leader_id"] for each in topic["partitions"]}
-            return all(leaders[each.partition] == nodes[0] for each, nodes in replicas.items())
-
-        wait_until(
-            led,
-            explain=lambda: (admin.describe_topics([name]), admin.list_partition_reassignments()),
-        )
 
 
 def leaders_move_under_a_backlog(cluster, folder):
@@ -61,8 +42,8 @@ def leaders_move_under_a_backlog(cluster, folder):
                 rig.start(handler, rig.consumer(group_id=f"{rig.group}-{len(runs)}"), **how)
         for leader in (1, 2, 3):
             rig.send(20)
-            reassign(
-                cluster, {rig.partitions[0]: sorted((1, 2, 3), key=lambda node: node != leader)}
+            cluster.reassign(
+                {rig.partitions[0]: sorted((1, 2, 3), key=lambda node: node != leader)}
             )
         rig.send(3)
         rig.wait(lambda: all(rig.sent[-1] in handler.seen for handler in runs))
@@ -76,7 +57,7 @@ def replicas_move_to_other_racks(cluster):
             for n in (1, 2)
         ]
         for order in (rig.partitions, rig.partitions[::-1]):
-            reassign(cluster, {TopicPartition(*name): [node] for node, name in enumerate(order, 1)})
+            cluster.reassign({TopicPartition(*name): [node] for node, name in enumerate(order, 1)})
             local = [[name] for name in order]
             rig.wait(lambda local=local: [[*m.status().partitions] for m in members] == local)
 
@@ -94,7 +75,7 @@ def the_coordinator_freezes_during_a_join(cluster):
         frozen = cluster.coordinator()
         # Only membership is under test: the clients take their own time over a frozen leader.
         others = [number for number in (1, 2, 3) if cluster.nodes[number] is not frozen]
-        reassign(cluster, dict.fromkeys(rig.partitions, others))
+        cluster.reassign(dict.fromkeys(rig.partitions, others))
         members = both_clients(rig, handler := Handler())
         rig.send()
         joins = rig.hold(members[0])

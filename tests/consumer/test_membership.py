@@ -139,6 +139,9 @@ def test_a_static_leader_notices_a_topic_that_grew_while_it_was_away(rig):
 
 
 def test_the_leader_outlives_subscriptions_that_make_no_sense(rig):
+    if not rig.broker.is_at_least("3.0"):
+        pytest.skip("Kafka 2.8's own coordinator fails on them")
+
     def sending(subscription):
         class Odd(CooperativeStickyAssignor):
             def metadata(self, topics):
@@ -190,6 +193,8 @@ def test_a_bug_in_the_membership_thread_is_raised(group):
 )
 def test_a_group_that_the_broker_assigns_for(group, strategy, caplog):
     """A member of the consumer protocol (KIP-848) converts the group."""
+    if not group.broker.is_at_least("4.0"):
+        pytest.skip("the consumer protocol came with Kafka 4.0")
     handler = Handler()
     ours = group.start(handler, group.consumer(assignors=[strategy]))
     group.send()
