@@ -1,8 +1,8 @@
 """Takes partitions in and releases them, and says what the rebalance listener must be told."""
 
 import math
-from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from kafka.structs import TopicPartition
 
@@ -14,7 +14,17 @@ from assignors.membership.member import Member
 # Partitions that move together are released together, which saves a rebalance, if that is soon.
 RELEASE_TOGETHER = 1.0
 
+P = TypeVar("P")
 Change: TypeAlias = Literal["assigned", "revoked", "lost"]
+
+
+def may_release(
+    ready: Collection[P], ending: Mapping[P, float], now: float, *, cooperative: bool
+) -> bool:
+    """Whether those that are `ready` go now. `ending` says since when each has been going."""
+    if len(ready) == len(ending):
+        return True
+    return cooperative and any(now >= ending[each] + RELEASE_TOGETHER for each in ready)
 
 
 class ListenerCall(NamedTuple):
@@ -124,10 +134,9 @@ class Rebalances:
         """Those that are going, have no record in hand, and are committed."""
         ending = self._owned.ending
         ready = [partition for partition in ending if self._is_finished(partition)]
-        if len(ready) == len(ending):
-            return ready
-        overdue = any(now >= ending[partition] + RELEASE_TOGETHER for partition in ready)
-        return ready if overdue and self._member.cooperative else []
+        return (
+            ready if may_release(ready, ending, now, cooperative=self._member.cooperative) else []
+        )
 
     def _is_finished(self, partition: Partition) -> bool:
         if partition.state is State.LOST:

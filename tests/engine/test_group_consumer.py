@@ -126,7 +126,7 @@ def test_it_commits_while_a_slow_peer_holds_up_the_join():
     changes = [{"at": "5s", "slow_poll": "b", "for": "1m"}, *JOIN, {"at": "30050ms", "crash": "a"}]
     members = {"a": {}, "b": {"client": "java"}}
     result = play(members, changes, lag={"t": 10_000}, rate=100, commit_interval=0)
-    assert 0 < result.groups["g"].records.duplicated <= 10
+    assert 0 < result.groups["g"].records.duplicated <= 110  # A second of its work.
 
 
 def test_at_most_once_commits_about_a_second_ahead():

@@ -13,7 +13,7 @@ CLIENTS = ["kafka-python", "group-consumer"]
 
 def seconds_to_drain(result):
     """The member is assigned its partition after one second."""
-    return result.trace.end_ms / 1_000 - 1
+    return records(result).delay_ms["max"] / 1_000 - 1
 
 
 def burst(**producer):
@@ -33,7 +33,7 @@ def burst(**producer):
     ],
 )
 def test_a_partition_has_as_many_handlers_as_its_keys_keep_busy(client, producer, handlers):
-    result = play("a", top=burst(**producer), client=client, commit_interval=0, **BY_KEY)
+    result = play("a", top=burst(**producer), client=client, **BY_KEY)
     assert (result.ok, records(result).processed, records(result).reordered) == (True, 4_000, 0)
     assert seconds_to_drain(result) == pytest.approx(400 / handlers, rel=0.08)
     assert result.to_json()["guesses"] == []
@@ -44,7 +44,7 @@ def test_a_partition_has_as_many_handlers_as_its_keys_keep_busy(client, producer
 @pytest.mark.parametrize(("share", "handlers"), [(None, 8), (0.05, 8), (0.4, 2.5), (1, 1)])
 def test_a_counted_backlog_goes_by_its_hot_key_share(client, lag, share, handlers):
     top = {} if share is None else steady(0, "1s", hot_key_share=share)
-    result = play("a", top=top, lag={"t": lag}, client=client, commit_interval=0, **BY_KEY)
+    result = play("a", top=top, lag={"t": lag}, client=client, **BY_KEY)
     assert records(result).processed == lag
     assert seconds_to_drain(result) == pytest.approx(lag / 10 / handlers, abs=0.3)
     assumed = [each for each in result.to_json()["guesses"] if "none of them hot" in each]

@@ -13,7 +13,7 @@ from assignors.delivery.partition import Partition
 from assignors.delivery.policy import Policy
 from assignors.delivery.turns import can_begin
 
-_SECONDS_AHEAD = 1.0
+SECONDS_AHEAD = 1.0
 
 
 class AtMostOnce(AtLeastOnce):
@@ -81,7 +81,7 @@ class AtMostOnce(AtLeastOnce):
         scheduler, policy = self._parts.scheduler, self._policy
         idle = policy.concurrency - len(scheduler.running)
         rate = min(scheduler.rate, (policy.rate_limit or math.inf) * policy.unit)
-        budget = max(int(rate * _SECONDS_AHEAD), idle * policy.unit)
+        budget = max(int(rate * SECONDS_AHEAD), idle * policy.unit)
         share = max(budget // max(len(lanes), 1), policy.unit)
         asked = {}
         for lane in lanes:

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from assignors.delivery.guarantees.at_least_once import COMMIT_INTERVAL
+from assignors.delivery.guarantees.at_most_once import SECONDS_AHEAD
+from assignors.delivery.scheduler import LONGEST_TURN
 from assignors.network.settings import usual_heartbeat_interval
 from simulator.scenario.settings import ClientKind, Settings
-
-_COMMIT_MS = 100
-_COMMITTED_AHEAD_MS = 1_000
 
 
 class ClientModel(NamedTuple):
@@ -47,13 +47,17 @@ class ClientModel(NamedTuple):
         return round(1_000 * usual_heartbeat_interval(configured / 1_000, session / 1_000))
 
     def commit_interval_ms(self, settings: Settings) -> int:
-        return _COMMIT_MS if self.has_own_membership else settings.commit_interval_ms
+        """`GroupConsumer` has a default of its own, for which zero stands too."""
+        is_set = "commit_interval_ms" in settings.model_fields_set and settings.commit_interval_ms
+        if self.has_own_membership and not is_set:
+            return round(1_000 * COMMIT_INTERVAL)
+        return settings.commit_interval_ms
 
     def batch_size(self, settings: Settings) -> int:
         if not self.has_own_membership:
             return settings.batch_size
         # A batch stands for the work between two chances to commit.
-        work_ms = _COMMITTED_AHEAD_MS if settings.delivery == "at-most-once" else _COMMIT_MS
+        work_ms = 1_000 * (SECONDS_AHEAD if settings.delivery == "at-most-once" else LONGEST_TURN)
         work_ms = min(work_ms, settings.max_poll_interval_ms // 2)
         return max(int(settings.rate * work_ms / 1_000), 1) * settings.concurrency
 

@@ -19,17 +19,21 @@ class CommitSchedule:
         self._divergence = divergence
         self._clock = clock
         self._timer_ms = -1
+        self._runs_on_a_timer = not consumer.model.has_own_membership
+        """`GroupConsumer` instead commits as soon as it has progress and the interval is past."""
 
     @property
     def is_due(self) -> bool:
         return bool(self._positions.uncommitted) and self._clock.now >= self.due_ms
 
-    def restart_interval(self) -> None:
-        self.due_ms = self._clock.now + self.interval_ms
+    def on_assignment(self) -> None:
+        if self._runs_on_a_timer:
+            self.due_ms = self._clock.now + self.interval_ms
 
     def skip_idle_intervals(self) -> None:
         """The timer went on ticking while there was nothing to commit."""
-        if self.interval_ms and not self._positions.uncommitted and self.due_ms <= self._clock.now:
+        idle = not self._positions.uncommitted and self.due_ms <= self._clock.now
+        if idle and self._runs_on_a_timer and self.interval_ms:
             self.due_ms = self._clock.next_tick(self.due_ms, self.interval_ms)
 
     def poll_when_due(self) -> None:
@@ -45,7 +49,8 @@ class CommitSchedule:
             if not self._consumer.membership.commit(_offsets(cursors)):
                 return False
             self._note_committed(cursors)
-            self.restart_interval()
+            if only is None:
+                self.due_ms = self._clock.now + self.interval_ms
         return True
 
     def note_commit(self, at_ms: float) -> None:

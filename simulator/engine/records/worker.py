@@ -57,7 +57,7 @@ class Worker:
     def hold(self, partitions: trace.Partitions) -> None:
         self.interrupt()
         self._positions.hold(partitions)
-        self._committer.restart_interval()
+        self._committer.on_assignment()
 
     def offsets(self) -> dict[Partition, Offsets]:
         self.interrupt()

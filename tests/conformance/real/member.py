@@ -102,6 +102,8 @@ def _properties(member, stretched, hurried):
             settings.metadata_max_age_ms
         ),
     }
+    if client == "group-consumer" and "commit_interval_ms" not in settings.overrides():
+        del properties["auto.commit.interval.ms"]  # It has a default of its own.
     if hurried:
         wait = "fetch.wait.max.ms" if client == "librdkafka" else "fetch.max.wait.ms"
         properties |= {wait: 250, "reconnect.backoff.max.ms": 500}

@@ -10,7 +10,7 @@ from typing import Any
 from kafka import errors
 from kafka.structs import TopicPartition
 
-from assignors.delivery.rebalances import RELEASE_TOGETHER
+from assignors.delivery.rebalances import RELEASE_TOGETHER, may_release
 from assignors.membership.commits import Commit
 from assignors.membership.member import Member
 from assignors.membership.ownership import Failed, Rebalanced
@@ -29,7 +29,8 @@ from simulator.trace import NOTHING, Partition
 
 _HAND_OVER_SECONDS = 15
 """The longest that it waits for the others."""
-_RELEASE_TOGETHER_MS = round(1_000 * RELEASE_TOGETHER)
+_RELEASE_TOGETHER_MS = round(1_000 * RELEASE_TOGETHER) + 1
+"""With a millisecond to spare, since the rule compares seconds as floats."""
 _CAUSES: dict[type[Exception], str] = {
     errors.FencedInstanceIdError: "FENCED_INSTANCE_ID",
     errors.GroupIdNotFoundError: "GROUP_ID_NOT_FOUND",
@@ -45,7 +46,7 @@ class GroupConsumerClient(ProtocolClient):
         super().__init__(spec, context, application, link)
         self._stale = True  # The machine has not been stepped since it was told something.
         self._settled = False
-        self._revoking_since_ms: int | None = None
+        self._ending_since: dict[Partition, float] = {}
         self._handing_over = False
         self._timed_out: str | None = None
         self._retry_at_ms = -1
@@ -143,6 +144,8 @@ class GroupConsumerClient(ProtocolClient):
             if not rebalanced or cause == "lost":
                 application.hold(application.held - released, cause)
             member.release({TopicPartition(*each) for each in released})
+            for partition in released:
+                del self._ending_since[partition]
             self._stale = True
         if rebalanced or (member.stable and ownership.owned - application.held):
             self.epoch, self.member_id = member.identity
@@ -155,23 +158,19 @@ class GroupConsumerClient(ProtocolClient):
     def _releasable(self) -> trace.Partitions:
         """The ending partitions that have no record in hand, and have been committed."""
         application, ownership = self._application, self._member.ownership
-        worker, now = application.worker, self._clock.now
+        worker, now = application.worker, self._clock.now / 1_000
         ending: trace.Partitions = ownership.revoking
         in_hand = worker.stop_after_this_record(ending) if worker else None
         if in_hand is None and application.away and application.held:
             in_hand = min(application.held)  # The scenario does not say what it is stuck on.
-        if in_hand in ending:
-            if self._revoking_since_ms is None:
-                self._revoking_since_ms = now
+        since = self._ending_since = {p: self._ending_since.get(p, now) for p in ending}
+        ready = ending - {in_hand}
+        if not may_release(ready, since, now, cooperative=self.cooperative):
+            if now in since.values():
                 self._clock.after(_RELEASE_TOGETHER_MS, self._wake)
-            overdue = now >= self._revoking_since_ms + _RELEASE_TOGETHER_MS
-            if ownership.lost or not (overdue and self.cooperative):
-                return NOTHING
-            ending -= {in_hand}
-        else:
-            self._revoking_since_ms = None
-        self.blocks_reading = bool(worker and not ownership.lost and not worker.commit(ending))
-        return NOTHING if self.blocks_reading else ending
+            return NOTHING
+        self.blocks_reading = bool(worker and not ownership.lost and not worker.commit(ready))
+        return NOTHING if self.blocks_reading else ready
 
     def _follow_settling(self) -> None:
         """Tell the trace whether it is content with what it holds."""
