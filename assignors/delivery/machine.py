@@ -54,7 +54,8 @@ class ConsumerMachine:
         self.subscribed = False
         self.manual = False
         """Its partitions do not come from the group."""
-        self.stuck = self.failed = self.closed = self.is_handing_over = False
+        self.stuck = self.failed = self.closed = False
+        self.hand_over_deadline = math.inf
         self.last_rebalance: tuple[float, Rebalanced] | None = None
         self.rebalance_count = 0
 
@@ -141,7 +142,7 @@ class ConsumerMachine:
     def subscribe(
         self, topics: Iterable[str], matches: Callable[[str], object] | None, has_listener: bool
     ) -> None:
-        self.subscribed, self.is_handing_over = True, False
+        self.subscribed, self.hand_over_deadline = True, math.inf
         self.manual, self._topics_version = self.member.settings.group_id is None, -1
         self.rebalances.expect_listener(has_listener and not self.manual)
         self.member.subscribe(topics, matches)
@@ -165,10 +166,14 @@ class ConsumerMachine:
 
     def hand_over(self, seconds: float, now: float) -> None:
         if not self.is_handing_over:
-            self.is_handing_over = True
+            self.hand_over_deadline = now + seconds
             log.info("Group %s: handing over", self.member.settings.group_id)
             self.member.hand_over(now, seconds)
             self._follow_member(now)
+
+    @property
+    def is_handing_over(self) -> bool:
+        return self.hand_over_deadline < math.inf
 
     @property
     def has_handed_over(self) -> bool:
@@ -288,7 +293,7 @@ class ConsumerMachine:
     def end_run(self, now: float, *, failed: bool) -> None:
         if self.guarantee.outbox:
             self._change_policy(Policy(), AtLeastOnce(Policy(), self._parts), now)
-        self.is_handing_over = False
+        self.hand_over_deadline = math.inf
         if failed and self.member.active:
             self.failed, self._leave_at = True, now + _LEAVE_AFTER_FAILURE
 

@@ -1,7 +1,6 @@
 """The loops behind `run` and `run_async`: how they begin, and every way in which they end."""
 
 import asyncio
-import math
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -47,7 +46,6 @@ class RunLoop:
         self._application, self._fetcher, self._leaving = application, fetcher, leaving
         self._settings, self._idle_limit = monitor.machine.member.settings, idle_limit
         self._is_stopping = False
-        self._hand_over_ends_at = math.inf
         self._signalled: BaseException | None = None
 
     # Without the lock, and so safe in a signal handler
@@ -58,8 +56,6 @@ class RunLoop:
         self._monitor.wake_reading_thread()
 
     def hand_over(self, seconds: float) -> None:
-        ends_at = self._clock.now() + seconds + SHORT_TIMEOUT
-        self._hand_over_ends_at = min(self._hand_over_ends_at, ends_at)
         self._monitor.request(partial(self._machine.hand_over, seconds))
         self._monitor.wake_reading_thread()
 
@@ -127,6 +123,11 @@ class RunLoop:
                     with suppress(asyncio.CancelledError):
                         await asyncio.wait([reading])
                 await tasks.wait_briefly()
+
+    @property
+    def _hand_over_ends_at(self) -> float:
+        """The member lets go at the deadline. If it has not left soon after, it cannot."""
+        return self._machine.hand_over_deadline + SHORT_TIMEOUT
 
     def _has_ended(self) -> bool:
         machine = self._machine
@@ -223,7 +224,6 @@ class RunLoop:
     def _end(self, failed: bool, goes_on: bool, now: float) -> None:
         self.thread = None
         if not goes_on or failed or self._has_ended():
-            self._hand_over_ends_at = math.inf
             self._machine.end_run(now, failed=failed)
 
     def _wind_down(self) -> None:

@@ -2,10 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from kafka.structs import TopicPartition
 
+from assignors.delivery.commit_metadata import Progress
 from assignors.delivery.guarantees.at_least_once import AtLeastOnce, Parts
 from assignors.delivery.lane import Output, Turn
 from assignors.delivery.outbox import End, FailedOutput, Outbox, Write, Written
@@ -80,6 +81,12 @@ class AtLeastOnceWithOutput(AtLeastOnce):
             self._on_success(write, now)
         for waiter in write.waiters:
             waiter(written)
+
+    def committed(self, progress: Mapping[Partition, Progress]) -> None:
+        offsets = {partition.name: each.offset for partition, each in progress.items()}
+        for position in [*self._failed_sends]:
+            if position.offset < offsets.get(TopicPartition(position.topic, position.partition), 0):
+                del self._failed_sends[position]
 
     def follow(self, partition: Partition, cause: Cause, now: float) -> None:
         if cause is Cause.LOST:
