@@ -101,7 +101,9 @@ class Rebalances:
         why = why_it_rejoins(reason)
         if why is None and (statement.source.writer != "coordinator" or recorder.causes):
             return
-        if not (member := self._roster.member(statement)) or member in self.asking:
+        member = self._roster.member(statement)
+        # A classic member's request is in its own log and in the coordinator's, and often repeated.
+        if not member or (member in self.asking and self._roster.protocol == "classic"):
             return
         self.asking.add(member)
         follows = recorder.now_ms - self._ended_ms < self._follow_up_ms
