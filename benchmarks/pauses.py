@@ -1,8 +1,9 @@
 """Paused partition-time, from what a group's members have told of themselves.
 
-A partition is paused while it has no owner, and after that for as long as its first record waits
-although the new owner is handling nothing. Long waits of other records are kept apart: they would
-show a client that stalls the partitions it keeps, but a busy machine causes them too.
+A partition that moves is paused while it has no owner. It is also paused while its next record
+waits, before or after that, unless the new owner is busy with another record. Long waits of other
+records are kept apart: they would show a client that stalls the partitions it keeps, but a busy
+machine causes them too.
 """
 
 from bisect import bisect_left

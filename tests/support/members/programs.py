@@ -185,8 +185,8 @@ class Ours(Program):
     def _connect(self):
         self._processed = self._open_database() if self._delivery == "effectively-once" else None
         consumer = self._new_consumer()
-        threading.Thread(target=self._stop_for_orders, args=[consumer], daemon=True).start()
         self._running = self._handing_over = False
+        threading.Thread(target=self._stop_for_orders, args=[consumer], daemon=True).start()
         return consumer
 
     def _new_consumer(self):
