@@ -15,7 +15,7 @@ from assignors.delivery.guarantees.with_output import NotCommittedError
 from assignors.delivery.partition import COMMITTED, ENDING, Cause, Partition, State
 from assignors.delivery.partition_buffer import BufferTotals
 from assignors.membership.commits import Commit
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 
 log = logging.getLogger("assignors.consumer")
 
@@ -242,7 +242,9 @@ class Committer:
         self._scheduler.count_all_done(now)
         return {each.name: offset for each in partitions if (offset := self._position(each))}
 
-    def commit(self, offsets: Offsets, deadline: float, then: Callable[[Commit], None]) -> None:
+    def commit(
+        self, offsets: OffsetsToCommit, deadline: float, then: Callable[[Commit], None]
+    ) -> None:
         self._send(self._new_commit(offsets, deadline, then))
 
     def _position(self, partition: Partition) -> OffsetAndMetadata | None:
@@ -263,7 +265,7 @@ class Committer:
         return offset._replace(metadata=metadata)
 
     def _new_commit(
-        self, offsets: Offsets, deadline: float, then: Callable[[Commit], None]
+        self, offsets: OffsetsToCommit, deadline: float, then: Callable[[Commit], None]
     ) -> Commit:
         owned = [partition for name in offsets if (partition := self._owned.get(name))]
         self._unsure.update(owned)

@@ -14,7 +14,7 @@ from assignors.delivery.owned_partitions import OwnedPartitions
 from assignors.delivery.partition import FETCHED, Cause, Partition
 from assignors.membership.member import Member
 from assignors.network.lookups import Ask, Lookup, Lookups, Question
-from assignors.network.messages import Call
+from assignors.network.messages import AssignorCall
 from assignors.protocol.client import Offsets
 
 _SECONDS_PER_BROKER = 5.0
@@ -121,10 +121,12 @@ class LogEndOffsets:
     def _show(self, now: float) -> None:
         member, route = self._member, self._member.route
         for index in self._observing if member.settled else ():
-            call = Call(partial(member.watches[index][1], self._observed_at[index], self._answers))
+            call = AssignorCall(
+                partial(member.watches[index][1], self._observed_at[index], self._answers)
+            )
             route.send(call, route.any_broker, now, self._on_shown)
         self._observing = []
 
-    def _on_shown(self, call: Call, outcome: object, now: float) -> None:
+    def _on_shown(self, call: AssignorCall, outcome: object, now: float) -> None:
         if isinstance(outcome, Exception):
             self._on_error(outcome)

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from assignors.delivery.lane import Output
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 
 # No turn begins while so much waits.
 _MOST_OUTPUTS = 50_000
@@ -47,7 +47,7 @@ class Written(NamedTuple):
 @dataclass(eq=False)
 class Write:
     end: End = End.NONE
-    offsets: Offsets = field(default_factory=dict)
+    offsets: OffsetsToCommit = field(default_factory=dict)
     identity: GroupIdentity | None = None
     outputs: list[Output] = field(default_factory=list)
     size: int = 0
@@ -94,7 +94,7 @@ class Outbox:
         write.end = End.FLUSH
         write.waiters.append(then)
 
-    def append(self, end: End, offsets: Offsets | None = None) -> Write:
+    def append(self, end: End, offsets: OffsetsToCommit | None = None) -> Write:
         self._queue.append(write := Write(end, offsets or {}))
         return write
 

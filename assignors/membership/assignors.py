@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 
-from assignors.network.messages import Joined, Snapshot
+from assignors.network.messages import Joined, MetadataReply
 from assignors.plugins.base import BaseAssignor
 from assignors.plugins.cooperative import Assignor
 from assignors.protocol import codec
@@ -28,7 +28,7 @@ class Assignors(Protocol):
         """By protocol name, in order of preference."""
 
     def assign(
-        self, joined: Joined, group: JoinedGroup, snapshot: Snapshot
+        self, joined: Joined, group: JoinedGroup, snapshot: MetadataReply
     ) -> dict[str, bytes]: ...
 
     def on_assignment(self, joined: Joined, assignment: bytes) -> None: ...
@@ -63,7 +63,9 @@ class PluginAssignors:
     def subscriptions(self, topics: frozenset[str]) -> dict[str, bytes]:
         return {name: self._subscription(each, topics) for name, each in self._by_name.items()}
 
-    def assign(self, joined: Joined, group: JoinedGroup, snapshot: Snapshot) -> dict[str, bytes]:
+    def assign(
+        self, joined: Joined, group: JoinedGroup, snapshot: MetadataReply
+    ) -> dict[str, bytes]:
         return assign_group(self._by_name[joined.protocol], snapshot.cluster(), group)
 
     def on_assignment(self, joined: Joined, assignment: bytes) -> None:

@@ -21,7 +21,7 @@ from assignors.membership.errors import broker_assigns, no_common_strategy
 from assignors.membership.member import Cause, Member
 from assignors.membership.ownership import NOTHING, Rebalanced
 from assignors.network import messages
-from assignors.network.messages import Call, Joined, Request
+from assignors.network.messages import AssignorCall, Joined, Request
 from assignors.network.route import TRANSIENT
 from assignors.network.settings import MemberSettings
 from assignors.network.topic_partitions import by_topic, each_of
@@ -177,7 +177,7 @@ class ClassicMember(Member):
         topics = self.metadata.subscribed.union(each.topic for each in self._reported)
         self._joined_topics, self._layout = topics, None
         self.metadata.lead(())
-        protocols = yield Call(partial(self._assignors.subscriptions, topics))
+        protocols = yield AssignorCall(partial(self._assignors.subscriptions, topics))
         if self._newly_started and self.settings.instance_id and not self.member_id:
             yield from self._remove_changed_predecessor(self.settings.instance_id, protocols)
         self._newly_started = False
@@ -203,7 +203,7 @@ class ClassicMember(Member):
         assignment = self._readable((yield sync))
         self._awaits_sync = False
         self._renew_session(sync)
-        yield Call(partial(self._assignors.on_assignment, joined, assignment))
+        yield AssignorCall(partial(self._assignors.on_assignment, joined, assignment))
         return _partitions_in(assignment)
 
     def _remove_changed_predecessor(
@@ -238,7 +238,7 @@ class ClassicMember(Member):
     def _lead(self, joined: Joined) -> Generator[Request, Any, dict[str, bytes]]:
         group = JoinedGroup(joined.members)
         snapshot = yield from self._watch_topics(group)
-        return dict((yield Call(partial(self._assignors.assign, joined, group, snapshot))))
+        return dict((yield AssignorCall(partial(self._assignors.assign, joined, group, snapshot))))
 
     def _has_replaced(self, leader: str) -> bool:
         """Before Kafka 3.2, a static leader that returns is told that its predecessor leads."""
@@ -255,9 +255,9 @@ class ClassicMember(Member):
         if unassigned:
             self._cause = Cause.TOPIC_GREW
 
-    def _watch_topics(self, group: JoinedGroup) -> Generator[Request, Any, messages.Snapshot]:
+    def _watch_topics(self, group: JoinedGroup) -> Generator[Request, Any, messages.MetadataReply]:
         self.metadata.lead(group.topics)
-        snapshot: messages.Snapshot = yield self.metadata.request()
+        snapshot: messages.MetadataReply = yield self.metadata.request()
         racks = any(member.metadata.rack_id for member in group.members)
         self._layout = racks, self.metadata.layout(racks=racks)
         return snapshot
@@ -277,7 +277,7 @@ class ClassicMember(Member):
             return
         if isinstance(request, messages.FetchMetadata) and not isinstance(outcome, Exception):
             self.metadata.learn(request, outcome, now)
-        if isinstance(request, Call) and isinstance(outcome, Exception):
+        if isinstance(request, AssignorCall) and isinstance(outcome, Exception):
             self._give_up(outcome, lose=True)
             return
         steps = self._rebalance

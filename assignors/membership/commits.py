@@ -14,7 +14,7 @@ from uuid import UUID
 from kafka import errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from assignors.network.messages import CommitOffsets, Committed, Offsets
+from assignors.network.messages import CommitOffsets, Committed, OffsetsToCommit
 from assignors.network.metadata import Metadata
 from assignors.network.route import TRANSIENT, Backoff
 
@@ -24,7 +24,7 @@ _ID_CHECK_AGE = 1.0
 
 @dataclass(eq=False)
 class Commit:
-    offsets: Offsets
+    offsets: OffsetsToCommit
     deadline: float
     then: Callable[["Commit"], None]
     """Called once, when `refused` is final."""

@@ -58,7 +58,7 @@ class Admin:
     def close(self) -> None:
         self._connections.close()
 
-    def topics(self, names: Collection[str]) -> dict[str, messages.Topic | Exception]:
+    def topics(self, names: Collection[str]) -> dict[str, messages.TopicMetadata | Exception]:
         """Those that exist."""
 
         def ask(_: object) -> dict[None, Any]:
@@ -66,7 +66,9 @@ class Admin:
             unready = (each for each in found.values() if _may_pass(each))
             return {None: next(unready, found)}
 
-        found: dict[str, messages.Topic | Exception] = _value(self._retried([None], ask)[None])
+        found: dict[str, messages.TopicMetadata | Exception] = _value(
+            self._retried([None], ask)[None]
+        )
         return found
 
     def groups(self) -> dict[str, ListedGroup]:
@@ -171,7 +173,9 @@ class Admin:
             time.sleep(max(0, backoff.until - time.monotonic()))
         return answers
 
-    def _fetch_metadata(self, names: Collection[str]) -> dict[str, messages.Topic | Exception]:
+    def _fetch_metadata(
+        self, names: Collection[str]
+    ) -> dict[str, messages.TopicMetadata | Exception]:
         reply = _value(self._ask_any_broker(messages.FetchMetadata(frozenset(names))))
         self._brokers = reply.brokers
         self.racks = {broker: reply.racks.get(broker) for broker in reply.brokers}

@@ -13,7 +13,7 @@ from uuid import UUID
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 Address: TypeAlias = tuple[str, int]
-Offsets: TypeAlias = Mapping[TopicPartition, OffsetAndMetadata]
+OffsetsToCommit: TypeAlias = Mapping[TopicPartition, OffsetAndMetadata]
 PartitionsById: TypeAlias = frozenset[tuple[UUID, int]]
 """Each is a topic's id and a partition's number."""
 
@@ -34,7 +34,7 @@ class Request:
 
 
 @dataclass(eq=False)
-class Call(Request):
+class AssignorCall(Request):
     """No request to a broker, but a user's code, which may be slow. The reply is its result."""
 
     function: Callable[[], object]
@@ -155,7 +155,7 @@ class CommitOffsets(Request):
 
     generation: int
     member_id: str
-    offsets: Offsets
+    offsets: OffsetsToCommit
     topic_ids: Mapping[str, UUID | None]
     by_topic_id: bool = False
     """Only the broker checks the ids. If it cannot, the outcome is `IncompatibleBrokerVersion`."""
@@ -193,14 +193,14 @@ class FindEpochEnds(Request):
 
 @dataclass(eq=False)
 class FetchMetadata(Request):
-    """Replied to with a `Snapshot`."""
+    """Replied to with a `MetadataReply`."""
 
     topics: frozenset[str] | None
     """None asks for all."""
     create: bool = False
 
 
-class Topic(NamedTuple):
+class TopicMetadata(NamedTuple):
     """Its sequences are indexed by partition."""
 
     id: UUID | None
@@ -210,10 +210,10 @@ class Topic(NamedTuple):
     internal: bool = False
 
 
-class Snapshot(NamedTuple):
+class MetadataReply(NamedTuple):
     brokers: Mapping[int, Address]
     racks: Mapping[int, str]
-    topics: Mapping[str, Topic | Exception]
+    topics: Mapping[str, TopicMetadata | Exception]
     cluster: Callable[[], Any]
     """Makes what assignors take: kafka-python's `ClusterMetadata`."""
     cluster_id: str | None = None

@@ -9,7 +9,7 @@ from kafka import errors
 from kafka.structs import TopicPartition
 from kafka.util import ensure_valid_topic_name
 
-from assignors.network.messages import Address, FetchMetadata, Snapshot, Topic
+from assignors.network.messages import Address, FetchMetadata, MetadataReply, TopicMetadata
 from assignors.network.route import TRANSIENT, Backoff, Route
 from assignors.network.settings import MemberSettings
 
@@ -27,7 +27,7 @@ class Metadata:
     def __init__(
         self, settings: MemberSettings, route: Route, on_error: Callable[[Exception], None]
     ) -> None:
-        self.topics: dict[str, Topic] = {}
+        self.topics: dict[str, TopicMetadata] = {}
         self.as_of: dict[str, float] = {}
         """When the latest answer about each topic was asked for."""
         self.original_counts: dict[str, int] = {}
@@ -98,7 +98,7 @@ class Metadata:
             return
         self._ask(request, now)
 
-    def learn(self, request: FetchMetadata, snapshot: Snapshot, now: float) -> None:
+    def learn(self, request: FetchMetadata, snapshot: MetadataReply, now: float) -> None:
         self.cluster_id = snapshot.cluster_id
         self._brokers = dict(snapshot.brokers)
         # A broker that is down is not listed, but its replicas have not changed racks.
@@ -170,7 +170,7 @@ class Metadata:
 
     def _on_metadata(self, request: FetchMetadata, outcome: Any, now: float) -> None:
         self._asking = False
-        if isinstance(outcome, Snapshot):
+        if isinstance(outcome, MetadataReply):
             self._failures.succeeded()
             self.learn(request, outcome, now)
             return
@@ -179,12 +179,13 @@ class Metadata:
         if not isinstance(outcome, TRANSIENT):
             self._on_error(outcome)
 
-    def _match(self, snapshot: Snapshot, matches: Callable[[str], object]) -> None:
+    def _match(self, snapshot: MetadataReply, matches: Callable[[str], object]) -> None:
         hidden = self._settings.exclude_internal_topics
         matching = {
             name
             for name, topic in snapshot.topics.items()
-            if matches(name) and not (hidden and isinstance(topic, Topic) and topic.internal)
+            if matches(name)
+            and not (hidden and isinstance(topic, TopicMetadata) and topic.internal)
         }
         if self._listed_at > -math.inf:
             self.original_counts |= dict.fromkeys(matching - self.subscribed, 0)
@@ -192,9 +193,9 @@ class Metadata:
             self.subscribed = self._named | matching
             self.version += 1
 
-    def _update(self, name: str, topic: Topic | Exception) -> None:
+    def _update(self, name: str, topic: TopicMetadata | Exception) -> None:
         before = self.topics.get(name)
-        if isinstance(topic, Topic):
+        if isinstance(topic, TopicMetadata):
             self._ever_existed.add(name)
             self.topics[name] = topic
             self.original_counts.setdefault(name, len(topic.leaders))

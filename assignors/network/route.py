@@ -9,7 +9,7 @@ from kafka import errors
 
 from assignors.network.messages import (
     Address,
-    Call,
+    AssignorCall,
     FetchMetadata,
     FindCoordinator,
     Join,
@@ -104,7 +104,7 @@ class Route:
 
     def observe(self, request: Request, outcome: object, now: float) -> None:
         """Draw conclusions about the broker from any request's outcome."""
-        if isinstance(request, Call):
+        if isinstance(request, AssignorCall):
             return
         if request.throttle:
             self.throttled_until = max(self.throttled_until, now + request.throttle)

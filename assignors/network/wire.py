@@ -309,7 +309,7 @@ def _fetch_metadata(question: messages.FetchMetadata) -> Exchange:
     return request, _snapshot
 
 
-def _snapshot(response: Any) -> messages.Snapshot:
+def _snapshot(response: Any) -> messages.MetadataReply:
     def cluster() -> ClusterMetadata:
         filled = ClusterMetadata()
         filled.update_metadata(response)
@@ -317,7 +317,7 @@ def _snapshot(response: Any) -> messages.Snapshot:
 
     if not response.brokers:
         raise errors.MetadataEmptyBrokerList
-    return messages.Snapshot(
+    return messages.MetadataReply(
         {broker.node_id: (broker.host, broker.port) for broker in response.brokers},
         {broker.node_id: broker.rack for broker in response.brokers if broker.rack},
         {
@@ -329,9 +329,9 @@ def _snapshot(response: Any) -> messages.Snapshot:
     )
 
 
-def _topic(topic: Any) -> messages.Topic:
+def _topic(topic: Any) -> messages.TopicMetadata:
     partitions = sorted(topic.partitions, key=lambda each: each.partition_index)
-    return messages.Topic(
+    return messages.TopicMetadata(
         topic.topic_id,
         [each.leader_id for each in partitions],
         [-1 if each.leader_epoch is None else each.leader_epoch for each in partitions],

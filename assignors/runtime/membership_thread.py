@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from assignors.network.messages import Call, Request
+from assignors.network.messages import AssignorCall, Request
 from assignors.runtime.environment import Transport
 from assignors.runtime.errands import Errands
 from assignors.runtime.monitor import Monitor
@@ -30,7 +30,7 @@ class MembershipThread:
             while not monitor.machine.closed:
                 requests, due = monitor.call(partial(self._step, outcomes))
                 for request in requests:
-                    if isinstance(request, Call):
+                    if isinstance(request, AssignorCall):
                         self._assignors.add(partial(self._call_assignor, request))
                     else:
                         self._connections.send(request)
@@ -54,7 +54,7 @@ class MembershipThread:
             requested.popleft()(now)
         return machine.step(now), machine.next_step_at()
 
-    def _call_assignor(self, call: Call) -> None:
+    def _call_assignor(self, call: AssignorCall) -> None:
         outcome: object
         try:
             outcome = call.function()

@@ -11,7 +11,7 @@ from assignors.delivery.errors import WrongUseError
 from assignors.delivery.partition import State
 from assignors.membership.commits import Commit
 from assignors.network.lookups import Ask, Lookup, Question
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.monitor import Monitor
 
 
@@ -51,7 +51,7 @@ class OffsetCalls:
         """Not under `output=`, where they may be ahead of what is written."""
         return self._machine.guarantee.outbox is None
 
-    def store(self, offsets: Offsets) -> bool:
+    def store(self, offsets: OffsetsToCommit) -> bool:
         """Say what automatic commits may commit. False if none of the partitions is owned."""
 
         def store(now: float) -> bool:
@@ -62,7 +62,9 @@ class OffsetCalls:
 
         return self._monitor.call(store)
 
-    def commit(self, offsets: Offsets, seconds: float, then: Callable[[Commit], None]) -> None:
+    def commit(
+        self, offsets: OffsetsToCommit, seconds: float, then: Callable[[Commit], None]
+    ) -> None:
         """`then` is called with the lock held, on any thread."""
         self._monitor.refuse_fork()
         if self._machine.guarantee.commits_exactly:
@@ -71,7 +73,7 @@ class OffsetCalls:
             lambda now: self._machine.committer.commit(offsets, now + seconds, then)
         )
 
-    def commit_and_wait(self, offsets: Offsets, seconds: float) -> Commit:
+    def commit_and_wait(self, offsets: OffsetsToCommit, seconds: float) -> Commit:
         answered: list[Commit] = []
         self.commit(offsets, seconds, answered.append)
         if not self._monitor.wait(lambda now: answered, seconds):

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from assignors.delivery.errors import TransactionAbortedError
 from assignors.delivery.outbox import GroupIdentity
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
@@ -45,7 +45,7 @@ class Writer(Protocol):
 
     def begin(self) -> None: ...
 
-    def commit(self, offsets: Offsets, identity: GroupIdentity) -> None:
+    def commit(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         """Commit the open transaction with these offsets, metadata and leader epochs.
 
         confluent-kafka ends each metadata text with a NUL.

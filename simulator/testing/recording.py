@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.result import Played, Result, assess
@@ -75,7 +75,7 @@ class Recording:
             self.trace.handled[group] = trace.Handled()
         return self.trace.handled[group]
 
-    def committed(self, group: str, offsets: Offsets) -> None:
+    def committed(self, group: str, offsets: OffsetsToCommit) -> None:
         committed = self.handled_by(group).committed
         for partition, (offset, _, _) in offsets.items():
             if committed.get(partition) != offset:

@@ -14,7 +14,7 @@ from kafka import TopicPartition, errors
 from assignors import CooperativeStickyAssignor, confluent
 from assignors.membership.factory import new_member
 from assignors.network.connections import Connections, bootstrap_addresses
-from assignors.network.messages import Call
+from assignors.network.messages import AssignorCall
 from assignors.network.settings import MemberSettings
 from assignors.network.wire import Wire
 from tests.consumer.support import Handler, Rig, generation, stop
@@ -106,7 +106,7 @@ def test_it_backs_off_from_an_address_that_accepts_and_closes(rig, proxy, caplog
 
     def carry_requests():
         for request in member.step(time.monotonic()):
-            if isinstance(request, Call):
+            if isinstance(request, AssignorCall):
                 member.receive(request, request.function(), time.monotonic())
             else:
                 connections.send(request)

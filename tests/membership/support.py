@@ -36,7 +36,7 @@ class Script:
         self.now, self.topic_id, self.size = 100.0, TOPIC_ID, size
         self.sent, self.waiting = [], []
         self.answers = {
-            messages.Call: lambda call: call.function(),
+            messages.AssignorCall: lambda call: call.function(),
             messages.FindCoordinator: lambda _: COORDINATOR,
             messages.FetchMetadata: lambda _: self.snapshot(),
         }
@@ -45,8 +45,10 @@ class Script:
         self.step()
 
     def snapshot(self):
-        topic = messages.Topic(self.topic_id, [1] * self.size, [0] * self.size, [[1]] * self.size)
-        return messages.Snapshot({1: BOOTSTRAP, 2: COORDINATOR}, {}, {"t": topic}, None)
+        topic = messages.TopicMetadata(
+            self.topic_id, [1] * self.size, [0] * self.size, [[1]] * self.size
+        )
+        return messages.MetadataReply({1: BOOTSTRAP, 2: COORDINATOR}, {}, {"t": topic}, None)
 
     def step(self):
         while requests := self.member.step(self.now):

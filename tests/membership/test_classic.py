@@ -5,7 +5,7 @@ from kafka import errors
 
 from assignors.membership.ownership import Revoked
 from assignors.network.messages import (
-    Call,
+    AssignorCall,
     CommitOffsets,
     Committed,
     Described,
@@ -50,12 +50,12 @@ def test_it_heartbeats_and_commits_while_a_users_code_runs(slow):
     if slow == "on_assignment":
         script.member.request_rejoin()
         script.step()
-    del script.answers[Call]
+    del script.answers[AssignorCall]
     if slow == "on_assignment":
         script.rebalance(0)
     else:
         script.member.request_rejoin()
-    assert script.pending(Call)
+    assert script.pending(AssignorCall)
     script.advance(100)
     assert script.member.session_ends > script.now + 40
     assert [commit.error for commit in script.commit()] == [None]

@@ -30,7 +30,7 @@ from assignors.delivery.rebalances import Change
 from assignors.membership.commits import Commit
 from assignors.network.connections import Connections
 from assignors.network.lookups import Ask
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.network.settings import MemberSettings
 from assignors.network.wire import Wire
 from assignors.runtime.clock import Clock
@@ -315,7 +315,7 @@ class GroupConsumer(Service[Message]):
             finally:
                 self._changing = None
 
-    def _consumed(self) -> Offsets:
+    def _consumed(self) -> OffsetsToCommit:
         """The positions of the partitions that have given a record since they were placed."""
         positions, owned = self._runtime.offsets.positions(), self._runtime.assignment()
         return {
@@ -324,7 +324,7 @@ class GroupConsumer(Service[Message]):
             if name in owned and at.offset != owned[name].placed_at
         }
 
-    def _uncommitted(self) -> Offsets:
+    def _uncommitted(self) -> OffsetsToCommit:
         if not self._runtime.offsets.positions_may_be_committed:
             return {}
         owned = self._runtime.assignment()
@@ -336,7 +336,7 @@ class GroupConsumer(Service[Message]):
             if name in owned and at.offset != owned[name].committed
         }
 
-    def _given(self, message: Any, offsets: Partitions | None) -> Offsets | None:
+    def _given(self, message: Any, offsets: Partitions | None) -> OffsetsToCommit | None:
         self._require_open()
         if message is not None and offsets is not None:
             raise ValueError("message and offsets are mutually exclusive")

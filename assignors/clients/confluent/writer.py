@@ -14,7 +14,7 @@ from assignors.clients.confluent.group_metadata import group_metadata
 from assignors.clients.confluent.producer import ANY_PARTITION, Producer
 from assignors.internals.producer import confluent_serializers
 from assignors.network.librdkafka_properties import Properties
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
 
 _ROOM_SECONDS = 0.01
@@ -130,7 +130,7 @@ class ConfluentWriter:
         self._producer.begin_transaction()
         self._open = True
 
-    def commit(self, offsets: Offsets, identity: GroupIdentity) -> None:
+    def commit(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         listed = [
             confluent_kafka.TopicPartition(*name, at.offset, at.metadata or "", at.leader_epoch)
             for name, at in offsets.items()

@@ -26,7 +26,7 @@ from assignors.delivery.rebalances import Change
 from assignors.membership.commits import Commit
 from assignors.network.connections import Connections
 from assignors.network.lookups import Ask
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.network.settings import MemberSettings
 from assignors.network.wire import Wire
 from assignors.runtime.clock import Clock
@@ -244,14 +244,16 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
 
     # Commits
 
-    def commit(self, offsets: Offsets | None = None, timeout_ms: float | None = None) -> None:
+    def commit(
+        self, offsets: OffsetsToCommit | None = None, timeout_ms: float | None = None
+    ) -> None:
         offsets = self._offsets(offsets)
         if offsets and (
             error := self._runtime.offsets.commit_and_wait(offsets, self._seconds(timeout_ms)).error
         ):
             raise error
 
-    def commit_async(self, offsets: Offsets | None = None, callback: Any = None) -> Future:
+    def commit_async(self, offsets: OffsetsToCommit | None = None, callback: Any = None) -> Future:
         future = AwaitableFuture()
         if offsets := self._offsets(offsets):
             self._runtime.offsets.commit(
@@ -296,7 +298,7 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
             settle = partial(future.failure, error) if error else partial(future.success, None)
             self._runtime.call_in_background(settle)
 
-    def _offsets(self, offsets: Offsets | None) -> Offsets:
+    def _offsets(self, offsets: OffsetsToCommit | None) -> OffsetsToCommit:
         self._require_group()
         self._runtime.run_callbacks()
         if offsets is None:

@@ -11,7 +11,7 @@ from kafka.partitioner import DefaultPartitioner, StickyPartitioner
 from kafka.structs import ConsumerGroupMetadata
 
 from assignors.internals.producer import RAW, ProducerState, SerializedSender, serialize
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
 
 # kafka-python's own queue has no bound.
@@ -119,7 +119,7 @@ class KafkaPythonWriter:
         self._raise_if_fatal()
         self._producer.begin_transaction()
 
-    def commit(self, offsets: Offsets, identity: GroupIdentity) -> None:
+    def commit(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         self.flush()
         if self._doom or not self._state.can_commit:
             raise TransactionAbortedError("a message has failed") from self._doom
@@ -149,7 +149,7 @@ class KafkaPythonWriter:
             sleep(_CHECK_SECONDS / 10)
         self._raise_if_fatal()
 
-    def _send_offsets(self, offsets: Offsets, identity: GroupIdentity) -> None:
+    def _send_offsets(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         try:
             self._producer.send_offsets_to_transaction(offsets, ConsumerGroupMetadata(*identity))
         except errors.KafkaError as error:

@@ -8,7 +8,7 @@ from kafka import errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from assignors.network import messages
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.protocol.client import NO_GENERATION
 from assignors.runtime.writer import GroupIdentity
 from simulator import trace
@@ -152,7 +152,7 @@ class BrokerGroup:
         return messages.Committed(refused, by_id)
 
     def commit_in(
-        self, transaction: Transaction, offsets: Offsets, identity: GroupIdentity
+        self, transaction: Transaction, offsets: OffsetsToCommit, identity: GroupIdentity
     ) -> None:
         """Unlike a plain commit, this is taken in the midst of a rebalance too."""
         if identity.member_id or identity.generation != NO_GENERATION:
@@ -176,7 +176,7 @@ class BrokerGroup:
             offsets = transaction.offsets[self.name]
             self._store({p: at for p, at in offsets.items() if self._topics.find(p)})
 
-    def _store(self, offsets: Offsets) -> None:
+    def _store(self, offsets: OffsetsToCommit) -> None:
         self.offsets.update(offsets)
         self._recording.committed(self.name, offsets)
 

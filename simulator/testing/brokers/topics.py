@@ -113,20 +113,20 @@ class Topics:
 
     # Metadata
 
-    def metadata(self, sender: object, request: messages.FetchMetadata) -> messages.Snapshot:
+    def metadata(self, sender: object, request: messages.FetchMetadata) -> messages.MetadataReply:
         names = frozenset(self.logs) if request.topics is None else request.topics
         topics = {name: self._describe(name) for name in sorted(names)}
         known = Metadata(self.publisher.snapshot, names)
         self.counts_told.setdefault(sender, {}).update(known.snapshot.counts(names))
-        return messages.Snapshot(
+        return messages.MetadataReply(
             {BROKER_ID: ADDRESS}, {}, topics, partial(kafka_python_cluster, known), CLUSTER_ID
         )
 
-    def _describe(self, topic: str) -> messages.Topic | Exception:
+    def _describe(self, topic: str) -> messages.TopicMetadata | Exception:
         if (logs := self.logs.get(topic)) is None:
             return errors.UnknownTopicOrPartitionError(topic)
         leaders, epochs = [BROKER_ID] * len(logs), [log.epoch for log in logs]
-        return messages.Topic(self.id_of(topic), leaders, epochs, [[BROKER_ID]] * len(logs))
+        return messages.TopicMetadata(self.id_of(topic), leaders, epochs, [[BROKER_ID]] * len(logs))
 
     def for_partitioners(self) -> object:
         """kafka-python's `ClusterMetadata`."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kafka import errors
 
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity
 from simulator.engine.clock import Clock
 from simulator.testing.brokers.group import BrokerGroup
@@ -27,7 +27,7 @@ class ProducerSession:
             self._clock.after(self._timeout_ms, self._time_out, self._open)
         return self._open
 
-    def add_offsets(self, offsets: Offsets, identity: GroupIdentity) -> None:
+    def add_offsets(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         transaction = self.transaction()
         self._group(identity.group_id).commit_in(transaction, offsets, identity)
 

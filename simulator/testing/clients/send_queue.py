@@ -8,7 +8,7 @@ from kafka import errors
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.structs import TopicPartition
 
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Headers, Payload
 from simulator.testing.brokers.transactions import ProducerSession
@@ -96,7 +96,7 @@ class SendQueue:
             raise errors.IllegalStateError("init_transactions() comes first, and one at a time")
         self.in_transaction, self._failure = True, None
 
-    def send_offsets(self, offsets: Offsets, identity: GroupIdentity) -> None:
+    def send_offsets(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         session = self._open_session()
         try:
             self._request(lambda: session.add_offsets(offsets, identity))

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from kafka import errors
 
-from assignors.network.messages import Offsets
+from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
 from simulator.testing.brokers.log import Payload
 from simulator.testing.clients.link import ProcessLink
@@ -70,7 +70,7 @@ class LogWriter:
     def begin(self) -> None:
         self._sender.begin()
 
-    def commit(self, offsets: Offsets, identity: GroupIdentity) -> None:
+    def commit(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         with _abortable():
             if offsets:
                 self._sender.send_offsets(offsets, identity)

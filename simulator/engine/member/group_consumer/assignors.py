@@ -1,6 +1,6 @@
 """A member's hosted assignors, in the shape in which the state machine calls them."""
 
-from assignors.network.messages import Joined, Snapshot
+from assignors.network.messages import Joined, MetadataReply
 from assignors.protocol.leader import JoinedGroup
 from simulator.engine.member.assignors import MemberAssignors
 from simulator.engine.member.context import Context
@@ -23,7 +23,9 @@ class MachineAssignors:
     def subscriptions(self, topics: frozenset[str]) -> dict[str, bytes]:
         return self._assignors.subscriptions(tuple(sorted(topics)))
 
-    def assign(self, joined: Joined, group: JoinedGroup, snapshot: Snapshot) -> dict[str, bytes]:
+    def assign(
+        self, joined: Joined, group: JoinedGroup, snapshot: MetadataReply
+    ) -> dict[str, bytes]:
         metadata = snapshot.cluster()
         counts = metadata.snapshot.counts(sorted(metadata.topics.intersection(group.topics)))
         self._connection.known = {topic: count for topic, count in counts.items() if count}

@@ -14,7 +14,7 @@ from simulator.engine.member.assignors import MemberAssignors
 from simulator.engine.member.client import FUTILE_REJOINS
 from simulator.engine.member.group_consumer.assignors import MachineAssignors
 from simulator.engine.member.group_consumer.client import GroupConsumerClient
-from simulator.engine.member.group_consumer.transport import Transport
+from simulator.engine.member.group_consumer.transport import MachineTransport
 from simulator.engine.messages import MemberAssignment
 
 _REBALANCING = (State.JOINING, State.SYNCING)
@@ -22,7 +22,7 @@ _FUTILE_REJOINS_IF_CONVERTED = 10
 """There a member joins several times in one epoch, for each step towards its target."""
 
 
-class ClassicTransport(Transport[ClassicMember]):
+class ClassicTransport(MachineTransport[ClassicMember]):
     joined: Joined | None = None
     holds_joins = False
     """While this is set, a join is kept in `held_join` and not sent."""

@@ -21,7 +21,7 @@ from simulator.engine.member.application import Application
 from simulator.engine.member.client import ProtocolClient, with_metadata
 from simulator.engine.member.context import Context
 from simulator.engine.member.group_consumer.metadata import BROKER
-from simulator.engine.member.group_consumer.transport import M, Transport
+from simulator.engine.member.group_consumer.transport import M, MachineTransport
 from simulator.engine.metadata import RETRY_BACKOFF_MS
 from simulator.engine.network import Link
 from simulator.scenario import resolved
@@ -66,10 +66,10 @@ class GroupConsumerClient(ProtocolClient):
             metadata_max_age=settings.metadata_max_age_ms / 1_000,
         )
 
-    def _start(self, transport: type[Transport[M]], member: M) -> None:
+    def _start(self, transport: type[MachineTransport[M]], member: M) -> None:
         publisher = self._context.cluster.publisher
         self._member: Member = member
-        self._transport: Transport[Any] = transport(
+        self._transport: MachineTransport[Any] = transport(
             member, self.link, publisher, self._clock, self._wake, self._note_refusal
         )
         self.cooperative = member.cooperative

@@ -13,12 +13,12 @@ from assignors.network.messages import (
 )
 from assignors.protocol.client import NO_GENERATION
 from simulator.engine.member.group_consumer.client import GroupConsumerClient
-from simulator.engine.member.group_consumer.transport import Transport
+from simulator.engine.member.group_consumer.transport import MachineTransport
 from simulator.engine.messages import HeartbeatByName, MemberAssignment
 from simulator.trace import NOTHING
 
 
-class ConsumerTransport(Transport[ConsumerMember]):
+class ConsumerTransport(MachineTransport[ConsumerMember]):
     first_reply: ConsumerHeartbeatReply | None = None
     """For a member that the coordinator has from the start."""
 

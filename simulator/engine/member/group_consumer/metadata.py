@@ -70,11 +70,12 @@ class MetadataRequests:
         racks = {broker: rack for broker, rack in brokers.items() if rack}
         topics = _describe(known.snapshot, known.topics)
         self._answer(
-            request, messages.Snapshot(dict.fromkeys(brokers, BROKER), racks, topics, lambda: known)
+            request,
+            messages.MetadataReply(dict.fromkeys(brokers, BROKER), racks, topics, lambda: known),
         )
 
 
-def _describe(snapshot: Snapshot, names: frozenset[str]) -> dict[str, messages.Topic]:
+def _describe(snapshot: Snapshot, names: frozenset[str]) -> dict[str, messages.TopicMetadata]:
     existing = filter(None, map(snapshot.topics.get, names))
     return {
         topic.name: _topic(snapshot.topic_ids[topic.name], topic.partitions, tuple(topic.placement))
@@ -83,8 +84,10 @@ def _describe(snapshot: Snapshot, names: frozenset[str]) -> dict[str, messages.T
 
 
 @lru_cache(256)
-def _topic(topic_id: int, partitions: int, placement: tuple[Sequence[int], ...]) -> messages.Topic:
+def _topic(
+    topic_id: int, partitions: int, placement: tuple[Sequence[int], ...]
+) -> messages.TopicMetadata:
     """Membership looks only at its id, the number of partitions, and where their replicas are."""
     replicas = [placement[number % len(placement)] for number in range(partitions)]
     leaders = [each[0] for each in replicas]
-    return messages.Topic(UUID(int=topic_id), leaders, [0] * partitions, replicas)
+    return messages.TopicMetadata(UUID(int=topic_id), leaders, [0] * partitions, replicas)

@@ -22,7 +22,7 @@ from simulator.engine.network import Link
 M = TypeVar("M", bound=Member)
 
 
-class Transport(ABC, Generic[M]):
+class MachineTransport(ABC, Generic[M]):
     def __init__(
         self,
         member: M,
@@ -107,7 +107,7 @@ class Transport(ABC, Generic[M]):
 
     def _send(self, request: messages.Request) -> None:
         link = self._link
-        if isinstance(request, messages.Call):
+        if isinstance(request, messages.AssignorCall):
             self._answer(request, request.function())
         elif isinstance(request, messages.FetchMetadata):
             self.metadata.send(request, awaited=self.awaits_sync)
