@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from confluent_kafka import Producer
 
+from benchmarks._pauses import pauses
 from benchmarks.consumer_peers import filled_topic
 from benchmarks.harness import duration, print_table, ratio
-from benchmarks.pauses import pauses
 from tests.support.broker import shared_broker, unique
 from tests.support.members import Jvm, start_member, strategy
 from tests.support.proxy import Proxy
