@@ -164,6 +164,8 @@ class GroupConsumerClient(ProtocolClient):
         if in_hand is None and application.away and application.held:
             in_hand = min(application.held)  # The scenario does not say what it is stuck on.
         since = self._ending_since = {p: self._ending_since.get(p, now) for p in ending}
+        if ownership.lost and in_hand in ending:
+            return NOTHING  # A listener hears of a loss in one call, once its thread is free.
         ready = ending - {in_hand}
         if not may_release(ready, since, now, cooperative=self.cooperative):
             if now in since.values():
