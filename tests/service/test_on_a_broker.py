@@ -15,7 +15,7 @@ FINDINGS = {
     "counter": "seed=464197 processes=1 crash@handled send:39",
     "ordered_by_user": "seed=464197 processes=1 send:37 send:39",
     "overwrites_its_successor": "seed=126701 processes=2 stall@handling send:37 send:39",
-    "stale_cache": "seed=94187 processes=1 send:21 drain join drain send:31 drain leave:0 send:32",
+    "stale_cache": "seed=5 processes=1 send:21 drain join drain send:31 drain leave drain send:32",
     "commits_first": "seed=777597 processes=1 crash@committed send:39",
 }
 
