@@ -15,6 +15,7 @@ from simulator.testing.brokers.log import Headers, Payload
 from simulator.testing.clients.kafka_python_consumer import KafkaPythonConsumer
 from simulator.testing.clients.kafka_python_producer import KafkaPythonProducer
 from simulator.testing.process import Process
+from simulator.testing.quiet import logging_disabled
 from simulator.testing.virtual.clock import START_OF_TIME_MS
 from simulator.testing.virtual.threads import duration_ms
 from simulator.testing.world import World
@@ -69,7 +70,8 @@ class Cluster:
 
     def close(self) -> None:
         """Free the processes that are left. Only now do their `finally` blocks run."""
-        self._world.threads.close()
+        with logging_disabled():
+            self._world.threads.close()
 
     # Clients
 

@@ -24,17 +24,38 @@ class Consumer(Protocol):
     def end(self, cause: str) -> None: ...
 
 
-class Process:
+class Process(Protocol):
     """What `Cluster.start` returns. None of its methods waits: advance the cluster afterwards."""
 
+    name: str
+    running: bool
+    """False once `main` has ended, or the process has crashed."""
+    stopping: bool
+    """Whether it has been told to stop."""
+
+    def stop(self) -> None:
+        """Send it SIGTERM.
+
+        If it has set a handler, that is called. Otherwise `run` hands over and raises `SystemExit`,
+        and so does the next `poll`.
+        """
+
+    def crash(self) -> None:
+        """Kill it. Nothing more of it runs, not even a `finally`, and it tells nobody."""
+
+    def stall(self, seconds: float) -> None:
+        """Freeze all of it, heartbeats included, as a long pause of its machine does."""
+
+    def cut(self, seconds: float) -> None:
+        """Cut it off from every broker. It goes on with the records that it has."""
+
+
+class SimulatedProcess:
     def __init__(
         self, name: str, group: ThreadGroup, threads: Threads, chance: Random, recording: Recording
     ) -> None:
         self.name = name
-        self.running = True
-        """False once `main` has ended, or the process has crashed."""
-        self.stopping = False
-        """Whether it has been told to stop."""
+        self.running, self.stopping = True, False
         self.threads = group
         self.link = ProcessLink(threads, chance)
         self.consumers: list[Consumer] = []
@@ -48,18 +69,12 @@ class Process:
         return f"<Process {self.name}{'' if self.running else ', ended'}>"
 
     def stop(self) -> None:
-        """Send it SIGTERM.
-
-        If it has set a handler, that is called. Otherwise `run` hands over and raises `SystemExit`,
-        and so does the next `poll`.
-        """
         if self.running and not self.stopping:
             self.stopping = True
             self._note("leave", "is told to stop")
             self._scheduler.start(self._terminate, "signal", self.threads)
 
     def crash(self) -> None:
-        """Kill it. Nothing more of it runs, not even a `finally`, and it tells nobody."""
         if self._postponed is not None:
             self._postponed.append(self.crash)
         elif self.running:
@@ -67,7 +82,6 @@ class Process:
             self.end("crash")
 
     def stall(self, seconds: float) -> None:
-        """Freeze all of it, heartbeats included, as a long pause of its machine does."""
         for_ms = duration_ms(seconds)
         if self._postponed is not None:
             self._postponed.append(partial(self.stall, seconds))
@@ -79,7 +93,6 @@ class Process:
             self._clock.after(for_ms, self._recover)
 
     def cut(self, seconds: float) -> None:
-        """Cut it off from every broker. It goes on with the records that it has."""
         for_ms = duration_ms(seconds)
         if self.running:
             self._note("cut", f"is cut off for {format_duration(for_ms)}")

@@ -32,7 +32,7 @@ def unrest(world: World) -> Iterator[str]:
         elif process.stopping:
             yield f"{process.name} was told to stop, and its main function has not returned"
         elif not any(each.in_use for each in world.sessions if each.process is process):
-            yield f"{process.name} runs, and has not polled or run a consumer"
+            yield f"{process.name} runs, and neither polls nor runs a consumer"
     for process in (world.own, *world.running()):
         if any(process.queues):
             yield f"a producer of {process.name} has records to send"
@@ -42,6 +42,8 @@ def unrest(world: World) -> Iterator[str]:
             yield f"{session.name} has {plural(session.calls_in_hand, 'handler call')} in hand"
         if session.group is not None and session.member.active:
             groups.setdefault(session.group, []).append(session)
+        elif session.attended and session.is_about_to_join:
+            yield f"{session.name} has not begun to join group {session.group}"
         elif session.attended and (unread := session.reader.unread()):
             yield f"{session.name} has not read {name_partitions(unread)} to the end"
     for name, sessions in groups.items():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from simulator.engine.clock import Clock
 from simulator.testing.brokers.brokers import Brokers
 from simulator.testing.clients.connections import SimulatedConnections
-from simulator.testing.process import Process
+from simulator.testing.process import SimulatedProcess
 from simulator.testing.recording import Recording
 from simulator.testing.rest import stuck, unrest
 from simulator.testing.virtual.clock import VirtualClock
@@ -43,14 +43,14 @@ class World:
         self.brokers = Brokers(self.clock, seed, self.chance, self.recording)
         own = ThreadGroup()
         self.threads = Threads(self.clock, self.chance, own)
-        self.own = Process("test", own, self.threads, self.chance, self.recording)
+        self.own = SimulatedProcess("test", own, self.threads, self.chance, self.recording)
         self.processes = {own: self.own}
         self.sessions: list[ConsumerSession] = []
         """Of the consumers that are open."""
         self.handler_ms: HandlerTime = self._drawn_handler_ms
-        self.reach: Callable[[Moment, Process], None] = lambda moment, process: None
+        self.reach: Callable[[Moment, SimulatedProcess], None] = lambda moment, process: None
         """Is told of each moment, and may crash or stall the process there."""
-        self.on_error: Callable[[Process, BaseException], None] = self.fail
+        self.on_error: Callable[[SimulatedProcess, BaseException], None] = self.fail
         self.database_is_busy = False
         self.tells_messages_apart = False
         """Under effectively-once, records whose contents differ count as different messages."""
@@ -60,22 +60,22 @@ class World:
         self.clock.after(_LONGEST_STANDSTILL_MS, self._watch_for_standstill)
 
     @property
-    def process(self) -> Process:
+    def process(self) -> SimulatedProcess:
         """The one whose code is running."""
         return self.processes[self.threads.current.group]
 
-    def running(self) -> list[Process]:
+    def running(self) -> list[SimulatedProcess]:
         return [each for each in self.processes.values() if each.running and each is not self.own]
 
-    def virtual_clock(self, process: Process) -> VirtualClock:
+    def virtual_clock(self, process: SimulatedProcess) -> VirtualClock:
         return VirtualClock(self.threads, process.threads, self.chance)
 
-    def start(self, main: Callable[[], object], name: str) -> Process:
+    def start(self, main: Callable[[], object], name: str) -> SimulatedProcess:
         """Run a new process up to its first wait."""
         while self.database_is_busy:  # Setting up its tables, it would wait for a real lock.
             self.threads.sleep(1)
         group = ThreadGroup()
-        process = Process(name, group, self.threads, self.chance, self.recording)
+        process = SimulatedProcess(name, group, self.threads, self.chance, self.recording)
         self.processes[group] = process
         self.recording.progress_ms = self.clock.now
         usual = [signal.getsignal(number) for number in _SIGNALS]
@@ -139,7 +139,7 @@ class World:
         with LoopSetAside(), asyncio.Runner(loop_factory=self._new_loop) as runner:
             return runner.run(coroutine)
 
-    def _run_main(self, process: Process, main: Callable[[], object]) -> None:
+    def _run_main(self, process: SimulatedProcess, main: Callable[[], object]) -> None:
         __tracebackhide__ = True
         try:
             if inspect.iscoroutine(result := main()):
@@ -154,7 +154,7 @@ class World:
         else:
             process.end("exit")
 
-    def fail(self, process: Process, error: BaseException) -> None:
+    def fail(self, process: SimulatedProcess, error: BaseException) -> None:
         note = f"It ended process {process.name} after {self.clock.now / 1_000:g} virtual seconds."
         if isinstance(error, SystemExit):
             cause, error = error, AssertionError(f"main exited with {error.code!r}")
@@ -170,7 +170,7 @@ class World:
         return 1 + int(20 * self.chance.random())
 
 
-def _take_signal_handlers(process: Process, usual: list[Any]) -> None:
+def _take_signal_handlers(process: SimulatedProcess, usual: list[Any]) -> None:
     """What `main` has set with `signal.signal` is that process's, and not the test's."""
     if threading.current_thread() is threading.main_thread():
         for number, before in zip(_SIGNALS, usual, strict=True):

@@ -233,6 +233,19 @@ def test_serving_runs_beside_an_application_and_hands_over_at_its_end(cluster):
     assert sorted(seen) == sorted(sent) and not process.running
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_drain_waits_for_a_process_that_has_only_just_started(seed):
+    async def main(cluster):
+        with cluster.consumer("orders", **SETTINGS) as consumer:
+            await consumer.run_async(lambda record: asyncio.sleep(0))
+
+    with Cluster({"orders": 1}, seed) as cluster:
+        send(cluster, 1)
+        cluster.start(main)
+        cluster.drain()
+        assert cluster.committed("g") == {("orders", 0): 1}
+
+
 # Time and chance
 
 
@@ -276,6 +289,12 @@ def test_a_handlers_error_fails_the_test_with_its_own_traceback(cluster, waiting
     assert caught.traceback[-1].name == "charge"
 
 
+def test_drain_waits_for_an_error_that_is_on_its_way_out(cluster):
+    cluster.start(service(id, dead_letter="invoices"))
+    with pytest.raises(ValueError, match="needs a producer"):
+        cluster.drain()
+
+
 def _never_commits(cluster):
     for _ in cluster.consumer("orders", enable_auto_commit=False, **SETTINGS):
         pass
@@ -286,7 +305,7 @@ def _never_commits(cluster):
     [
         (service(lambda _: 1 / 0, retry=Retry()), "last raised ZeroDivisionError, at offset 0"),
         (_never_commits, r"has not committed orders\[\d\] from offset 0 on, which a owns"),
-        (lambda cluster: cluster.advance(1e6), "a runs, and has not polled or run a consumer"),
+        (lambda cluster: cluster.advance(1e6), "a runs, and neither polls nor runs a consumer"),
         (
             service(id, settings={"consumer_timeout_ms": 1, "auto_offset_reset": "earliest"}),
             "no process is running",

@@ -1,6 +1,5 @@
 """Plays a history, lets the cluster heal, and has the ledger judge the end."""
 
-import logging
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from kafka.structs import TopicPartition
 import assignors
 from assignors.delivery import fetch_buffer
 from simulator import trace
+from simulator.testing.quiet import logging_disabled
 from tests.virtual.application import Application, Run
 from tests.virtual.flavours import FLAVOURS, GROUP, TOPIC
 from tests.virtual.hostile import PASSING, HostileCluster
@@ -61,8 +61,7 @@ def play(setup, steps):
                 patch.multiple(fetch_buffer, RECORDS=12, PARTITION_RECORDS=8, STARVING=2)
             )
         stack.callback(sys.settrace, sys.gettrace())
-        stack.callback(logging.disable, logging.root.manager.disable)
-        logging.disable(logging.CRITICAL)
+        stack.enter_context(logging_disabled())
         topics = {TOPIC: PARTITIONS, OUTPUT: 2, DEAD: 1}
         run = Play(stack.enter_context(HostileCluster(topics, setup.seed, handler_time=0)), setup)
         for name, *arguments in steps:

@@ -286,9 +286,12 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         try:
             result = getattr(listener, f"on_partitions_{change}")(partitions)
             if inspect.iscoroutine(result):
-                complete(result, self._runtime.run_loop.loop)
+                self._complete(result)
         except Exception as error:
             raise errors.KafkaError("User rebalance callback throws an error") from error
+
+    def _complete(self, coroutine: Any) -> None:
+        complete(coroutine, self._runtime.run_loop.loop)
 
     def _call_back(self, callback: Any, future: Future | None, commit: Commit) -> None:
         callback = callback or self.config["default_offset_commit_callback"]

@@ -19,7 +19,7 @@ from assignors.partitioners import KeyPartitioner
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Payload
 from simulator.testing.clients.send_queue import SendQueue
-from simulator.testing.process import Process
+from simulator.testing.process import SimulatedProcess
 from simulator.testing.virtual.threads import to_ms
 from simulator.testing.world import World
 
@@ -55,7 +55,7 @@ def _identity(metadata: bytes) -> GroupIdentity:
 
 class ConfluentProducer:
     def __init__(
-        self, world: World, process: Process, config: Mapping[str, Any], partitioner: Any
+        self, world: World, process: SimulatedProcess, config: Mapping[str, Any], partitioner: Any
     ) -> None:
         properties = Properties(config)
         if partitioner is None:

@@ -37,7 +37,8 @@ class SimulatedConsumer:
         return self._session.environment(self._attempt)
 
     def _join_cluster(self: Any) -> None:
-        self._session.open(self._runtime.member, lambda: self.status().lag)
+        runtime = self._runtime
+        self._session.open(runtime.member, lambda: self.status().lag, lambda: runtime.subscribed)
 
     def _disconnect(self) -> None:
         self._session.reader.close()
@@ -86,7 +87,7 @@ class SimulatedConsumer:
             else:
                 yield handler
         finally:
-            session.on_terminate = None
+            session.on_terminate, session.in_use = None, False
         self._exit_if_told()
 
     def _on_sigterm(self: Any) -> None:
@@ -185,6 +186,10 @@ class SimulatedConsumer:
     def commit(self, *arguments: Any, **options: Any) -> Any:
         self._end_work()
         return super().commit(*arguments, **options)  # type: ignore[misc]
+
+    def close(self, *arguments: Any, **options: Any) -> Any:
+        self._session.in_use = False
+        return super().close(*arguments, **options)  # type: ignore[misc]
 
     def _end_work(self) -> None:
         if self._returned_records:

@@ -1,8 +1,10 @@
 """kafka-python's `GroupConsumer` in a `Cluster`. No `KafkaConsumer` is started underneath."""
 
+import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from math import inf
 from typing import Any
 
 from kafka import errors
@@ -16,6 +18,7 @@ from assignors.runtime.environment import Environment
 from simulator.testing.brokers.log import PartitionLog
 from simulator.testing.clients.consumer import SimulatedConsumer
 from simulator.testing.clients.reader import LogReader
+from simulator.testing.virtual.threads import Signal
 from simulator.testing.world import World
 
 
@@ -46,6 +49,18 @@ class KafkaPythonConsumer(SimulatedConsumer, GroupConsumer):
         handler = self._prepare_handling(handler, arguments, options)
         run_once = partial(super().run_once, handler, *arguments, **options)
         return self._polled(run_once, 0, lambda count: [])
+
+    def _complete(self, coroutine: Any) -> None:
+        """An async listener's call, without a real thread to wait for it."""
+        loop = self._runtime.run_loop.loop
+        if loop is None or not loop.is_running() or loop is asyncio._get_running_loop():
+            self._world.complete(coroutine)
+            return
+        future = asyncio.run_coroutine_threadsafe(coroutine, loop)
+        done = Signal(self._world.threads)
+        future.add_done_callback(lambda _: done.set())
+        done.wait(inf)
+        future.result()
 
     # What `KafkaConsumer` would answer
 

@@ -14,7 +14,7 @@ from assignors.protocol.client import NO_GENERATION
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Payload
 from simulator.testing.clients.send_queue import SendQueue
-from simulator.testing.process import Process
+from simulator.testing.process import SimulatedProcess
 from simulator.testing.world import World
 
 
@@ -40,7 +40,7 @@ class SendFuture(Future):
 
 
 class KafkaPythonProducer:
-    def __init__(self, world: World, process: Process, configs: Mapping[str, Any]) -> None:
+    def __init__(self, world: World, process: SimulatedProcess, configs: Mapping[str, Any]) -> None:
         if unknown := configs.keys() - KafkaProducer.DEFAULT_CONFIG.keys():
             raise errors.KafkaConfigurationError(f"Unrecognized configs: {unknown}")
         config: dict[str, Any] = {**KafkaProducer.DEFAULT_CONFIG, **configs}

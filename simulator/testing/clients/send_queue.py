@@ -12,7 +12,7 @@ from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Headers, Payload
 from simulator.testing.brokers.transactions import ProducerSession
-from simulator.testing.process import Process
+from simulator.testing.process import SimulatedProcess
 from simulator.testing.virtual.clock import START_OF_TIME_MS
 from simulator.testing.world import World
 
@@ -27,7 +27,7 @@ class SendQueue:
     def __init__(
         self,
         world: World,
-        process: Process,
+        process: SimulatedProcess,
         partitioner: Any,
         linger_ms: float,
         transactional_id: str | None,

@@ -10,7 +10,7 @@ from assignors.network.settings import MemberSettings
 from assignors.runtime.environment import Environment
 from simulator import trace
 from simulator.testing.clients.reader import LogReader
-from simulator.testing.process import Process
+from simulator.testing.process import SimulatedProcess
 from simulator.testing.world import Moment, World
 
 
@@ -19,15 +19,14 @@ class ConsumerSession:
 
     def __init__(self, world: World, settings: MemberSettings, reader: type[LogReader]) -> None:
         self.world, self.settings = world, settings
-        self.process: Process = world.process
+        self.process: SimulatedProcess = world.process
         self.group = settings.group_id
         self.name = self._free_name()
         self.in_use = False
-        """Whether it has been polled or run."""
+        """Whether it is being polled or run."""
         self.calls_in_hand = 0
         self.on_terminate: Callable[[], None] | None = None
         """What SIGTERM does while `run` is running."""
-        self.lag: Callable[[], int] = lambda: 0
         self.last_failure = ""
         """Of a handler call, in words."""
         threads, link, brokers = world.threads, self.process.link, world.brokers
@@ -52,8 +51,14 @@ class ConsumerSession:
         """Whether it makes progress while the test waits."""
         return self.in_use and (self.process is not self.world.own or bool(self.on_terminate))
 
-    def open(self, member: Member, lag: Callable[[], int]) -> None:
-        self.member, self.lag = member, lag
+    @property
+    def is_about_to_join(self) -> bool:
+        return self.group is not None and self._started is None and self.is_subscribed()
+
+    def open(
+        self, member: Member, lag: Callable[[], int], is_subscribed: Callable[[], bool]
+    ) -> None:
+        self.member, self.lag, self.is_subscribed = member, lag, is_subscribed
         self.process.consumers.append(self)
         self.world.sessions.append(self)
 

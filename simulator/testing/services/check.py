@@ -1,8 +1,6 @@
 """Searches for a history after which a service's outcome is wrong."""
 
-import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from random import Random
@@ -12,6 +10,7 @@ from typing import Any
 from simulator.common.wording import plural
 from simulator.errors import unknown
 from simulator.testing.plugins import CheckFailed
+from simulator.testing.quiet import logging_disabled
 from simulator.testing.services import history as histories
 from simulator.testing.services.history import KINDS, History, Kind
 from simulator.testing.services.play import PlayedHistory, Setting, play, play_calmly
@@ -101,7 +100,8 @@ def check_service(
     if replay is not None:
         judge.raise_if_wrong(histories.parse(replay, count), 1)
         return
-    with _quiet():
+    # Hundreds of histories would bury the story under their warnings. A replay shows them.
+    with logging_disabled():
         judge.require_a_fair_test()
         found: dict[History, int] = {}
         for case in range(1, cases + 1):
@@ -196,14 +196,3 @@ class _WrongOutcome(Exception):
 
 class _NoOutcome:
     """The service cannot take these records without the others, even in a calm run."""
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hundreds of histories would bury the story under their warnings. A replay shows them."""
-    usual = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logging.disable(usual)

@@ -9,7 +9,7 @@ from kafka.errors import KafkaError
 
 from simulator import trace
 from simulator.testing.cluster import Cluster
-from simulator.testing.process import Process
+from simulator.testing.process import SimulatedProcess
 from simulator.testing.services.history import Event, History, Send, Wait
 from simulator.testing.services.service import Input, Service, built, outcome_of
 from simulator.testing.virtual.threads import Signal
@@ -79,7 +79,7 @@ class _Play:
         self._indexes: dict[int, int] = {}
         self._happenings: list[Happening] = []
         self._armed: list[Event] = []
-        self._at_work: set[Process] = set()  # Those with a record since a fault was armed.
+        self._at_work: set[SimulatedProcess] = set()  # Those with a record since a fault was armed.
         self._call_ended = Signal(world.threads)
         self._restarts = self._began_ms = self._under_way = 0
         self._ending = False
@@ -159,7 +159,7 @@ class _Play:
 
     # Events
 
-    def _reach(self, moment: Moment, process: Process) -> None:
+    def _reach(self, moment: Moment, process: SimulatedProcess) -> None:
         if moment == "handled":
             self._call_ended.set()
         if not self._armed or process.threads.frozen:
@@ -182,7 +182,7 @@ class _Play:
         elif len(running) > (event.kind == "leave"):
             self._harm(event, running[-1 - event.process % len(running)])
 
-    def _harm(self, event: Event, process: Process) -> None:
+    def _harm(self, event: Event, process: SimulatedProcess) -> None:
         sessions = [each.settings.session_timeout for each in self._world.sessions]
         seconds = max(sessions, default=0) + _PAST_THE_SESSION
         when = _WHEN[event.moment]
@@ -200,18 +200,18 @@ class _Play:
             self._tell(f"{process.name} is cut off for {seconds:g} s{when}")
             process.cut(seconds)
 
-    def _deploy(self, processes: Sequence[Process]) -> None:
+    def _deploy(self, processes: Sequence[SimulatedProcess]) -> None:
         for process in processes:
             if process.running and not process.stopping:
                 self._tell(f"{process.name} is told to stop")
                 process.stop()
                 self._start_again(process)
 
-    def _restart(self, process: Process) -> None:
+    def _restart(self, process: SimulatedProcess) -> None:
         if not process.stopping:
             self._in_background(lambda: self._start_again(process))
 
-    def _start_again(self, process: Process) -> None:
+    def _start_again(self, process: SimulatedProcess) -> None:
         self._world.threads.sleep(_RESTART_MS)
         while process.running:
             self._world.threads.sleep(_RESTART_MS)
@@ -226,7 +226,7 @@ class _Play:
         self._under_way += 1
         self._world.threads.start(run, "orchestrator", self._world.own.threads)
 
-    def _on_error(self, process: Process, error: BaseException) -> None:
+    def _on_error(self, process: SimulatedProcess, error: BaseException) -> None:
         """Kafka may end a process that did nothing wrong, as when it fences a stalled one."""
         self._restarts += 1
         if self._happenings and _is_kafkas(error) and self._restarts <= _MOST_RESTARTS:

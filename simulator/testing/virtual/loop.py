@@ -57,7 +57,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
         def work() -> None:
             try:
                 result = func(*args)
-            except Exception as error:
+            except Closed:
+                raise
+            except BaseException as error:
                 self.call_soon_threadsafe(settle, future.set_exception, error)
             else:
                 self.call_soon_threadsafe(settle, future.set_result, result)
