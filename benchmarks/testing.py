@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 
 from benchmarks.harness import duration, print_table, python, ratio
@@ -12,7 +13,7 @@ from simulator.testing.services.play import Setting, play
 from simulator.testing.services.service import inputs
 from tests.service.services import CASES, TOPICS, orders
 
-TURNS = 5
+TURNS, HISTORIES = 3, 200
 FIRST_TEST = """
 from time import process_time as now
 from simulator.testing import Cluster
@@ -36,8 +37,11 @@ def cpu_seconds(work: Callable[[], object], turns: int = TURNS) -> list[float]:
     return times
 
 
-def spread(values: list[float], show: Callable[[float], str] = duration) -> str:
-    return f"{show(median(values))} ({show(min(values))} to {show(max(values))})"
+def spread(values: list[float]) -> str:
+    middle = duration(median(values))
+    return (
+        f"{middle} ({duration(min(values))} to {duration(max(values))})" if values[1:] else middle
+    )
 
 
 def backlog(records: int, **options: object) -> None:
@@ -51,13 +55,10 @@ def backlog(records: int, **options: object) -> None:
 
 
 def histories_a_second(name: str) -> str:
-    cases, records, seeds = 100, list(orders(100)), iter(range(TURNS))
-
-    def check() -> None:
-        mended = CASES[name].mended
-        check_service(mended, topics=TOPICS, records=records, cases=cases, seed=next(seeds))
-
-    return spread([cases / each for each in cpu_seconds(check, 3)], "{:.0f}".format)
+    """With the two calm runs that come first."""
+    check = partial(check_service, CASES[name].mended, topics=TOPICS, records=[*orders(100)])
+    (seconds,) = cpu_seconds(partial(check, cases=HISTORIES), 1)
+    return f"{HISTORIES / seconds:.0f}"
 
 
 def crash_on_a_broker() -> float:
