@@ -179,7 +179,9 @@ class Scheduler:
                 continue
             share = _CYCLE * self.policy.concurrency / (len(self.ready) + 1)
             turn = self._new_turn(lane, now, worker, most)
-            turn.deadline = min(now + max(min(share, longest), _SHORTEST_TURN), until)
+            turn.deadline = until
+            if len(turn.records) > turn.unit:  # One call begins, however long it took to collect.
+                turn.deadline = min(now + max(min(share, longest), _SHORTEST_TURN), until)
             self.running[turn] = None
             self.pacing.began(now)
             if not self.accepting:  # `stop` came too soon to see this turn.
