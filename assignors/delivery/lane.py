@@ -53,7 +53,8 @@ class Lane:
     def __init__(self, partition: "Partition", key: Hashable, records: list[Any]) -> None:
         self.partition, self.key, self.records = partition, key, records
         self.in_line = False
-        self.waiting_since = 0.0
+        self.waiting_since = partition.read_at
+        """When a `Batch`'s wait began, for the records that are in no turn."""
         self.turn: Turn | None = None
         self.taken = 0
         """How many of that turn's records are this lane's, and are not yet counted as done."""

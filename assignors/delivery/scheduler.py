@@ -110,10 +110,8 @@ class Scheduler:
 
     def offer(self, lane: Lane, *, first: bool = False) -> None:
         """Put a lane in line, if it has something to do and is not there yet."""
-        partition = lane.partition
-        if lane.in_line or lane.turn or not (lane.records and partition.deliverable):
+        if lane.in_line or lane.turn or not (lane.records and lane.partition.deliverable):
             return
-        lane.waiting_since = partition.read_at
         if not self._gate.allowance(lane):
             self._gate.hold(lane)
             return

@@ -47,6 +47,13 @@ def add_other_lanes(turn: Turn, ready: deque[Lane], allowance: Allowance, most: 
 
 def fill_batch(turn: Turn, ready: deque[Lane], allowance: Allowance, batch: Batch) -> None:
     """Make a turn one batch. Records that have failed before stay apart from the rest."""
+    _fill_batch(turn, ready, allowance, batch)
+    for lane in turn.lanes:
+        has_more = len(lane.records) > lane.taken
+        lane.waiting_since = lane.partition.read_at if has_more else turn.began
+
+
+def _fill_batch(turn: Turn, ready: deque[Lane], allowance: Allowance, batch: Batch) -> None:
     first = turn.lanes[0]
     room_in_bytes = math.inf if batch.max_bytes is None else batch.max_bytes
     most = min(len(turn.records), turn.unit)
