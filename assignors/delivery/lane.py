@@ -20,15 +20,17 @@ ALONE = object()
 class Setback:
     """What has gone wrong at the front of a lane."""
 
-    __slots__ = ("attempts", "largest_batch", "suspects", "waits")
+    __slots__ = ("attempts", "is_spent", "largest_batch", "suspects", "waits")
 
-    def __init__(self, suspects: int = 0, largest_batch: int = 1) -> None:
+    def __init__(self, suspects: int = 0, largest_batch: int = 1, is_spent: bool = False) -> None:
         self.attempts = 0
         """That the next record has spent."""
         self.waits = 0
         """For failures that were not its fault."""
         self.suspects, self.largest_batch = suspects, largest_batch
         """So many records failed together, and are now tried in smaller batches."""
+        self.is_spent = is_spent
+        """Whether they have spent their attempts together."""
 
 
 class Lane:

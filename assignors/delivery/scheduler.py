@@ -9,6 +9,7 @@ from itertools import count
 from typing import Protocol
 
 from assignors.delivery import turns
+from assignors.delivery.errors import DatabaseBusyError
 from assignors.delivery.lane import Action, Lane, Setback, Turn, Verdict
 from assignors.delivery.pacing import Pacing
 from assignors.delivery.partition import Partition
@@ -28,6 +29,8 @@ _MOST_LANES_IN_A_TURN = 500
 _PACE_HALF_LIFE = 0.25
 # A batch stops waiting for more when the buffer holds this much: the reader may soon stop.
 _LARGEST_WAITING_BATCH = 16 * 2**20
+# From so many failures on, a batch that never runs out of attempts is halved at each.
+_HALVED_AFTER = 2
 
 
 class Gate(Protocol):
@@ -340,7 +343,7 @@ class Scheduler:
         largest = (sum(failed.values()) + 1) // 2 if halves else 1
         for lane, records in reversed(failed.items()):
             if records:
-                lane.setback = Setback(records, largest)
+                lane.setback = Setback(records, largest, is_spent=True)
             self._end_turn_of(lane, first=True)
 
     def _try_again(self, failed: dict[Lane, int], turn: Turn, verdict: Verdict, now: float) -> None:
@@ -358,9 +361,10 @@ class Scheduler:
             else:
                 setback.waits += 1
         waits = max((setback.waits for setback in setbacks), default=1)
-        until = now + self._wait(
-            verdict, verdict.attempt if verdict.action is Action.RETRY else waits
-        )
+        failures = verdict.attempt if verdict.action is Action.RETRY else waits
+        until = now + self._wait(verdict, failures)
+        if failures >= _HALVED_AFTER and self._may_hold_up_others(verdict):
+            _halve(failed)
 
         # A record that fails again while others succeed is no sign of a new outage.
         if retry.outage and (waits == 1 or pacing.outage_since is not None):
@@ -376,6 +380,13 @@ class Scheduler:
                 lane.in_line = True
                 heapq.heappush(self._delayed, (until, next(self._order), lane))
             self._end_turn_of(lane, first=True)
+
+    def _may_hold_up_others(self, verdict: Verdict) -> bool:
+        """A batch that is tried for ever would keep its good records behind a bad one."""
+        assert verdict.retry is not None
+        is_endless = verdict.retry.attempts is None
+        is_told_to_wait = isinstance(verdict.error, RetryAfter | DatabaseBusyError)
+        return isinstance(self.policy.batch, Batch) and is_endless and not is_told_to_wait
 
     def _wait(self, verdict: Verdict, failures: int) -> float:
         if isinstance(verdict.error, RetryAfter):
@@ -402,9 +413,16 @@ class Scheduler:
         self._handled = self._handled * kept + records
 
 
+def _halve(failed: dict[Lane, int]) -> None:
+    if (total := sum(failed.values())) > 1:
+        for lane, records in failed.items():
+            if records and lane.setback:
+                lane.setback.suspects, lane.setback.largest_batch = records, (total + 1) // 2
+
+
 def _move_on(lane: Lane, done: int) -> None:
     """The records that had failed are done. Those that failed with them are still suspects."""
     setback = lane.setback
     assert setback is not None
     left = setback.suspects - done
-    lane.setback = Setback(left, setback.largest_batch) if left > 0 else None
+    lane.setback = Setback(left, setback.largest_batch, setback.is_spent) if left > 0 else None

@@ -22,7 +22,7 @@ def begin_with(turn: Turn, lane: Lane, most: int) -> None:
         turn.attempt += setback.attempts
         if setback.suspects:
             turn.unit = min(turn.unit, setback.largest_batch)
-            turn.is_part_of_split, most = True, min(most, setback.suspects)
+            turn.is_part_of_split, most = setback.is_spent, min(most, setback.suspects)
     buffer = lane.partition.buffer
     if buffer.rejected and not (most := _before_a_rejection(lane, most)):
         turn.rejection = buffer.rejected[buffer.format.offset(lane.records[0])]
@@ -97,11 +97,11 @@ def _add(turn: Turn, lane: Lane, most: int) -> int:
     return lane.taken
 
 
-def _history(lane: Lane) -> tuple[int, int]:
+def _history(lane: Lane) -> tuple[int, int, int]:
     setback = lane.setback
     if setback is None:
-        return 0, 0
-    return setback.attempts, setback.largest_batch if setback.suspects else 0
+        return 0, 0, 0
+    return setback.attempts, setback.waits, setback.largest_batch if setback.suspects else 0
 
 
 def _before_a_rejection(lane: Lane, most: int) -> int:
