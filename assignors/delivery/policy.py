@@ -71,7 +71,9 @@ class Policy:
         """The most records that succeed or fail together."""
         if isinstance(self.batch, Batch):
             return self.batch.max_records
-        return self.batch or (self.processed.records_per_transaction if self.processed else 1)
+        if self.processed and not (self.batch or self.rate_limit):  # The limit spaces each call.
+            return self.processed.records_per_transaction
+        return self.batch or 1
 
     @property
     def needs_original_bytes(self) -> bool:
