@@ -12,7 +12,14 @@ from assignors.delivery.errors import WrongUseError
 from assignors.delivery.lane import Turn
 from assignors.delivery.policy import Policy
 from assignors.delivery.records import PartitionRecords
-from assignors.runtime.handling import Handling, Means, Transaction, Work, refuse_unfinished
+from assignors.runtime.handling import (
+    Handling,
+    Means,
+    Transaction,
+    Work,
+    refuse_manager,
+    refuse_unfinished,
+)
 from assignors.runtime.monitor import Monitor
 from assignors.runtime.writer import Writer
 
@@ -83,9 +90,11 @@ class AsyncHandling(Handling):
         if hasattr(manager, "__aenter__"):
             async with manager:
                 return await work()
-        else:
+        elif hasattr(manager, "__enter__"):
             with manager:
                 return await work()
+        else:
+            refuse_manager(manager)
 
     def _transaction(self, parts: list[PartitionRecords]) -> Transaction:
         assert self.policy.processed is not None

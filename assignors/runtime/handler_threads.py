@@ -15,6 +15,7 @@ from assignors.runtime.handling import (
     Handling,
     Means,
     Work,
+    refuse_manager,
     refuse_unfinished,
 )
 from assignors.runtime.monitor import Monitor
@@ -55,9 +56,11 @@ class SyncHandling(Handling):
             if now() > turn.deadline or total > LARGEST_OUTPUT_OF_A_TURN:
                 return
             out = Out(prepare)
-            if (result := new_context().run(handler, record, out)) is not None:
-                refuse_unfinished(result)
-            messages, size = end_of_call(out)
+            try:
+                if (result := new_context().run(handler, record, out)) is not None:
+                    refuse_unfinished(result)
+            finally:
+                messages, size = end_of_call(out)
             if messages:
                 add_output(Output(turn.done, [record], messages, size, False))
                 total += size
@@ -73,6 +76,8 @@ class SyncHandling(Handling):
         self._context.copy().run(_complete, coroutine)
 
     async def _within(self, manager: Any, work: Work) -> Any:
+        if not hasattr(manager, "__enter__"):
+            refuse_manager(manager)
         with manager:
             return await work()
 

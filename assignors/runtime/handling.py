@@ -12,7 +12,7 @@ from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import kafka.future
 from kafka.structs import TopicPartition
@@ -331,6 +331,13 @@ class Handling(ABC):
 
     @abstractmethod
     def _is_cancelled(self) -> bool: ...
+
+
+def refuse_manager(manager: object) -> NoReturn:
+    raise WrongUseError(
+        f"a function in around= returned a {type(manager).__name__}: it must return a context"
+        " manager, which may be an async one only under run_async()"
+    )
 
 
 def refuse_unfinished(result: object) -> None:
