@@ -1,6 +1,6 @@
 """A consumer's partitions. Every change of state, pause or position goes through here."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from kafka.structs import TopicPartition
 
@@ -90,9 +90,11 @@ class OwnedPartitions:
         partition.set_paused(paused)
         self._follow(partition, None, now, moved=False)
 
-    def go_back_to_checkpoints(self, now: float) -> None:
+    def go_back_to_checkpoints(self, now: float, only: Collection[tuple[str, int]] | None) -> None:
         """What has been done since a partition was last placed or committed is done again."""
         for partition in self:
+            if only is not None and partition.name not in only:
+                continue
             if partition.checkpoint is not None and partition.state is not State.COMMITTING_START:
                 self.place(partition, partition.checkpoint, now)
 

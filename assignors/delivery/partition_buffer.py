@@ -57,7 +57,8 @@ class PartitionBuffer:
         self._horizon = 0
         """Every record below it is done, in the buffer, or listed in `_to_fetch_again`."""
         self._to_fetch_again: list[int] = []
-        self._failed_outputs: dict[int, Exception | None] = {}
+        self._failed_outputs: dict[int, tuple[Exception | None, int]] = {}
+        """The last error and the count, until a commit covers the record."""
 
     @property
     def size(self) -> float:
@@ -147,8 +148,21 @@ class PartitionBuffer:
         self.note_progress()
 
     def single_out(self, offset: int, error: Exception | None) -> None:
-        """A record's output has failed. When it is read again it has a turn of its own."""
-        self._failed_outputs[offset] = error
+        """A record's output has failed. When it is read again it has a turn of its own.
+
+        Without an error it is only a suspect, as its batch's output has failed.
+        """
+        earlier, count = self._failed_outputs.get(offset, (None, 0))
+        self._failed_outputs[offset] = (earlier, count) if error is None else (error, count + 1)
+
+    def forget_committed_outputs(self, progress: Progress) -> None:
+        if self._failed_outputs:
+            unfinished = set(progress.unfinished)
+            self._failed_outputs = {
+                offset: failure
+                for offset, failure in self._failed_outputs.items()
+                if offset >= progress.horizon or offset in unfinished
+            }
 
     def forget_failed_outputs(self) -> None:
         self._failed_outputs = {}
@@ -164,7 +178,6 @@ class PartitionBuffer:
             for offset in map(self._offset_of, records[:count]):
                 self.rejected.pop(offset, None)
                 self.originals.pop(offset, None)
-                self._failed_outputs.pop(offset, None)
         del records[:count]
         self.count -= count
         self._totals.add(-count, -count * self.record_size)
@@ -249,8 +262,8 @@ class PartitionBuffer:
             if offset in fetched.rejected:
                 self.rejected[offset] = fetched.rejected[offset]
             elif offset in self._failed_outputs:
-                error = self._failed_outputs[offset]
-                self.rejected[offset] = Rejection(record, Stage.SENDING, error)
+                error, count = self._failed_outputs[offset]
+                self.rejected[offset] = Rejection(record, Stage.SENDING, error, count)
 
     def _drop_from(self, cut: int, *, keep_in_hand: bool) -> list[Any]:
         offset_of, dropped = self._offset_of, []

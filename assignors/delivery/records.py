@@ -49,11 +49,12 @@ class Rejection:
     stage: Stage
     error: Exception | None
     """None once the record is fit for the handler."""
+    failed_sends: int = 0
 
     @property
     def is_final(self) -> bool:
-        """Whether another attempt cannot help, or all have been spent."""
-        return self.error is not None and self.stage in (Stage.PARSING, Stage.SENDING)
+        """Whether another attempt cannot help."""
+        return self.error is not None and self.stage is Stage.PARSING
 
 
 class Fetched(NamedTuple):

@@ -361,6 +361,8 @@ class Scheduler:
             else:
                 setback.waits += 1
         waits = max((setback.waits for setback in setbacks), default=1)
+        if turn.rejection:  # It has been read again after each, and so has a new lane.
+            waits = max(waits, turn.rejection.failed_sends)
         failures = verdict.attempt if verdict.action is Action.RETRY else waits
         until = now + self._wait(verdict, failures)
         if failures >= _HALVED_AFTER and self._may_hold_up_others(verdict):

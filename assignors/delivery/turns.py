@@ -27,6 +27,8 @@ def begin_with(turn: Turn, lane: Lane, most: int) -> None:
     if buffer.rejected and not (most := _before_a_rejection(lane, most)):
         turn.rejection = buffer.rejected[buffer.format.offset(lane.records[0])]
         turn.unit = most = 1
+        if turn.rejection.error and turn.rejection.failed_sends:
+            turn.attempt = turn.rejection.failed_sends
     _add(turn, lane, most)
 
 

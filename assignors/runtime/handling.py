@@ -90,15 +90,16 @@ class Handling(ABC):
         """Raises what is wrong with a rejected record, unless another try mends it."""
         rejection = turn.rejection
         assert rejection is not None
-        if rejection.error and not rejection.is_final and self.policy.retry_for(rejection.error):
+        error = rejection.error
+        if error and rejection.stage is Stage.SENDING:
+            locate(error, self._format.position(rejection.record), Stage.SENDING.value)
+            rejection.error = None  # If it gets another attempt, the handler is called.
+        elif error and not rejection.is_final and self.policy.retry_for(error):
             self._means.preparer.try_again(rejection, self.policy)
+            error = rejection.error
         turn.records[0] = rejection.record
-        if rejection.error:
-            if rejection.stage is Stage.SENDING:
-                locate(
-                    rejection.error, self._format.position(rejection.record), Stage.SENDING.value
-                )
-            raise rejection.error
+        if error:
+            raise error
 
     async def _each_unit(self, turn: Turn) -> None:
         around_attempt, output_size = self._means.around_attempt, 0

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from assignors.delivery.commit_metadata import Progress
 from assignors.delivery.guarantees.at_least_once import AtLeastOnce, Parts
@@ -107,5 +107,5 @@ class AtMostOnceWithOutput(AtMostOnce, AtLeastOnceWithOutput):
         for failure in failures:
             self._raise(failure)
 
-    def _go_back(self, now: float) -> None:
+    def _go_back(self, now: float, only: Collection[tuple[str, int]] | None = None) -> None:
         """Nothing that was begun may be read again."""

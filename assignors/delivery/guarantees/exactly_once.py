@@ -4,7 +4,7 @@ After any doubt the transaction is aborted, and every partition goes back to wha
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from kafka import errors
 
@@ -116,7 +116,8 @@ class ExactlyOnce(AtLeastOnceWithOutput):
         if not self._settling:
             super()._on_failed_outputs(own, now)
 
-    def _go_back(self, now: float) -> None:
+    def _go_back(self, now: float, only: Collection[tuple[str, int]] | None = None) -> None:
+        """Every partition does: the transaction has outputs of them all."""
         if self._settling or self._is_broken:
             return
         scheduler = self._parts.scheduler

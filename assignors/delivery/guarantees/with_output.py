@@ -1,8 +1,7 @@
 """At-least-once with `output=`: a record is committed only when its outputs are acknowledged."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from kafka.structs import TopicPartition
 
@@ -12,7 +11,7 @@ from assignors.delivery.lane import Output, Turn
 from assignors.delivery.outbox import End, FailedOutput, Outbox, Write, Written
 from assignors.delivery.partition import Cause, Partition
 from assignors.delivery.policy import Policy
-from assignors.delivery.records import RecordPosition, Stage, locate
+from assignors.delivery.records import Stage, locate
 from assignors.membership.commits import Commit
 
 log = logging.getLogger("assignors.consumer")
@@ -31,7 +30,6 @@ class AtLeastOnceWithOutput(AtLeastOnce):
         self._commit: Commit | None = None
         """It waits for the outputs before it."""
         self._has_new_outputs = False
-        self._failed_sends: Counter[RecordPosition] = Counter()
 
     @property
     def is_open(self) -> bool:
@@ -61,6 +59,10 @@ class AtLeastOnceWithOutput(AtLeastOnce):
         self._commit, self._has_new_outputs = commit, False
         self.outbox.flush([], on_flushed)
 
+    def committed(self, progress: Mapping[Partition, Progress]) -> None:
+        for partition, done in progress.items():
+            partition.buffer.forget_committed_outputs(done)
+
     def send_now(self, output: Output, then: Callable[[Exception | None], None]) -> None:
         """For effectively-once, whose database may commit only when `then` is told of no error."""
 
@@ -81,12 +83,6 @@ class AtLeastOnceWithOutput(AtLeastOnce):
             self._on_success(write, now)
         for waiter in write.waiters:
             waiter(written)
-
-    def committed(self, progress: Mapping[Partition, Progress]) -> None:
-        offsets = {partition.name: each.offset for partition, each in progress.items()}
-        for position in [*self._failed_sends]:
-            if position.offset < offsets.get(TopicPartition(position.topic, position.partition), 0):
-                del self._failed_sends[position]
 
     def follow(self, partition: Partition, cause: Cause, now: float) -> None:
         if cause is Cause.LOST:
@@ -109,39 +105,29 @@ class AtLeastOnceWithOutput(AtLeastOnce):
     def _on_failed_outputs(self, failures: list[FailedOutput], now: float) -> None:
         """Their records are read again, and then meet their failure or another attempt."""
         for failure in {id(each.output): each for each in failures}.values():
-            self._blame(failure, now)
-        self._go_back(now)
+            self._blame(failure)
+        position = self._parts.format.position
+        self._go_back(now, {position(r)[:2] for each in failures for r in each.output.records})
 
-    def _go_back(self, now: float) -> None:
+    def _go_back(self, now: float, only: Collection[tuple[str, int]] | None = None) -> None:
         self._call_off_commit()
-        self._parts.owned.go_back_to_checkpoints(now)
+        self._parts.owned.go_back_to_checkpoints(now, only)
 
     def _call_off_commit(self) -> None:
         if commit := self._commit:
             self._commit = None
             commit.fail(NotCommittedError())
 
-    def _blame(self, failure: FailedOutput, now: float) -> None:
+    def _blame(self, failure: FailedOutput) -> None:
         (output, error), parts = failure, self._parts
         positions = [*map(parts.format.position, output.records)]
         log.warning("Record at %s: its output failed (%s)", positions[0], type(error).__name__)
         if output.is_dead_letter or not parts.scheduler.accepting:
             self._raise(failure)
-        elif len(positions) > 1:
-            for position in positions:
-                self._single_out(position, None)
-        else:
-            self._failed_sends.update(positions)
-            retry, failed = self._policy.retry_for(error), self._failed_sends[positions[0]]
-            if retry and (retry.attempts is None or failed < retry.attempts):
-                parts.scheduler.pacing.hold_until(now + retry.wait(failed, parts.chance()))
-            else:
-                del self._failed_sends[positions[0]]
-                self._single_out(positions[0], error)
-
-    def _single_out(self, position: RecordPosition, error: Exception | None) -> None:
-        if partition := self._parts.owned.get(TopicPartition(position.topic, position.partition)):
-            partition.buffer.single_out(position.offset, error)
+            return
+        for topic, number, offset in positions:
+            if partition := parts.owned.get(TopicPartition(topic, number)):
+                partition.buffer.single_out(offset, error if len(positions) == 1 else None)
 
     def _raise(self, failure: FailedOutput) -> None:
         output, error = failure
