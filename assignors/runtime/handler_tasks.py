@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from contextvars import Context
 from functools import partial
 from typing import Any
@@ -57,44 +57,39 @@ class AsyncHandling(Handling):
         for turn.done, record in enumerate(turn.records):  # noqa: B020
             if self._clock.now() > turn.deadline:
                 return
-            await _in_context(self._call(self._handler, record), self._context.copy())
+            await self._in_own_context(self._call(self._handler, record))
         turn.done += 1
 
     async def _call(self, function: Callable[..., Any], *arguments: Any) -> None:
         if not inspect.isawaitable(work := function(*arguments)):
             raise WrongUseError("run_async() needs an async def handler: use run() for this one")
-        refuse_unfinished(await self._uncancelled(work))
+        refuse_unfinished(await work)
 
     async def _call_dead_letter(self, function: Any, record: Any, error: BaseException) -> None:
         if inspect.iscoroutinefunction(function):
             result = function(record, error)
         else:
             result = await asyncio.to_thread(function, record, error)
-        refuse_unfinished(
-            await self._uncancelled(result) if inspect.iscoroutine(result) else result
-        )
+        refuse_unfinished(await result if inspect.iscoroutine(result) else result)
 
-    async def _uncancelled(self, work: Awaitable[object]) -> object:
+    async def _in_own_context(self, coroutine: Coroutine[Any, Any, Any]) -> None:
         """Someone else's cancellation is a failure. Passed on, it would end a task in silence."""
         try:
-            return await work
+            await _in_context(coroutine, self._context.copy())
         except asyncio.CancelledError as error:
             if self._is_cancelled():
                 raise
             raise RuntimeError("the function awaited something that was cancelled") from error
 
-    async def _in_own_context(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        await _in_context(coroutine, self._context.copy())
-
     async def _within(self, manager: Any, work: Work) -> Any:
         if hasattr(manager, "__aenter__"):
             async with manager:
                 return await work()
-        elif hasattr(manager, "__enter__"):
-            with manager:
-                return await work()
-        else:
+            return None  # It has swallowed an error.
+        if not hasattr(manager, "__enter__"):
             refuse_manager(manager)
+        with manager:
+            return await work()
 
     def _transaction(self, parts: list[PartitionRecords]) -> Transaction:
         assert self.policy.processed is not None
