@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from kafka.consumer.fetcher import ConsumerRecord as Record
 from sqlalchemy import Connection
 from sqlalchemy.ext.asyncio import AsyncConnection
-from assignors import GroupConsumer, Retry, confluent
+from assignors import Batch, GroupConsumer, Out, Retry, confluent
 from assignors.sql import ProcessedRecords
 
 def one(record: Record) -> None: ...
@@ -20,9 +20,15 @@ def writing(record: Record, connection: Connection) -> None: ...
 def writing_many(records: list[Record], connection: Connection) -> None: ...
 async def awaiting(record: Record) -> None: ...
 async def awaiting_writes(record: Record, connection: AsyncConnection) -> None: ...
+def sending(record: Record, out: Out) -> None: ...
+def sending_many(records: list[Record], out: Out) -> None: ...
+def writing_and_sending(record: Record, connection: Connection, out: Out) -> None: ...
+async def awaiting_many(records: list[Record]) -> None: ...
+async def awaiting_sends(record: Record, out: Out) -> None: ...
+async def awaiting_all(records: list[Record], connection: AsyncConnection, out: Out) -> None: ...
 
 async def main(
-    consumer: GroupConsumer, fast: confluent.GroupConsumer, marks: ProcessedRecords
+    consumer: GroupConsumer, fast: confluent.GroupConsumer, marks: ProcessedRecords, to: object
 ) -> None:
     consumer.run(one, concurrency=8, order_by=lambda record: record.key, retry=Retry())
     consumer.run(many, "at-most-once", batch=10)
@@ -30,7 +36,22 @@ async def main(
     consumer.run(writing_many, "effectively-once", processed=marks, batch=10)
     await consumer.run_async(awaiting, order_by="key")
     await consumer.run_async(awaiting_writes, "effectively-once", processed=marks)
+    consumer.run(many, batch=Batch(500, max_wait=1), retry=[Retry(outage=True), Retry(attempts=3)])
+    consumer.run(sending, output=to, dead_letter="orders.dead", rate_limit=200)
+    consumer.run(sending_many, "exactly-once", output=to, batch=Batch(500))
+    consumer.run(writing_and_sending, "effectively-once", processed=marks, output=to)
+    await consumer.run_async(awaiting_many, batch=Batch(500))
+    await consumer.run_async(awaiting_sends, "exactly-once", output=to)
+    await consumer.run_async(awaiting_all, "effectively-once", processed=marks, output=to, batch=9)
     fast.run(message)
+    consumer.run(sending)  # refused
+    consumer.run(one, output=to)  # refused
+    consumer.run(one, "exactly-once")  # refused
+    consumer.run(one, batch=Batch(500))  # refused
+    consumer.run(sending, output=to, batch=Batch(500))  # refused
+    consumer.run(sending, "effectively-once", processed=marks, output=to)  # refused
+    consumer.run(awaiting_sends, output=to)  # refused
+    await consumer.run_async(sending, output=to)  # refused
     fast.run(one)  # refused
     consumer.run(many)  # refused
     consumer.run(one, batch=10)  # refused
