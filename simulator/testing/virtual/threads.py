@@ -169,7 +169,7 @@ class Threads:
     def _unwind(self) -> None:
         self.own.greenlet = getcurrent()
         while self._alive:
-            self.current = thread = next(iter(self._alive))
+            self.current = thread = next(reversed(self._alive))  # `run_async` awaits its reader.
             if thread.greenlet:
                 thread.greenlet.throw(Closed)
             else:
