@@ -9,6 +9,7 @@ from itertools import count
 from typing import Protocol
 
 from assignors.delivery import turns
+from assignors.delivery.batch_timer import BatchTimer
 from assignors.delivery.errors import DatabaseBusyError
 from assignors.delivery.lane import Action, Lane, Setback, Turn, Verdict
 from assignors.delivery.pacing import Pacing
@@ -74,11 +75,16 @@ class Scheduler:
         self._shared: dict[Turn, None] = {}
         """The turns of several lanes, oldest first."""
         self._tried_alone: Lane | None = None
+        self._batch_timer: BatchTimer | None = None
         self._busy_seconds = self._handled = 0.0
 
     def use(self, policy: Policy, gate: Gate) -> None:
         """No turn may be running."""
         self.policy, self._gate, self.pacing = policy, gate, Pacing(policy)
+        batch = policy.batch
+        self._batch_timer = (
+            BatchTimer(batch) if isinstance(batch, Batch) and batch.max_wait else None
+        )
         self._busy_seconds = self._handled = 0.0
 
     def start(self) -> None:
@@ -101,6 +107,8 @@ class Scheduler:
         if not self._totals.records:
             self.progress_at = now
         self.offer_all(partition.buffer.add(fetched))
+        if self._batch_timer:
+            self._batch_timer.note_records(partition.buffer, len(fetched.records))
 
     def expect_records(self, now: float) -> None:
         """New partitions have come, and the wait for their records starts now."""
@@ -113,6 +121,8 @@ class Scheduler:
 
     def offer(self, lane: Lane, *, first: bool = False) -> None:
         """Put a lane in line, if it has something to do and is not there yet."""
+        if self._batch_timer and not lane.turn and turns.can_begin(lane):
+            self._batch_timer.note_lane(lane)
         if lane.in_line or lane.turn or not (lane.records and lane.partition.deliverable):
             return
         if not self._gate.allowance(lane):
@@ -138,12 +148,11 @@ class Scheduler:
         return max(pacing.next_call_at, self.batch_due_at(self.ready))
 
     def batch_due_at(self, lanes: Iterable[Lane]) -> float:
-        batch = self.policy.batch
-        if not (isinstance(batch, Batch) and batch.max_wait) or self.pacing.braking:
+        if self._batch_timer is None or self.pacing.braking:
             return -math.inf
         if self._totals.size >= _LARGEST_WAITING_BATCH:
             return -math.inf
-        return turns.batch_due_at(lanes, batch)
+        return self._batch_timer.due_at(lanes)
 
     def next_step_at(self, now: float) -> float:
         due = self.next_turn_at()
@@ -175,6 +184,8 @@ class Scheduler:
         while now < until and now >= self.next_turn_at():
             lane = self.ready.popleft()
             lane.in_line = False
+            if self._batch_timer:
+                self._batch_timer.count_again()
             if not (turns.can_begin(lane) and self._gate.allowance(lane)):
                 self.offer(lane)
                 continue

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
 
 from assignors.delivery.lane import Lane, Turn
@@ -75,20 +75,6 @@ def _fill_batch(turn: Turn, ready: deque[Lane], allowance: Allowance, batch: Bat
         ready.popleft()
         lane.in_line = False
         _add(turn, lane, fitting)
-
-
-def batch_due_at(lanes: Iterable[Lane], batch: Batch) -> float:
-    """When the records of these lanes make a batch, if no more come."""
-    records, size, due = 0, 0.0, math.inf
-    for lane in filter(can_begin, lanes):
-        buffer = lane.partition.buffer
-        records += len(lane.records)
-        size += len(lane.records) * buffer.record_size
-        full = records >= batch.max_records or size >= (batch.max_bytes or math.inf)
-        if full or lane.setback or buffer.window_is_full:
-            return -math.inf
-        due = min(due, lane.waiting_since + batch.max_wait)
-    return due if records else -math.inf
 
 
 def _add(turn: Turn, lane: Lane, most: int) -> int:
