@@ -6,40 +6,69 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import print_table
-from tests.chaos.director import HARSH, broken_promises, our_modes, run_chaos, stock_modes
-from tests.support.broker import start_replicated_cluster
+from tests.chaos import director
+from tests.chaos.director import FAST_AND_FAR, HARSH, TRANSACTIONS, Storm
 from tests.support.postgres import start_postgres
 
-HEADER = ["Mode", "Sent", "Lost", "Repeated", "Out of order", "Expulsions", "Crashes", "Caught up"]
-# Every mode at once starves two cores, and then the machine decides how much is repeated.
-ROUNDS = {"every mode at once": "", "at-least-once alone": "at-least-once"}
+HEADER = [
+    "Mode",
+    "Sent",
+    "Cut",
+    "Lost",
+    "Repeated",
+    "Out of order",
+    "Removals",
+    "Fenced",
+    "Crashes",
+]
+# Name: (what its table is called, the storm, the faults of a full run).
+ROUNDS = {
+    "all": ("every guarantee", Storm(HARSH), 200),
+    "stock": ("at-least-once beside stock kafka-python", Storm(HARSH), 200),
+    "fast": ("5,000 records a second on a bad network", FAST_AND_FAR, 60),
+    "transactions": ("exactly-once", TRANSACTIONS, 200),
+}
 
 
-def kept_promises(title: str, kind: str, faults: int, seed: int) -> bool:
+def our_modes(name, broker, postgres, folder):
+    if name == "transactions":
+        return director.exactly_once_modes(broker)
+    if name == "fast":
+        return director.fast_modes(folder, postgres)
+    modes = director.our_modes(folder, postgres)
+    return [mode for mode in modes if name == "all" or mode.kind == "at-least-once"]
+
+
+def kept_promises(name: str, full: bool, seed: int) -> bool:
+    title, storm, most = ROUNDS[name]
+    faults = most if full else len(storm.kinds)
     with (
-        start_replicated_cluster() as broker,
+        storm.cluster() as broker,
         start_postgres() as postgres,
-        tempfile.TemporaryDirectory(prefix="chaos-") as name,
+        tempfile.TemporaryDirectory(prefix="chaos-") as path,
     ):
-        ours = [mode for mode in our_modes(Path(name), postgres) if mode.kind.startswith(kind)]
-        modes = ours + stock_modes(Path(name))
-        how = {"kinds": HARSH, "faults": faults, "rate": 50, "gap": 2.0, "seed": seed}
-        sent, outcomes = run_chaos(broker, modes, Path(name), patience=45, **how)
+        folder = Path(path)
+        ours = director.under_each_protocol(our_modes(name, broker, postgres, folder))
+        modes = ours + (director.stock_modes(folder) if name == "stock" else [])
+        sent, cut, outcomes = director.run_chaos(
+            broker, modes, folder, storm, faults=faults, seed=seed
+        )
     rows = (
-        [mode, sent, *counts, "yes" if caught_up else "no"]
+        [mode, sent, cut, *counts, "yes" if caught_up else "no"]
         for mode, (*counts, caught_up) in outcomes.items()
     )
-    print_table(f"{faults} faults, {title}", HEADER, rows)
-    return not any(broken_promises(mode, outcomes[mode.name], HARSH) for mode in ours)
+    print_table(f"{faults} faults: {title}", [*HEADER, "Caught up"], rows)
+    assert bool(cut) == ("unclean election" in storm.kinds), f"the brokers lost {cut} records"
+    return not any(director.broken_promises(m, outcomes[m.name], storm.kinds) for m in ours)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="200 faults")
+    parser.add_argument("rounds", nargs="*", metavar="ROUND", help=", ".join(ROUNDS))
+    parser.add_argument("--full", action="store_true", help="up to 200 faults in each round")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    faults = 200 if options.full else len(HARSH)
-    kept = [kept_promises(*each, faults, options.seed) for each in ROUNDS.items()]
+    kept = [kept_promises(name, options.full, options.seed) for name in options.rounds or ROUNDS]
     if not all(kept):
         sys.exit("a guarantee was broken")
 

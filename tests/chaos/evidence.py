@@ -1,10 +1,13 @@
 """What handlers leave behind, and the verdict on it. Nothing here asks a consumer."""
 
+import json
 import os
 import struct
+from collections import Counter
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 from sqlalchemy.ext.asyncio import create_async_engine
 
 ENTRY = struct.Struct("ii")
@@ -47,18 +50,42 @@ class Database:
             return [tuple(row) for row in connection.execute(query)]
 
 
+class Topic:
+    """Its records, as a stock `read_committed` consumer gets them."""
+
+    def __init__(self, bootstrap, name):
+        self.bootstrap, self.name = bootstrap, name
+
+    def entries(self):
+        config = {"group.id": "judge", "enable.auto.commit": False, "enable.partition.eof": True}
+        config |= {"bootstrap.servers": self.bootstrap, "isolation.level": "read_committed"}
+        consumer, found = Consumer(config | {"log_level": 0, "fetch.queue.backoff.ms": 10}), []
+        unread = set(consumer.list_topics(self.name, 60).topics[self.name].partitions)
+        consumer.assign([TopicPartition(self.name, each, OFFSET_BEGINNING) for each in unread])
+        while unread:
+            for record in consumer.consume(10_000, 0.2):
+                if not record.error():
+                    found.append(tuple(json.loads(record.value()).values()))
+                elif record.error().code() == KafkaError._PARTITION_EOF:
+                    unread.discard(record.partition())
+        consumer.close()
+        return found
+
+
 class Verdict(NamedTuple):
     lost: int
     duplicated: int
     reordered: int
 
 
-def judge(sent, entries):
-    """`entries` are (id, number) in the order handled; the numbers below `sent` were produced."""
-    seen, latest, reordered = set(), {}, 0
-    for key, number in entries:
-        if number not in seen:
-            seen.add(number)
-            reordered += number < latest.get(key, -1)
-            latest[key] = max(number, latest.get(key, -1))
-    return Verdict(len(set(range(sent)) - seen), len(entries) - len(seen), reordered)
+def judge(log, entries):
+    """Both are (id, number): all that the brokers hold, and what was handled, in that order.
+
+    A record that the brokers lost may have been handled or not, but only once.
+    """
+    held, handled = set(log), Counter(entries)
+    latest, reordered = {}, 0
+    for key, number in filter(held.__contains__, handled):
+        reordered += number < latest.get(key, -1)
+        latest[key] = max(number, latest.get(key, -1))
+    return Verdict(len(held - handled.keys()), handled.total() - len(handled), reordered)

@@ -1,33 +1,43 @@
 import pytest
 
-from tests.chaos.director import GRACEFUL, HARSH, broken_promises, our_modes, run_chaos
+from tests.chaos import director
+from tests.chaos.director import GRACEFUL, Storm, our_modes
 from tests.chaos.evidence import judge
-from tests.support.broker import start_replicated_cluster
+
+pytestmark = pytest.mark.timeout(600)
 
 
-def check(broker, postgres, folder, kinds, modes):
-    """`modes` picks half of them, to spare the machine. `make chaos` runs all under every fault."""
-    modes = [mode for index, mode in enumerate(our_modes(folder, postgres)) if index % 2 == modes]
-    _, outcomes = run_chaos(broker, modes, folder, kinds=kinds, faults=len(kinds), rate=50, gap=1.5)
-    broken = {mode.name: broken_promises(mode, outcomes[mode.name], kinds) for mode in modes}
+def removals_in(storm, broker, modes, folder):
+    """CI plays one fault of each kind on some of the modes. `make chaos` plays 200 on all."""
+    modes = director.under_each_protocol(modes) if broker.is_at_least("4.0") else modes
+    *_, outcomes = director.run_chaos(broker, modes, folder, storm)
+    broken = {m.name: director.broken_promises(m, outcomes[m.name], storm.kinds) for m in modes}
     assert not any(broken.values()), broken
-    return sum(outcome.expulsions for outcome in outcomes.values())
+    return sum(outcome.removals for outcome in outcomes.values())
 
 
-@pytest.mark.timeout(600)
 def test_graceful_changes_lose_and_repeat_nothing(broker, postgres, tmp_path):
-    assert check(broker, postgres, tmp_path, GRACEFUL, modes=0) == 0
+    modes = our_modes(tmp_path, postgres)[::2]
+    assert removals_in(Storm(GRACEFUL, gap=1.2), broker, modes, tmp_path) == 0
 
 
 @pytest.mark.java
-@pytest.mark.timeout(600)
 def test_every_guarantee_holds_when_members_and_brokers_fail(postgres, tmp_path):
-    with start_replicated_cluster() as cluster:
-        assert check(cluster, postgres, tmp_path, HARSH, modes=1) > 0
+    storm = director.TRANSACTIONS._replace(gap=1.2)
+    with storm.cluster() as cluster:
+        modes = our_modes(tmp_path, postgres)[1::2] + director.exactly_once_modes(cluster)[1:2]
+        assert removals_in(storm, cluster, modes, tmp_path) > 0
 
 
 def test_the_judge_counts_each_kind_of_harm():
-    assert judge(3, [(7, 0), (8, 2), (7, 1)]) == (0, 0, 0)
-    assert judge(3, [(7, 0), (7, 2)]) == (1, 0, 0)
-    assert judge(2, [(7, 0), (7, 1), (7, 0)]) == (0, 1, 0)
-    assert judge(3, [(7, 2), (7, 0), (7, 1)]) == (0, 0, 2)
+    log = [(7, 0), (7, 1), (7, 2)]
+    assert judge([(7, 0), (7, 1), (8, 2)], [(7, 0), (8, 2), (7, 1)]) == (0, 0, 0)
+    assert judge(log, [(7, 0), (7, 2)]) == (1, 0, 0)
+    assert judge(log, [(7, 0), (7, 1), (7, 0), (7, 2)]) == (0, 1, 0)
+    assert judge(log, [(7, 2), (7, 0), (7, 1)]) == (0, 0, 2)
+
+
+def test_the_judge_asks_only_for_what_the_brokers_still_hold():
+    log = [(7, 0), (7, 3)]
+    assert judge(log, [(7, 0), (7, 1), (7, 3)]) == (0, 0, 0)
+    assert judge(log, [(7, 0), (7, 1), (7, 2)]) == (1, 0, 0)

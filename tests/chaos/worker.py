@@ -1,36 +1,62 @@
-"""One member's process. Ours alternate between the two clients."""
+"""One member's process. Ours alternate between the two clients.
+
+With $CHAOS_LOGS set to a folder, each writes its log there.
+"""
 
 import asyncio
 import json
 import logging
+import os
 import random
+import signal
 import threading
 import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer
+import confluent_kafka
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor as Stock
-from kafka.errors import CommitFailedError, KafkaTimeoutError, RebalanceInProgressError
+from kafka.errors import (
+    CommitFailedError,
+    InvalidProducerEpochError,
+    InvalidTxnStateError,
+    KafkaTimeoutError,
+    ProducerFencedError,
+    RebalanceInProgressError,
+)
 
-from assignors import CooperativeStickyAssignor, GroupConsumer, confluent
+from assignors import CooperativeStickyAssignor, GroupConsumer, Retry, confluent
 from assignors.sql import ProcessedRecords
-from tests.chaos.evidence import APPLIED, Database, Journal
+from tests.chaos.evidence import APPLIED, Database, Journal, Topic
 
-WORK, SLOW_WORK, SLOW_SECONDS = 0.008, 0.7, 4.0
+SLOW_WORK, SLOW_SECONDS = 0.7, 4.0
 CONCURRENCY = 3
+OUTPUT_PARTITIONS = 4
+WAIT_FOR_A_TRANSACTION = 2.0
+REMOVED, FENCED = 0, 1
+
+
+class Load(NamedTuple):
+    seconds: float = 0.008
+    """What a handler takes."""
+    failing_keys: bool = False
+    """Every tenth id fails for two seconds in every ten, where the guarantee lets it be retried."""
 
 
 class Mode(NamedTuple):
     name: str
     # A delivery guarantee, or "stock" (all defaults), or "stock-cooperative" (commits each batch).
     kind: str
-    evidence: Journal | Database
+    evidence: Journal | Database | Topic
     # With "threads" or "tasks", several keys run at once.
     workers: str | None = None
+    batch: int | None = None
+    # Or "consumer"; or "mixed", where the members differ.
+    protocol: str = "classic"
 
 
-class CountExpulsions(ConsumerRebalanceListener):
+class CountRemovals(ConsumerRebalanceListener):
     def __init__(self, journal):
         self._note = journal.writer()
 
@@ -41,18 +67,22 @@ class CountExpulsions(ConsumerRebalanceListener):
         pass
 
     def on_partitions_lost(self, lost):
-        self._note(0, 0)
+        self._note(REMOVED, 0)
 
 
 class Member:
-    def __init__(self, mode, settings, topics, expulsions, number):
+    def __init__(self, mode, settings, topics, load, removals, number):
+        self.load = load
         self.mode, self.settings, self.topics, self.number = mode, settings, topics, number
-        self.listener = CountExpulsions(expulsions)
-        self.slow_until, self.wide, self.leaving = 0.0, True, False
+        self.listener, self._note_removal = CountRemovals(removals), removals.writer()
+        self.slow_until = self.stall_before = 0.0
+        self.wide, self.leaving = True, None
 
     def obey(self, order):
-        if order == "leave":
-            self.leaving = True
+        if order in ("leave", "hand over"):
+            self.leaving = order
+        elif order == "stall in a transaction":
+            self.stall_before = time.monotonic() + WAIT_FOR_A_TRANSACTION
         elif order == "slow":
             self.slow_until = time.monotonic() + SLOW_SECONDS
         elif order == "resubscribe" or (order == "finish" and not self.wide):
@@ -66,7 +96,11 @@ class Member:
         """How long a record takes. Handlers that run at once are as much slower."""
         if time.monotonic() < self.slow_until:
             return SLOW_WORK
-        return WORK * (CONCURRENCY if self.mode.workers else 1)
+        return self.load.seconds * (CONCURRENCY if self.mode.workers else 1)
+
+
+class FailingKeyError(Exception):
+    pass
 
 
 def message(record):
@@ -75,64 +109,128 @@ def message(record):
 
 class Ours(Member):
     def serve(self, orders):
+        protocol, settings = self.mode.protocol, self.settings.copy()
+        if protocol == "consumer" or (protocol == "mixed" and self.number % 3):
+            settings["group_protocol"] = "consumer"
+            del settings["session_timeout_ms"]
         # Half have a listener, which makes a partition's release wait for the application's thread.
         listening = self.number % 4 < 2
         if self.number % 2:
-            config = {name.replace("_", "."): value for name, value in self.settings.items()}
-            self.consumer = confluent.GroupConsumer(
-                config | {"log_level": 0}, [CooperativeStickyAssignor]
-            )
+            config = {name.replace("_", "."): value for name, value in settings.items()}
+            strategy = None if "group_protocol" in settings else [CooperativeStickyAssignor]
+            self.consumer = confluent.GroupConsumer(config | {"log_level": 0}, strategy)
             self.callbacks = (
                 {"on_lost": lambda _, lost: self.listener.on_partitions_lost(lost)}
                 if listening
                 else {}
             )
         else:
-            self.consumer = GroupConsumer(**self.settings)
+            self.consumer = GroupConsumer(**settings)
             self.callbacks = {"listener": self.listener} if listening else {}
         with self.consumer:
             self.subscribe()
             threading.Thread(target=self._take_orders, args=[orders], daemon=True).start()
-            how = {"concurrency": CONCURRENCY, "order_by": "key"} if self.mode.workers else {}
-            if self.mode.kind == "effectively-once":
-                how["processed"] = self._processed()
-            else:
-                self._note = self.mode.evidence.writer()
+            while not self._run() and not self.leaving:
+                self._note_removal(FENCED, 0)
+
+    def _run(self):
+        """False if its producer was fenced, as one is whose transaction timed out in a stall."""
+        try:
             if self.mode.workers == "tasks":
-                asyncio.run(self.consumer.run_async(self._handle_async, self.mode.kind, **how))
+                asyncio.run(self.consumer.run_async(self._handle_async, **self._arguments()))
             else:
-                self.consumer.run(self._handle, self.mode.kind, **how)
+                self.consumer.run(self._handle, **self._arguments())
+        except confluent_kafka.KafkaException as error:
+            if self.mode.kind != "exactly-once" or not error.args[0].fatal():
+                raise
+            return False
+        except (ProducerFencedError, InvalidProducerEpochError, InvalidTxnStateError):
+            return False
+        return True
+
+    def _arguments(self):
+        mode = self.mode
+        how = {"delivery": mode.kind, "batch": mode.batch}
+        if mode.workers:
+            how |= {"concurrency": CONCURRENCY, "order_by": "key"}
+        self._failing = self.load.failing_keys and mode.kind != "at-most-once"
+        if self._failing:
+            how["retry"] = Retry(max_backoff=0.5, on=FailingKeyError)
+        if mode.kind == "effectively-once":
+            how["processed"] = self._processed()
+        elif mode.kind == "exactly-once":
+            how["output"] = self._producer()
+        else:
+            self._note = mode.evidence.writer()
+        return how
 
     def _take_orders(self, orders):
         while not self.leaving:
             self.obey(orders.recv())
-        self.consumer.stop()
+        self.consumer.hand_over() if self.leaving == "hand over" else self.consumer.stop()
 
     def _processed(self):
-        engine = self.mode.evidence.engine(asynchronous=self.mode.workers == "tasks")
-        by_id = (
-            {"message_id": lambda record: message(record)["number"]} if self.mode.workers else {}
-        )
+        mode = self.mode
+        engine = mode.evidence.engine(asynchronous=mode.workers == "tasks")
+        how = {}
+        if mode.workers or mode.batch:
+            how["message_id"] = lambda record: message(record)["number"]
         size = 50 if engine.name == "sqlite" else random.Random(self.number).choice([1, 7, 50])
-        return ProcessedRecords(engine, records_per_transaction=size, **by_id)
+        return ProcessedRecords(engine, records_per_transaction=size, **how)
+
+    def _producer(self):
+        member = self
+
+        class Producer(confluent_kafka.Producer if self.number % 2 else KafkaProducer):
+            def send_offsets_to_transaction(self, *arguments, **options):
+                member._stall_if_ordered(after_offsets=False)
+                sent = super().send_offsets_to_transaction(*arguments, **options)
+                member._stall_if_ordered(after_offsets=True)
+                return sent
+
+        settings = {
+            "bootstrap_servers": self.settings["bootstrap_servers"],
+            "transactional_id": f"{self.settings['group_id']}-{self.number}",
+            "transaction_timeout_ms": 10_000,
+        }
+        if self.number % 2:
+            config = {name.replace("_", "."): value for name, value in settings.items()}
+            return Producer(config | {"log_level": 0})
+        return Producer(**settings)
+
+    def _stall_if_ordered(self, after_offsets):
+        if time.monotonic() < self.stall_before and after_offsets == (self.number % 4 < 2):
+            self.stall_before = 0
+            signal.raise_signal(signal.SIGSTOP)
 
     def work(self):
         # SQLite has one writer, so its members must together be as fast as the others' are each.
         return super().work() / (8 if "sqlite" in getattr(self.mode.evidence, "url", "") else 1)
 
-    def _handle(self, record, connection=None):
-        time.sleep(self.work())
-        if connection is None:
-            self._note(*message(record).values())
-        else:
-            connection.execute(APPLIED.insert(), message(record))
+    def _handle(self, given, effects=None):
+        if seconds := self.work():
+            time.sleep(seconds)
+        self._apply(given, effects)
 
-    async def _handle_async(self, record, connection=None):
+    async def _handle_async(self, given, effects=None):
         await asyncio.sleep(self.work())
-        if connection is None:
-            self._note(*message(record).values())
-        else:
-            await connection.execute(APPLIED.insert(), message(record))
+        if inserting := self._apply(given, effects):
+            await inserting
+
+    def _apply(self, given, effects):
+        """`effects` is a database's connection, or `out`."""
+        messages = [*map(message, given if self.mode.batch else [given])]
+        if self._failing and time.time() % 10 < 2 and any(m["id"] % 10 == 0 for m in messages):
+            raise FailingKeyError
+        if self.mode.kind == "effectively-once":
+            return effects.execute(APPLIED.insert(), messages)
+        for each in messages:
+            if effects is None:
+                self._note(*each.values())
+            else:
+                value, partition = json.dumps(each).encode(), each["id"] % OUTPUT_PARTITIONS
+                effects.send(self.mode.evidence.name, value, partition=partition)
+        return None
 
 
 class StockKafkaPython(Member):
@@ -157,7 +255,12 @@ class StockKafkaPython(Member):
                     self.obey(orders.recv())
 
 
-def work(mode, settings, topics, expulsions, orders, number):
-    logging.disable(logging.ERROR)
+def work(mode, settings, topics, load, removals, number, orders):
+    if folder := os.environ.get("CHAOS_LOGS"):
+        path = f"{folder}/{mode.name}-{number}.log"
+        logging.basicConfig(filename=path, format="%(asctime)s %(name)s %(message)s")
+        logging.getLogger("assignors").setLevel(logging.INFO)
+    else:
+        logging.disable(logging.ERROR)
     kind = StockKafkaPython if mode.kind.startswith("stock") else Ours
-    kind(mode, settings, topics, expulsions, number).serve(orders)
+    kind(mode, settings, topics, load, removals, number).serve(orders)
