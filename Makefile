@@ -23,9 +23,9 @@ brokers: .venv/.dev
 			|| failed="$$failed $$version"; \
 	done; test -z "$$failed" || { echo "failed on Kafka$$failed"; exit 1; }
 
-# 200 faults on three brokers, beside stock kafka-python. It takes about 20 minutes.
+# Four rounds of up to 200 faults on three brokers. It takes about 45 minutes.
 chaos: .venv/.dev
-	$(BIN)/python -m benchmarks.chaos --full
+	$(BIN)/python -m benchmarks.chaos --full $(ARGS)
 
 oldest: .venv/.dev
 	$(BIN)/python -m tests.test_oldest -n 4 tests/aio tests/confluent tests/consumer $(ARGS)

@@ -177,11 +177,19 @@ class Group:
 
     def order(self, number, order):
         with suppress(BrokenPipeError):
-            self.pipes[number].send(order)
+            self.pipes[number].send((order, time.monotonic()))
 
     def signal(self, number, which):
         if self.processes[number].is_alive():
             os.kill(self.processes[number].pid, which)
+
+    def wait_for_exits(self):
+        """A member that hangs prints its stacks, and counts as a crash."""
+        for number, process in self.processes.items():
+            process.join(90)
+            self.signal(number, signal.SIGABRT)
+            self.signal(number, signal.SIGCONT)
+            process.join()
 
     def crashes(self):
         return sum(each.exitcode not in (None, 0, -9) for each in self.processes.values())
@@ -344,8 +352,7 @@ def run_chaos(broker, modes, folder, storm, *, faults=None, seed=0, patience=120
             for group in groups:
                 group.order(number, "leave")
         for group in groups:
-            for process in group.processes.values():
-                process.join(60)
+            group.wait_for_exits()
 
     outcomes = {
         group.mode.name: Outcome(

@@ -4,6 +4,7 @@ With $CHAOS_LOGS set to a folder, each writes its log there.
 """
 
 import asyncio
+import faulthandler
 import json
 import logging
 import os
@@ -78,11 +79,11 @@ class Member:
         self.slow_until = self.stall_before = 0.0
         self.wide, self.leaving = True, None
 
-    def obey(self, order):
+    def obey(self, order, given_at):
         if order in ("leave", "hand over"):
             self.leaving = order
         elif order == "stall in a transaction":
-            self.stall_before = time.monotonic() + WAIT_FOR_A_TRANSACTION
+            self.stall_before = given_at + WAIT_FOR_A_TRANSACTION
         elif order == "slow":
             self.slow_until = time.monotonic() + SLOW_SECONDS
         elif order == "resubscribe" or (order == "finish" and not self.wide):
@@ -166,7 +167,7 @@ class Ours(Member):
 
     def _take_orders(self, orders):
         while not self.leaving:
-            self.obey(orders.recv())
+            self.obey(*orders.recv())
         self.consumer.hand_over() if self.leaving == "hand over" else self.consumer.stop()
 
     def _processed(self):
@@ -252,10 +253,11 @@ class StockKafkaPython(Member):
                     with suppress(CommitFailedError, KafkaTimeoutError, RebalanceInProgressError):
                         self.consumer.commit()
                 while orders.poll():
-                    self.obey(orders.recv())
+                    self.obey(*orders.recv())
 
 
 def work(mode, settings, topics, load, removals, number, orders):
+    faulthandler.enable()
     if folder := os.environ.get("CHAOS_LOGS"):
         path = f"{folder}/{mode.name}-{number}.log"
         logging.basicConfig(filename=path, format="%(asctime)s %(name)s %(message)s")
