@@ -23,7 +23,7 @@ brokers: .venv/.dev
 			|| failed="$$failed $$version"; \
 	done; test -z "$$failed" || { echo "failed on Kafka$$failed"; exit 1; }
 
-# Four rounds of up to 200 faults on three brokers. It takes about 45 minutes.
+# Three rounds of up to 200 faults on three brokers. It takes over half an hour.
 chaos: .venv/.dev
 	$(BIN)/python -m benchmarks.chaos --full $(ARGS)
 

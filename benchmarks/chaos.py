@@ -23,8 +23,7 @@ HEADER = [
 ]
 # Name: (what its table is called, the storm, the faults of a full run).
 ROUNDS = {
-    "all": ("every guarantee", Storm(HARSH), 200),
-    "stock": ("at-least-once beside stock kafka-python", Storm(HARSH), 200),
+    "all": ("three guarantees, beside stock kafka-python", Storm(HARSH), 200),
     "fast": ("5,000 records a second on a bad network", FAST_AND_FAR, 60),
     "transactions": ("exactly-once", TRANSACTIONS, 200),
 }
@@ -35,8 +34,7 @@ def our_modes(name, broker, postgres, folder):
         return director.exactly_once_modes(broker)
     if name == "fast":
         return director.fast_modes(folder, postgres)
-    modes = director.our_modes(folder, postgres)
-    return [mode for mode in modes if name == "all" or mode.kind == "at-least-once"]
+    return director.our_modes(folder, postgres)
 
 
 def kept_promises(name: str, full: bool, seed: int) -> bool:
@@ -49,7 +47,7 @@ def kept_promises(name: str, full: bool, seed: int) -> bool:
     ):
         folder = Path(path)
         ours = director.under_each_protocol(our_modes(name, broker, postgres, folder))
-        modes = ours + (director.stock_modes(folder) if name == "stock" else [])
+        modes = ours + (director.stock_modes(folder) if name == "all" else [])
         sent, cut, outcomes = director.run_chaos(
             broker, modes, folder, storm, faults=faults, seed=seed
         )
