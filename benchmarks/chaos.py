@@ -37,9 +37,9 @@ def our_modes(name, broker, postgres, folder):
     return director.our_modes(folder, postgres)
 
 
-def kept_promises(name: str, full: bool, seed: int) -> bool:
+def kept_promises(name: str, full: bool, faults: int | None, seed: int) -> bool:
     title, storm, most = ROUNDS[name]
-    faults = most if full else len(storm.kinds)
+    faults = faults or (most if full else len(storm.kinds))
     with (
         storm.cluster() as broker,
         start_postgres() as postgres,
@@ -64,9 +64,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rounds", nargs="*", metavar="ROUND", help=", ".join(ROUNDS))
     parser.add_argument("--full", action="store_true", help="up to 200 faults in each round")
+    parser.add_argument("--faults", type=int, help="so many in each round")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    kept = [kept_promises(name, options.full, options.seed) for name in options.rounds or ROUNDS]
+    kept = [
+        kept_promises(name, options.full, options.faults, options.seed)
+        for name in options.rounds or ROUNDS
+    ]
     if not all(kept):
         sys.exit("a guarantee was broken")
 
