@@ -340,9 +340,11 @@ class Service(Generic[R]):
     ) -> AsyncIterator[None]:
         """`run_async` in the background for the length of an `async with`, as in a lifespan.
 
-        It hands over at the end. If it fails before, the block is cancelled and raises the error.
+        It hands over at the end; a static member stops and keeps its place. If it fails before,
+        the block is cancelled and raises the error.
         """
-        async with in_background(self.run_async(handler, *arguments, **options), self.hand_over):
+        run = self.run_async(handler, *arguments, **options)
+        async with in_background(run, self._runtime.run_loop.shut_down):
             yield
 
     def stop(self) -> None:

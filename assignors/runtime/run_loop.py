@@ -59,6 +59,12 @@ class RunLoop:
         self._monitor.request(partial(self._machine.hand_over, seconds))
         self._monitor.wake_reading_thread()
 
+    def shut_down(self) -> None:
+        if self._settings.instance_id is None:
+            self.hand_over(HAND_OVER_TIMEOUT)
+        else:
+            self.stop()  # A static member is expected back, and keeps its place.
+
     def _on_sigint(self) -> None:
         if isinstance(self._signalled, KeyboardInterrupt):
             raise KeyboardInterrupt
@@ -67,10 +73,7 @@ class RunLoop:
 
     def _on_sigterm(self) -> None:
         self._signalled = self._signalled or SystemExit(_SIGTERM_STATUS)
-        if self._settings.instance_id is None:
-            self.hand_over(HAND_OVER_TIMEOUT)
-        else:
-            self.stop()  # A static member is expected back, and keeps its place.
+        self.shut_down()
 
     # The loops
 
