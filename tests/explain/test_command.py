@@ -51,7 +51,7 @@ def test_one_group(group, strict, status):
     [
         (b"", [], "It looks for lines like these"),
         (b"INFO Kafka Server started\nthe group photo\n", [], "server.log: found no line"),
-        (gzip.compress(b"group\n" * 1_000)[:-20], [], "gzip file is damaged"),
+        (gzip.compress(b"group\n" * 1_000, mtime=0)[:-20], [], "gzip file is damaged"),
         (b"PK\x03\x04", [], "unpack this file first"),
         (b"[GroupId s] Member m joins the share group using the share", [], "share groups"),
         (b"Stabilized group billing generation 3", ["--group=biling"], "did you mean 'billing'"),
