@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.harness import duration, print_table, python, ratio
 from simulator.testing import Cluster, check_service
 from simulator.testing.services.history import parse
-from simulator.testing.services.play import Setting, play
+from simulator.testing.services.play import ServiceUnderTest, play
 from simulator.testing.services.service import inputs
 from tests.service.services import CASES, TOPICS, orders
 
@@ -100,9 +100,9 @@ def main() -> None:
         ((label, histories_a_second(name)) for label, name in services.items()),
     )
     if "--full" in sys.argv:
-        setting = Setting(CASES["counter"].broken, TOPICS, inputs(orders(20), TOPICS))
-        assert play(setting, CRASH).error is None
-        simulated, real = median(cpu_seconds(lambda: play(setting, CRASH))), crash_on_a_broker()
+        tested = ServiceUnderTest(CASES["counter"].broken, TOPICS, inputs(orders(20), TOPICS))
+        assert play(tested, CRASH).error is None
+        simulated, real = median(cpu_seconds(lambda: play(tested, CRASH))), crash_on_a_broker()
         print_table(
             "A crash and a take-over, with default timeouts",
             ["On a broker", "In a `Cluster`", "Ratio"],

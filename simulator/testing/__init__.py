@@ -5,9 +5,9 @@ from simulator.check.machine import GroupMachine
 from simulator.check.report import Counterexample, Report
 from simulator.check.strategies import histories
 from simulator.testing.cluster import Cluster
+from simulator.testing.pending_work import StuckError
 from simulator.testing.plugins import CheckFailed, check_assignor, check_partitioner, group_machine
 from simulator.testing.process import Process
-from simulator.testing.rest import StuckError
 from simulator.testing.services.check import ServiceReport, check_service
 from simulator.testing.services.service import Service
 

@@ -12,13 +12,14 @@ from assignors.partitioners.hashes import murmur2
 from simulator.errors import quote
 from simulator.result import Result
 from simulator.testing.brokers.log import Headers, Payload
+from simulator.testing.brokers.topics import ADDRESS
 from simulator.testing.clients.kafka_python_consumer import KafkaPythonConsumer
 from simulator.testing.clients.kafka_python_producer import KafkaPythonProducer
+from simulator.testing.cluster_state import ClusterState
+from simulator.testing.isolation import logging_disabled
 from simulator.testing.process import Process
-from simulator.testing.quiet import logging_disabled
 from simulator.testing.virtual.clock import START_OF_TIME_MS
 from simulator.testing.virtual.threads import duration_ms
-from simulator.testing.world import World
 
 if TYPE_CHECKING:
     import assignors.confluent
@@ -39,6 +40,8 @@ class Cluster:
             record that gives them. By default each call draws 1 to 20 ms.
     """
 
+    _state_type = ClusterState
+
     def __init__(
         self,
         topics: Mapping[str, int],
@@ -50,17 +53,15 @@ class Cluster:
             raise TypeError(
                 f"topics are names with partition counts, as {{'orders': 6}}, not {quote(topics)}"
             )
-        self._world = world = self._new_world(seed)
-        self._topics = world.brokers.topics
+        self._state = state = self._state_type(seed)
+        self._topics = state.brokers.topics
         if callable(handler_time):
-            world.handler_ms = lambda record, number: duration_ms(handler_time(record))
+            state.handler_ms = lambda record, number: duration_ms(handler_time(record))
         elif handler_time is not None:
             fixed_ms = duration_ms(handler_time)
-            world.handler_ms = lambda record, number: fixed_ms
+            state.handler_ms = lambda record, number: fixed_ms
         for name, partitions in topics.items():
             self._topics.resize(name, partitions)
-
-    _new_world: Callable[[int], World] = World
 
     def __enter__(self) -> Self:
         return self
@@ -71,13 +72,13 @@ class Cluster:
     def close(self) -> None:
         """Free the processes that are left. Only now do their `finally` blocks run."""
         with logging_disabled():
-            self._world.threads.close()
+            self._state.threads.close()
 
     # Clients
 
     def consumer(self, *topics: str, **configs: Any) -> GroupConsumer:
         """An `assignors.GroupConsumer`. On the test's own thread, its `run` returns once idle."""
-        return KafkaPythonConsumer(self._world, topics, configs)
+        return KafkaPythonConsumer(self._state, *topics, **configs)
 
     def confluent_consumer(
         self, config: Mapping[str, Any], assignors: Iterable[Any] | None = None
@@ -85,11 +86,13 @@ class Cluster:
         """The same for confluent-kafka."""
         from simulator.testing.clients.confluent_consumer import ConfluentConsumer
 
-        return ConfluentConsumer(self._world, config, assignors)
+        return ConfluentConsumer(
+            self._state, {"bootstrap.servers": ADDRESS[0], **config}, assignors
+        )
 
     def producer(self, **configs: Any) -> KafkaPythonProducer:
         """Like `KafkaProducer`, with its serializers, partitioner, futures and transactions."""
-        return KafkaPythonProducer(self._world, self._world.process, configs)
+        return KafkaPythonProducer(self._state, configs)
 
     def confluent_producer(
         self, config: Mapping[str, Any] | None = None, partitioner: Any = None
@@ -97,46 +100,46 @@ class Cluster:
         """Like confluent-kafka's `Producer` and `SerializingProducer`, and like ours."""
         from simulator.testing.clients.confluent_producer import ConfluentProducer
 
-        return ConfluentProducer(self._world, self._world.process, config or {}, partitioner)
+        return ConfluentProducer(self._state, config or {}, partitioner)
 
     # Processes and time
 
     def start(self, main: Callable[["Cluster"], object], name: str | None = None) -> Process:
         """Start a process that calls `main(cluster)`, which may be an `async def`.
 
-        An error that ends it is raised in the test. Names are `a`, `b` and so on, unless given.
+        An error that ends it is raised where the test next waits, as in `advance` or `drain`. Names
+        are `a`, `b` and so on, unless given.
         """
-        __tracebackhide__ = True
         if not callable(main):
             raise TypeError(f"main must be a function of the cluster, not {quote(main)}")
         if name is None:
-            taken = {each.name for each in self._world.processes.values()}
+            taken = {each.name for each in self._state.processes.values()}
             name = next(each for each in map(_letters, range(len(taken))) if each not in taken)
-        return self._world.start(partial(main, self), name)
+        return self._state.start(partial(main, self), name)
 
     @property
     def process(self) -> Process:
         """The process that asks. Its `name` suits an instance id or a transactional id."""
-        return self._world.process
+        return self._state.process
 
     def start_thread(self, function: Callable[[], object]) -> None:
         """In place of `threading.Thread`: a daemon thread of the process that calls this."""
-        self._world.start_thread(function)
+        self._state.start_thread(function)
 
     @property
     def now(self) -> float:
         """The virtual seconds since the cluster was made."""
-        return self._world.clock.now / 1_000
+        return self._state.clock.now / 1_000
 
     def advance(self, seconds: float) -> None:
         """Let virtual time pass. Inside a process, this takes the place of `time.sleep`."""
         __tracebackhide__ = True
-        self._world.advance(duration_ms(seconds))
+        self._state.advance(duration_ms(seconds))
 
     def drain(self) -> None:
         """Advance until every group is settled and has no lag, or raise `StuckError`."""
         __tracebackhide__ = True
-        self._world.drain()
+        self._state.drain()
 
     # Topics
 
@@ -156,9 +159,11 @@ class Cluster:
             raise TypeError("headers must be pairs of a name and bytes")
         if partition is not None:
             log = self._topics.log(topic, partition)
+        elif key is None:
+            log = self._state.chance.choice(logs)
         else:
-            log = self._world.chance.choice(logs) if key is None else logs[_hash(key) % len(logs)]
-        timestamp = START_OF_TIME_MS + self._world.clock.now
+            log = logs[_hash(key) % len(logs)]
+        timestamp = START_OF_TIME_MS + self._state.clock.now
         return self._topics.append(Payload(log.partition, key, value, headers, timestamp), "test")
 
     def records(self, topic: str, *, read_committed: bool = True) -> list[ConsumerRecord]:
@@ -172,43 +177,44 @@ class Cluster:
 
     def committed(self, group: str) -> dict[TopicPartition, int]:
         """A group's committed offsets."""
-        found = self._world.brokers.groups.get(group)
-        return {each: at.offset for each, at in sorted(found.offsets.items())} if found else {}
+        if (found := self._state.brokers.groups.get(group)) is None:
+            return {}
+        return {partition: at.offset for partition, at in sorted(found.offsets.items())}
 
     def create_topic(self, topic: str, partitions: int) -> None:
         if topic in self._topics.logs:
             raise ValueError(f"topic {quote(topic)} exists already")
-        self._world.recording.incident("create", f"{topic} is created with {partitions} partitions")
+        self._state.recording.incident("create", f"{topic} is created with {partitions} partitions")
         self._topics.resize(topic, partitions)
 
     def grow_topic(self, topic: str, partitions: int) -> None:
         """`partitions` is the new total."""
         self._topics.logs_of(topic)
-        self._world.recording.incident("grow", f"{topic} grows to {partitions} partitions")
+        self._state.recording.incident("grow", f"{topic} grows to {partitions} partitions")
         self._topics.resize(topic, partitions)
 
     def delete_topic(self, topic: str) -> None:
         """Its commits go with it."""
         self._topics.logs_of(topic)
-        self._world.recording.incident("delete", f"{topic} is deleted")
+        self._state.recording.incident("delete", f"{topic} is deleted")
         self._topics.delete(topic)
 
     def truncate(self, topic: str, partition: int, offset: int) -> None:
         """Lose the records from `offset` on, as an unclean election does."""
         log = self._topics.log_with(topic, partition, offset)
         text = f"{topic}[{partition}] is cut back to offset {offset}"
-        self._world.recording.incident("crash_broker", text)
+        self._state.recording.incident("crash_broker", text)
         self._topics.truncate(log, offset)
 
     def expire(self, topic: str, partition: int, offset: int) -> None:
         """Delete the records before `offset`, as retention does."""
         log = self._topics.log_with(topic, partition, offset)
-        self._world.recording.incident("delete", f"{topic}[{partition}] expires up to {offset}")
+        self._state.recording.incident("delete", f"{topic}[{partition}] expires up to {offset}")
         self._topics.expire(log, offset)
 
     def result(self) -> Result:
         """The run so far, judged and measured as `simulator.run` does it."""
-        return self._world.recording.result(self._topics.logs, self._world.seed)
+        return self._state.recording.result(self._topics.logs, self._state.seed)
 
 
 def _is_header(header: object) -> bool:

@@ -1,4 +1,4 @@
-"""One process of a service, and what can befall it."""
+"""One process of a service, and the faults that a test can give it."""
 
 import signal
 from collections.abc import Callable, Iterator, Sized
@@ -7,21 +7,11 @@ from functools import partial
 from random import Random
 from typing import Protocol
 
-from simulator import trace
 from simulator.scenario.durations import format_duration
 from simulator.testing.clients.link import ProcessLink
+from simulator.testing.clients.observed_consumer import ObservedConsumer
 from simulator.testing.recording import Recording
 from simulator.testing.virtual.threads import ThreadGroup, Threads, duration_ms
-
-
-class Consumer(Protocol):
-    def incident(self, kind: str, what: str) -> None: ...
-
-    def pause(self, cause: trace.Pause | None) -> None: ...
-
-    def terminate(self) -> None: ...
-
-    def end(self, cause: str) -> None: ...
 
 
 class Process(Protocol):
@@ -58,10 +48,11 @@ class SimulatedProcess:
         self.running, self.stopping = True, False
         self.threads = group
         self.link = ProcessLink(threads, chance)
-        self.consumers: list[Consumer] = []
-        self.queues: list[Sized] = []
+        self.consumers: list[ObservedConsumer] = []
+        self.send_queues: list[Sized] = []
         self.signal_handlers: dict[int, Callable[[], object]] = {}
         self._scheduler, self._clock, self._recording = threads, threads.clock, recording
+        self._sigterm_listeners: list[Callable[[], None]] = []
         self._stalled_until_ms = 0
         self._postponed: list[Callable[[], None]] | None = None
 
@@ -106,29 +97,42 @@ class SimulatedProcess:
     def must_exit(self) -> bool:
         return self.stopping and signal.SIGTERM not in self.signal_handlers
 
-    def end(self, cause: str) -> None:
-        self.running, self.threads.frozen = False, True
-        for consumer in [*self.consumers]:
-            consumer.end(cause)
-
     @contextmanager
-    def in_database_transaction(self) -> Iterator[None]:
-        """A crash or a stall waits for its end. The database is real, and would keep its locks."""
-        postponed: list[Callable[[], None]] = []
-        self._postponed = postponed
+    def on_sigterm(self, listener: Callable[[], None]) -> Iterator[None]:
+        """Inside the block, `stop` calls this, unless the process has a handler of its own."""
+        self._sigterm_listeners.append(listener)
         try:
             yield
         finally:
-            self._postponed = None
-            for fault in postponed:
-                fault()
+            self._sigterm_listeners.remove(listener)
+
+    def end(self, cause: str) -> None:
+        self.running = False
+        self.threads.frozen = True
+        for consumer in list(self.consumers):
+            self.end_consumer(consumer, cause)
+
+    def end_consumer(self, consumer: ObservedConsumer, cause: str) -> None:
+        if consumer in self.consumers:
+            self.consumers.remove(consumer)
+            consumer.end(cause)
+
+    def begin_database_transaction(self) -> None:
+        """A crash or a stall waits for its end. The database is real, and would keep its locks."""
+        self._postponed = []
+
+    def end_database_transaction(self) -> None:
+        faults = self._postponed or []
+        self._postponed = None
+        for fault in faults:
+            fault()
 
     def _terminate(self) -> None:
         if handler := self.signal_handlers.get(signal.SIGTERM):
             handler()
         else:
-            for consumer in [*self.consumers]:
-                consumer.terminate()
+            for listener in list(self._sigterm_listeners):
+                listener()
 
     def _recover(self) -> None:
         if self.running:
@@ -138,9 +142,12 @@ class SimulatedProcess:
 
     def _report_pause(self) -> None:
         for consumer in self.consumers:
-            consumer.pause("stall" if self.threads.frozen else None if self.link.up else "cut")
+            if self.threads.frozen:
+                consumer.pause("stall")
+            else:
+                consumer.pause(None if self.link.up else "cut")
 
     def _note(self, kind: str, what: str) -> None:
-        self._recording.progress_ms = self._clock.now
+        self._recording.note_progress()
         for consumer in self.consumers:
             consumer.incident(kind, what)

@@ -41,10 +41,13 @@ class Recording:
     def note(self, event: trace.Event) -> None:
         self.trace.events.append(event)
 
+    def note_progress(self) -> None:
+        self.progress_ms = self._clock.now
+
     def incident(
         self, kind: str, text: str, group: str | None = None, member: str | None = None
     ) -> None:
-        self.progress_ms = self._clock.now
+        self.note_progress()
         self.note(trace.Incident(self._clock.now, group, member, kind, text))
 
     def topic_changed(self, name: str, partitions: int, placement: Sequence[Sequence[int]]) -> None:
@@ -52,7 +55,8 @@ class Recording:
 
     def sent(self, sender: str, payload: Payload) -> int:
         """Returns the record's number."""
-        sent, (topic, partition), key = self.trace.sent, payload.partition, payload.key
+        sent, key = self.trace.sent, payload.key
+        topic, partition = payload.partition
         if (source := self._sources.get((sender, topic))) is None:
             source = self._sources[sender, topic] = _Source(len(self._sources))
         number = len(sent.source)
@@ -61,7 +65,7 @@ class Recording:
         sent.key.append(NO_KEY if key is None else source.keys.setdefault(key, len(source.keys)))
         sent.partition.append(partition)
         sent.at_ms.append(self._clock.now)
-        self.progress_ms = self._clock.now
+        self.note_progress()
         return number
 
     def vanished(self, log: PartitionLog, offsets: range, cause: trace.Truncation) -> None:
@@ -79,7 +83,8 @@ class Recording:
         committed = self.handled_by(group).committed
         for partition, (offset, _, _) in offsets.items():
             if committed.get(partition) != offset:
-                committed[partition], self.progress_ms = offset, self._clock.now
+                committed[partition] = offset
+                self.note_progress()
 
     def reads_from(self, group: str, member: str, partition: trace.Partition, offset: int) -> None:
         """A group's first position is where its reset policy has put it."""
@@ -119,9 +124,8 @@ class Recording:
             {name: _copied(each) for name, each in self.trace.handled.items() if name in groups},
         )
         for topic in sorted(self.unordered_topics):
-            so_far.notes[
-                f"The order of {topic}'s keys was not judged: a consumer has its own order_by."
-            ] = None
+            note = f"The order of {topic}'s keys was not judged: a consumer has its own order_by."
+            so_far.notes[note] = None
         return assess(Played(_scenario(so_far, seed), so_far, seed, None), optimum=True)
 
     def _sent(self, logs: Iterable[PartitionLog]) -> trace.Sent:

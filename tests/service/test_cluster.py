@@ -1,7 +1,9 @@
 """`Cluster`: its processes, its time, its producers and its trace."""
 
 import asyncio
+import gc
 import json
+import logging
 import signal
 import socket
 import threading
@@ -16,6 +18,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from assignors import Batch, IdModPartitioner, Retry
 from assignors.sql import ProcessedRecords
+from simulator import trace
 from simulator.report.html import to_html
 from simulator.testing import Cluster, StuckError
 
@@ -57,6 +60,13 @@ def test_a_consumer_on_the_tests_own_thread_runs_until_it_is_idle(cluster):
     cluster.consumer("orders", value_deserializer=int, **SETTINGS).run(seen.append)
     assert sorted(each.value for each in seen) == sorted(map(int, sent))
     assert sum(cluster.committed("g").values()) == 20
+
+
+def test_it_waits_for_a_run_that_first_sets_up_its_transactions(cluster):
+    sent, producer = send(cluster), cluster.producer(transactional_id="t")
+    copy = service(lambda r, out: out.send("invoices", r.value), "exactly-once", output=producer)
+    copy(cluster)
+    assert sorted(each.value for each in cluster.records("invoices")) == sorted(sent)
 
 
 def test_confluents_consumer_gives_its_own_messages(cluster):
@@ -233,17 +243,48 @@ def test_serving_runs_beside_an_application_and_hands_over_at_its_end(cluster):
     assert sorted(seen) == sorted(sent) and not process.running
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_drain_waits_for_a_process_that_has_only_just_started(seed):
-    async def main(cluster):
-        with cluster.consumer("orders", **SETTINGS) as consumer:
-            await consumer.run_async(lambda record: asyncio.sleep(0))
+def async_service(handler, settings=(), **options):
+    async def awaited(record):
+        handler(record)
 
-    with Cluster({"orders": 1}, seed) as cluster:
-        send(cluster, 1)
-        cluster.start(main)
-        cluster.drain()
-        assert cluster.committed("g") == {("orders", 0): 1}
+    async def main(cluster):
+        with cluster.consumer("orders", **SETTINGS | dict(settings)) as consumer:
+            await consumer.run_async(awaited, **options)
+
+    return main
+
+
+either_kind = pytest.mark.parametrize("kind", [service, async_service])
+
+
+@both_protocols
+@either_kind
+@pytest.mark.parametrize("records", [0, 1])
+def test_drain_waits_for_a_process_that_has_only_just_started(protocol, kind, records):
+    for seed in range(8):
+        with Cluster({"orders": 2}, seed) as cluster:
+            send(cluster, records)
+            for members in (1, 2):
+                cluster.start(kind(id, settings={"group_protocol": protocol}))
+                cluster.drain()
+                held = [e for e in cluster.result().trace.events if isinstance(e, trace.Held)]
+                assert len({each.member for each in held if each.partitions}) == members
+                assert sum(cluster.committed("g").values()) == records
+
+
+@either_kind
+@pytest.mark.parametrize("fault", [None, "crash", "stop"])
+def test_closing_logs_nothing_then_or_later(kind, fault, caplog):
+    with Cluster({"orders": 4}) as cluster:
+        send(cluster, 400)
+        process = cluster.start(kind(id, concurrency=2))
+        cluster.advance(3.5)
+        if fault:
+            getattr(process, fault)()
+        caplog.set_level(logging.DEBUG)
+    del cluster, process
+    gc.collect()
+    assert caplog.messages == []
 
 
 # Time and chance
@@ -289,10 +330,26 @@ def test_a_handlers_error_fails_the_test_with_its_own_traceback(cluster, waiting
     assert caught.traceback[-1].name == "charge"
 
 
-def test_drain_waits_for_an_error_that_is_on_its_way_out(cluster):
-    cluster.start(service(id, dead_letter="invoices"))
-    with pytest.raises(ValueError, match="needs a producer"):
-        cluster.drain()
+async def _fails_at_once(cluster):
+    raise ValueError("needs a producer")
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        service(id, dead_letter="orders"),
+        async_service(id, dead_letter="orders"),
+        lambda cluster: int("needs a producer"),
+        _fails_at_once,
+    ],
+)
+def test_an_error_at_a_processs_start_is_raised_by_drain_on_every_seed(main):
+    for seed in range(8):
+        with Cluster({"orders": 1}, seed) as cluster:
+            cluster.start(main)
+            cluster.start(service(id))
+            with pytest.raises(ValueError, match="needs a producer"):
+                cluster.drain()
 
 
 def _never_commits(cluster):

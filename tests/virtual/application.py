@@ -76,7 +76,7 @@ class Application:
 
     def interrupt(self, lines):
         """After the thread that calls `run` has gone through that many lines of delivery."""
-        threads, usual = self._cluster.world.threads, sys.gettrace()
+        threads, usual = self._cluster.state.threads, sys.gettrace()
 
         def on_line(frame, event, argument):
             nonlocal lines
@@ -136,7 +136,7 @@ class Application:
             self._client.resume(partition)
 
     def _beside(self, function):
-        self._cluster.world.threads.start(function, "orders", self.process.threads)
+        self._cluster.state.threads.start(function, "orders", self.process.threads)
 
     def _stop_until_closed(self):
         while not self._closed:
@@ -145,7 +145,7 @@ class Application:
             self._cluster.advance(1)
 
     def _owns(self, partition):
-        return (TOPIC, partition) in self._session.member.ownership.owned
+        return (TOPIC, partition) in self._observed.member.ownership.owned
 
     def _epoch(self):
         """It changes whenever the consumer may have given a partition up, and got it back."""
@@ -155,10 +155,10 @@ class Application:
 
     def _main(self, cluster):
         setup = self._play.setup
-        self._closed, self._thread = False, cluster.world.threads.current
+        self._closed, self._thread = False, cluster.state.threads.current
         self._client = self._flavour(cluster, setup.settings(self.name), setup.strategy)
-        self._session = cluster.world.sessions[-1]
-        self._session.reader.records_per_read = setup.records_per_read
+        (self._observed,) = cluster.process.consumers
+        self._observed.reader.records_per_read = setup.records_per_read
         self._producer = None
         if setup.output:
             transactional_id = self.name if setup.delivery == "exactly-once" else None

@@ -5,8 +5,8 @@ from kafka import errors
 from assignors.network import messages
 from simulator.testing import Cluster
 from simulator.testing.clients.connections import SimulatedConnections
+from simulator.testing.cluster_state import ClusterState
 from simulator.testing.virtual.clock import Condition, VirtualClock
-from simulator.testing.world import World
 
 PASSING = (
     "refused",
@@ -25,15 +25,15 @@ _NOT_FOR_THE_COORDINATOR = (messages.FetchMetadata, messages.ListOffsets, messag
 
 
 class FaultyConnections(SimulatedConnections):
-    def __init__(self, *arguments):
+    def __init__(self, state, *arguments):
         super().__init__(*arguments)
-        self._world, self._fates = self._observer.world, {}
+        self._state, self._fates = state, {}
 
     def _arrive(self, request):
-        world = self._world
+        state = self._state
         fate = None
-        if world.chance.random() < world.fault_rate:
-            fate = self._fates[request] = world.chance.choice(world.fates)
+        if state.chance.random() < state.fault_rate:
+            fate = self._fates[request] = state.chance.choice(state.fates)
         if fate in ("loading", "moved") and isinstance(request, _NOT_FOR_THE_COORDINATOR):
             self._refuse(request, errors.NotLeaderForPartitionError())
         elif fate == "loading":
@@ -43,7 +43,7 @@ class FaultyConnections(SimulatedConnections):
         elif fate == "refused":
             super()._answer(request, errors.KafkaConnectionError())
         elif fate == "error code":
-            error = world.chance.choice(ERROR_CODES)
+            error = state.chance.choice(ERROR_CODES)
             if error is errors.MemberIdRequiredError:  # It would have to issue one.
                 error = errors.UnknownError
             self._refuse(request, error())
@@ -52,7 +52,7 @@ class FaultyConnections(SimulatedConnections):
 
     def _refuse(self, request, error):
         outcome = error
-        if isinstance(request, _BY_PARTITION) and self._world.chance.random() < 0.7:
+        if isinstance(request, _BY_PARTITION) and self._state.chance.random() < 0.7:
             outcome = dict.fromkeys(request.partitions, error)
         elif isinstance(request, messages.FetchMetadata):
             outcome = errors.KafkaConnectionError()
@@ -62,7 +62,7 @@ class FaultyConnections(SimulatedConnections):
         super()._answer(request, outcome)
 
     def _answer(self, request, outcome):
-        fate, chance = self._fates.pop(request, None), self._world.chance
+        fate, chance = self._fates.pop(request, None), self._state.chance
         if fate == "throttled":
             request.throttle = chance.choice([0.05, 0.8])
         if fate == "late":
@@ -74,14 +74,14 @@ class FaultyConnections(SimulatedConnections):
 class PreemptingLock:
     """Whoever takes it may first have to let others run. Its holder may block only in `wait`."""
 
-    def __init__(self, world):
-        self._world, self._threads = world, world.threads
+    def __init__(self, state):
+        self._state, self._threads = state, state.threads
         self.holder, self.depth = None, 0
 
     def __enter__(self):
         threads = self._threads
         if self.holder is not threads.current and not threads.closed:
-            if self._world.chance.random() < self._world.preemption:
+            if self._state.chance.random() < self._state.preemption:
                 threads.give_way()
             assert self.holder is None, f"{self.holder.name} blocks while it holds the lock"
             self.holder = threads.current
@@ -120,28 +120,30 @@ class LockedCondition(Condition):
 
 
 class PreemptingClock(VirtualClock):
-    def __init__(self, world, process):
-        super().__init__(world.threads, process.threads, world.chance)
-        self._world = world
+    def __init__(self, state, process):
+        super().__init__(state.threads, process.threads, state.chance)
+        self._state = state
 
     def lock(self):
-        return PreemptingLock(self._world)
+        return PreemptingLock(self._state)
 
     def condition(self, lock):
         return LockedCondition(self._threads, lock)
 
 
-class HostileWorld(World):
-    connections = FaultyConnections
+class HostileState(ClusterState):
     fault_rate, fates, preemption = 0.0, PASSING, 0.0
+
+    def connections(self, *arguments):
+        return FaultyConnections(self, *arguments)
 
     def virtual_clock(self, process):
         return PreemptingClock(self, process)
 
 
 class HostileCluster(Cluster):
-    _new_world = HostileWorld
+    _state_type = HostileState
 
     @property
-    def world(self):
-        return self._world
+    def state(self):
+        return self._state

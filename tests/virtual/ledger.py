@@ -18,7 +18,7 @@ _UNNOTICED_REMOVALS = ("join timeout", "sync timeout", "rebalance timeout", "rep
 
 class Ledger:
     def __init__(self, cluster, delivery, writes_output):
-        self.cluster, self.world = cluster, cluster.world
+        self.cluster, self.state = cluster, cluster.state
         self.delivery, self.writes_output = delivery, writes_output
         self.records = []
         self.begun, self.finished = Counter(), Counter()
@@ -35,14 +35,14 @@ class Ledger:
         self._in_hand = defaultdict(list)
         self._waiting = defaultdict(dict)  # By partition, the records that were never finished.
         self._rewritten = set()
-        self._note_commit, self.world.recording.committed = (
-            self.world.recording.committed,
+        self._note_commit, self.state.recording.committed = (
+            self.state.recording.committed,
             self._commit,
         )
 
     def fail(self, text):
         """Not by raising, which would pass for the handler's failure."""
-        self.world.threads.fail(AssertionError(f"{text}, at {self.cluster.now} s"))
+        self.state.threads.fail(AssertionError(f"{text}, at {self.cluster.now} s"))
 
     def name(self, serial):
         record = self.records[serial]
@@ -50,7 +50,7 @@ class Ledger:
 
     @property
     def removals(self):
-        events = self.world.recording.trace.events
+        events = self.state.recording.trace.events
         return {e.cause for e in events if isinstance(e, trace.Removed)} - {"leave"}
 
     @property
@@ -66,7 +66,7 @@ class Ledger:
         self._waiting[partition][serial] = None
 
     def in_log(self, partition):
-        log = self.world.brokers.topics.find(TopicPartition(TOPIC, partition))
+        log = self.state.brokers.topics.find(TopicPartition(TOPIC, partition))
         return log.read(range(log.start, log.end()), read_committed=True) if log else []
 
     def excuse(self, partition, offsets):
@@ -132,13 +132,13 @@ class Ledger:
 
     def _require_sole_owner(self, application, serial):
         partition = TOPIC, self.records[serial].partition
-        for session in self.world.sessions:
-            member = session.member
+        for other in self.state.consumers:
+            member = other.member
             rightful = self.cluster.now < member.session_ends and not member.ownership.lost
-            if session.process is not application.process and rightful:
+            if other not in application.process.consumers and rightful:
                 unnoticed = self.removals.intersection(_UNNOTICED_REMOVALS)
                 if partition in member.ownership.owned and not unnoticed:
-                    self.fail(f"{application.name} began {self.name(serial)}, of {session.name}")
+                    self.fail(f"{application.name} began {self.name(serial)}, of {other.name}")
 
     # Commits
 

@@ -12,7 +12,7 @@ from kafka.structs import TopicPartition
 import assignors
 from assignors.delivery import fetch_buffer
 from simulator import trace
-from simulator.testing.quiet import logging_disabled
+from simulator.testing.isolation import logging_disabled
 from tests.virtual.application import Application, Run
 from tests.virtual.flavours import FLAVOURS, GROUP, TOPIC
 from tests.virtual.hostile import PASSING, HostileCluster
@@ -73,8 +73,8 @@ def play(setup, steps):
 
 class Play:
     def __init__(self, cluster, setup):
-        self.cluster, self.world, self.setup = cluster, cluster.world, setup
-        self.chance = self.world.chance
+        self.cluster, self.state, self.setup = cluster, cluster.state, setup
+        self.chance = self.state.chance
         self.ledger = Ledger(cluster, setup.delivery, setup.output)
         self.applications = []
         self.graceful = True
@@ -83,8 +83,8 @@ class Play:
         self.rewrites = 0
         self._failing, self._slow, self._failure_rate = set(), set(), 0.0
         self._changes, self._events_counted = Counter(), 0
-        self.world.preemption = setup.preemption
-        self.world.brokers.topics.commits_by_id = not setup.old_broker
+        self.state.preemption = setup.preemption
+        self.state.brokers.topics.commits_by_id = not setup.old_broker
         if setup.small_buffers:
             self.limit_metadata(24)
 
@@ -97,7 +97,7 @@ class Play:
         return bool(self._failing.intersection(keys)) or self.chance.random() < self._failure_rate
 
     def changes(self, name):
-        events = self.world.recording.trace.events
+        events = self.state.recording.trace.events
         held = (each for each in events[self._events_counted :] if isinstance(each, trace.Held))
         self._changes.update(each.member for each in held)
         self._events_counted = len(events)
@@ -202,7 +202,7 @@ class Play:
     def network(self, fault_rate, fates=PASSING):
         self.graceful &= not fault_rate
         self.has_sent_error_codes |= "error code" in fates
-        self.world.fault_rate, self.world.fates = fault_rate, fates
+        self.state.fault_rate, self.state.fates = fault_rate, fates
 
     # Steps: the logs
 
@@ -214,7 +214,7 @@ class Play:
             )
 
     def limit_metadata(self, characters):
-        self.world.brokers.group(GROUP).metadata_max_bytes = characters
+        self.state.brokers.group(GROUP).metadata_max_bytes = characters
 
     def leave_a_hole(self, partition):
         """As a transaction's marker or compaction does."""
@@ -257,7 +257,7 @@ class Play:
         self.ledger.excuse(partition, offsets)
 
     def _log(self, partition):
-        return self.world.brokers.topics.find(TopicPartition(TOPIC, partition))
+        return self.state.brokers.topics.find(TopicPartition(TOPIC, partition))
 
     def _offset(self, partition, share):
         log = self._log(partition)
@@ -274,7 +274,7 @@ class Play:
         for application in self._running():
             for partition in range(PARTITIONS):
                 application.order(application.resume, partition)
-        while not self.world.drain(unless=lambda: not self._running()):
+        while not self.state.drain(unless=lambda: not self._running()):
             self.start()
             self.cluster.advance(0.01)
         for application in self._running():
@@ -283,7 +283,7 @@ class Play:
 
     def judge(self):
         self.ledger.judge(self.graceful)
-        assert not self.world.threads.spinners, "a thread kept a core busy, waiting"
+        assert not self.state.threads.spinners, "a thread kept a core busy, waiting"
         broken = [f for f in self.cluster.result().violations if f.rule in _OF_OWNERSHIP]
         assert not broken, broken[0].message
 

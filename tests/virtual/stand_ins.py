@@ -4,11 +4,14 @@ Their threads, sleeps and events become virtual ones, and their clients the clus
 """
 
 import concurrent.futures
+import socket
 import threading
 import time
 from contextlib import ExitStack, nullcontext
 from types import SimpleNamespace
 from unittest.mock import patch
+
+import confluent_kafka
 
 from assignors.network import messages
 from simulator.engine.messages import Connection
@@ -16,7 +19,7 @@ from simulator.testing import Cluster
 from simulator.testing.clients.consumer import SimulatedConsumer
 from simulator.testing.virtual.clock import START_OF_TIME_MS
 from simulator.testing.virtual.loop import VirtualLoopPolicy
-from tests.consumer import support
+from tests.consumer import support, traffic
 from tests.support import waiting
 from tests.support.broker import unique
 
@@ -34,7 +37,7 @@ class SimulatedBroker:
     bootstrap = "simulated:9092"
 
     def __init__(self, cluster):
-        self._cluster, self._brokers = cluster, cluster._world.brokers
+        self._cluster, self._brokers = cluster, cluster._state.brokers
         self.grow_topic = cluster.grow_topic
 
     def is_at_least(self, version):
@@ -51,6 +54,9 @@ class SimulatedBroker:
 
     def admin(self):
         return nullcontext(self)
+
+    def alter_configs(self, resources):
+        """Tests only shorten a group's timers with it, and virtual time can afford the defaults."""
 
     def describe_groups(self, groups):
         classic = self._brokers.group(groups[0])._coordinator._classic
@@ -74,12 +80,15 @@ class Virtually(ExitStack):
         super().__init__()
         self.cluster = cluster = self.enter_context(Cluster({}, handler_time=0))
         self.broker = SimulatedBroker(cluster)
-        self.enter_context(VirtualLoopPolicy(cluster._world._new_loop))
-        self.enter_context(patch.object(SimulatedConsumer, "_stopping_at_rest", nullcontext))
+        self.enter_context(VirtualLoopPolicy(cluster._state.new_loop))
+        self.enter_context(patch.object(SimulatedConsumer, "_stopping_when_drained", nullcontext))
+        refusal = AssertionError("this test has a real client, so it cannot run on a Cluster")
+        self.enter_context(patch.object(socket.socket, "__init__", side_effect=refusal))
         stand_ins = _stand_ins(cluster)
         for each in (module, support, waiting):
             for name in stand_ins.keys() & vars(each).keys():
                 self.enter_context(patch.object(each, name, stand_ins[name]))
+        self.enter_context(patch.object(traffic, "confluent_kafka", stand_ins["confluent_kafka"]))
         member = support.Rig.member
         self.enter_context(patch.object(member, "__defaults__", (stand_ins["GroupConsumer"],)))
 
@@ -140,6 +149,8 @@ def _stand_ins(cluster):
         return nullcontext(SimpleNamespace(map=map_, submit=in_background))
 
     threads = {"Event": Event, "Barrier": Barrier, "Thread": thread, "Timer": timer}
+    threads["get_ident"] = lambda: id(cluster._state.threads.current)
+    producer = {"Producer": cluster.confluent_producer}
     times = {"sleep": cluster.advance, "monotonic": lambda: cluster.now}
     times["time"] = lambda: START_OF_TIME_MS / 1_000 + cluster.now
     return {
@@ -149,5 +160,6 @@ def _stand_ins(cluster):
         "ThreadPoolExecutor": executor,
         "GroupConsumer": cluster.consumer,
         "KafkaProducer": cluster.producer,
+        "confluent_kafka": SimpleNamespace(**vars(confluent_kafka) | producer),
         "confluent": SimpleNamespace(GroupConsumer=cluster.confluent_consumer),
     }

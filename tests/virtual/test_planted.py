@@ -21,7 +21,7 @@ from assignors.delivery.policy import Policy
 from assignors.delivery.positions import Positions
 from assignors.membership.member import Member
 from assignors.runtime.handler_tasks import AsyncHandling
-from simulator.testing.clients.writer import LogWriter
+from simulator.testing.clients.writer import SimulatedWriter
 from tests.virtual import histories as drawn
 from tests.virtual.application import Poll, Run
 from tests.virtual.play import play
@@ -57,7 +57,7 @@ def outlive_the_session(self, request):
     self.session_ends = math.inf
 
 
-def commit_no_offsets(self, offsets, identity, usual=LogWriter.commit):
+def commit_no_offsets(self, offsets, identity, usual=SimulatedWriter.commit):
     usual(self, {}, identity)
     self._sender.begin()
     usual(self, offsets, identity)
@@ -115,7 +115,7 @@ OTHERS = {
     "a new topic goes unnoticed": ((Positions, "_is_replaced", nothing), "rewritten-logs"),
     "an abort reads nothing again": ((ExactlyOnce, "_relocate", nothing), "output-and-faults"),
     "offsets have a transaction apart": (
-        (LogWriter, "commit", commit_no_offsets),
+        (SimulatedWriter, "commit", commit_no_offsets),
         "output-and-faults",
     ),
 }

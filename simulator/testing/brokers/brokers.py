@@ -18,7 +18,7 @@ from simulator.testing.brokers.transactions import Transactions
 from simulator.testing.recording import Recording
 
 
-class Brokers:
+class SimulatedBrokers:
     def __init__(self, clock: Clock, seed: int, chance: Random, recording: Recording) -> None:
         self.topics = Topics(chance, recording)
         self.groups: dict[str, BrokerGroup] = {}

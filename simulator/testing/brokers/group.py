@@ -75,13 +75,14 @@ class BrokerGroup:
             self._waiting[request] = answer
             if (outcome := self._exchange(sender, request)) is not None:
                 self._waiting.pop(request)(outcome)
-        elif (outcome := self._exchange(sender, request)) is None and (
-            self.holds_heartbeats and isinstance(request, messages.Heartbeat)
-        ):
-            self._held[sender] = answer
-            self._clock.after(_LONGEST_HOLD_MS, self._release, sender, answer)
         else:
-            answer(outcome)
+            outcome = self._exchange(sender, request)
+            has_no_news = outcome is None and isinstance(request, messages.Heartbeat)
+            if has_no_news and self.holds_heartbeats:
+                self._held[sender] = answer
+                self._clock.after(_LONGEST_HOLD_MS, self._release, sender, answer)
+            else:
+                answer(outcome)
 
     def _release(self, sender: Connection, answer: Answer | None) -> None:
         if answer is not None and self._held.get(sender) is answer:

@@ -56,7 +56,7 @@ class PartitionLog:
 
     def read(self, offsets: range, read_committed: bool) -> list[ConsumerRecord]:
         """Those of these offsets that a consumer gets to see."""
-        records = [*filter(None, self.records[offsets.start : offsets.stop])]
+        records = [each for each in self.records[offsets.start : offsets.stop] if each is not None]
         if read_committed and self._transactions:
             return [record for record in records if self.is_committed(record.offset)]
         return records
@@ -67,6 +67,13 @@ class PartitionLog:
 
     def is_aborted(self, offset: int) -> bool:
         return offset in self._transactions and self._transactions[offset].state == "aborted"
+
+    def next_offset(self, start: int, read_committed: bool) -> int | None:
+        """Of the first record from `start` on that a consumer will see, now or after its commit."""
+        for offset in range(max(start, self.start), self.end()):
+            if self.records[offset] and not (read_committed and self.is_aborted(offset)):
+                return offset
+        return None
 
     def first_since(self, timestamp: int, read_committed: bool) -> ConsumerRecord | None:
         """The first record from that time on."""

@@ -21,11 +21,10 @@ from simulator.testing.brokers.log import PartitionLog
 from simulator.testing.brokers.topics import ADDRESS, BROKER_ID, CLUSTER_ID
 from simulator.testing.clients.confluent_producer import group_metadata, message
 from simulator.testing.clients.consumer import SimulatedConsumer
-from simulator.testing.clients.reader import LogReader
-from simulator.testing.world import World
+from simulator.testing.clients.reader import SimulatedReader
 
 
-class MessageReader(LogReader):
+class MessageReader(SimulatedReader):
     format = ConfluentReader.format
     keeps_eof = False
 
@@ -38,25 +37,19 @@ class MessageReader(LogReader):
         self.move(partitions, partitions)
 
     def _records(self, records: list[ConsumerRecord]) -> list[Message]:
-        return [*map(message, records)]
+        return [message(record) for record in records]
 
     def _reached_end(self, partition: TopicPartition, offset: int) -> None:
         if self.keeps_eof:
-            topic, number, error = *partition, KafkaError(KafkaError._PARTITION_EOF)
+            topic, number = partition
+            error = KafkaError(KafkaError._PARTITION_EOF)
             event = Message(topic=topic, partition=number, offset=offset, error=error)
             self.ends_reached[partition] = event
 
 
 class ConfluentConsumer(SimulatedConsumer, GroupConsumer):
-    def __init__(
-        self, world: World, config: Mapping[str, Any], assignors: Iterable[Any] | None
-    ) -> None:
-        self._world, self._topics = world, world.brokers.topics
-        GroupConsumer.__init__(self, {"bootstrap.servers": ADDRESS[0], **config}, assignors)
-        self._join_cluster()
-
     def _connect(self, config: Config, settings: MemberSettings) -> Environment:
-        environment = self._open_session(settings, MessageReader)
+        environment = self._environment(settings, MessageReader)
         assert isinstance(environment.reader, MessageReader)
         environment.reader.keeps_eof = config.partition_eof
         return environment
@@ -97,17 +90,19 @@ class ConfluentConsumer(SimulatedConsumer, GroupConsumer):
         self, partition: confluent_kafka.TopicPartition, timeout: float = -1, cached: bool = False
     ) -> tuple[int, int]:
         log = self._log(partition)
-        return log.start, log.end(self._session.reader.reads_committed)
+        return log.start, log.end(self._observed.reader.reads_committed)
 
     def offsets_for_times(
         self, partitions: list[confluent_kafka.TopicPartition], timeout: float = -1
     ) -> list[confluent_kafka.TopicPartition]:
         def look_up(asked: confluent_kafka.TopicPartition) -> confluent_kafka.TopicPartition:
-            first = self._log(asked).first_since(asked.offset, self._session.reader.reads_committed)
+            first = self._log(asked).first_since(
+                asked.offset, self._observed.reader.reads_committed
+            )
             offset = first.offset if first else confluent_kafka.OFFSET_END
             return confluent_kafka.TopicPartition(asked.topic, asked.partition, offset)
 
-        return [*map(look_up, partitions)]
+        return [look_up(each) for each in partitions]
 
     def _describe(self, name: str) -> Any:
         topic: Any = TopicMetadata()

@@ -18,10 +18,9 @@ from assignors.network.librdkafka_properties import Properties
 from assignors.partitioners import KeyPartitioner
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Payload
-from simulator.testing.clients.send_queue import SendQueue
-from simulator.testing.process import SimulatedProcess
+from simulator.testing.clients.send_queue import Field, SendQueue
+from simulator.testing.cluster_state import ClusterState
 from simulator.testing.virtual.threads import to_ms
-from simulator.testing.world import World
 
 _ANY_PARTITION = -1
 _PARTITIONERS = ("consistent_random", "consistent", "murmur2_random", "murmur2")
@@ -54,18 +53,15 @@ def _identity(metadata: bytes) -> GroupIdentity:
 
 
 class ConfluentProducer:
-    def __init__(
-        self, world: World, process: SimulatedProcess, config: Mapping[str, Any], partitioner: Any
-    ) -> None:
+    def __init__(self, state: ClusterState, config: Mapping[str, Any], partitioner: Any) -> None:
         properties = Properties(config)
         if partitioner is None:
             as_java = properties.choice("partitioner", _PARTITIONERS).startswith("murmur2")
             partitioner = KeyPartitioner("murmur2" if as_java else "crc32")
-        self._config, self._threads = dict(config), world.threads
+        self._config, self._threads = dict(config), state.threads
         self._reports: list[Callable[[], object]] = []
         self._sender = SendQueue(
-            world,
-            process,
+            state,
             partitioner,
             float(config.get("linger.ms", 5)),
             properties.text("transactional.id") or None,
@@ -168,11 +164,11 @@ class ConfluentProducer:
         timestamp: int | None = None,
     ) -> Payload:
         pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
-        keys = key, self._serialized(MessageField.KEY, topic, headers, key)
-        values = value, self._serialized(MessageField.VALUE, topic, headers, value)
+        key_field = Field(key, self._serialized(MessageField.KEY, topic, headers, key))
+        value_field = Field(value, self._serialized(MessageField.VALUE, topic, headers, value))
         listed = [(name, _bytes(data)) for name, data in pairs]
         with _as_kafka_exceptions():
-            return self._sender.payload(topic, partition, keys, values, listed, timestamp)
+            return self._sender.payload(topic, partition, key_field, value_field, listed, timestamp)
 
     def _serialized(self, field: Any, topic: str, headers: Any, data: Any) -> bytes | None:
         """As `SerializingProducer` does it."""
@@ -181,9 +177,8 @@ class ConfluentProducer:
             try:
                 data = serializer(data, SerializationContext(topic, field, headers))
             except Exception as error:
-                raise (KeySerializationError if is_key else ValueSerializationError)(
-                    error
-                ) from error
+                error_type = KeySerializationError if is_key else ValueSerializationError
+                raise error_type(error) from error
         return _bytes(data)
 
     def _on_outcome(
@@ -192,7 +187,8 @@ class ConfluentProducer:
         if report is None:
             return
         if isinstance(outcome, Exception):
-            error, (topic, partition) = _translated(outcome), payload.partition
+            error = _translated(outcome)
+            topic, partition = payload.partition
             failed = Message(
                 topic=topic, partition=partition, key=payload.key, value=payload.value, error=error
             )

@@ -2,20 +2,21 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import copy
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, TypeVar
 
 from assignors.network.settings import MemberSettings
 from assignors.runtime.call import Call
+from assignors.runtime.consumer import Runtime
 from assignors.runtime.environment import Environment
-from simulator.testing.clients.attempts import Attempt, DatabaseAttempt, DeadLetter
-from simulator.testing.clients.reader import LogReader
-from simulator.testing.clients.session import ConsumerSession
-from simulator.testing.clients.writer import LogWriter
+from simulator.testing.clients.attempts import Attempt, DatabaseAttempt
+from simulator.testing.clients.observed_consumer import ObservedConsumer
+from simulator.testing.clients.reader import SimulatedReader
+from simulator.testing.clients.writer import SimulatedWriter
+from simulator.testing.cluster_state import ClusterState
 from simulator.testing.virtual.loop import VirtualLoop
-from simulator.testing.world import World
 
 T = TypeVar("T")
 
@@ -28,31 +29,53 @@ _EMPTY_POLL_MS = 10
 class SimulatedConsumer:
     """Comes before the client's `GroupConsumer` among a class's bases."""
 
-    _world: World
-    _applied: list[Any] | None = None
-    _returned_records = False
+    _runtime: Runtime
 
-    def _open_session(self, settings: MemberSettings, reader: type[LogReader]) -> Environment:
-        self._session = ConsumerSession(self._world, settings, reader)
-        return self._session.environment(self._attempt)
+    def __init__(self, state: ClusterState, *arguments: Any, **configs: Any) -> None:
+        self._state, self._process, self._topics = state, state.process, state.brokers.topics
+        self._applied: list[Any] | None = None
+        self._returned_records = False
+        super().__init__(*arguments, **configs)
+        self._observed.open(self._runtime)
+        self._process.consumers.append(self._observed)
 
-    def _join_cluster(self: Any) -> None:
-        runtime = self._runtime
-        self._session.open(runtime.member, lambda: self.status().lag, lambda: runtime.subscribed)
+    def _environment(
+        self, settings: MemberSettings, reader_type: type[SimulatedReader]
+    ) -> Environment:
+        state, process = self._state, self._process
+        reader = reader_type(state.threads, process.link, self._topics, settings.read_committed)
+        name = self._free_name(settings.group_id)
+        self._observed = ObservedConsumer(name, settings, reader, state.clock, state.recording)
+        connections = state.connections(
+            self._observed,
+            state.threads,
+            process.link,
+            state.brokers,
+            lambda: state.on_moment("committed", process),
+        )
+        return Environment(state.virtual_clock(process), connections, reader, self._attempt)
+
+    def _free_name(self, group: str | None) -> str:
+        taken = {each.name for each in self._state.consumers if each.group == group}
+        name, number = self._process.name, 1
+        while name in taken:
+            number += 1
+            name = f"{self._process.name}-{number}"
+        return name
 
     def _disconnect(self) -> None:
-        self._session.reader.close()
-        self._session.end("leave")
+        self._observed.reader.close()
+        self._process.end_consumer(self._observed, "leave")
 
-    def _writer(self, producer: Any) -> LogWriter:
+    def _writer(self, producer: Any) -> SimulatedWriter:
         if not hasattr(producer, "_payload"):
             raise TypeError("output= takes cluster.producer() or cluster.confluent_producer() here")
-        return LogWriter(producer, self._session.process.link)
+        return SimulatedWriter(producer, self._process.link)
 
     def _attempt(self, call: Call) -> Attempt:
         if self._applied is None:
-            return Attempt(self._session, call.records)
-        return DatabaseAttempt(self._session, call.records, self._applied)
+            return Attempt(self._state, self._observed, call.records)
+        return DatabaseAttempt(self._state, self._observed, call.records, self._applied)
 
     # `run`
 
@@ -64,55 +87,46 @@ class SimulatedConsumer:
     async def run_async(self, handler: Any, *arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         if not isinstance(asyncio.get_running_loop(), VirtualLoop):
-            return self._world.complete(self.run_async(handler, *arguments, **options))
+            return self._state.complete(self.run_async(handler, *arguments, **options))
         with self._handling(handler, arguments, options) as handler:
             return await super().run_async(handler, *arguments, **options)  # type: ignore[misc]
 
     @contextmanager
     def _handling(
-        self: Any, handler: Any, arguments: Sequence[Any], options: dict[str, Any]
+        self, handler: Any, arguments: Sequence[Any], options: dict[str, Any]
     ) -> Iterator[Any]:
         __tracebackhide__ = True
-        session, world = self._session, self._world
-        if session.on_terminate:  # It runs already, and will refuse.
-            yield handler
-            return
+        self._runtime.run_loop.require_idle()
         self._exit_if_told()
         handler = self._prepare_handling(handler, arguments, options)
-        session.on_terminate = self._on_sigterm
+        on_test_thread = self._state.threads.on_test_thread
+        stopping = self._stopping_when_drained() if on_test_thread else nullcontext()
+        self._observed.is_running = True
         try:
-            if world.threads.current is world.threads.own:
-                with self._stopping_at_rest():
-                    yield handler
-            else:
+            with self._process.on_sigterm(self._runtime.run_loop.shut_down), stopping:
                 yield handler
         finally:
-            session.on_terminate, session.in_use = None, False
+            self._observed.is_running = self._observed.in_use = False
         self._exit_if_told()
-
-    def _on_sigterm(self: Any) -> None:
-        """A static member keeps its place. When all stop, there is nobody to hand over to."""
-        all_stop = all(each.stopping for each in self._world.running())
-        if self._session.settings.instance_id is not None or all_stop:
-            self.stop()
-        else:
-            self.hand_over()
 
     def _prepare_handling(
         self, handler: Any, arguments: Sequence[Any], options: dict[str, Any]
     ) -> Any:
-        session, world = self._session, self._world
-        delivery = arguments[0] if arguments else options.get("delivery", "at-least-once")
-        session.use(delivery, options.get("concurrency", 1))
+        """Changes `options`, and returns the handler to use."""
+        observed, state = self._observed, self._state
+        observed.in_use = True
+        observed.delivery = arguments[0] if arguments else options.get("delivery", "at-least-once")
+        observed.concurrency = options.get("concurrency", 1)
         if callable(options.get("order_by")):
-            world.recording.unordered_topics |= session.member.metadata.subscribed
-        if options.get("dead_letter") and isinstance(around := options.get("around", ()), Sequence):
-            options["around"] = [*around, partial(DeadLetter, session)]
+            state.recording.unordered_topics |= observed.member.metadata.subscribed
+        around, processed = options.get("around", ()), options.get("processed")
+        if options.get("dead_letter") and isinstance(around, Sequence):
+            options["around"] = [*around, self._noting_dead_letters]
         self._applied = None
-        if not hasattr(processed := options.get("processed"), "claim") or not callable(handler):
+        if not (hasattr(processed, "claim") and callable(handler)):
             return handler
-        if world.tells_messages_apart:
-            options["processed"] = _telling_apart(processed, session)
+        if state.tells_messages_apart:
+            options["processed"] = self._telling_messages_apart(processed)
         self._applied = applied = []
 
         @wraps(handler)
@@ -123,32 +137,58 @@ class SimulatedConsumer:
         return noting
 
     @contextmanager
-    def _stopping_at_rest(self: Any) -> Iterator[None]:
+    def _noting_dead_letters(self, call: Call) -> Iterator[None]:
+        """To the trace, a record that has been given to `dead_letter` is handled."""
+        yield
+        if call.error is not None:
+            self._observed.handled(call.records, self._observed.reader.numbers(call.records))
+            self._state.reach("handled")
+
+    def _telling_messages_apart(self, processed: Any) -> Any:
+        """A copy whose message ids include each record's key and value, as they are in the log."""
+        if processed._message_id is None:
+            return processed
+
+        def message_id(record: Any) -> str:
+            topic, partition, offset = self._observed.reader.format.position(record)
+            stored = self._topics.log(topic, partition).records[offset]
+            contents = (stored.key, stored.value) if stored else None
+            return repr((processed._message_id(record), contents))
+
+        changed = copy(processed)
+        changed._message_id = message_id
+        return changed
+
+    @contextmanager
+    def _stopping_when_drained(self) -> Iterator[None]:
         """On the test's own thread. Another process's failure waits, or it would pass for the
         handler's."""
         __tracebackhide__ = True
-        world, failures, over = self._world, list[BaseException](), False
+        state, stop = self._state, self._runtime.run_loop.stop
+        failures: list[BaseException] = []
+        has_returned = False
 
-        def stop_at_rest() -> None:
-            if world.drain(unless=lambda: over):
-                self.stop()
+        def stop_when_drained() -> None:
+            if state.drain(unless=lambda: has_returned):
+                stop()
 
         def take_failure(error: BaseException) -> bool:
             failures.append(error)
-            world.start_thread(self.stop)
+            state.start_thread(stop)
             return len(failures) == 1
 
-        world.start_thread(stop_at_rest)
-        world.threads.take_failure = take_failure
+        state.start_thread(stop_when_drained)
+        state.threads.take_failure = take_failure
         try:
             yield
         finally:
-            over, world.threads.take_failure = True, None
+            has_returned = True
+            state.threads.take_failure = None
         if failures:
             raise failures[0]
 
     def _exit_if_told(self) -> None:
-        if self._session.process.must_exit:
+        if self._process.must_exit:
             raise SystemExit(_SIGTERM_STATUS)
 
     # `poll`
@@ -158,28 +198,29 @@ class SimulatedConsumer:
     ) -> T:
         """The records count as handled when they are returned, which is once their time is up."""
         __tracebackhide__ = True
-        session, world, threads = self._session, self._world, self._world.threads
+        observed, state, threads = self._observed, self._state, self._state.threads
         self._end_work()
         self._exit_if_told()
-        session.in_use = True
-        began_ms, thread = world.clock.now, threads.current
-        if seconds > _LONGEST_POLL_AFTER_SIGTERM:
-            session.on_terminate = lambda: threads.interrupt(thread, SystemExit(_SIGTERM_STATUS))
-        try:
+        observed.in_use = True
+        began_ms, thread = state.clock.now, threads.current
+
+        def end_a_long_poll() -> None:
+            if seconds > _LONGEST_POLL_AFTER_SIGTERM:
+                threads.interrupt(thread, SystemExit(_SIGTERM_STATUS))
+
+        with self._process.on_sigterm(end_a_long_poll):
             polled = poll()
-        finally:
-            session.on_terminate = None
         if records := records_in(polled):
-            numbers = session.numbers(records)
-            session.reach("handling")
-            session.calls_in_hand += 1
+            numbers = observed.reader.numbers(records)
+            state.reach("handling")
+            observed.calls_in_hand += 1
             try:
-                threads.sleep(sum(map(world.handler_ms, records, numbers)))
+                threads.sleep(sum(map(state.handler_ms, records, numbers)))
             finally:
-                session.calls_in_hand -= 1
-            session.handled(records, numbers)
+                observed.calls_in_hand -= 1
+            observed.handled(records, numbers)
             self._returned_records = True
-        elif world.clock.now == began_ms and not polled:
+        elif state.clock.now == began_ms and not polled:
             threads.sleep(_EMPTY_POLL_MS)
         return polled
 
@@ -188,22 +229,10 @@ class SimulatedConsumer:
         return super().commit(*arguments, **options)  # type: ignore[misc]
 
     def close(self, *arguments: Any, **options: Any) -> Any:
-        self._session.in_use = False
+        self._observed.in_use = False
         return super().close(*arguments, **options)  # type: ignore[misc]
 
     def _end_work(self) -> None:
         if self._returned_records:
             self._returned_records = False
-            self._session.reach("handled")
-
-
-def _telling_apart(processed: Any, session: ConsumerSession) -> Any:
-    if (message_id := processed._message_id) is None:
-        return processed
-    changed = copy(processed)
-
-    def with_contents(record: Any) -> str:
-        return repr((message_id(record), session.contents(record)))
-
-    changed._message_id = with_contents
-    return changed
+            self._state.reach("handled")

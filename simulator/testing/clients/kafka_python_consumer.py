@@ -1,7 +1,7 @@
 """kafka-python's `GroupConsumer` in a `Cluster`. No `KafkaConsumer` is started underneath."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import chain
 from math import inf
@@ -17,27 +17,21 @@ from assignors.network.settings import MemberSettings
 from assignors.runtime.environment import Environment
 from simulator.testing.brokers.log import PartitionLog
 from simulator.testing.clients.consumer import SimulatedConsumer
-from simulator.testing.clients.reader import LogReader
-from simulator.testing.virtual.threads import Signal
-from simulator.testing.world import World
+from simulator.testing.clients.reader import SimulatedReader
+from simulator.testing.virtual.threads import Wakeup
 
 
 class KafkaPythonConsumer(SimulatedConsumer, GroupConsumer):
-    def __init__(self, world: World, topics: Sequence[str], configs: Mapping[str, Any]) -> None:
-        self._world, self._topics = world, world.brokers.topics
-        GroupConsumer.__init__(self, *topics, **configs)
-        self._join_cluster()
-
     def _connect(self, config: Config, settings: MemberSettings) -> Environment:
         self.config = config.values
-        return self._open_session(settings, LogReader)
+        return self._environment(settings, SimulatedReader)
 
     def poll(
         self, timeout_ms: float = 0, max_records: int | None = None, update_offsets: bool = True
     ) -> dict[TopicPartition, list[ConsumerRecord]]:
         __tracebackhide__ = True
         poll = partial(super().poll, timeout_ms, max_records, update_offsets)
-        return self._polled(poll, timeout_ms / 1_000, lambda found: [*chain(*found.values())])
+        return self._polled(poll, timeout_ms / 1_000, lambda found: list(chain(*found.values())))
 
     def __next__(self) -> ConsumerRecord:
         __tracebackhide__ = True
@@ -54,10 +48,10 @@ class KafkaPythonConsumer(SimulatedConsumer, GroupConsumer):
         """An async listener's call, without a real thread to wait for it."""
         loop = self._runtime.run_loop.loop
         if loop is None or not loop.is_running() or loop is asyncio._get_running_loop():
-            self._world.complete(coroutine)
+            self._state.complete(coroutine)
             return
         future = asyncio.run_coroutine_threadsafe(coroutine, loop)
-        done = Signal(self._world.threads)
+        done = Wakeup(self._state.threads)
         future.add_done_callback(lambda _: done.set())
         done.wait(inf)
         future.result()
@@ -78,13 +72,13 @@ class KafkaPythonConsumer(SimulatedConsumer, GroupConsumer):
     def end_offsets(
         self, partitions: Iterable[TopicPartition], timeout_ms: float | None = None
     ) -> dict[TopicPartition, int]:
-        committed = self._session.reader.reads_committed
+        committed = self._observed.reader.reads_committed
         return {each: self._log(each).end(committed) for each in partitions}
 
     def offsets_for_times(
         self, timestamps: Mapping[TopicPartition, int], timeout_ms: float | None = None
     ) -> dict[TopicPartition, OffsetAndTimestamp | None]:
-        committed = self._session.reader.reads_committed
+        committed = self._observed.reader.reads_committed
         found = {p: self._log(p).first_since(at, committed) for p, at in timestamps.items()}
         return {
             each: first and OffsetAndTimestamp(first.offset, first.timestamp, first.leader_epoch)

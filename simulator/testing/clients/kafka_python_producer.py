@@ -13,9 +13,8 @@ from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartiti
 from assignors.protocol.client import NO_GENERATION
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Payload
-from simulator.testing.clients.send_queue import SendQueue
-from simulator.testing.process import SimulatedProcess
-from simulator.testing.world import World
+from simulator.testing.clients.send_queue import Field, SendQueue
+from simulator.testing.cluster_state import ClusterState
 
 
 class SendFuture(Future):
@@ -35,21 +34,27 @@ class SendFuture(Future):
             self.failure(outcome)
             return
         partition = TopicPartition(outcome.topic, outcome.partition)
-        position = *partition, partition, outcome.offset, outcome.timestamp
-        self.success(RecordMetadata(*position, *outcome[-4:]))
+        metadata = RecordMetadata(
+            outcome.topic,
+            outcome.partition,
+            partition,
+            outcome.offset,
+            outcome.timestamp,
+            *outcome[-4:],  # The checksum and the three sizes.
+        )
+        self.success(metadata)
 
 
 class KafkaPythonProducer:
-    def __init__(self, world: World, process: SimulatedProcess, configs: Mapping[str, Any]) -> None:
+    def __init__(self, state: ClusterState, configs: Mapping[str, Any]) -> None:
         if unknown := configs.keys() - KafkaProducer.DEFAULT_CONFIG.keys():
             raise errors.KafkaConfigurationError(f"Unrecognized configs: {unknown}")
         config: dict[str, Any] = {**KafkaProducer.DEFAULT_CONFIG, **configs}
         self.config = config
-        self._topics = world.brokers.topics
+        self._topics = state.brokers.topics
         self._closed = False
         self._sender = SendQueue(
-            world,
-            process,
+            state,
             config["partitioner"],
             config["linger_ms"],
             config["transactional_id"],
@@ -130,26 +135,22 @@ class KafkaPythonProducer:
             raise TypeError("headers must be a list of (str, bytes) tuples")
         if partition is not None and topic in self._topics.logs:
             self._topics.log(topic, partition)
-        serialized_key = self._serialized("key", topic, headers, key)
-        serialized_value = self._serialized("value", topic, headers, value)
+        key_field = self._serialized("key", topic, headers, key)
+        value_field = self._serialized("value", topic, headers, value)
         return self._sender.payload(
-            topic,
-            partition,
-            (key, serialized_key),
-            (value, serialized_value),
-            [*headers],
-            timestamp_ms,
+            topic, partition, key_field, value_field, list(headers), timestamp_ms
         )
 
-    def _serialized(self, part: str, topic: str, headers: Any, data: Any) -> bytes | None:
+    def _serialized(self, part: str, topic: str, headers: Any, given: Any) -> Field:
         serializer: Any = self.config[f"{part}_serializer"]
+        data = given
         if isinstance(serializer, Serializer):
             data = serializer.serialize(topic, headers, data)
         elif serializer is not None:
             data = serializer(data)
         if not isinstance(data, bytes | bytearray | memoryview | None):
             raise TypeError(f"Unsupported type for serialized {part}: {type(data)}")
-        return None if data is None else bytes(data)
+        return Field(given, None if data is None else bytes(data))
 
 
 def _is_header(header: object) -> bool:

@@ -1,6 +1,6 @@
 """Reads the simulated logs, as a client without a group would."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -13,7 +13,7 @@ from assignors.runtime.reader import Chunk, Read
 from simulator.testing.brokers.log import PartitionLog
 from simulator.testing.brokers.topics import Topics
 from simulator.testing.clients.link import ProcessLink
-from simulator.testing.virtual.threads import Signal, Threads, to_ms
+from simulator.testing.virtual.threads import Threads, Wakeup, to_ms
 
 _SIZES = attrgetter("serialized_key_size", "serialized_value_size", "serialized_header_size")
 _NOTHING = Read([])
@@ -29,7 +29,7 @@ class _Position:
     end: int | None = None
 
 
-class LogReader:
+class SimulatedReader:
     format = KAFKA_PYTHON
     records_per_read = 500
 
@@ -39,14 +39,13 @@ class LogReader:
         link: ProcessLink,
         topics: Topics,
         read_committed: bool,
-        on_move: Callable[[TopicPartition, int], None],
     ) -> None:
-        self.numbers: dict[tuple[str, int], dict[int, int]] = {}
-        """By partition and offset, the trace's number of each record that it has returned."""
+        self.on_move: Callable[[TopicPartition, int], None] = lambda partition, offset: None
         self.reads_committed = read_committed
-        self._link, self._topics, self._on_move = link, topics, on_move
-        self._signal = Signal(threads)
+        self._link, self._topics = link, topics
+        self._wakeup = Wakeup(threads)
         self._positions: dict[TopicPartition, _Position] = {}
+        self._numbers: dict[tuple[str, int], dict[int, int]] = {}  # By partition and offset.
         self._fetching = self._fetched = False
         topics.watchers[self._fetch] = None
 
@@ -60,7 +59,7 @@ class LogReader:
         for partition in sorted({*remove, *add} & self._positions.keys()):
             self._watch(self._positions.pop(partition), None)
         for partition, offset in sorted(add.items()):
-            self._on_move(partition, offset)
+            self.on_move(partition, offset)
             self._positions[partition] = _Position(offset)
             self._fetch()
 
@@ -76,7 +75,7 @@ class LogReader:
             self._fetch()
 
     def read(self, seconds: float) -> Read:
-        self._signal.wait(0 if self._fetched else to_ms(seconds))
+        self._wakeup.wait(0 if self._fetched else to_ms(seconds))
         if not self._fetched:
             return _NOTHING
         self._fetched = False
@@ -86,7 +85,7 @@ class LogReader:
         return self._take()
 
     def wake(self) -> None:
-        self._signal.set()
+        self._wakeup.set()
 
     def log_end_offsets(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         positions = ((each, self._positions.get(each)) for each in partitions)
@@ -102,6 +101,14 @@ class LogReader:
     def close(self) -> None:
         self.move([*self._positions], {})
         self._topics.watchers.pop(self._fetch, None)
+
+    def numbers(self, records: Sequence[Any]) -> list[int]:
+        """The trace's numbers of records that it has returned."""
+        form = self.format
+        return [
+            self._numbers[form.topic(each), form.partition(each)][form.offset(each)]
+            for each in records
+        ]
 
     def unread(self) -> dict[TopicPartition, int]:
         """Where it stands in each partition that has more."""
@@ -126,7 +133,7 @@ class LogReader:
 
     def _on_fetched(self) -> None:
         self._fetching, self._fetched = False, True
-        self._signal.set()
+        self._wakeup.set()
 
     def _watch(self, position: _Position, log: PartitionLog | None) -> None:
         if position.log is not None:
@@ -143,15 +150,14 @@ class LogReader:
                 self._watch(position, log)
             if log is None or not position.reading:
                 continue
-            was_cut = 0 <= position.epoch < log.epoch and (
-                log.epoch_end(position.epoch) < position.offset
-            )
+            has_new_leader = 0 <= position.epoch < log.epoch
+            was_cut = has_new_leader and log.epoch_end(position.epoch) < position.offset
             if was_cut or not log.start <= position.offset <= log.end():
                 position.reading = False
                 invalid.append(partition)
                 continue
-            end, known_end = log.end(self.reads_committed), position.end
-            position.end = end
+            is_first_read = position.end is None
+            position.end = end = log.end(self.reads_committed)
             offsets = range(position.offset, min(end, position.offset + room))
             if offsets:
                 room -= len(offsets)
@@ -162,12 +168,12 @@ class LogReader:
                     chunks.append(self._chunk(log, offsets, records))
             if position.offset < end:
                 self._fetched = True
-            elif offsets or known_end is None:
+            elif offsets or is_first_read:
                 self._reached_end(partition, end)
         return Read(chunks, invalid)
 
     def _chunk(self, log: PartitionLog, offsets: range, records: list[ConsumerRecord]) -> Chunk:
         numbers = log.numbers[offsets.start : offsets.stop]
-        self.numbers.setdefault(log.partition, {}).update(zip(offsets, numbers, strict=True))
+        self._numbers.setdefault(log.partition, {}).update(zip(offsets, numbers, strict=True))
         size = max(sum(map(sum, map(_SIZES, records))), 0)
         return Chunk(log.partition, self._records(records), size)

@@ -1,8 +1,7 @@
 """What both clients' simulated producers share: a queue, a thread that sends it, transactions."""
 
-import random
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from kafka import errors
 from kafka.consumer.fetcher import ConsumerRecord
@@ -12,9 +11,17 @@ from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Headers, Payload
 from simulator.testing.brokers.transactions import ProducerSession
-from simulator.testing.process import SimulatedProcess
+from simulator.testing.cluster_state import ClusterState
+from simulator.testing.isolation import seeded_random
 from simulator.testing.virtual.clock import START_OF_TIME_MS
-from simulator.testing.world import World
+
+
+class Field(NamedTuple):
+    """A key or a value. A partitioner is given both forms."""
+
+    given: Any
+    serialized: bytes | None
+
 
 OnOutcome: TypeAlias = Callable[[ConsumerRecord | Exception], None]
 
@@ -26,8 +33,7 @@ class SendQueue:
 
     def __init__(
         self,
-        world: World,
-        process: SimulatedProcess,
+        state: ClusterState,
         partitioner: Any,
         linger_ms: float,
         transactional_id: str | None,
@@ -36,32 +42,33 @@ class SendQueue:
         self.transactional_id = transactional_id
         self.queue: list[tuple[Payload, OnOutcome]] = []
         self.in_transaction = False
-        self._world, self._process, self._link = world, process, process.link
-        self._topics = world.brokers.topics
+        self._state, self._process, self._link = state, state.process, state.process.link
+        self._topics = state.brokers.topics
         self._partitioner, self._linger_ms = partitioner, round(linger_ms)
         self._timeout_ms = transaction_timeout_ms
         self._session: ProducerSession | None = None
         self._failure: Exception | None = None
         self._sending = False
-        process.queues.append(self.queue)
+        self._process.send_queues.append(self.queue)
 
     def payload(
         self,
         topic: str,
         partition: int | None,
-        key: tuple[Any, bytes | None],
-        value: tuple[Any, bytes | None],
+        key: Field,
+        value: Field,
         headers: Headers,
         timestamp: int | None = None,
     ) -> Payload:
-        """`key` and `value` are each given before and after serialization."""
-        if len(key[1] or b"") + len(value[1] or b"") > _LARGEST_RECORD:
+        if len(key.serialized or b"") + len(value.serialized or b"") > _LARGEST_RECORD:
             raise errors.MessageSizeTooLargeError(f"a record may have {_LARGEST_RECORD:,} bytes")
         if partition is None:
             partition = self._place(topic, key, value) if topic in self._topics.logs else 0
         if timestamp is None:
-            timestamp = START_OF_TIME_MS + self._world.clock.now
-        return Payload(TopicPartition(topic, partition), key[1], value[1], headers, timestamp)
+            timestamp = START_OF_TIME_MS + self._state.clock.now
+        return Payload(
+            TopicPartition(topic, partition), key.serialized, value.serialized, headers, timestamp
+        )
 
     def send(self, payload: Payload, on_outcome: OnOutcome) -> None:
         if self.transactional_id is not None and not self.in_transaction:
@@ -69,7 +76,7 @@ class SendQueue:
         self.queue.append((payload, on_outcome))
         if not self._sending:
             self._sending = True
-            self._world.threads.start(self._send_soon, "producer", self._process.threads)
+            self._state.threads.start(self._send_soon, "producer", self._process.threads)
 
     def flush(self) -> None:
         """It takes no time, so that a handler that calls it stays atomic, unless it is cut off."""
@@ -87,7 +94,7 @@ class SendQueue:
     def init_transactions(self) -> None:
         if (name := self.transactional_id) is None:
             raise errors.IllegalStateError("transactions need a transactional id")
-        init = self._world.brokers.transactions.init
+        init = self._state.brokers.transactions.init
         self._session = self._request(lambda: init(name, self._timeout_ms))
         self.in_transaction = False
 
@@ -112,7 +119,7 @@ class SendQueue:
 
         def end() -> None:
             session.commit()
-            self._world.reach("committed", self._process)
+            self._state.on_moment("committed", self._process)
 
         self._request(end)
         self.in_transaction = False
@@ -135,22 +142,18 @@ class SendQueue:
         try:
             return function()
         finally:
-            self._world.threads.give_way()  # The process may just have been crashed.
+            self._state.threads.give_way()  # The process may just have been crashed.
             self._link.cross()
 
-    def _place(self, topic: str, key: tuple[Any, Any], value: tuple[Any, Any]) -> int:
+    def _place(self, topic: str, key: Field, value: Field) -> int:
         arguments = topic, *key, *value, self._topics.for_partitioners()
-        if key[1] is not None:
+        if key.serialized is not None:
             return int(self._partitioner.partition(*arguments))
-        usual = random.getstate()  # Partitioners scatter records without a key by this module.
-        random.seed(self._world.chance.random())
-        try:
+        with seeded_random(self._state.chance.random()):  # Partitioners scatter these by it.
             return int(self._partitioner.partition(*arguments))
-        finally:
-            random.setstate(usual)
 
     def _send_soon(self) -> None:
-        self._world.threads.sleep(self._linger_ms)
+        self._state.threads.sleep(self._linger_ms)
         self._link.cross()
         self._sending = False
         self.flush()

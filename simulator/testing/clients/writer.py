@@ -10,9 +10,9 @@ from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
 from simulator.testing.brokers.log import Payload
 from simulator.testing.clients.link import ProcessLink
-from simulator.testing.clients.send_queue import SendQueue
+from simulator.testing.clients.send_queue import Field, SendQueue
 
-_OF_THE_TRANSACTION = (
+_TRANSACTION_ERRORS = (
     errors.InvalidProducerEpochError,
     errors.ProducerFencedError,
     errors.TransactionAbortedError,
@@ -27,7 +27,7 @@ class SimulatedProducer(Protocol):
     ) -> Payload: ...
 
 
-class LogWriter:
+class SimulatedWriter:
     def __init__(self, producer: SimulatedProducer, link: ProcessLink) -> None:
         self._producer, self._sender, self._link = producer, producer._sender, link
         self._unacknowledged = False
@@ -44,11 +44,12 @@ class LogWriter:
     def prepare_bytes(
         self, topic: str, value: bytes | None, key: bytes | None, headers: Headers
     ) -> tuple[Payload, int]:
-        return _sized(self._sender.payload(topic, None, (key, key), (value, value), headers))
+        payload = self._sender.payload(topic, None, Field(key, key), Field(value, value), headers)
+        return _sized(payload)
 
     def send(self, message: Payload, on_failure: Callable[[Exception], None]) -> None:
         def on_outcome(outcome: object) -> None:
-            if isinstance(outcome, _OF_THE_TRANSACTION):
+            if isinstance(outcome, _TRANSACTION_ERRORS):
                 on_failure(TransactionAbortedError(outcome))
             elif isinstance(outcome, Exception):
                 on_failure(outcome)

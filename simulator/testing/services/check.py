@@ -9,16 +9,16 @@ from typing import Any
 
 from simulator.common.wording import plural
 from simulator.errors import unknown
+from simulator.testing.isolation import logging_disabled
 from simulator.testing.plugins import CheckFailed
-from simulator.testing.quiet import logging_disabled
 from simulator.testing.services import history as histories
 from simulator.testing.services.history import KINDS, History, Kind
-from simulator.testing.services.play import PlayedHistory, Setting, play, play_calmly
+from simulator.testing.services.play import PlayedHistory, ServiceUnderTest, play, play_calmly
 from simulator.testing.services.service import Service, inputs
 from simulator.testing.services.shrink import shrink, size
 from simulator.testing.services.story import ADVICE, Fault, calls, differences, likely_fault, story
 
-# A failure that will not shrink may have a simpler cousin in a later history.
+# A failure that will not shrink may have a simpler form in a later history.
 _FEW_RECORDS, _MOST_FAILURES_TO_SHRINK = 4, 4
 
 
@@ -88,21 +88,21 @@ def check_service(
         replay: Play only this history, from a failure's last line.
     """
     __tracebackhide__ = True
-    setting = Setting(service, topics, inputs(records, topics))
+    tested = ServiceUnderTest(service, topics, inputs(records, topics))
     if type(cases) is not int or cases < 1:
         raise ValueError(f"cases must be a whole number above 0, not {cases!r}")
     left_out = [without] if isinstance(without, str) else [*without]
     for kind in left_out:
         if kind not in KINDS:
             raise ValueError(f"without: {unknown('event', str(kind), KINDS)}")
-    kinds, count = [kind for kind in KINDS if kind not in left_out], len(setting.records)
-    judge, chance = _Judge(setting, assertion), Random(seed)
+    kinds, count = [kind for kind in KINDS if kind not in left_out], len(tested.records)
+    judge, chance = _Judge(tested, assertion), Random(seed)
     if replay is not None:
         judge.raise_if_wrong(histories.parse(replay, count), 1)
         return
     # Hundreds of histories would bury the story under their warnings. A replay shows them.
     with logging_disabled():
-        judge.require_a_fair_test()
+        judge.require_a_calm_outcome()
         found: dict[History, int] = {}
         for case in range(1, cases + 1):
             if small := judge.shrunk(histories.draw(chance, count, kinds)):
@@ -119,15 +119,17 @@ def check_service(
 
 
 class _Judge:
-    def __init__(self, setting: Setting, assertion: Callable[[Any, Any], object] | None) -> None:
-        self._setting, self._assertion = setting, assertion
+    def __init__(
+        self, tested: ServiceUnderTest, assertion: Callable[[Any, Any], object] | None
+    ) -> None:
+        self._tested, self._assertion = tested, assertion
         self._expected = cache(self._calm_outcome)
 
-    def require_a_fair_test(self) -> None:
+    def require_a_calm_outcome(self) -> None:
         """An error in a calm run is the user's own to see, and no history is needed for it."""
         __tracebackhide__ = True
-        everything = tuple(range(len(self._setting.records)))
-        played = play_calmly(self._setting, everything)
+        everything = tuple(range(len(self._tested.records)))
+        played = play_calmly(self._tested, everything)
         if played.error:
             raise played.error
         if not calls(played):
@@ -149,20 +151,20 @@ class _Judge:
         """How it fails, so that shrinking does not slip from one failure to another."""
         if isinstance(self._expected(history.records), _NoOutcome):
             return None
-        played = play(self._setting, history)
+        played = play(self._tested, history)
         if played.error:
             return type(played.error)
         return _WrongOutcome if self._problems(played, history) else None
 
     def raise_if_wrong(self, history: History, cases: int) -> None:
         __tracebackhide__ = True
-        played = play(self._setting, history)
+        played = play(self._tested, history)
         if problems := self._problems(played, history):
             report = ServiceReport(
                 likely_fault(played, self._expected),
                 len(history.events),
                 history.records,
-                story(played, self._setting.records),
+                story(played, self._tested.records),
                 played.outcome,
                 self._expected(history.records),
                 problems,
@@ -172,7 +174,7 @@ class _Judge:
             raise ServiceCheckFailed(report) from played.error  # type: ignore[arg-type]
 
     def _calm_outcome(self, records: tuple[int, ...]) -> object:
-        played = play_calmly(self._setting, records)
+        played = play_calmly(self._tested, records)
         return _NoOutcome() if played.error else played.outcome
 
     def _problems(self, played: PlayedHistory, history: History) -> list[str]:

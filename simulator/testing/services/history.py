@@ -6,7 +6,7 @@ from random import Random
 from typing import Literal, NamedTuple, TypeAlias, cast, get_args
 
 from simulator.errors import quote
-from simulator.testing.world import Moment
+from simulator.testing.cluster_state import Moment
 
 Kind: TypeAlias = Literal["join", "leave", "deploy", "crash", "stall", "cut"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -26,7 +26,7 @@ class Send(NamedTuple):
 
 class Wait(NamedTuple):
     ms: int | None
-    """None waits until the cluster is at rest."""
+    """None waits until the cluster has drained."""
 
 
 class Event(NamedTuple):
@@ -34,7 +34,7 @@ class Event(NamedTuple):
     process: int = 0
     """Which of those that are running, counted back from the newest."""
     moment: Moment | None = None
-    """If given, it befalls the process that next reaches this moment."""
+    """If given, it happens to the process that next reaches this moment."""
 
 
 Step: TypeAlias = Send | Wait | Event

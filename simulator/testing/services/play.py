@@ -1,6 +1,5 @@
 """Plays one history, as an orchestrator that restarts whatever dies would."""
 
-import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,28 +8,29 @@ from kafka.errors import KafkaError
 
 from simulator import trace
 from simulator.testing.cluster import Cluster
+from simulator.testing.cluster_state import Moment
+from simulator.testing.isolation import seeded_random
 from simulator.testing.process import SimulatedProcess
 from simulator.testing.services.history import Event, History, Send, Wait
 from simulator.testing.services.service import Input, Service, built, outcome_of
-from simulator.testing.virtual.threads import Signal
-from simulator.testing.world import Moment
+from simulator.testing.virtual.threads import Wakeup
 
 _RESTART_MS = 1_000
-_PAST_THE_SESSION = 15.0
+_SECONDS_PAST_THE_SESSION = 15.0
 _LONGEST_CALL_MS = 5_000
 """In the calm run, a record that no call has ended with by then is taken to be passed over."""
-_AFTERWARDS = 2.0
-"""Seconds for work that goes on behind the consumer's back."""
+_SECONDS_AFTER_DRAINING = 2.0
+"""For work that goes on behind the consumer's back."""
 _MOST_RESTARTS = 20
 
 
-class Setting(NamedTuple):
+class ServiceUnderTest(NamedTuple):
     build: Callable[[], Service]
     topics: Mapping[str, int]
     records: Sequence[Input]
 
 
-class Happening(NamedTuple):
+class StoryLine(NamedTuple):
     at_ms: int
     position: int
     """How many calls had ended, which orders it among those of its millisecond."""
@@ -40,64 +40,59 @@ class Happening(NamedTuple):
 class PlayedHistory(NamedTuple):
     outcome: object
     error: Exception | None
-    """What ended a process, or kept the cluster from coming to rest."""
+    """What ended a process, or kept the cluster from draining."""
     trace: trace.Trace
     indexes: Mapping[int, int]
     """From a record's number in the trace to its place in the user's list."""
-    happenings: Sequence[Happening]
+    story: Sequence[StoryLine]
     began_ms: int
     passed_over: set[int]
     """The places of the records that effectively-once kept from the handler."""
 
 
-def play(setting: Setting, history: History) -> PlayedHistory:
-    return _Play(setting, history.seed).played(lambda run: run.history(history))
+def play(tested: ServiceUnderTest, history: History) -> PlayedHistory:
+    return _Play(tested, history.seed).played(lambda run: run.history(history))
 
 
-def play_calmly(setting: Setting, records: Sequence[int]) -> PlayedHistory:
+def play_calmly(tested: ServiceUnderTest, records: Sequence[int]) -> PlayedHistory:
     """One process is sent each record when it has finished the one before."""
-    return _Play(setting, 0).played(lambda run: run.one_by_one(records))
+    return _Play(tested, 0).played(lambda run: run.one_by_one(records))
 
 
 def handler_ms(seed: int, record: int) -> int:
     """A record takes as long whichever others are sent, so that a failure outlasts shrinking."""
     drawn = hash((seed, record)) % 1_000
-    return 1 + drawn % 10 if drawn < 900 else drawn - 880
+    if drawn < 900:
+        return 1 + drawn % 10
+    return 20 + drawn % 100  # One in ten is slow.
 
 
 class _Play:
-    def __init__(self, setting: Setting, seed: int) -> None:
-        self._setting, self._seed = setting, seed
-        self._cluster = Cluster(setting.topics, seed)
-        self._world = world = self._cluster._world
-        world.handler_ms, world.reach, world.on_error = (
-            self._handler_ms,
-            self._reach,
-            self._on_error,
-        )
-        world.brokers.hold_heartbeats = True
+    def __init__(self, tested: ServiceUnderTest, seed: int) -> None:
+        self._tested, self._seed = tested, seed
+        self._cluster = Cluster(tested.topics, seed)
+        self._state = state = self._cluster._state
+        state.handler_ms = self._handler_ms
+        state.on_moment = self._on_moment
+        state.on_error = self._on_error
+        state.brokers.hold_heartbeats = True
         self._indexes: dict[int, int] = {}
-        self._happenings: list[Happening] = []
+        self._story: list[StoryLine] = []
         self._armed: list[Event] = []
         self._at_work: set[SimulatedProcess] = set()  # Those with a record since a fault was armed.
-        self._call_ended = Signal(world.threads)
-        self._restarts = self._began_ms = self._under_way = 0
+        self._call_ended = Wakeup(state.threads)
+        self._restarts = self._began_ms = self._background_jobs = 0
         self._ending = False
 
     def played(self, steps: Callable[["_Play"], None]) -> PlayedHistory:
-        usual = random.getstate()
-        random.seed(self._seed)
-        try:
-            with self._cluster as cluster:
-                self._service = built(self._setting.build)
-                error = self._error_of(steps)
-                outcome = None if error else outcome_of(self._service, cluster)
-        finally:
-            random.setstate(usual)
-        recording, indexes = self._world.recording, self._indexes
+        with seeded_random(self._seed), self._cluster as cluster:
+            self._service = built(self._tested.build)
+            error = self._error_of(steps)
+            outcome = None if error else outcome_of(self._service, cluster)
+        recording, indexes = self._state.recording, self._indexes
         passed_over = {indexes[each] for each in recording.passed_over if each in indexes}
         return PlayedHistory(
-            outcome, error, recording.trace, indexes, self._happenings, self._began_ms, passed_over
+            outcome, error, recording.trace, indexes, self._story, self._began_ms, passed_over
         )
 
     def history(self, history: History) -> None:
@@ -106,15 +101,18 @@ class _Play:
             if isinstance(step, Send):
                 self._send(step.record)
             elif isinstance(step, Wait):
-                self._drain() if step.ms is None else self._cluster.advance(step.ms / 1_000)
+                if step.ms is None:
+                    self._drain()
+                else:
+                    self._state.advance(step.ms)
             elif step.moment:
                 self._armed.append(step)
                 self._at_work.clear()
             else:
-                self._befall(step)
+                self._carry_out(step)
 
     def one_by_one(self, records: Sequence[int]) -> None:
-        self._world.tells_messages_apart = True
+        self._state.tells_messages_apart = True
         self._begin(1)
         for record in records:
             self._send(record)
@@ -124,13 +122,13 @@ class _Play:
         try:
             steps(self)
             self._drain()
-            self._cluster.advance(_AFTERWARDS)
+            self._cluster.advance(_SECONDS_AFTER_DRAINING)
             self._armed.clear()
             self._ending = True
-            for process in self._world.running():
+            for process in self._state.running():
                 process.stop()
-            while self._world.running():
-                self._world.threads.sleep(50)
+            while self._state.running():
+                self._state.threads.sleep(50)
         except Exception as error:
             return error
         return None
@@ -139,19 +137,19 @@ class _Play:
         for _ in range(processes):
             self._cluster.start(self._service.main)
         self._drain()
-        self._began_ms = self._world.clock.now
+        self._began_ms = self._state.clock.now
 
     def _drain(self) -> None:
         while True:
-            while self._under_way:
-                self._world.threads.sleep(250)
-            if self._world.drain(unless=lambda: bool(self._under_way)):
+            while self._background_jobs:
+                self._state.threads.sleep(250)
+            if self._state.drain(unless=lambda: bool(self._background_jobs)):
                 return
 
     def _send(self, index: int) -> None:
-        topic, key, value, headers = self._setting.records[index]
-        self._indexes[len(self._world.recording.trace.sent.key)] = index
-        partition = index % self._setting.topics[topic] if key is None else None
+        topic, key, value, headers = self._tested.records[index]
+        self._indexes[len(self._state.recording.trace.sent.key)] = index
+        partition = index % self._tested.topics[topic] if key is None else None
         self._cluster.send(topic, value, key, headers, partition)
 
     def _handler_ms(self, record: object, number: int) -> int:
@@ -159,7 +157,7 @@ class _Play:
 
     # Events
 
-    def _reach(self, moment: Moment, process: SimulatedProcess) -> None:
+    def _on_moment(self, moment: Moment, process: SimulatedProcess) -> None:
         if moment == "handled":
             self._call_ended.set()
         if not self._armed or process.threads.frozen:
@@ -169,22 +167,25 @@ class _Play:
         for event in self._armed:
             if event.moment == moment and process in self._at_work:
                 self._armed.remove(event)
-                self._harm(event, process)
+                self._apply_to(event, process)
                 return
 
-    def _befall(self, event: Event) -> None:
-        running = [each for each in self._world.running() if not each.stopping]
+    def _carry_out(self, event: Event) -> None:
+        running = [each for each in self._state.running() if not each.stopping]
         if event.kind == "join":
             self._tell(f"{self._cluster.start(self._service.main).name} joins")
         elif event.kind == "deploy":
             self._tell("a deploy begins")
             self._in_background(lambda: self._deploy(running))
-        elif len(running) > (event.kind == "leave"):
-            self._harm(event, running[-1 - event.process % len(running)])
+        else:
+            needed = 2 if event.kind == "leave" else 1  # Nothing replaces one that leaves.
+            if len(running) >= needed:
+                newest_first = running[::-1]
+                self._apply_to(event, newest_first[event.process % len(running)])
 
-    def _harm(self, event: Event, process: SimulatedProcess) -> None:
-        sessions = [each.settings.session_timeout for each in self._world.sessions]
-        seconds = max(sessions, default=0) + _PAST_THE_SESSION
+    def _apply_to(self, event: Event, process: SimulatedProcess) -> None:
+        sessions = [each.settings.session_timeout for each in self._state.consumers]
+        seconds = max(sessions, default=0) + _SECONDS_PAST_THE_SESSION
         when = _WHEN[event.moment]
         if event.kind == "leave":
             self._tell(f"{process.name} is told to stop")
@@ -212,33 +213,33 @@ class _Play:
             self._in_background(lambda: self._start_again(process))
 
     def _start_again(self, process: SimulatedProcess) -> None:
-        self._world.threads.sleep(_RESTART_MS)
+        self._state.threads.sleep(_RESTART_MS)
         while process.running:
-            self._world.threads.sleep(_RESTART_MS)
+            self._state.threads.sleep(_RESTART_MS)
         self._tell(f"{process.name} starts again")
         self._cluster.start(self._service.main, process.name)
 
     def _in_background(self, function: Callable[[], None]) -> None:
         def run() -> None:
             function()
-            self._under_way -= 1
+            self._background_jobs -= 1
 
-        self._under_way += 1
-        self._world.threads.start(run, "orchestrator", self._world.own.threads)
+        self._background_jobs += 1
+        self._state.threads.start(run, "orchestrator", self._state.test_process.threads)
 
     def _on_error(self, process: SimulatedProcess, error: BaseException) -> None:
         """Kafka may end a process that did nothing wrong, as when it fences a stalled one."""
         self._restarts += 1
-        if self._happenings and _is_kafkas(error) and self._restarts <= _MOST_RESTARTS:
+        if self._story and _is_kafkas(error) and self._restarts <= _MOST_RESTARTS:
             self._tell(f"{process.name} ends with {type(error).__name__}")
             if not self._ending:
                 self._restart(process)
         else:
-            self._world.fail(process, error)
+            self._state.fail(process, error)
 
     def _tell(self, text: str) -> None:
-        calls = sum(len(each.record) for each in self._world.recording.trace.handled.values())
-        self._happenings.append(Happening(self._world.clock.now, calls, text))
+        calls = sum(len(each.record) for each in self._state.recording.trace.handled.values())
+        self._story.append(StoryLine(self._state.clock.now, calls, text))
 
 
 _WHEN: dict[Moment | None, str] = {
@@ -250,5 +251,7 @@ _WHEN: dict[Moment | None, str] = {
 
 
 def _is_kafkas(error: BaseException) -> bool:
-    confluent = sys.modules.get("confluent_kafka")
-    return isinstance(error, (KafkaError, confluent.KafkaException) if confluent else KafkaError)
+    confluent = sys.modules.get("confluent_kafka")  # It is optional.
+    if confluent and isinstance(error, confluent.KafkaException):
+        return True
+    return isinstance(error, KafkaError)

@@ -1,6 +1,6 @@
 """Tells what a history did to a service, and what kind of fault that points to."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -8,7 +8,7 @@ from simulator import trace
 from simulator.analysis.findings import name_partitions
 from simulator.common.wording import listing
 from simulator.errors import quote
-from simulator.testing.services.play import PlayedHistory
+from simulator.testing.services.play import PlayedHistory, StoryLine
 from simulator.testing.services.service import Input
 
 Fault: TypeAlias = Literal["handled twice", "out of order", "lost", "stale state", "error"]
@@ -22,7 +22,7 @@ ADVICE: dict[Fault, str] = {
     " handler returns, commit afterwards, and give each message an id of its own.",
     "stale state": "A process used what it remembered from before another one had the partition."
     " Drop that when the partition is revoked or lost.",
-    "error": "A process raised an error, or the group never came to rest.",
+    "error": "A process raised an error, or the group never finished its work.",
 }
 _MOST_DIFFERENCES = 6
 _MOST_LINES = 40
@@ -53,7 +53,7 @@ def likely_fault(played: PlayedHistory, calm_outcome: Callable[[tuple[int, ...]]
         return "error"
     if played.passed_over:
         return "lost"
-    if not played.happenings:
+    if not played.story:
         return "out of order"
     by_group: dict[str, list[int]] = {}
     for call in calls(played):
@@ -63,15 +63,18 @@ def likely_fault(played: PlayedHistory, calm_outcome: Callable[[tuple[int, ...]]
         return "out of order"
     if _comes_back(played.trace):
         return "stale state"
-    sent = [*played.indexes.values()]
-    counts = range(len(sent)) if len(sent) <= _FEW_RECORDS else [len(sent) - 1]
-    if any(
-        calm_outcome(fewer) == played.outcome for n in counts for fewer in combinations(sent, n)
-    ):
+    if any(calm_outcome(fewer) == played.outcome for fewer in _subsets(played.indexes.values())):
         return "lost"
     if any(len(order) > len(set(order)) for order in orders):
         return "handled twice"
     return "out of order" if any(order != sorted(order) for order in orders) else "lost"
+
+
+def _subsets(records: Collection[int]) -> Iterator[tuple[int, ...]]:
+    """With some left out. Of many records, only one is."""
+    fewest = 0 if len(records) <= _FEW_RECORDS else len(records) - 1
+    for count in range(fewest, len(records)):
+        yield from combinations(records, count)
 
 
 def _comes_back(written: trace.Trace) -> bool:
@@ -88,14 +91,32 @@ def _comes_back(written: trace.Trace) -> bool:
 
 
 def story(played: PlayedHistory, records: Sequence[Input]) -> list[str]:
-    written, told = played.trace, []
-    touched = set()
+    # Of the lines of one millisecond and position, the one that is listed first here stays first.
+    told = [*_sends(played, records), *played.story, *_calls(played)]
+    last_ms = max((each.at_ms for each in told), default=0)
+    moves = [each for each in _moves(played, records) if played.began_ms < each.at_ms <= last_ms]
+    lines = [
+        f"{(each.at_ms - played.began_ms) / 1_000:7.3f} s  {each.text}"
+        for each in sorted(moves + told, key=lambda each: (each.at_ms, each.position))
+    ]
+    starts = (each for each in played.trace.events if isinstance(each, trace.Started))
+    if names := sorted({each.member for each in starts if each.at_ms < played.began_ms}):
+        lines.insert(0, f"{listing(names)} {'is' if len(names) == 1 else 'are'} running")
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES:,} more"]
+    return lines
+
+
+def _sends(played: PlayedHistory, records: Sequence[Input]) -> Iterator[StoryLine]:
+    sent = played.trace.sent
     for number, index in played.indexes.items():
         topic, key, value, _ = records[index]
-        touched.add(partition := (topic, written.sent.partition[number]))
-        where = name_partitions([partition])
+        where = name_partitions([(topic, sent.partition[number])])
         text = f"record {index} is sent to {where}: key {quote(key)}, value {quote(value)}"
-        told.append((written.sent.at_ms[number], -1.0, text))
+        yield StoryLine(sent.at_ms[number], 0, text)
+
+
+def _calls(played: PlayedHistory) -> Iterator[StoryLine]:
     seen = set()
     for position, call in enumerate(calls(played)):
         text = f"{call.member} handles record {call.record}"
@@ -104,36 +125,21 @@ def story(played: PlayedHistory, records: Sequence[Input]) -> list[str]:
         elif (call.group, call.record) in seen:
             text += " again"
         seen.add((call.group, call.record))
-        told.append((call.at_ms, position + 0.5, text))
-    told += played.happenings
-    last_ms = max((at_ms for at_ms, _, _ in told), default=0)
-    moves = _moves(written, touched)
-    told += [(at_ms, -2.0, text) for at_ms, text in moves if played.began_ms < at_ms <= last_ms]
-    names = sorted(
-        {
-            e.member
-            for e in written.events
-            if isinstance(e, trace.Started) and e.at_ms < played.began_ms
-        }
-    )
-    lines = [f"{listing(names)} {'is' if len(names) == 1 else 'are'} running"] if names else []
-    lines += [
-        f"{(at_ms - played.began_ms) / 1_000:7.3f} s  {text}"
-        for at_ms, _, text in sorted(told, key=lambda each: each[:2])
-    ]
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES:,} more"]
-    return lines
+        yield StoryLine(call.at_ms, position, text)
 
 
-def _moves(written: trace.Trace, touched: set[trace.Partition]) -> Iterator[tuple[int, str]]:
+def _moves(played: PlayedHistory, records: Sequence[Input]) -> Iterator[StoryLine]:
+    """Of the partitions that were sent records."""
+    partitions = played.trace.sent.partition
+    used = {(records[index].topic, partitions[number]) for number, index in played.indexes.items()}
     held: dict[tuple[str, str], trace.Partitions] = {}
-    for event in written.events:
+    for event in played.trace.events:
         if isinstance(event, trace.Held):
             before = held.get((event.group, event.member), trace.NOTHING)
             held[event.group, event.member] = event.partitions
-            if gained := (event.partitions - before) & touched:
-                yield event.at_ms, f"{event.member} is given {name_partitions(gained)}"
+            if gained := (event.partitions - before) & used:
+                text = f"{event.member} is given {name_partitions(gained)}"
+                yield StoryLine(event.at_ms, 0, text)
 
 
 def differences(outcome: object, expected: object) -> list[str]:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVarTuple
 
-from simulator.testing.virtual.threads import Closed, Signal, Threads, to_ms
+from simulator.testing.virtual.threads import Closed, Threads, Wakeup, to_ms
 
 Ts = TypeVarTuple("Ts")
 
@@ -23,7 +23,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._selector = self
         self._threads, self._group = threads, threads.current.group
         self._signal_handlers = signal_handlers
-        self._woken = Signal(threads)
+        self._woken = Wakeup(threads)
         self._real_thread = threading.get_ident()
         self._woken_by_real_thread = threading.Event()
         self._real_futures: list[asyncio.Future[Any]] = []
@@ -77,6 +77,11 @@ class VirtualLoop(asyncio.BaseEventLoop):
         if not self._threads.closed:
             super().call_exception_handler(context)
 
+    def _check_closed(self) -> None:
+        """A real thread may still answer once the cluster is closed, and must not fail for it."""
+        if self.is_closed() and not self._threads.closed:
+            raise RuntimeError("Event loop is closed")
+
     # What `BaseEventLoop` asks of its selector
 
     def select(self, timeout: float | None) -> list[object]:
@@ -91,11 +96,12 @@ class VirtualLoop(asyncio.BaseEventLoop):
             self._woken.wait(to_ms(timeout))
         except Closed:
             # Tasks that are dropped unfinished would complain, long after, in another test.
-            self._steps_left -= timeout != 0
-            if self._steps_left <= 0:
-                raise
-            for task in asyncio.all_tasks(self) if timeout != 0 else ():
-                task.cancel()
+            if timeout != 0:
+                self._steps_left -= 1
+                if self._steps_left <= 0:
+                    raise
+                for task in asyncio.all_tasks(self):
+                    task.cancel()
         return []
 
     def _process_events(self, events: list[object]) -> None:

@@ -6,7 +6,7 @@ Each is a greenlet. The test's own thread is one too, and runs all the others wh
 import asyncio
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from math import ceil, inf
 from random import Random
 from threading import get_ident
@@ -27,7 +27,9 @@ def to_ms(seconds: float | None) -> float:
     """Rounded up, but for the error of a float. None is for ever."""
     if seconds is None or seconds == inf:
         return inf
-    return max(ceil(seconds * 1_000 - 1e-6), 1) if seconds > 0 else 0
+    if seconds <= 0:
+        return 0
+    return max(ceil(seconds * 1_000 - 1e-6), 1)
 
 
 def duration_ms(seconds: float) -> int:
@@ -70,23 +72,29 @@ class Thread:
 
 
 class Threads:
-    def __init__(self, clock: Clock, chance: Random, own_group: ThreadGroup) -> None:
+    def __init__(
+        self, clock: Clock, chance: Random, while_others_run: AbstractContextManager[object]
+    ) -> None:
+        """`while_others_run` is entered for each wait of the test's own thread."""
         self.clock = clock
-        self.own = self.current = Thread("test", own_group, getcurrent())
+        self.test_thread = self.current = Thread("test", ThreadGroup(), getcurrent())
         self.closed = False
-        self.while_others_run: Callable[[], AbstractContextManager[object]] = nullcontext
-        """Is entered for each wait of the test's own thread."""
         self.take_failure: Callable[[BaseException], bool] | None = None
         """While it is set, it may keep a failure, to raise it at a better time."""
         self.spinners: set[str] = set()
         """The threads that have gone round a loop without ever waiting."""
-        self._chance = chance
+        self._chance, self._while_others_run = chance, while_others_run
         self._ready: list[Thread] = []
         self._alive: dict[Thread, None] = {}
         self._failures: list[BaseException] = []
+        self._postpones_failures = False
         self._real_thread = get_ident()
 
-    def start(self, function: Callable[[], None], name: str, group: ThreadGroup) -> None:
+    @property
+    def on_test_thread(self) -> bool:
+        return self.current is self.test_thread
+
+    def start(self, function: Callable[[], object], name: str, group: ThreadGroup) -> None:
         def run() -> None:
             try:
                 function()
@@ -94,11 +102,29 @@ class Threads:
                 self.fail(error)
             finally:
                 del self._alive[thread]
-                getcurrent().parent = self.own.greenlet
+                getcurrent().parent = self.test_thread.greenlet
 
         thread = Thread(name, group, greenlet(run))
         self._alive[thread] = None
         self._ready.append(thread)
+
+    def start_now(self, function: Callable[[], object], name: str, group: ThreadGroup) -> None:
+        """Return once it has begun. A failure meanwhile is raised by the test's next wait."""
+        begun = False
+
+        def run() -> None:
+            nonlocal begun
+            __tracebackhide__ = True
+            begun = True
+            function()
+
+        self.start(run, name, group)
+        self._postpones_failures = True
+        try:
+            while not begun:
+                self.give_way()
+        finally:
+            self._postpones_failures = False
 
     def fail(self, error: BaseException) -> None:
         """Have the test's own thread raise this."""
@@ -141,9 +167,10 @@ class Threads:
         __tracebackhide__ = True
         clock = self.clock
         end_ms = clock.now + duration_ms
-        if self._ready or self._failures or self.closed or not clock.skip_to(end_ms):
-            while clock.now < end_ms:
-                self.block(end_ms - clock.now)
+        if not (self._ready or self._failures or self.closed):
+            clock.skip_to(end_ms)  # If nothing else is due by then, no thread need be switched to.
+        while clock.now < end_ms:
+            self.block(end_ms - clock.now)
 
     def give_way(self) -> None:
         """Let another thread run, if one can. A thread of a frozen group stops here."""
@@ -163,18 +190,16 @@ class Threads:
     def close(self) -> None:
         """Unwind every thread. A greenlet that is left waiting would never be collected."""
         self.closed = True
-        with LoopSetAside(), self.while_others_run():
-            self._unwind()
-
-    def _unwind(self) -> None:
-        self.own.greenlet = getcurrent()
-        while self._alive:
-            self.current = thread = next(reversed(self._alive))  # `run_async` awaits its reader.
-            if thread.greenlet:
-                thread.greenlet.throw(Closed)
-            else:
-                del self._alive[thread]
-        self.current = self.own
+        with LoopSetAside(), self._while_others_run:
+            self.test_thread.greenlet = getcurrent()
+            while self._alive:
+                # The newest first, since `run_async` awaits the reader that it has started.
+                self.current = thread = next(reversed(self._alive))
+                if thread.greenlet:
+                    thread.greenlet.throw(Closed)
+                else:
+                    del self._alive[thread]
+        self.current = self.test_thread
 
     def _set_alarm(self, thread: Thread) -> None:
         thread.alarm_ms = at_ms = int(thread.deadline_ms)
@@ -198,42 +223,44 @@ class Threads:
                 " cluster.start(main), and a thread inside it with cluster.start_thread(function)"
             )
         thread.greenlet = getcurrent()
-        if thread is self.own:
-            with LoopSetAside(), self.while_others_run():
-                self._run_until_own_turn()
+        if thread is self.test_thread:
+            with LoopSetAside(), self._while_others_run:
+                self._run_until_the_tests_turn()
         elif asyncio._get_running_loop() is None:
-            self.own.greenlet.switch()
+            self.test_thread.greenlet.switch()
         else:
             with LoopSetAside():
-                self.own.greenlet.switch()
+                self.test_thread.greenlet.switch()
 
-    def _run_until_own_turn(self) -> None:
+    def _run_until_the_tests_turn(self) -> None:
         """The clock must always have a next action."""
         __tracebackhide__ = True
-        own, ready, failures = self.own, self._ready, self._failures
+        test, ready, failures = self.test_thread, self._ready, self._failures
         step, draw = self.clock.step, self._chance.random
         try:
-            while not failures:
+            while not failures or self._postpones_failures:
                 if not ready:
                     step()
                     continue
-                thread = ready.pop(int(draw() * len(ready))) if len(ready) > 1 else ready.pop()
-                if thread is own:
+                chosen = int(draw() * len(ready)) if len(ready) > 1 else 0
+                thread = ready.pop(chosen)
+                if thread is test:
                     return
                 if thread.group.frozen:
                     thread.group.parked.append(thread)
                 else:
                     self.current = thread
                     thread.greenlet.switch()
-                    self.current = own
+                    self.current = test
             raise failures.pop(0)
         finally:
-            self.current, own.blocked = own, False
-            if own in ready:
-                ready.remove(own)
+            self.current = test
+            test.blocked = False
+            if test in ready:
+                ready.remove(test)
 
 
-class Signal:
+class Wakeup:
     """Ends its thread's current wait, or else the next."""
 
     __slots__ = ("_is_set", "_threads", "_waiter")
