@@ -10,8 +10,10 @@ from collections import Counter
 
 import pytest
 
+from assignors import Batch
 from simulator.testing import CheckFailed, Service, check_service
 from tests.service.services import CASES, TOPICS, orders, running
+from tests.virtual.flavours import FLAVOURS, TOPIC
 
 FULL = bool(os.environ.get("SERVICES"))
 RECORDS = list(orders())
@@ -42,6 +44,31 @@ def test_a_broken_service_is_caught_and_shrunk_and_its_finding_replays(name, see
 @pytest.mark.parametrize("name", CASES)
 def test_its_mended_form_passes(name):
     check(CASES[name].mended, cases=2_000 if FULL else 5)
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+@pytest.mark.parametrize("client", FLAVOURS)
+def test_batches_that_write_onward_need_exactly_once(client, protocol):
+    flavour = FLAVOURS[client]
+    settings = {"group.id": "g", "auto.offset.reset": "earliest", "group.protocol": protocol}
+
+    def copy(records, out):
+        for record in records:
+            out.send("out", flavour.value(record))
+
+    def service(delivery):
+        def main(cluster):
+            name = cluster.process.name if delivery == "exactly-once" else None
+            producer = flavour.producer(cluster, name)
+            with flavour(cluster, settings, None).consumer as consumer:
+                consumer.run(copy, delivery, output=producer, batch=Batch(8, max_wait=0.5))
+
+        return Service(main, lambda cluster: sorted(r.value for r in cluster.records("out")))
+
+    records = [(TOPIC, b"%d" % (n % 5), b"%d" % n) for n in range(20)]
+    given = {"topics": {TOPIC: 3, "out": 1}, "records": records}
+    assert finding(lambda: service("at-least-once"), **given).fault == "handled twice"
+    check(lambda: service("exactly-once"), cases=200 if FULL else 10, **given)
 
 
 def test_the_story_tells_what_happened_and_how_the_outcomes_differ():
