@@ -61,6 +61,8 @@ class ClassicMember(Member):
         """The next join does not wait for the application to release partitions."""
         self._began: tuple[float, str] | None = None
         self._join_unanswered = False
+        self._generation_is_stale = False
+        """The broker has refused it, but the member still has its partitions."""
         self._join_overdue_since: float | None = None
         self._joined_topics: frozenset[str] = frozenset()
         self._reported = NOTHING
@@ -152,7 +154,8 @@ class ClassicMember(Member):
 
     def _maybe_join(self, now: float) -> None:
         # A member on its way out still needs the outcome of its join, to commit under.
-        wanted = self.active or self.handing_over or self._join_unanswered
+        needs_generation = self._join_unanswered or self._generation_is_stale
+        wanted = self.active or self.handing_over or needs_generation
         if not wanted or self._rebalance or self._leave or now < self._backoff.until:
             return
         if self.state is State.STABLE and not self._cause:
@@ -223,6 +226,7 @@ class ClassicMember(Member):
             # A static member stays through a rebalance that it misses, but its partitions may not.
             self._lose_partitions()
         self.generation, self.member_id = joined.generation, joined.member_id
+        self._generation_is_stale = False
         self.state, self._join_unanswered, self._awaits_sync = State.SYNCING, False, True
         if not joined.leader and self._assignors.pins_partitions(joined.protocol):
             raise broker_assigns(group, joined.protocol)
@@ -409,10 +413,26 @@ class ClassicMember(Member):
         """Act on an error that may mean that the member is out. False if it is another kind."""
         if not isinstance(error, (*_REMOVED, errors.FencedInstanceIdError)):
             return False
-        # Our own join raises the generation, and its reply may still be on its way.
-        if not (isinstance(error, errors.IllegalGenerationError) and self._join_unanswered):
+        if not isinstance(error, errors.IllegalGenerationError):
+            self._on_removed(error)
+        elif self._join_unanswered:
+            pass  # Our own join raises the generation, and its reply may still be on its way.
+        elif self._may_lag_behind_the_group:
+            self._generation_is_stale = self._urgent = True
+            self._cause = self._cause or Cause.OTHERS
+        else:
             self._on_removed(error)
         return True
+
+    @property
+    def _may_lag_behind_the_group(self) -> bool:
+        """A group that turns classic again takes its own epoch as the generation, and rebalances.
+
+        It waits for a dynamic member whose id it knows, so that one's partitions have not moved.
+        An eager member could not commit before it has to give them up.
+        """
+        is_dynamic = self.settings.instance_id is None
+        return self._told_broker_assigns and is_dynamic and self.cooperative
 
     # Leaving
 
@@ -427,13 +447,14 @@ class ClassicMember(Member):
 
     def _forget_generation(self, member_id: str = "") -> None:
         self.state, self.generation, self.member_id = State.UNJOINED, NO_GENERATION, member_id
-        self.session_ends, self._join_unanswered = -math.inf, False
+        self.session_ends = -math.inf
+        self._join_unanswered = self._generation_is_stale = False
         self._assigned, self._layout = NOTHING, None
         self.metadata.lead(())
 
     def _give_up(self, error: Exception, *, lose: bool) -> None:
         self._abandon_rebalance()
-        self._join_unanswered = False
+        self._join_unanswered = self._generation_is_stale = False
         super()._give_up(error, lose=lose)
 
     def _maybe_leave(self, coordinator: messages.Address, now: float) -> None:

@@ -348,6 +348,10 @@ class ConsumerMember(Member):
 
     def _others_are_ready(self, group: ConsumerGroupDescription) -> bool:
         """Whether each member that is to get one of its partitions is waiting for it."""
+        # If this leave turns the group classic, a classic member that lags loses its partitions.
+        classic = (member for member in group.members.values() if member.is_classic)
+        if any(member.epoch != group.group_epoch for member in classic):
+            return False
         others = [
             member
             for member_id, member in group.members.items()

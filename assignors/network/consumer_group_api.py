@@ -4,6 +4,8 @@ from kafka.protocol.api_message import ApiMessage
 
 from assignors.network import schemas
 
+CLASSIC_MEMBER_TYPE = 0
+
 
 class ConsumerGroupHeartbeatRequest(ApiMessage, load_json=schemas):
     pass

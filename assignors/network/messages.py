@@ -140,6 +140,7 @@ class MemberDescription(NamedTuple):
     topics: frozenset[str]
     assignment: PartitionsById
     target: PartitionsById
+    is_classic: bool = False
 
 
 class ConsumerGroupDescription(NamedTuple):

@@ -176,6 +176,7 @@ class Wire:
                     frozenset(each.subscribed_topic_names),
                     _by_id(each.assignment),
                     _by_id(each.target_assignment),
+                    each.member_type == new_api.CLASSIC_MEMBER_TYPE,
                 )
                 for each in group.members
             }

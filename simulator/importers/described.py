@@ -3,6 +3,7 @@
 from typing import Any
 
 from assignors import IdModAssignor, WeightedAssignor
+from assignors.network.consumer_group_api import CLASSIC_MEMBER_TYPE
 from assignors.plugins.id_mod import read_slot_request
 from assignors.plugins.weighted.messages import read_report
 from assignors.protocol.codec import Assignment, read_assignment, read_subscription
@@ -19,8 +20,6 @@ from simulator.importers.snapshot import (
     state_named,
     without,
 )
-
-_CLASSIC_MEMBER_TYPE = 0
 
 
 def classic_group(described: Any, notes: list[str]) -> SeenGroup:
@@ -66,7 +65,7 @@ def consumer_group(described: Any) -> SeenGroup:
         member = SeenMember(entry.member_id, entry.client_host, entry.instance_id)
         member.client_id = entry.client_id
         member.rack, member.epoch = entry.rack_id or None, entry.member_epoch
-        member.classic = entry.member_type == _CLASSIC_MEMBER_TYPE
+        member.classic = entry.member_type == CLASSIC_MEMBER_TYPE
         member.client = client_by_ids(entry.client_id, "" if member.classic else member.id)
         member.topics = frozenset(entry.subscribed_topic_names)
         member.owns = _listed(entry.assignment)

@@ -165,3 +165,31 @@ def test_a_group_moves_to_the_consumer_protocol_and_back_one_member_at_a_time(br
                 restart(client, protocol)
             assert group_type().lower() == protocol
         assert two_owners(members) == []
+
+
+@pytest.mark.parametrize("client", ["java", "librdkafka", "group-consumer"])
+def test_a_classic_member_loses_nothing_when_its_group_turns_classic_again(broker, jvm, client):
+    """The group's epoch becomes its generation, and the broker refuses a member that lags.
+
+    A hand-over waits for classic members. Ours also bears two leaves that wait for nobody.
+    """
+    topic, group = broker.create_topic(PARTITIONS), unique("rollback")
+    prepare_group(broker, group, "consumer", heartbeat_ms=3_000)
+    where = {"bootstrap.servers": broker.bootstrap, "group.id": group}
+    is_ours = client == "group-consumer"
+    kinds = [("group-consumer", {"group.protocol": "consumer"})] * (2 if is_ours else 1)
+    kinds.append((client, {} if is_ours else strategy(client, "cooperative-sticky")))
+    with ExitStack() as stack:
+        members = []
+        for kind, settings in kinds:
+            members.append(stack.enter_context(start_member(kind, where | settings, jvm=jvm)))
+            members[-1].subscribe([topic])
+        wait_until(lambda: min(len(m.owned) for m in members) == PARTITIONS // len(members))
+        *leaving, classic = members
+        if is_ours:
+            time.sleep(4)  # Until its fast heartbeats have ended.
+        for member in leaving:
+            (member.leave if is_ours else member.hand_over)()
+        wait_until(lambda: len(classic.owned) == PARTITIONS)
+        assert not classic.of_kind("lost")
+        assert two_owners(dict(enumerate(members))) == []

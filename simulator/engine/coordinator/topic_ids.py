@@ -57,6 +57,7 @@ class TopicIds:
                 frozenset(member.topics),
                 self._with_ids(member.assigned),
                 self._with_ids(member.target),
+                member in group.members.classic,
             )
             for member_id, member in group.members.by_id.items()
         }
