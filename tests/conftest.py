@@ -1,6 +1,8 @@
 """Fixtures and policies for the whole suite."""
 
+import gc
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -25,6 +27,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and so would every program that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
@@ -78,6 +82,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("java")
         if item.get_closest_marker("java") and (reason := why_unavailable()):
             item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def pytest_collection_finish():
+    """A full collection of all the test modules would stop every consumer's threads for seconds."""
+    gc.collect()
+    gc.freeze()
 
 
 def _fail_a_skip_in_ci(report):

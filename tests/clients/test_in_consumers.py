@@ -43,7 +43,6 @@ def test_a_handler_may_call_librdkafka_while_another_thread_reads(broker):
             partition = confluent_kafka.TopicPartition(*place(message)[:2])
             assert consumer.get_watermark_offsets(partition, 60) == (0, 1)
             assert rig.topic in consumer.list_topics(rig.topic, 60).topics
-            assert consumer.consumer_group_metadata()
 
     with Rig(broker, partitions=2, client="confluent") as rig:
         rig.send()

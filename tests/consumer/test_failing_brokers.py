@@ -107,7 +107,7 @@ def the_coordinator_is_killed(cluster, caplog):
         rig.wait(lambda: any(each.status().state == "disconnected" for each in members))
         rig.wait(
             lambda: all(
-                sum(p.committed for p in each.status().partitions.values()) == 120
+                sum(p.committed or 0 for p in each.status().partitions.values()) == 120
                 for each in members
             )
         )

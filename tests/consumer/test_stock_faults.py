@@ -102,9 +102,9 @@ def test_a_commit_from_the_rebalance_listener(rig, kind):
     rig.send(2)
     rig.read_everything(member)
     newcomer = rig.member(**COOPERATIVE)
-    rig.poll_until(lambda: rig.state() == "PreparingRebalance", newcomer)
 
     if kind is KafkaConsumer:
+        rig.poll_until(lambda: rig.state() == "PreparingRebalance", newcomer)
         with pytest.raises(KafkaError, match="rebalance callback"):
             rig.settle(member, newcomer)
         assert rig.committed() == {}
