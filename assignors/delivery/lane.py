@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
+from assignors.delivery.outputs import TurnOutputs
 from assignors.delivery.records import KeyAndValue, Rejection
 from assignors.delivery.retry import Retry
 
@@ -104,17 +105,6 @@ class Verdict(NamedTuple):
     retry: Retry | None = None
 
 
-class Output(NamedTuple):
-    """What one successful call has sent."""
-
-    first: int
-    """Where its records begin in their turn."""
-    records: list[Any]
-    messages: list[Any]
-    size: int
-    is_dead_letter: bool
-
-
 class Turn:
     """Records that one worker handles, a unit at a time, without taking the lock.
 
@@ -143,8 +133,8 @@ class Turn:
         self.dead_letters = 0
         self.calls = 0
         """Of the handler, where one call is not one record."""
-        self.outputs: deque[Output] = deque()
-        """Each is added before `done` passes its records."""
+        self.outputs: list[TurnOutputs] = []
+        """The handler's, and then any dead letters."""
         self.verdict: Verdict | None = None
 
     @property

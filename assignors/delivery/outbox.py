@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from assignors.delivery.lane import Output
+from assignors.delivery.outputs import FailedOutput, Output
 from assignors.network.messages import OffsetsToCommit
 
 # No turn begins while so much waits.
-_MOST_OUTPUTS = 50_000
+_MOST_MESSAGES = 50_000
 _MOST_BYTES = 32 * 2**20
 
 
@@ -33,11 +33,6 @@ class End(Enum):
     ABORT = auto()
 
 
-class FailedOutput(NamedTuple):
-    output: Output
-    error: Exception
-
-
 class Written(NamedTuple):
     failures: list[FailedOutput]
     """Of any output that was sent so far."""
@@ -50,7 +45,6 @@ class Write:
     offsets: OffsetsToCommit = field(default_factory=dict)
     identity: GroupIdentity | None = None
     outputs: list[Output] = field(default_factory=list)
-    size: int = 0
     waiters: list[Callable[[Written], None]] = field(default_factory=list)
 
     @property
@@ -65,11 +59,11 @@ class Outbox:
     def __init__(self) -> None:
         self._queue: deque[Write] = deque()
         self._in_hand: Write | None = None
-        self._outputs = self._size = 0
+        self._messages = self._size = 0
 
     @property
     def is_full(self) -> bool:
-        return self._outputs >= _MOST_OUTPUTS or self._size >= _MOST_BYTES
+        return self._messages >= _MOST_MESSAGES or self._size >= _MOST_BYTES
 
     @property
     def is_busy(self) -> bool:
@@ -82,11 +76,9 @@ class Outbox:
     def add(self, outputs: list[Output]) -> Write:
         if not (self._queue and self._queue[-1].end in (End.NONE, End.FLUSH)):
             self._queue.append(Write())
-        write, size = self._queue[-1], sum(output.size for output in outputs)
+        write = self._queue[-1]
         write.outputs += outputs
-        write.size += size
-        self._outputs += len(outputs)
-        self._size += size
+        self._count(outputs, +1)
         return write
 
     def flush(self, outputs: list[Output], then: Callable[[Written], None]) -> None:
@@ -100,7 +92,7 @@ class Outbox:
 
     def clear(self) -> None:
         while self._queue:
-            self._forget(self._queue.pop())
+            self._count(self._queue.pop().outputs, -1)
 
     def take(self) -> Write | None:
         if not self.has_write:
@@ -110,8 +102,9 @@ class Outbox:
 
     def finish(self, write: Write) -> None:
         self._in_hand = None
-        self._forget(write)
+        self._count(write.outputs, -1)
 
-    def _forget(self, write: Write) -> None:
-        self._outputs -= len(write.outputs)
-        self._size -= write.size
+    def _count(self, outputs: list[Output], sign: int) -> None:
+        for output in outputs:
+            self._messages += sign * len(output.messages)
+            self._size += sign * output.size

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-from assignors.delivery.lane import Output, Turn
+from assignors.delivery.lane import Turn
 from assignors.delivery.policy import Policy
 from assignors.delivery.records import PartitionRecords
 from assignors.runtime.handling import (
@@ -51,9 +51,9 @@ class SyncHandling(Handling):
 
     def _each_record_with_out(self, turn: Turn, writer: Writer) -> None:
         handler, now, new_context = self._handler, self._clock.now, self._context.copy
-        prepare, add_output, total = writer.prepare, turn.outputs.append, 0
+        prepare, outputs = writer.prepare, turn.outputs[0]
         for turn.done, record in enumerate(turn.records):  # noqa: B020
-            if now() > turn.deadline or total > LARGEST_OUTPUT_OF_A_TURN:
+            if now() > turn.deadline or outputs.size > LARGEST_OUTPUT_OF_A_TURN:
                 return
             out = Out(prepare)
             try:
@@ -61,9 +61,7 @@ class SyncHandling(Handling):
                     refuse_unfinished(result)
             finally:
                 messages, size = end_of_call(out)
-            if messages:
-                add_output(Output(turn.done, [record], messages, size, False))
-                total += size
+            outputs.add(turn.done, messages, size)
         turn.done += 1
 
     async def _call(self, function: Callable[..., Any], *arguments: Any) -> None:

@@ -19,14 +19,15 @@ from kafka.structs import TopicPartition
 
 from assignors.delivery.errors import ProcessedRecordsError, RecordFailedError, WrongUseError
 from assignors.delivery.guarantees.with_output import AtLeastOnceWithOutput
-from assignors.delivery.lane import Action, Output, Turn, Verdict
+from assignors.delivery.lane import Action, Turn, Verdict
+from assignors.delivery.outputs import Output, TurnOutputs
 from assignors.delivery.policy import Policy
 from assignors.delivery.records import PartitionRecords, Stage, locate
 from assignors.delivery.status import Status
 from assignors.runtime.call import Call
 from assignors.runtime.failure_log import FailureLog
 from assignors.runtime.monitor import Monitor
-from assignors.runtime.output import Out, end_of_call, with_headers
+from assignors.runtime.output import Out, Sent, end_of_call, with_headers
 from assignors.runtime.preparing import Preparer
 from assignors.runtime.writer import Writer
 
@@ -75,6 +76,8 @@ class Handling(ABC):
 
     async def play(self, turn: Turn) -> None:
         """Leaves the outcome in `turn`."""
+        if self.writer:
+            turn.outputs.append(TurnOutputs(turn.unit))
         try:
             if turn.rejection:
                 self._mend(turn)
@@ -102,26 +105,25 @@ class Handling(ABC):
             raise error
 
     async def _each_unit(self, turn: Turn) -> None:
-        around_attempt, output_size = self._means.around_attempt, 0
+        around_attempt = self._means.around_attempt
         attempt = self._attempt_in_transaction if self.policy.processed else self._attempt
         while turn.done < len(turn.records) and self._clock.now() <= turn.deadline:
             records, number = turn.current_unit(), 1 if turn.done else turn.attempt
             work = partial(attempt, turn, records, number)
             if around_attempt:
                 work = partial(self._within, around_attempt(self._new_call(records, number)), work)
-            if output := await work():
-                turn.outputs.append(output)
-                output_size += output.size
+            sent = await work()
+            if sent and turn.outputs:
+                turn.outputs[0].add(turn.done, *sent)
             turn.done += len(records)
-            if output_size > LARGEST_OUTPUT_OF_A_TURN:
+            if turn.outputs and turn.outputs[0].size > LARGEST_OUTPUT_OF_A_TURN:
                 return
 
-    async def _attempt(self, turn: Turn, records: list[Any], attempt: int) -> Output | None:
-        messages, size = await self._call_handler(records, attempt)
-        return Output(turn.done, records, messages, size, False) if messages else None
+    async def _attempt(self, turn: Turn, records: list[Any], attempt: int) -> Sent:
+        return await self._call_handler(records, attempt)
 
     async def _attempt_in_transaction(self, turn: Turn, records: list[Any], attempt: int) -> None:
-        async def apply(connection: Any, unseen: Sequence[Any]) -> Output:
+        async def apply(connection: Any, unseen: Sequence[Any]) -> Sent:
             calls = [[*unseen]] if self.policy.batch else [[record] for record in unseen]
             sent, total = [], 0
             for handed in filter(None, calls):
@@ -129,7 +131,7 @@ class Handling(ABC):
                 sent += messages
                 total += size
                 turn.calls += 1
-            return Output(turn.done, records, sent, total, False)
+            return sent, total
 
         applied = await self._in_transaction(turn, records, apply)
         self.passed_over += len(records) - applied
@@ -138,15 +140,14 @@ class Handling(ABC):
         self,
         turn: Turn,
         records: list[Any],
-        apply: Callable[[Any, Sequence[Any]], Awaitable[Output]],
+        apply: Callable[[Any, Sequence[Any]], Awaitable[Sent]],
     ) -> int:
         """Outputs are acknowledged before the database commits. Returns how many were new."""
         is_applying = False
         try:
             async with self._transaction(self._by_partition(turn, records)) as (connection, unseen):
                 is_applying = True
-                if (output := await apply(connection, unseen)).messages:
-                    await self._send_and_wait(output)
+                await self._send_and_wait(await apply(connection, unseen), records)
                 is_applying = False
         except Exception as error:
             if is_applying or isinstance(error, RecordFailedError):
@@ -154,10 +155,7 @@ class Handling(ABC):
             raise _DatabaseError from error
         return len(unseen)
 
-    async def _call_handler(
-        self, records: list[Any], attempt: int, *connection: Any
-    ) -> tuple[list[Any], int]:
-        """Returns the messages that it has sent, and their size."""
+    async def _call_handler(self, records: list[Any], attempt: int, *connection: Any) -> Sent:
         call = self._new_call(records, attempt) if self.policy.around else None
         arguments = [[*records] if self.policy.batch else records[0], *connection]
         out = self.writer and Out(self.writer.prepare, call.output_headers if call else ())
@@ -201,12 +199,16 @@ class Handling(ABC):
             for name, each in grouped.items()
         ]
 
-    async def _send_and_wait(self, output: Output) -> None:
+    async def _send_and_wait(self, sent: Sent, records: list[Any]) -> None:
+        messages, size = sent
+        if not messages:
+            return
+        output = Output(messages, size, [0] * len(messages), len(records), records, self._format)
         guarantee = self._machine.guarantee
         if not isinstance(guarantee, AtLeastOnceWithOutput):
             raise WrongUseError("run() has ended without waiting for this call")
         if error := await self._wait_for(partial(guarantee.send_now, output)):
-            locate(error, self._format.position(output.records[0]), Stage.SENDING.value)
+            locate(error, self._format.position(records[0]), Stage.SENDING.value)
             raise error
 
     # Failures
@@ -232,6 +234,8 @@ class Handling(ABC):
 
     async def _give_dead_letters(self, turn: Turn, verdict: Verdict) -> None:
         records = turn.current_unit()
+        if self.writer:
+            turn.outputs.append(TurnOutputs(1, is_dead_letter=True))
         for given, record in enumerate(records):
             turn.calls += 1
             self._log.note(self._format.position(record), verdict, self._clock.now())
@@ -254,22 +258,20 @@ class Handling(ABC):
     async def _give_dead_letter(self, turn: Turn, record: Any, verdict: Verdict) -> None:
         processed = self.policy.processed
 
-        async def give(connection: Any, unseen: Sequence[Any]) -> Output:
-            messages, size = await self._dead_letter(turn, record, verdict) if unseen else ([], 0)
-            return Output(turn.done, [record], messages, size, True)
+        async def give(connection: Any, unseen: Sequence[Any]) -> Sent:
+            return await self._dead_letter(turn, record, verdict) if unseen else ([], 0)
 
         if processed and not processed.by_message_id:
             # Unless it is marked too, its timestamp could later pass for that of a new topic.
             await self._in_transaction(turn, [record], give)
-        elif (output := await give(None, [record])).messages:
-            if processed:
-                await self._send_and_wait(output)
-            else:
-                turn.outputs.append(output)
+        elif processed:
+            await self._send_and_wait(await give(None, [record]), [record])
+        else:
+            messages, size = await give(None, [record])
+            if messages:
+                turn.outputs[-1].add(turn.done, messages, size)
 
-    async def _dead_letter(
-        self, turn: Turn, record: Any, verdict: Verdict
-    ) -> tuple[list[Any], int]:
+    async def _dead_letter(self, turn: Turn, record: Any, verdict: Verdict) -> Sent:
         call, target = (
             self._new_call([record], verdict.attempt, verdict.error),
             self.policy.dead_letter,

@@ -3,14 +3,17 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from assignors.delivery.errors import WrongUseError
 from assignors.delivery.guarantees.with_output import AtLeastOnceWithOutput
-from assignors.delivery.lane import Output
-from assignors.delivery.outbox import End, FailedOutput, Write, Written
+from assignors.delivery.outbox import End, Write, Written
+from assignors.delivery.outputs import FailedOutput, Output
 from assignors.runtime.monitor import Monitor
 from assignors.runtime.writer import Writer
+
+Sent: TypeAlias = tuple[list[Any], int]
+"""The messages of one call, and their size."""
 
 
 class Out:
@@ -42,7 +45,7 @@ class Out:
         self._messages.append(message)
         self._size += size
 
-    def _end(self) -> tuple[list[Any], int]:
+    def _end(self) -> Sent:
         messages, self._messages = self._messages or [], None
         return messages, self._size
 
@@ -111,15 +114,13 @@ class OutputThread:
         return Written([failures.popleft() for _ in range(len(failures))], error)
 
     def _send(self, write: Write) -> None:
-        writer, note_failure = self._writer, self._note_failure
+        writer = self._writer
         needs_transaction = write.outputs or write.end is End.COMMIT
         if writer.transactional and needs_transaction and not self._in_transaction:
             self._in_transaction = True
             writer.begin()
         for output in write.outputs:
-            on_failure = partial(note_failure, output)
-            for message in output.messages:
-                writer.send(message, on_failure)
+            writer.send(output.messages, partial(self._note_failure, output))
 
     def _end(self, write: Write) -> None:
         writer = self._writer
@@ -136,5 +137,5 @@ class OutputThread:
             self._in_transaction = False
             self._failures.clear()
 
-    def _note_failure(self, output: Output, error: Exception) -> None:
-        self._failures.append(FailedOutput(output, error))
+    def _note_failure(self, output: Output, message: int, error: Exception) -> None:
+        self._failures.append(FailedOutput(output, message, error))

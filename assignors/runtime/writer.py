@@ -8,9 +8,10 @@ from assignors.delivery.outbox import GroupIdentity
 from assignors.network.messages import OffsetsToCommit
 
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
+OnFailure: TypeAlias = Callable[[int, Exception], None]
+"""It is given a message's index, and its error."""
 
-
-__all__ = ["GroupIdentity", "Headers", "TransactionAbortedError", "Writer"]
+__all__ = ["GroupIdentity", "Headers", "OnFailure", "TransactionAbortedError", "Writer"]
 
 
 class Writer(Protocol):
@@ -33,9 +34,9 @@ class Writer(Protocol):
     ) -> tuple[Any, int]:
         """The same without the producer's serializers, for a dead letter."""
 
-    def send(self, message: Any, on_failure: Callable[[Exception], None]) -> None:
-        """Queue a message, waiting for room. If it fails for good, `on_failure` is told, on any
-        thread, by the time that `flush` returns."""
+    def send(self, messages: Sequence[Any], on_failure: OnFailure) -> None:
+        """Queue messages, waiting for room. `on_failure` is told of each that fails for good, on
+        any thread, by the time that `flush` returns."""
 
     def flush(self) -> None:
         """Wait until everything that was sent is acknowledged or has failed."""

@@ -51,13 +51,14 @@ def writer(new_writer):
     return made
 
 
-def unexpected(error):
+def unexpected(index, error):
     raise AssertionError(error)
 
 
 def send(writer, topic, value, key=None, headers=None, partition=None, failures=None):
     message, size = writer.prepare(topic, value, key, headers, partition)
-    writer.send(message, unexpected if failures is None else lambda e: failures.append((value, e)))
+    on_failure = unexpected if failures is None else lambda _, e: failures.append((value, e))
+    writer.send([message], on_failure)
     return size
 
 
@@ -94,9 +95,9 @@ def test_serializers_run_when_a_message_is_prepared_but_not_for_a_dead_letter(br
     assert not writer.transactional
     message, size = writer.prepare(topic, value, b"k", {"h": b"12"}, None)
     value["n"] = 2
-    writer.send(message, unexpected)
-    writer.send(writer.prepare_bytes(topic, b"\xff", None, [("why", b"x")])[0], unexpected)
-    writer.send(writer.prepare_bytes(topic, None, None, [("empty", None)])[0], unexpected)
+    writer.send([message], unexpected)
+    writer.send([writer.prepare_bytes(topic, b"\xff", None, [("why", b"x")])[0]], unexpected)
+    writer.send([writer.prepare_bytes(topic, None, None, [("empty", None)])[0]], unexpected)
     writer.flush()
     first, dead, empty = contents(broker, topic)
     assert (first.key(), json.loads(first.value())) == (b"k", {"n": 1})
@@ -115,7 +116,7 @@ def test_our_partitioner_places_outputs_and_never_sees_a_dead_letter(broker, new
     send(writer, topic, b"by id", b"7")
     send(writer, topic, b"named", b"7", partition=1)
     send(writer, topic, b"no id", b"seven", failures=failures)
-    writer.send(writer.prepare_bytes(topic, b"dead", b"seven", [])[0], unexpected)
+    writer.send([writer.prepare_bytes(topic, b"dead", b"seven", [])[0]], unexpected)
     writer.flush()
     places = {each.value(): each.partition() for each in contents(broker, topic, 4)}
     assert places == {b"by id": 3, b"named": 1, b"dead": places[b"dead"]}

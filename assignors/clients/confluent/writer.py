@@ -1,6 +1,6 @@
 """Writes through the application's `confluent_kafka.Producer`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from assignors.clients.confluent.producer import ANY_PARTITION, Producer
 from assignors.internals.producer import confluent_serializers
 from assignors.network.librdkafka_properties import Properties
 from assignors.network.messages import OffsetsToCommit
-from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
+from assignors.runtime.writer import GroupIdentity, Headers, OnFailure, TransactionAbortedError
 
 _ROOM_SECONDS = 0.01
 _WATCHED_AFTER_AN_ABORT = 100
@@ -37,7 +37,7 @@ _BAD_MESSAGE = (
 )
 _GIVEN_UP = (KafkaError._FATAL, KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
 _NOT_ALL_ACKS = "an output can be lost after its record is committed: give the producer acks=all"
-_OnFailure = Callable[[Exception], None]
+_OnError = Callable[[Exception], None]
 
 
 class ConfluentWriter:
@@ -58,7 +58,7 @@ class ConfluentWriter:
         self._produce = self._produce_bytes if serializing else producer.produce
         self._serializers = confluent_serializers(producer) if serializing else None
         self._acknowledges = self.transactional
-        self._suspects: list[tuple[Any, _OnFailure, KafkaError]] = []
+        self._suspects: list[tuple[Any, _OnError, KafkaError]] = []
         """The broker refuses a whole batch for one message, and librdkafka may not say which."""
         self._commits_to_watch = 0 if self.transactional else 1
         """Reports are costly, and a transaction fails without them too. They name the message."""
@@ -89,28 +89,28 @@ class ConfluentWriter:
         size = sum(len(each or b"") for pair in ((key, value), *headers) for each in pair)
         return (True, topic, value, key, ANY_PARTITION, [*headers]), size
 
-    def send(self, message: Any, on_failure: _OnFailure) -> None:
-        is_raw, topic, value, key, partition, headers = message
-        produce = self._produce_bytes if is_raw else self._produce
-        report = partial(self._report, message, on_failure) if self._commits_to_watch else None
-        while True:
-            try:
-                if headers:
-                    produce(topic, value, key, partition, report, headers=headers)
-                else:
-                    produce(topic, value, key, partition, report)
-            except BufferError:
-                self._serve(self._producer.poll, _ROOM_SECONDS)
-                continue
-            except KafkaException as error:
-                self._fail(on_failure, error.args[0])
-                self._raise_if_fatal()
-            except Exception as error:  # The partitioner's.
-                self._producer.poll(0)  # It raises if the producer is closed.
-                on_failure(error)
-            break
-        if self._one_by_one:
-            self.flush()
+    def send(self, messages: Sequence[Any], on_failure: OnFailure) -> None:
+        produce_bytes, produce_placed = self._produce_bytes, self._produce
+        on_report = partial(self._report, messages, on_failure) if self._commits_to_watch else None
+        for index, (is_raw, topic, value, key, partition, headers) in enumerate(messages):
+            produce = produce_bytes if is_raw else produce_placed
+            report = on_report and partial(on_report, index)
+            while True:
+                try:
+                    if headers:
+                        produce(topic, value, key, partition, report, headers=headers)
+                    else:
+                        produce(topic, value, key, partition, report)
+                except BufferError:
+                    self._serve(self._producer.poll, _ROOM_SECONDS)
+                    continue
+                except Exception as error:
+                    self._on_refusal(partial(on_failure, index), error)
+                break
+            if self._one_by_one:
+                self.flush()
+        # Reports that wait for the next commit would keep the garbage collector busy.
+        self._serve(self._producer.poll, 0)
 
     def flush(self) -> None:
         while self._serve(self._producer.flush):
@@ -170,8 +170,21 @@ class ConfluentWriter:
             fatal = KafkaError(KafkaError._FATAL, "the producer has failed for good", fatal=True)
             raise KafkaException(fatal) from error
 
+    def _on_refusal(self, on_error: _OnError, error: Exception) -> None:
+        if isinstance(error, KafkaException):
+            self._fail(on_error, error.args[0])
+            self._raise_if_fatal()
+        else:  # The partitioner's.
+            self._producer.poll(0)  # It raises if the producer is closed.
+            on_error(error)
+
     def _report(
-        self, message: Any, on_failure: _OnFailure, error: KafkaError | None, delivered: Any
+        self,
+        messages: Sequence[Any],
+        on_failure: OnFailure,
+        index: int,
+        error: KafkaError | None,
+        delivered: Any,
     ) -> None:
         if error is None:
             if not self._acknowledges:
@@ -179,31 +192,34 @@ class ConfluentWriter:
                 if not self._acknowledges:
                     self._fatal = ValueError(f"with acks=0 {_NOT_ALL_ACKS}")
         elif error.code() in _BAD_BATCH:
-            self._suspects.append((message, on_failure, error))
+            self._suspects.append((messages[index], partial(on_failure, index), error))
         else:
-            self._fail(on_failure, error)
+            self._fail(partial(on_failure, index), error)
 
     def _find_culprit(self) -> None:
         """They are sent again one by one: now, or when the aborted transaction is repeated."""
         suspects, self._suspects = self._suspects, []
         self._one_by_one = self.transactional and len(suspects) > 1
-        for message, on_failure, error in suspects:
+        for message, on_error, error in suspects:
             if len(suspects) == 1:
-                on_failure(KafkaException(error))
+                on_error(KafkaException(error))
             elif self.transactional:
-                on_failure(TransactionAbortedError(error.str()))
+                on_error(TransactionAbortedError(error.str()))
             else:
-                self.send(message, on_failure)
-                self.flush()
+                self._send_alone(message, on_error)
 
-    def _fail(self, on_failure: _OnFailure, error: KafkaError) -> None:
+    def _send_alone(self, message: Any, on_error: _OnError) -> None:
+        self.send([message], lambda index, error: on_error(error))
+        self.flush()
+
+    def _fail(self, on_error: _OnError, error: KafkaError) -> None:
         code = error.code()
         if code == KafkaError._FATAL or (code in _GIVEN_UP and not self.transactional):
             self._fatal = self._fatal or KafkaException(error)
         elif self.transactional and code not in _BAD_MESSAGE:
-            on_failure(TransactionAbortedError(error.str()))
+            on_error(TransactionAbortedError(error.str()))
         else:
-            on_failure(KafkaException(error))
+            on_error(KafkaException(error))
 
     def _raise_if_fatal(self) -> None:
         if self._fatal:

@@ -1,8 +1,9 @@
 """Writes through the application's `KafkaProducer`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from time import sleep
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from kafka.structs import ConsumerGroupMetadata
 
 from assignors.internals.producer import RAW, ProducerState, SerializedSender, serialize
 from assignors.network.messages import OffsetsToCommit
-from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
+from assignors.runtime.writer import GroupIdentity, Headers, OnFailure, TransactionAbortedError
 
 # kafka-python's own queue has no bound.
 _MOST_MESSAGES, _MOST_BYTES = 50_000, 32 * 2**20
@@ -25,13 +26,13 @@ _BAD_MESSAGE = (
     errors.RecordListTooLargeError,
 )
 _FOR_GOOD = (errors.AuthorizationError, errors.ProducerFencedError)
-_OnFailure = Callable[[Exception], None]
+_OnError = Callable[[Exception], None]
 
 
 class _Sent(NamedTuple):
     future: Any
     message: Any
-    on_failure: _OnFailure
+    on_failure: _OnError
 
 
 class KafkaPythonWriter:
@@ -74,7 +75,11 @@ class KafkaPythonWriter:
     ) -> tuple[Any, int]:
         return _message(topic, (RAW, value), (RAW, key), _header_list(headers), None)
 
-    def send(self, message: Any, on_failure: _OnFailure) -> None:
+    def send(self, messages: Sequence[Any], on_failure: OnFailure) -> None:
+        for index, message in enumerate(messages):
+            self._send(message, partial(on_failure, index))
+
+    def _send(self, message: Any, on_failure: _OnError) -> None:
         if len(self._unsettled) >= _MOST_MESSAGES or self._unsettled_bytes >= _MOST_BYTES:
             self.flush()
         arguments, size = message
@@ -83,7 +88,7 @@ class KafkaPythonWriter:
         except Exception as error:  # The partitioner's too.
             if self._state.fatal_error:
                 self.flush()  # It raises, or mends the producer.
-                self.send(message, on_failure)
+                self._send(message, on_failure)
             elif self.transactional and not self._state.can_commit:
                 on_failure(self._aborted(error))
             elif isinstance(error, errors.IllegalStateError):  # It is closed.
@@ -183,7 +188,7 @@ class KafkaPythonWriter:
                 aborted = self._aborted(error)
                 sent.on_failure(error if sent is culprit else aborted)
             elif mending and sent is not culprit:
-                self.send(sent.message, sent.on_failure)
+                self._send(sent.message, sent.on_failure)
             else:
                 sent.on_failure(error)
 

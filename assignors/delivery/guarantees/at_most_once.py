@@ -8,7 +8,7 @@ from assignors.delivery.commit_metadata import Progress
 from assignors.delivery.guarantees.at_least_once import AtLeastOnce, Parts
 from assignors.delivery.guarantees.with_output import AtLeastOnceWithOutput
 from assignors.delivery.lane import Action, Lane, Turn, Verdict
-from assignors.delivery.outbox import FailedOutput
+from assignors.delivery.outputs import FailedOutput
 from assignors.delivery.partition import Partition
 from assignors.delivery.policy import Policy
 from assignors.delivery.turns import can_begin

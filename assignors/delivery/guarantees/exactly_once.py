@@ -12,7 +12,8 @@ from assignors.delivery.errors import TransactionAbortedError
 from assignors.delivery.guarantees.at_least_once import Parts
 from assignors.delivery.guarantees.with_output import AtLeastOnceWithOutput
 from assignors.delivery.lane import Turn
-from assignors.delivery.outbox import End, FailedOutput, GroupIdentity, Write
+from assignors.delivery.outbox import End, GroupIdentity, Write
+from assignors.delivery.outputs import FailedOutput
 from assignors.delivery.partition import Cause, Partition, State
 from assignors.delivery.policy import Policy
 from assignors.delivery.retry import Retry

@@ -7,8 +7,9 @@ from kafka.structs import TopicPartition
 
 from assignors.delivery.commit_metadata import Progress
 from assignors.delivery.guarantees.at_least_once import AtLeastOnce, Parts
-from assignors.delivery.lane import Output, Turn
-from assignors.delivery.outbox import End, FailedOutput, Outbox, Write, Written
+from assignors.delivery.lane import Turn
+from assignors.delivery.outbox import End, Outbox, Write, Written
+from assignors.delivery.outputs import FailedOutput, Output
 from assignors.delivery.partition import Cause, Partition
 from assignors.delivery.policy import Policy
 from assignors.delivery.records import Stage, locate
@@ -40,12 +41,10 @@ class AtLeastOnceWithOutput(AtLeastOnce):
         return self._has_new_outputs
 
     def collect_outputs(self, turn: Turn, done: int) -> None:
-        outputs, finished = turn.outputs, []
-        while outputs and outputs[0].first < done:
-            finished.append(outputs.popleft())
-        if finished:
-            self._has_new_outputs = True
-            self.outbox.add(finished)
+        for outputs in turn.outputs:
+            if output := outputs.take(turn.records, done, self._parts.format):
+                self._has_new_outputs = True
+                self.outbox.add([output])
 
     def send(self, commit: Commit, to_broker: Callable[[Commit], None]) -> None:
         def on_flushed(written: Written) -> None:
@@ -104,10 +103,9 @@ class AtLeastOnceWithOutput(AtLeastOnce):
 
     def _on_failed_outputs(self, failures: list[FailedOutput], now: float) -> None:
         """Their records are read again, and then meet their failure or another attempt."""
-        for failure in {id(each.output): each for each in failures}.values():
+        for failure in {each.positions[0]: each for each in failures}.values():
             self._blame(failure)
-        position = self._parts.format.position
-        self._go_back(now, {position(r)[:2] for each in failures for r in each.output.records})
+        self._go_back(now, {position[:2] for each in failures for position in each.positions})
 
     def _go_back(self, now: float, only: Collection[tuple[str, int]] | None = None) -> None:
         self._call_off_commit()
@@ -119,10 +117,9 @@ class AtLeastOnceWithOutput(AtLeastOnce):
             commit.fail(NotCommittedError())
 
     def _blame(self, failure: FailedOutput) -> None:
-        (output, error), parts = failure, self._parts
-        positions = [*map(parts.format.position, output.records)]
+        parts, positions, error = self._parts, failure.positions, failure.error
         log.warning("Record at %s: its output failed (%s)", positions[0], type(error).__name__)
-        if output.is_dead_letter or not parts.scheduler.accepting:
+        if failure.output.is_dead_letter or not parts.scheduler.accepting:
             self._raise(failure)
             return
         for topic, number, offset in positions:
@@ -130,7 +127,7 @@ class AtLeastOnceWithOutput(AtLeastOnce):
                 partition.buffer.single_out(offset, error if len(positions) == 1 else None)
 
     def _raise(self, failure: FailedOutput) -> None:
-        output, error = failure
+        output, _, error = failure
         doing = "sending the dead letter of" if output.is_dead_letter else Stage.SENDING.value
-        locate(error, self._parts.format.position(output.records[0]), doing)
+        locate(error, failure.positions[0], doing)
         self._parts.report(error)

@@ -1,13 +1,14 @@
 """A simulated producer as `run(output=...)`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Protocol
 
 from kafka import errors
 
 from assignors.network.messages import OffsetsToCommit
-from assignors.runtime.writer import GroupIdentity, Headers, TransactionAbortedError
+from assignors.runtime.writer import GroupIdentity, Headers, OnFailure, TransactionAbortedError
 from simulator.testing.brokers.log import Payload
 from simulator.testing.clients.link import ProcessLink
 from simulator.testing.clients.send_queue import Field, SendQueue
@@ -47,7 +48,11 @@ class SimulatedWriter:
         payload = self._sender.payload(topic, None, Field(key, key), Field(value, value), headers)
         return _sized(payload)
 
-    def send(self, message: Payload, on_failure: Callable[[Exception], None]) -> None:
+    def send(self, messages: Sequence[Payload], on_failure: OnFailure) -> None:
+        for index, message in enumerate(messages):
+            self._send(message, partial(on_failure, index))
+
+    def _send(self, message: Payload, on_failure: Callable[[Exception], None]) -> None:
         def on_outcome(outcome: object) -> None:
             if isinstance(outcome, _TRANSACTION_ERRORS):
                 on_failure(TransactionAbortedError(outcome))
