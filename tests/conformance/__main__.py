@@ -7,6 +7,7 @@ from collections import Counter
 
 import click
 
+from benchmarks.harness import print_table
 from simulator.scenario import dump_scenario
 from tests.conformance.compare import TRIES, compare
 from tests.conformance.generate import generated
@@ -26,40 +27,85 @@ def main(patterns, count, seed, at_once, tries, recordings, offline):
     """Play the scenarios whose names match PATTERNS, such as 'static-*', or else all."""
     logging.disable()  # Simulated members run real code, which logs.
     scenarios = chosen(written() | generated(range(seed, seed + count)), patterns)
-    began, failed, tally, runs = time.monotonic(), [], Counter(), {}
-    for name, played in real_runs(scenarios, at_once, recordings, offline):
-        if isinstance(played, Recording):
-            runs[name] = played
-        else:
-            failed.append(name)
-            click.echo(f"{name}: NOT PLAYED\n{played}\n")
+    began = time.monotonic()
+    runs = dict(real_runs(scenarios, at_once, recordings, offline))
+    played = {name: run for name, run in runs.items() if isinstance(run, Recording)}
+    played_minutes = (time.monotonic() - began) / 60
     # Comparing takes the processor, so it waits until the real runs are over.
-    for name, recording in sorted(runs.items()):
-        verdict = compare(scenarios[name], recording, tries)
-        notes = "".join(f"; repeated because {slip}" for slip in recording.slips)
-        word = "DIFFERS" if verdict.difference else "agrees"
-        click.echo(f"{name}: {word} ({recording.seconds:.0f} s{notes})")
-        tally["real runs were repeated for their timing"] += len(recording.slips)
-        tally["acts were compared"] += len(verdict.draws)
-        tally["acts needed unequal message delays"] += sum(map(bool, verdict.draws))
-        tally.update({f"targets were {kind}": n for kind, n in verdict.targets.items()})
-        if verdict.difference:
-            failed.append(name)
-            if name.startswith("generated"):
-                click.echo(dump_scenario(scenarios[name].written))
-            click.echo(f"{verdict.difference}\n")
-    missed = []
+    verdicts = {}
+    for name, run in sorted(runs.items()):
+        if name in played:
+            verdicts[name] = compare(scenarios[name], run, tries)
+            report(name, scenarios[name], run, verdicts[name])
+        else:
+            click.echo(f"{name}: NOT PLAYED\n{run}\n")
+    agreeing = {name for name, verdict in verdicts.items() if not verdict.difference}
+    caught = {}
     for mistake, (name, wrong_model) in WRONG_MODELS.items():
-        if name in runs:
+        if name in agreeing:  # Or else it would differ with any model.
             with wrong_model:
-                caught = bool(compare(scenarios[name], runs[name], tries).difference)
-            tally["planted mistakes were caught"] += caught
-            missed += [] if caught else [f"({name} agrees even if {mistake})"]
-    total, minutes = len({*runs, *failed}), (time.monotonic() - began) / 60
-    click.echo(f"\n{total - len(failed)} of {total} agree, in {minutes:.0f} minutes")
-    for what, number in tally.items():
-        click.echo(f"{number} {what}")
-    sys.exit(f"failed: {' '.join(failed + missed)}" if failed or missed else 0)
+                caught[mistake] = bool(compare(scenarios[name], runs[name], tries).difference)
+
+    print_histories({name: scenarios[name] for name in runs}, verdicts)
+    print_counts(played.values(), verdicts.values(), caught)
+    minutes = (time.monotonic() - began) / 60
+    click.echo(f"\nIt took {minutes:.1f} minutes, {played_minutes:.1f} of them for the real runs.")
+    missed = [f"(no difference if {mistake})" for mistake in caught if not caught[mistake]]
+    if failed := sorted(runs.keys() - agreeing) + missed:
+        sys.exit(f"failed: {' '.join(failed)}")
+
+
+def report(name, scenario, recording, verdict):
+    notes = "".join(f"; repeated because {slip}" for slip in recording.slips)
+    word = "DIFFERS" if verdict.difference else "agrees"
+    click.echo(f"{name}: {word} ({recording.seconds:.0f} s{notes})")
+    if verdict.difference:
+        if name.startswith("generated"):
+            click.echo(dump_scenario(scenario.written))
+        click.echo(f"{verdict.difference}\n")
+
+
+def column_of(verdict):
+    if verdict is None:
+        return "Not played"
+    if not verdict.difference:
+        return "Agree"
+    return "Differ only in a target" if verdict.targets else "Differ otherwise"
+
+
+def print_histories(scenarios, verdicts):
+    outcomes = ["Agree", "Differ only in a target", "Differ otherwise", "Not played"]
+    columns = ["Written", "Generated", *outcomes]
+    classic, consumer = Counter(), Counter()
+    for name, scenario in scenarios.items():
+        protocols = {member.settings.protocol for member in scenario.everyone()}
+        row = consumer if "consumer" in protocols else classic
+        row["Generated" if name.startswith("generated") else "Written"] += 1
+        row[column_of(verdicts.get(name))] += 1
+    rows = {"classic": classic, "KIP-848, and migrations": consumer}
+    print_table(
+        "Scenarios",
+        ["Protocol", *columns],
+        ([label, *(row[column] for column in columns)] for label, row in rows.items()),
+    )
+
+
+def print_counts(recordings, verdicts, caught):
+    targets = sum((verdict.targets for verdict in verdicts), Counter())
+    draws = [draw for verdict in verdicts for draw in verdict.draws]
+    repeated = sum(bool(recording.slips) for recording in recordings)
+    print_table(
+        "How much help the agreement took",
+        ["What", "Count", "Out of"],
+        [
+            ["targets that were the same", targets["the same"], targets.total()],
+            ["targets that were a tie", targets["a tie"], targets.total()],
+            ["targets that were not a tie", targets["not a tie"], targets.total()],
+            ["acts that needed unequal message delays", sum(map(bool, draws)), len(draws)],
+            ["real runs that were repeated for being late", repeated, len(recordings)],
+            ["planted mistakes that were caught", sum(caught.values()), len(caught)],
+        ],
+    )
 
 
 if __name__ == "__main__":

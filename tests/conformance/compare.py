@@ -24,7 +24,7 @@ BREAK_TIES = ("sticky", "cooperative-sticky", "uniform")
 class RealChoices(Choices):
     """Answers only what the engine asks, and only with one of the options that it offers.
 
-    So a simulation that has gone astray is never steered back: it gets a seeded answer.
+    So a simulation that has gone astray is never corrected: it gets a seeded answer.
     """
 
     def __init__(self, scenario, recording, draws):
@@ -101,7 +101,10 @@ class Verdict(NamedTuple):
     draws: list[dict[str, int | None]]
     """For each act, the draws of message delays under which it agrees."""
     targets: Counter
-    """How many were `the same`, and how many `a tie`. One that is `not a tie` is a difference."""
+    """How many were `the same`, `a tie` and `not a tie`. The last is a difference.
+
+    Empty if the histories differ even with the real run's targets.
+    """
 
 
 def simulate(scenario, recording, draws):

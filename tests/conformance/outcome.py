@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from difflib import unified_diff
 
+from assignors.delivery.guarantees.at_least_once import COMMIT_INTERVAL
 from simulator import trace
 from simulator.scenario import resolved
 from tests.conformance.real import script
@@ -20,6 +21,7 @@ class Outcome:
         self.acts = defaultdict(lambda: defaultdict(list))
         self._owned = defaultdict(frozenset)
         self._has_epochs = False
+        self._chance_duplicates = _chance_duplicates(scenario)
 
     def add(self, act, track, line):
         lines = self.acts[act][track]
@@ -79,12 +81,29 @@ class Outcome:
     def ended(self, member):
         self._owned.pop(member, None)
 
-    def records(self, *, lost, duplicated):
+    def records(self, *, lost, duplicates):
+        duplicated = duplicates > self._chance_duplicates
         self.add(len(self.starts_ms) - 1, "records", f"lost: {lost}, duplicated: {duplicated}")
 
     def lines(self, act):
         for track, lines in sorted(self.acts[act].items()):
             yield from (f"act {act + 1}: {track}: {line}" for line in lines)
+
+
+def _chance_duplicates(scenario):
+    """What a crashed `GroupConsumer` repeats depends on where in its second between commits it is.
+
+    A scenario that is about those records gives the member a longer `commit_interval`.
+    """
+    crashed = {event.member for event in scenario.events if isinstance(event, resolved.Crash)}
+    first_processes = {member.name: member for member in reversed([*scenario.everyone()])}
+    total = 0
+    for name in crashed:
+        settings = first_processes[name].settings
+        repeats = settings.client == "group-consumer" and settings.delivery == "at-least-once"
+        if repeats and not settings.overrides().get("commit_interval_ms"):
+            total += settings.rate * COMMIT_INTERVAL + 1
+    return total
 
 
 def _listed(partitions):
@@ -97,10 +116,6 @@ def real_outcome(scenario, recording, group):
     names = {seen.detail["member_id"]: seen.member for seen in log if seen.kind == "named"}
     formed = set()
     ours = {each.name for each in scenario.everyone() if each.settings.client == "group-consumer"}
-    # It commits every tenth of a second, so a crash may repeat the record just finished.
-    repeating = {m.name for m in scenario.everyone() if m.settings.delivery == "at-least-once"}
-    crashed = {event.member for event in scenario.events if isinstance(event, resolved.Crash)}
-    unsure = len(ours & repeating & crashed)
     # A conversion deletes the record of every member, and not only of the one that caused it.
     downgrades = {seen.at_ms for seen in log if seen.kind == "consumer group deleted"}
     for act, at_ms, member, kind, detail in log:
@@ -135,7 +150,7 @@ def real_outcome(scenario, recording, group):
                 handled[detail["serial"]] += 1
     outcome.records(
         lost=any(topic in topics and n not in handled for n, topic, _ in recording.sent),
-        duplicated=handled.total() - len(handled) > unsure,
+        duplicates=handled.total() - len(handled),
     )
     return outcome
 
@@ -172,7 +187,7 @@ def simulated_outcome(scenario, result, group):
             case trace.Started():
                 outcome.ended(event.member)
     records = result.groups[group].records
-    outcome.records(lost=bool(records.lost), duplicated=bool(records.duplicated))
+    outcome.records(lost=bool(records.lost), duplicates=records.duplicated)
     return outcome
 
 

@@ -6,12 +6,15 @@ from contextlib import nullcontext
 import pytest
 
 import simulator
+from simulator import trace
 from simulator.scenario import build_scenario
+from tests.conformance import timing
 from tests.conformance.compare import compare
 from tests.conformance.generate import generated
 from tests.conformance.real import director, script
 from tests.conformance.real.clusters import Cluster
 from tests.conformance.real.observer import Observer
+from tests.conformance.recording import Recording, Seen
 from tests.conformance.suite import play_all, written
 from tests.conformance.wrong_models import WRONG_MODELS
 
@@ -52,7 +55,7 @@ def test_a_run_whose_cue_came_late_is_repeated(broker, monkeypatch):
         return play_cue(self, cue)
 
     monkeypatch.setattr(director.Director, "_play", late_once)
-    monkeypatch.setattr(director, "STRETCHES", (1,) * 8)
+    monkeypatch.setattr(director, "SLOWDOWNS", (1,) * 8)
     recording = director.play(scenario, Cluster(broker, 1), jvm=None)
     assert any("the cue at 61000 ms" in slip for slip in recording.slips)
     assert not compare(scenario, recording).difference
@@ -77,6 +80,39 @@ def test_a_late_refusal_of_a_commit_is_a_difference_and_no_reason_to_repeat(brok
     difference = compare(scenario, recording, tries=3).difference
     assert "-act 1: a is refused with: UNKNOWN_MEMBER_ID" in difference
     assert "a's commit was refused after it had begun to rejoin" in difference
+
+
+@pytest.mark.parametrize(
+    ("simulated", "real", "expected"),
+    [
+        (0, [0, 0, 3], timing.BOTH_ZERO),
+        (12, [9, 10, 11], timing.CLOSE),
+        (0, [0, 2, 3], timing.IN_RANGE),
+        (1, [0, 0, 0], timing.OFF),
+    ],
+)
+def test_a_timed_figure_counts_unless_both_sides_are_zero(simulated, real, expected):
+    assert timing.verdict(simulated, real) == expected
+
+
+@pytest.mark.parametrize(("counts", "kind"), [((2, 2), "a tie"), ((1, 3), "not a tie")])
+def test_a_real_target_that_is_not_a_tie_is_a_difference(counts, kind, monkeypatch):
+    """The real run is a stand-in that tells only its target, so nothing else can differ."""
+    group = {"members": ["a", "b"], "client": "java", "assignor": "sticky"}
+    scenario = build_scenario({"topics": {"orders": 4}, "groups": {"billing": group}})
+    events = simulator.run(scenario, seed=0).trace.events
+    target = next(event for event in events if isinstance(event, trace.TargetComputed))
+    first, second = sorted(target.assignments)
+    swapped = [*sorted(second.partitions), *sorted(first.partitions)]
+    real = {first.member_id: swapped[: counts[0]], second.member_id: swapped[counts[0] :]}
+    seen = [Seen(0, 0, m.member, "named", {"member_id": m.member_id}) for m in (first, second)]
+    seen.append(Seen(0, 0, "a", "target", {"epoch": target.epoch, "assignments": real}))
+    monkeypatch.setattr("tests.conformance.compare.difference", lambda *_: "")
+
+    verdict = compare(scenario, Recording({"billing": seen}, [], 0))
+
+    assert verdict.targets == {kind: 1}
+    assert bool(verdict.difference) == (kind == "not a tie")
 
 
 def test_every_scenario_can_be_played_and_simulated():

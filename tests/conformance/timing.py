@@ -11,6 +11,7 @@ from statistics import median
 
 import click
 
+from benchmarks.harness import print_table
 from simulator.scenario import build_scenario
 from simulator.scenario.durations import parse_duration
 from tests.conformance.figures import real_figures, simulated_figures
@@ -20,7 +21,10 @@ from tests.conformance.suite import chosen, keeping_recordings, real_runs, writt
 FOLDER = Path(__file__).parent / "timed"
 SHIFT_MS = 1_150
 TOLERANCE = 0.25
-OFF = "further off"
+CLOSE = "Within 25% of the real median"
+IN_RANGE = "Only within the real range"
+OFF = "Outside both"
+BOTH_ZERO = "Zero on both sides, and left out"
 MOST_OFF = 0.1
 
 
@@ -34,12 +38,18 @@ def shifted(scenario, run):
 
 
 def verdict(simulated, real):
-    """None for a figure that is zero on both sides, which no model could get wrong."""
     if simulated == median(real) == 0:
-        return None
+        return BOTH_ZERO
     if abs(simulated - median(real)) <= TOLERANCE * median(real):
-        return "within 25% of the real median"
-    return "only within the real spread" if min(real) <= simulated <= max(real) else OFF
+        return CLOSE
+    return IN_RANGE if min(real) <= simulated <= max(real) else OFF
+
+
+def cell(simulated, real):
+    figure = f"{simulated:.0f}"
+    if verdict(simulated, real) in (IN_RANGE, OFF):
+        figure = f"**{figure}**"
+    return f"{figure} / {median(real):.0f} ({min(real):.0f} to {max(real):.0f})"
 
 
 @click.command()
@@ -53,30 +63,31 @@ def main(patterns, runs, at_once, recordings, offline):
     wanted = {f"{name}.{n}": shifted(s, n) for n in range(runs) for name, s in scenarios.items()}
     outcomes = dict(real_runs(wanted, at_once, recordings, offline, ordered=False))
     played = {name: run for name, run in outcomes.items() if isinstance(run, Recording)}
-    verdicts = Counter()
-    click.echo("|Scenario|Paused partition-seconds|Peak lag|Duplicates|\n|---|---|---|---|")
+    verdicts, rows = Counter(), []
     for name in scenarios:
-        if not (its := [key for key in played if key.startswith(f"{name}.")]):
-            continue
-        real = zip(*(real_figures(wanted[key], played[key]) for key in its), strict=True)
-        simulated = zip(*(simulated_figures(wanted[key]) for key in its), strict=True)
-        cells = []
-        for ours, theirs in zip(map(median, simulated), real, strict=True):
-            if found := verdict(ours, theirs):
-                verdicts[found] += 1
-            figure = f"**{ours:.0f}**" if found == OFF else f"{ours:.0f}"
-            spread = f"{min(theirs):.0f} to {max(theirs):.0f}"
-            cells.append(f"{figure} / {median(theirs):.0f} ({spread})")
-        click.echo(f"|{name}|{'|'.join(cells)}|")
-    click.echo("\nSimulated median / real median (least to most)")
-    for found, number in sorted(verdicts.items(), reverse=True):
-        click.echo(f"{number} of {verdicts.total()} are {found}")
-    repeated = sum(len(run.slips) for run in played.values())
+        if its := [key for key in played if key.startswith(f"{name}.")]:
+            real = zip(*(real_figures(wanted[key], played[key]) for key in its), strict=True)
+            simulated = zip(*(simulated_figures(wanted[key]) for key in its), strict=True)
+            figures = list(zip(map(median, simulated), real, strict=True))
+            verdicts.update(verdict(*figure) for figure in figures)
+            rows.append([name, *(cell(*figure) for figure in figures)])
+    counted = verdicts.total() - verdicts[BOTH_ZERO]
+    print_table(
+        "Simulated / real",
+        ["Scenario", "Paused partition-seconds", "Peak lag", "Duplicates"],
+        rows,
+    )
+    print_table(
+        "How close the figures are",
+        ["Real runs", "Figures that count", CLOSE, IN_RANGE, OFF, BOTH_ZERO],
+        [[len(played), counted, *(verdicts[each] for each in (CLOSE, IN_RANGE, OFF, BOTH_ZERO))]],
+    )
     missed = outcomes.keys() - played.keys()
-    click.echo(f"{len(played)} real runs; {repeated} repeats; {len(missed)} not played")
+    repeated = sum(bool(run.slips) for run in played.values())
+    click.echo(f"\n{repeated} runs were repeated for being late, and {len(missed)} not played.")
     for name in missed:
         click.echo(f"{name}: {outcomes[name]}")
-    sys.exit(bool(missed) or verdicts[OFF] > MOST_OFF * verdicts.total())
+    sys.exit(bool(missed) or verdicts[OFF] > MOST_OFF * counted)
 
 
 if __name__ == "__main__":

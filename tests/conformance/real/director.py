@@ -12,16 +12,16 @@ from tests.conformance.real import proxy, script
 from tests.conformance.real.group import RealGroup
 from tests.conformance.real.member import is_classic
 from tests.conformance.real.producers import Producers
-from tests.conformance.real.stage import Stage
+from tests.conformance.real.run import RealRun
 from tests.conformance.recording import Recording, Seen
 
 MARGIN = 1.5
 """Seconds by which anything may be late. A scenario keeps its races wider apart than this."""
 TIMED_MARGIN = 0.4
 """The same, in a run whose times are compared."""
-STRETCHES = (1, 1.5, 2, 3, 4)
+SLOWDOWNS = (1, 1.5, 2, 3, 4)
 """Each repeat runs slower, timeouts and margin included."""
-PATIENCE = 90
+WAIT_TIMEOUT = 90
 START_UP = 300
 TICK = 0.03
 
@@ -40,23 +40,23 @@ def play(scenario, cluster, jvm, *, ordered=True):
     Unless `ordered`, nothing is held back or waited for, and a repeat runs at the same speed.
     """
     slips = []
-    # The broker's own timers cannot be stretched.
+    # The broker's own timers cannot be slowed.
     fixed = scenario.cluster.initial_rebalance_delay_ms or cluster.size > 1 or not ordered
-    for stretch in STRETCHES:
+    for slowdown in SLOWDOWNS:
         cluster.restore()
-        with Stage(cluster, 1 if fixed else stretch) as stage:
+        with RealRun(cluster, 1 if fixed else slowdown) as run:
             try:
-                return Director(scenario, stage, jvm, ordered).play()._replace(slips=slips)
+                return Director(scenario, run, jvm, ordered).play()._replace(slips=slips)
             except Slipped as slip:
                 slips.append(str(slip))
     raise Slipped(f"{scenario.name}: this machine is too busy: {'; '.join(slips)}")
 
 
 class Director:
-    def __init__(self, scenario, stage, jvm, ordered):
+    def __init__(self, scenario, run, jvm, ordered):
         self._acts = script.acts(scenario)
         self._scenario = scenario
-        self._stage = stage
+        self._run = run
         self._jvm = jvm
         self._ordered = ordered
         self._starts = []
@@ -64,11 +64,11 @@ class Director:
         self._standstills_judged = len(proxy.standstills)
         self._metadata_due = -math.inf
         self._groups = {
-            name: RealGroup(name, scenario, stage, ordered=ordered) for name in scenario.groups
+            name: RealGroup(name, scenario, run, ordered=ordered) for name in scenario.groups
         }
         for topic in scenario.topics.values():
-            stage.create(topic)
-        self._producers = Producers(scenario, stage)
+            run.create(topic)
+        self._producers = Producers(scenario, run)
         for group in scenario.groups.values():
             if group.lag:
                 self._producers.write_backlog(group.lag)
@@ -92,7 +92,7 @@ class Director:
     def _place(self, at):
         """The act in which something happened, and the scenario's time."""
         act = max(bisect_right(self._starts, at) - 1, 0)
-        since_ms = max(at - self._starts[act], 0) * 1000 / self._stage.stretch
+        since_ms = max(at - self._starts[act], 0) * 1000 / self._run.slowdown
         return act, self._acts[act][0][0].at_ms + round(since_ms)
 
     def _prepare(self, act):
@@ -106,7 +106,7 @@ class Director:
     def _play_act(self, act, began):
         began_ms = act[0][0].at_ms
         for cues in act:
-            due = began + (cues[0].at_ms - began_ms) * self._stage.stretch / 1000
+            due = began + (cues[0].at_ms - began_ms) * self._run.slowdown / 1000
             while (left := due - time.time()) > 0:
                 time.sleep(min(left, 0.25))
                 self._judge_timing()
@@ -164,7 +164,7 @@ class Director:
 
     def _play(self, cue):
         """Returns the member that it concerns, if any."""
-        stage = self._stage
+        run = self._run
         match cue:
             case resolved.Join():
                 return self._groups[cue.group].start_next()
@@ -177,21 +177,21 @@ class Director:
             case script.Send():
                 self._producers.send(cue.producer, cue.record)
             case resolved.CreateTopic():
-                stage.create(cue.topic)
+                run.create(cue.topic)
             case resolved.GrowTopic():
-                stage.grow(cue.topic, cue.partitions)
+                run.grow(cue.topic, cue.partitions)
             case resolved.DeleteTopic():
-                stage.delete(cue.topic)
+                run.delete(cue.topic)
             case script.HoldBackFollowers():
-                stage.cluster.hold_back_all_but(cue.broker)
+                run.cluster.hold_back_all_but(cue.broker)
             case resolved.CrashBroker():
-                stage.cluster.crash(cue.broker)
+                run.cluster.crash(cue.broker)
             case resolved.StartBroker():
-                stage.cluster.start(cue.broker)
+                run.cluster.start(cue.broker)
         if isinstance(cue, resolved.CreateTopic | resolved.GrowTopic | resolved.DeleteTopic):
             ages_ms = [each.planned.settings.metadata_max_age_ms for each in self._members()]
             age_ms = max((ms for ms in ages_ms if ms < script.REST_MS), default=0)
-            self._metadata_due = time.time() + stage.stretched(age_ms) / 1000 + MARGIN
+            self._metadata_due = time.time() + run.slowed(age_ms) / 1000 + MARGIN
         return None
 
     def _play_on_member(self, cue, group):
@@ -202,7 +202,7 @@ class Director:
             case resolved.Crash():
                 member.crash()
             case resolved.Subscribe():
-                member.subscribe(self._stage.real_names(cue.topics))
+                member.subscribe(self._run.real_names(cue.topics))
             case _:
                 member.suffer(cue)
                 group.note(cue.member, "suffers", fault=type(cue).__name__)
@@ -210,25 +210,25 @@ class Director:
 
     def _wait_for_rest(self):
         """Producers and brokers first: only what members say after that counts."""
-        stage = self._stage
+        run = self._run
         self._wait("the producers", self._producers.is_at_rest)
-        brokers_rest = partial(stage.cluster.is_at_rest, stage.admin, list(stage.sizes))
-        self._wait("the brokers", brokers_rest, every=0.5, patience=START_UP)
-        if stage.cluster.size > 1:
-            stage.meet_brokers_again()
+        brokers_rest = partial(run.cluster.is_at_rest, run.admin, list(run.sizes))
+        self._wait("the brokers", brokers_rest, every=0.5, timeout=START_UP)
+        if run.cluster.size > 1:
+            run.meet_brokers_again()
         for name, group in self._groups.items():
             # The second look shows that no member still had in hand what the first saw committed.
-            for _ in range(2 if stage.fed else 1):
+            for _ in range(2 if run.fed else 1):
                 why = partial(group.why_restless, max(time.time(), self._metadata_due))
                 self._wait(f"{name} to rest", lambda why=why: not why(), every=0.15, explain=why)
 
-    def _wait(self, what, condition, every=TICK, patience=PATIENCE, explain=str):
-        deadline = time.time() + patience
+    def _wait(self, what, condition, every=TICK, timeout=WAIT_TIMEOUT, explain=str):
+        deadline = time.time() + timeout
         while not _holds(condition):
             if time.time() > deadline:
                 seen = [entry for group in self._groups.values() for entry in group.seen()[-12:]]
                 lately = "\n".join(map(str, seen))
-                raise Stuck(f"waited {patience} s for {what}: {explain()}\n{lately}")
+                raise Stuck(f"waited {timeout} s for {what}: {explain()}\n{lately}")
             time.sleep(every)
             self._judge_timing()
         self._judge_timing()
@@ -251,7 +251,7 @@ class Director:
             ]
             while member.wire.slow_beats:
                 delays.append((*member.wire.slow_beats.pop(), "a heartbeat's reply"))
-            excused_until = max(member.thawed_at, self._stage.cluster.thawed_at, self._began())
+            excused_until = max(member.thawed_at, self._run.cluster.thawed_at, self._began())
             for since, seconds, what in delays:
                 if since > excused_until:
                     self._allow(f"for {member.name}, {what}", seconds)
@@ -260,7 +260,7 @@ class Director:
         return self._starts[0] if self._starts else math.inf
 
     def _allow(self, what, seconds):
-        if seconds > (MARGIN * self._stage.stretch if self._ordered else TIMED_MARGIN):
+        if seconds > (MARGIN * self._run.slowdown if self._ordered else TIMED_MARGIN):
             raise Slipped(f"{what} was {seconds:.1f} s late")
 
     def _members(self):

@@ -9,20 +9,20 @@ from contextlib import closing
 from tests.conformance.real import coordinator
 from tests.conformance.real.member import RealMember, is_classic
 
-SYNC_PATIENCE = 1.5
+SYNC_TIMEOUT = 1.5
 """Seconds after which a member that has not synced is taken to be busy with records."""
 
 
 class RealGroup:
-    def __init__(self, name, scenario, stage, *, ordered):
-        self.id = stage.prefix + name
+    def __init__(self, name, scenario, run, *, ordered):
+        self.id = run.prefix + name
         self.ordered = ordered
-        self.database = stage.folder / f"{name}.sqlite"
+        self.database = run.folder / f"{name}.sqlite"
         self.members = []
         self.holding_joins = False
         self.last_step_at = self._syncs_due = -math.inf
         self.owing_sync = set()
-        self._stage = stage
+        self._run = run
         self._wire = []
         self._listed = set()
         self._waiting = deque()
@@ -30,14 +30,12 @@ class RealGroup:
         self._may_convert = not all(is_classic(each.settings) for each in scenario.everyone(name))
         self._quiet_for = 0
         if self._may_convert:
-            self._quiet_for = (
-                stage.stretched(scenario.cluster.consumer_assignment_interval_ms) / 1000
-            )
-            self._first_offset = stage.end_of_coordinators_log()
-            stage.configure_group(self.id, scenario.cluster)
+            self._quiet_for = run.slowed(scenario.cluster.consumer_assignment_interval_ms) / 1000
+            self._first_offset = run.end_of_coordinators_log()
+            run.configure_group(self.id, scenario.cluster)
 
     def prepare(self, planned, jvm):
-        member = self._stage.enter_context(RealMember(planned, self, self._stage, jvm))
+        member = self._run.enter_context(RealMember(planned, self, self._run, jvm))
         self.members.append(member)
         self._waiting.append(member)
 
@@ -45,7 +43,7 @@ class RealGroup:
         member = self._waiting.popleft()
         self._latest[member.name] = member
         self.note(member.name, "started")
-        member.subscribe(self._stage.real_names(member.planned.topics))
+        member.subscribe(self._run.real_names(member.planned.topics))
         return member
 
     def member(self, name):
@@ -60,14 +58,14 @@ class RealGroup:
         self._wire.append((time.time(), member, kind, detail))
 
     def plain(self, partitions):
-        return sorted([topic.removeprefix(self._stage.prefix), n] for topic, n in partitions)
+        return sorted([topic.removeprefix(self._run.prefix), n] for topic, n in partitions)
 
     def named(self, topics):
-        names = self._stage.topic_names
+        names = self._run.topic_names
         return [(names[topic.TopicId], n) for topic in topics for n in topic.Partitions]
 
     def expect_syncs(self, instance_ids):
-        self._syncs_due = time.time() + SYNC_PATIENCE * self._stage.stretch
+        self._syncs_due = time.time() + SYNC_TIMEOUT * self._run.slowdown
         static = set(instance_ids.values()) - {None}
         self.owing_sync = {
             each.wire
@@ -105,15 +103,15 @@ class RealGroup:
         return member.wire.member_id in listed or member.planned.instance_id in newcomers
 
     def _describe(self):
-        return self._stage.describer.describe(self.id, may_be_converted=self._may_convert)
+        return self._run.describer.describe(self.id, may_be_converted=self._may_convert)
 
     def why_restless(self, since):
         """None if nothing more would happen, however long one waited."""
-        running, sizes = self.running(), self._stage.sizes
+        running, sizes = self.running(), self._run.sizes
         for member in running:
             wire, process = member.wire, member.process
             news = (e.at for e in reversed(process.events) if e.kind != "starved")
-            handling = 2 * self._stage.stretch / member.planned.settings.rate
+            handling = 2 * self._run.slowdown / member.planned.settings.rate
             topics = member.topics & sizes.keys()
             if wire.beats[0] < max(since, self.last_step_at, next(news) + handling):
                 return f"{member.name} has not had two quiet heartbeats"
@@ -133,13 +131,13 @@ class RealGroup:
             return f"the broker lists {list(listed)}"
         if time.time() < self.last_step_at + self._quiet_for:
             return "the assignment interval has not passed"
-        return self._stage.why_unread(self.id, [p for m in running for p in m.process.owned])
+        return self._run.why_unread(self.id, [p for m in running for p in m.process.owned])
 
     def seen(self):
         """(time, member name or None, kind, detail) for all that was seen, in order of time."""
         seen = [*self._wire, *(entry for each in self.members for entry in self._told(each))]
         if self._may_convert:
-            records = coordinator.history(self._stage.cluster.bootstrap, self, self._first_offset)
+            records = coordinator.history(self._run.cluster.bootstrap, self, self._first_offset)
             seen += [(at, None, kind, detail) for at, kind, detail in records]
         if self.database.exists():
             with closing(sqlite3.connect(self.database, timeout=60)) as database:

@@ -18,7 +18,7 @@ def is_classic(settings):
 class RealMember(ExitStack):
     """It connects ahead of its join, so that it can start on time."""
 
-    def __init__(self, planned, group, stage, jvm):
+    def __init__(self, planned, group, run, jvm):
         super().__init__()
         self.planned = planned
         self.name = planned.name
@@ -28,15 +28,15 @@ class RealMember(ExitStack):
         """When the scenario ended it."""
         self.thawed_at = self.slept_at = -math.inf
         self.wire = Observer(planned.name, group)
-        self.proxy = Proxy(stage.cluster.ports, self.wire)
+        self.proxy = Proxy(run.cluster.ports, self.wire)
         self.callback(self.proxy.close)
         settings = planned.settings
         config = {"bootstrap.servers": self.proxy.bootstrap, "group.id": group.id}
         self.process = self.enter_context(
             start_member(
                 settings.client,
-                config | _properties(planned, stage.stretched, group.ordered),
-                handler_ms=1000 * stage.stretch / settings.rate,
+                config | _properties(planned, run.slowed, group.ordered),
+                handler_ms=1000 * run.slowdown / settings.rate,
                 delivery=settings.delivery,
                 database=group.database,
                 jvm=jvm,
@@ -54,7 +54,10 @@ class RealMember(ExitStack):
 
     def leave(self):
         self.stopped_at = time.time()
-        self.process.leave()
+        if self.planned.settings.hand_over:
+            self.process.hand_over()
+        else:
+            self.process.leave()
 
     def crash(self):
         self.stopped_at = time.time()
@@ -85,7 +88,7 @@ class RealMember(ExitStack):
                 self.proxy.cut = False
 
 
-def _properties(member, stretched, hurried):
+def _properties(member, slowed, ordered):
     settings, client = member.settings, member.settings.client
     max_age = "topic.metadata.refresh.interval.ms"
     properties = {
@@ -93,23 +96,23 @@ def _properties(member, stretched, hurried):
         "group.instance.id": member.instance_id,
         "client.rack": settings.rack,
         "allow.auto.create.topics": False,  # Only a scenario's events create topics.
-        "max.poll.interval.ms": stretched(settings.max_poll_interval_ms),
+        "max.poll.interval.ms": slowed(settings.max_poll_interval_ms),
         "max.poll.records": settings.batch_size,
         "enable.auto.commit": settings.commit_interval_ms > 0,
-        "auto.commit.interval.ms": stretched(settings.commit_interval_ms) or None,
+        "auto.commit.interval.ms": slowed(settings.commit_interval_ms) or None,
         "auto.offset.reset": settings.offset_reset,
-        max_age if client == "librdkafka" else "metadata.max.age.ms": stretched(
+        max_age if client == "librdkafka" else "metadata.max.age.ms": slowed(
             settings.metadata_max_age_ms
         ),
     }
     if client == "group-consumer" and "commit_interval_ms" not in settings.overrides():
         del properties["auto.commit.interval.ms"]  # It has a default of its own.
-    if hurried:
+    if ordered:
         wait = "fetch.wait.max.ms" if client == "librdkafka" else "fetch.max.wait.ms"
         properties |= {wait: 250, "reconnect.backoff.max.ms": 500}
     if is_classic(settings):
         properties |= _assignors(client, settings) | {
-            "session.timeout.ms": stretched(settings.session_timeout_ms),
+            "session.timeout.ms": slowed(settings.session_timeout_ms),
             "heartbeat.interval.ms": settings.heartbeat_interval_ms,
         }
     else:

@@ -26,8 +26,8 @@ def planned_records(producer, seed):
 class Producers:
     """They are librdkafka's, which leaves the interpreter to the proxy, with Java's partitioner."""
 
-    def __init__(self, scenario, stage):
-        self._stage = stage
+    def __init__(self, scenario, run):
+        self._run = run
         self._sent = 0
         self._accepted = []
         self._topics = {name: each.settings.topic for name, each in scenario.producers.items()}
@@ -42,20 +42,20 @@ class Producers:
                     "max.in.flight": settings.max_in_flight,
                 }
             )
-            client.list_topics(stage.prefix + settings.topic)
+            client.list_topics(run.prefix + settings.topic)
 
     def _connect(self, config):
         client = Producer(
             config,
             logger=logging.getLogger(__name__),
             **{
-                "bootstrap.servers": self._stage.cluster.bootstrap,
+                "bootstrap.servers": self._run.cluster.bootstrap,
                 "partitioner": "murmur2_random",
                 "reconnect.backoff.max.ms": 500,
                 "log_level": 2,
             },
         )
-        self._stage.callback(client.purge)
+        self._run.callback(client.purge)
         return client
 
     def write_backlog(self, lag):
@@ -70,7 +70,7 @@ class Producers:
         self._send(self._clients[name], self._topics[name], record)
 
     def _send(self, client, topic, record, partition=-1):
-        self._stage.fed.add(name := self._stage.prefix + topic)
+        self._run.fed.add(name := self._run.prefix + topic)
         sent = self._sent, topic, time.time()
         client.produce(
             name,

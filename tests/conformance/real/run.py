@@ -14,13 +14,13 @@ from tests.support.broker import unique
 from tests.support.waiting import wait_until
 
 
-class Stage(ExitStack):
+class RealRun(ExitStack):
     """Real names carry a prefix, which keeps their order."""
 
-    def __init__(self, cluster, stretch):
+    def __init__(self, cluster, slowdown):
         super().__init__()
         self.cluster = cluster
-        self.stretch = stretch
+        self.slowdown = slowdown
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.describer = self.enter_context(closing(Describer(cluster.bootstrap)))
         self.prefix = unique("conformance") + "."
@@ -42,8 +42,8 @@ class Stage(ExitStack):
         """An admin client keeps its list of brokers for minutes, and so misses one that returns."""
         self.admin = self.enter_context(self.cluster.admin())
 
-    def stretched(self, ms):
-        return round(ms * self.stretch)
+    def slowed(self, ms):
+        return round(ms * self.slowdown)
 
     def end_of_coordinators_log(self):
         return self.admin.list_partition_offsets({OFFSETS: OffsetSpec.LATEST})[OFFSETS].offset
@@ -52,8 +52,8 @@ class Stage(ExitStack):
         """Give one group the scenario's KIP-848 timers."""
         timers = {
             "consumer.heartbeat.interval.ms": settings.consumer_heartbeat_interval_ms,
-            "consumer.session.timeout.ms": self.stretched(settings.consumer_session_timeout_ms),
-            "consumer.assignment.interval.ms": self.stretched(
+            "consumer.session.timeout.ms": self.slowed(settings.consumer_session_timeout_ms),
+            "consumer.assignment.interval.ms": self.slowed(
                 settings.consumer_assignment_interval_ms
             ),
         }
