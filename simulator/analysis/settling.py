@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from simulator.trace import (
-    AssignmentSent,
     AssignorFailed,
     Diverged,
     Event,
@@ -32,12 +31,11 @@ def marked(events: Sequence[Event], end_ms: int) -> list[Event]:
     group, result = _Progress(), []
     settled, pending = False, None
     for event in events:
-        kind = type(event)
-        if pending and (event.at_ms > pending.at_ms or kind is Incident):
+        if pending and (event.at_ms > pending.at_ms or type(event) is Incident):
             result.append(pending)
             pending = None
         result.append(event)
-        if kind is not AssignmentSent and group.follow(event):
+        if group.follow(event):
             if not group.settled:
                 settled, pending = False, None
             elif not settled:
@@ -103,17 +101,16 @@ class _Progress:
         if target.changes is not None:
             self._apply(target.changes)
             return
-        self._targets = targets = {each.member_id: each for each in target.assignments}
+        self._targets = {each.member_id: each for each in target.assignments}
+        self._ready = set()
         if target.leader is not None:  # Every member must sync, whatever it holds.
-            self._least_epoch, self._ready = target.epoch, set()
+            self._least_epoch = target.epoch
             return
         self._least_epoch = 0
-        self._ready = {
-            member
-            for member, held in self._content.items()
-            if (each := targets.get(held.member_id))
-            and (each.partitions is held.partitions or each.partitions == held.partitions)
-        }
+        for member, held in self._content.items():
+            part = self._targets.get(held.member_id)
+            if part and part.partitions == held.partitions:
+                self._ready.add(member)
 
     def _apply(self, changes: Mapping[str, MemberTarget | None]) -> None:
         members = []

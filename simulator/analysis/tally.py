@@ -19,28 +19,19 @@ class Tally:
 
     def put(self, member: str, partitions: Partitions) -> Partitions:
         """Replace what a member has. Returns the partitions that it newly shares with another."""
-        if self.by_member.get(member) is partitions:
-            return NOTHING
-        before, extra = self.by_member.pop(member, NOTHING), self._extra_holders
+        before = self.by_member.pop(member, NOTHING)
         if partitions:
             self.by_member[member] = partitions
-        if before:
-            released = before - partitions if partitions else before
-            if extra and (shared := extra.keys() & released):
-                for partition in shared:
-                    if left := extra.pop(partition) - 1:
-                        extra[partition] = left
-                released -= shared
-            self.taken -= released
-            if not partitions:
-                return NOTHING
-            partitions -= before
-        clash = NOTHING
-        if not self.taken.isdisjoint(partitions):
-            clash = partitions & self.taken
-            for partition in clash:
-                extra[partition] = extra.get(partition, 0) + 1
-        self.taken |= partitions
+        released, gained = before - partitions, partitions - before
+        still_held = self._extra_holders.keys() & released if self.any_shared else NOTHING
+        self.taken -= released - still_held
+        clash = gained & self.taken
+        self.taken |= gained
+        for partition in still_held:
+            if left := self._extra_holders.pop(partition) - 1:
+                self._extra_holders[partition] = left
+        for partition in clash:
+            self._extra_holders[partition] = self._extra_holders.get(partition, 0) + 1
         return clash
 
     def holders(self, partitions: Partitions) -> list[str]:

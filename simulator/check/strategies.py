@@ -1,7 +1,6 @@
 """Histories as hypothesis strategies, for users' own properties."""
 
 from copy import deepcopy
-from functools import cache
 
 from hypothesis import strategies as st
 
@@ -9,13 +8,8 @@ from simulator.check.histories import Draft, History, Space, history
 from simulator.check.subject import Draw
 
 
-@cache
-def _below(count: int) -> st.SearchStrategy[int]:
-    return st.integers(0, count - 1)
-
-
 def _through(draw: st.DrawFn) -> Draw:
-    return lambda count: draw(_below(count))
+    return lambda count: draw(st.integers(0, count - 1))
 
 
 @st.composite

@@ -9,8 +9,6 @@ from typing import Any
 class Clock:
     """Runs actions in order of time, and those of one millisecond in order of scheduling."""
 
-    __slots__ = ("_agenda", "_turn", "now")
-
     def __init__(self) -> None:
         self.now = 0
         self._agenda: list[tuple[int, int, Callable[..., None], tuple[Any, ...]]] = []
@@ -20,7 +18,7 @@ class Clock:
         heappush(self._agenda, (at_ms, next(self._turn), action, arguments))
 
     def after(self, delay_ms: int, action: Callable[..., None], *arguments: object) -> None:
-        heappush(self._agenda, (self.now + delay_ms, next(self._turn), action, arguments))
+        self.at(self.now + delay_ms, action, *arguments)
 
     def next_tick(self, origin_ms: int, period_ms: int) -> int:
         """The first time after now that lies a whole number of periods after `origin_ms`."""
@@ -43,7 +41,5 @@ class Clock:
 
     def run(self) -> None:
         """Run until nothing is left to do. After an exception, it can be run again."""
-        agenda = self._agenda
-        while agenda:
-            self.now, _, action, arguments = heappop(agenda)
-            action(*arguments)
+        while self.step():
+            pass

@@ -82,8 +82,6 @@ class SimulatedGroup:
 
     def _observe(self, event: trace.Event) -> None:
         self._emit(event)
-        if type(event) is trace.AssignmentSent:
-            return
         if type(event) is trace.TargetComputed:
             each = memory.MEMBER_TARGET if event.leader is None else memory.MEMBER_REBALANCE
             self._memory.spend(each * len(event.new_parts))

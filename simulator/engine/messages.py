@@ -14,7 +14,6 @@ from assignors.protocol.codec import Assignment, read_assignment, read_topics, w
 from simulator.trace import Partition, Partitions, Removal, by_topic
 
 NO_MEMBER_ID = ""
-_SMALL_BYTES = 512
 
 
 @dataclass(slots=True, eq=False)
@@ -117,9 +116,11 @@ class MemberAssignment:
     partitions: Partitions
     topics: frozenset[str]
 
-    @staticmethod
-    def decode(encoded: bytes) -> "MemberAssignment":
-        return shared_assignment(encoded)[1]
+    @classmethod
+    def decode(cls, encoded: bytes) -> "MemberAssignment":
+        assigned = read_assignment(encoded).assigned_partitions
+        partitions = frozenset((topic, n) for topic in assigned for n in assigned[topic])
+        return cls(encoded, partitions, frozenset(assigned))
 
     @classmethod
     def of(cls, partitions: Mapping[str, Sequence[int]]) -> "MemberAssignment":
@@ -129,18 +130,3 @@ class MemberAssignment:
     def with_partitions(self, partitions: Partitions) -> "MemberAssignment":
         changed = read_assignment(self.encoded)._replace(assigned_partitions=by_topic(partitions))
         return self.decode(write_assignment(changed))
-
-
-def shared_assignment(encoded: bytes) -> tuple[Assignment, MemberAssignment]:
-    """What the bytes say, in both forms. Neither may be changed: small ones recur in many runs."""
-    return _decode_small(encoded) if len(encoded) <= _SMALL_BYTES else _decode(encoded)
-
-
-def _decode(encoded: bytes) -> tuple[Assignment, MemberAssignment]:
-    assignment = read_assignment(encoded)
-    assigned = assignment.assigned_partitions
-    partitions = frozenset([(topic, n) for topic in assigned for n in assigned[topic]])
-    return assignment, MemberAssignment(encoded, partitions, frozenset(assigned))
-
-
-_decode_small = lru_cache(maxsize=2_048)(_decode)

@@ -54,8 +54,7 @@ class Network:
     def exchange(self, sender: Connection, request: Message) -> Any:
         """Hand a request over. Returns the coordinator's answer, if it has one at once."""
         answer = self._coordinator.receive(self.clock.now, sender, request)
-        if self._coordinator.effects:
-            self.carry_out()
+        self.carry_out()
         return answer
 
     def arrive(self, link: "Link", request: Request) -> None:
@@ -72,20 +71,23 @@ class Network:
 
     def carry_out(self) -> None:
         for effect in self._coordinator.take_effects():
-            if type(effect) is Reply:
-                link = self.links.get(effect.to.client_id)
-                if link and link.connection is effect.to:
+            if isinstance(effect, Reply):
+                if link := self._link_of(effect.to):
                     link.answer(effect.request, effect.outcome)
-            elif isinstance(effect, tuple):
-                self._emit(effect)
             elif isinstance(effect, Timer):
                 self.clock.at(effect.at_ms, self._expire, effect)
             elif isinstance(effect, Alert):
                 for connection in effect.to:
-                    link = self.links.get(connection.client_id)
-                    if link and link.connection is connection:
+                    if link := self._link_of(connection):
                         link.listener.on_disturbance()
                         link.alert()
+            else:
+                self._emit(effect)
+
+    def _link_of(self, connection: Connection) -> "Link | None":
+        """None if that process has ended."""
+        link = self.links.get(connection.client_id)
+        return link if link and link.connection is connection else None
 
     def on_metadata(self, snapshot: Snapshot) -> None:
         self._coordinator.on_metadata(self.clock.now, snapshot)
@@ -154,9 +156,7 @@ class Link:
     def send(self, request: Request) -> None:
         """The request and its answer each take a delay."""
         if self.up:
-            at_ms = self._clock.now + self._delay()
-            if at_ms > self._last_arrival_ms:
-                self._last_arrival_ms = at_ms
+            self._last_arrival_ms = max(self._last_arrival_ms, self._clock.now + self._delay())
             self._clock.at(self._last_arrival_ms, self.network.arrive, self, request)
         else:
             self._held.append(partial(self.send, request))

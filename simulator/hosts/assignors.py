@@ -10,7 +10,6 @@ from simulator.engine.interfaces import CallFailed, JoinedMember
 from simulator.engine.metadata import Metadata
 from simulator.errors import InputError, quote
 from simulator.hosts.calls import Calls
-from simulator.hosts.subscriptions import EncodedSubscription, plain_subscription
 
 EAGER = "EAGER"
 COOPERATIVE = "COOPERATIVE"
@@ -51,9 +50,9 @@ class AssignorList:
         return encoded
 
     def _subscribe_as_java(self, assignor: HostedAssignor, topics: Iterable[str]) -> bytes:
-        given = plain_subscription(assignor.subscription(topics))
+        given = codec.read_subscription(assignor.subscription(topics))
         owned, generation = self._client.owned_partitions()
-        return EncodedSubscription.of(
+        return codec.write_subscription(
             codec.Subscription(given.topics, given.user_data, owned, generation, self._client.rack)
         )
 

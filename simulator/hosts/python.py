@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MethodType
-from typing import Any, TypeAlias
+from typing import Any
 
 from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor, RebalanceProtocol
 from kafka.protocol.consumer import JoinGroupResponse
@@ -14,13 +14,11 @@ from assignors.plugins.base import BaseAssignor
 from assignors.protocol import codec, leader
 from assignors.protocol.client import Client
 from simulator.engine.interfaces import CallFailed, JoinedMember
-from simulator.engine.messages import shared_assignment
 from simulator.engine.metadata import Metadata, topic_set
 from simulator.errors import quote
 from simulator.hosts import clusters
 from simulator.hosts.assignors import EAGER, HostedAssignor
 from simulator.hosts.calls import Calls
-from simulator.hosts.subscriptions import EncodedSubscription, plain_subscription
 
 _PROTOCOL_NAMES = {protocol: protocol.name for protocol in RebalanceProtocol}
 
@@ -38,20 +36,6 @@ class _Topics(set[str]):
         return iter(sorted(super().__iter__()))
 
 
-_Written: TypeAlias = tuple[bytes, codec.Assignment]
-
-
-def _written(assignment: codec.Assignment, before: _Written | None) -> _Written:
-    if before and before[1] == assignment:
-        return before
-    return codec.write_assignment(assignment), _copy(assignment)  # The strategy may reuse it.
-
-
-def _copy(assignment: codec.Assignment) -> codec.Assignment:
-    assigned, user_data, version = assignment
-    return codec.Assignment({topic: [*ns] for topic, ns in assigned.items()}, user_data, version)
-
-
 def _unless_overridden(assignor: Any, method: str) -> Any:
     """The form of one of our assignors' methods that takes no kafka-python objects."""
     bound = getattr(assignor, method, None)
@@ -67,11 +51,6 @@ class KafkaPythonAssignor:
         self._plain_metadata = _unless_overridden(assignor, "metadata")
         self._plain_assign = _unless_overridden(assignor, "assign")
         self._plain_on_assignment = _unless_overridden(assignor, "on_assignment")
-        ignoring = BaseAssignor._on_assignment
-        self._ignores_assignments = getattr(self._plain_on_assignment, "__func__", None) is ignoring
-        # The latest assignments are kept, because the next are often the same.
-        self._received: _Written | None = None
-        self._given: dict[str, _Written] = {}
         self.name = calls.run("name", _name, assignor)
         self.protocols = calls.run("supported_protocols", _protocols, assignor)
         if hasattr(assignor, "attach"):
@@ -79,7 +58,7 @@ class KafkaPythonAssignor:
 
     def subscription(self, topics: Iterable[str]) -> bytes:
         if self._plain_metadata:
-            return EncodedSubscription.of(self._plain_metadata(topic_set(tuple(topics))))
+            return codec.write_subscription(self._plain_metadata(topic_set(tuple(topics))))
         given = self._assignor.metadata(_Topics(topics))
         if isinstance(given, bytes):
             codec.read_subscription(given)
@@ -93,12 +72,11 @@ class KafkaPythonAssignor:
             self._metadata, self._cluster = metadata, build(metadata)
         if self._plain_assign:  # As in `GroupConsumer`.
             joined = [
-                leader.DecodedMember(key, instance, plain_subscription(s))
+                leader.DecodedMember(key, instance, codec.read_subscription(s))
                 for key, instance, s in members
             ]
             plain = self._plain_assign(self._cluster, joined)
-            self._given = {key: _written(each, self._given.get(key)) for key, each in plain.items()}
-            return {member_id: encoded for member_id, (encoded, _) in self._given.items()}
+            return {key: codec.write_assignment(each) for key, each in plain.items()}
         distinct = dict.fromkeys(data for _, _, data in members)
         read = {data: codec.read_subscription(data) for data in distinct}
         listed = [
@@ -112,15 +90,11 @@ class KafkaPythonAssignor:
         return _encoded(self._assignor.assign(self._cluster, listed), members)
 
     def on_assignment(self, assignment: bytes, member_id: str, generation: int) -> None:
-        if self._ignores_assignments:
-            return
-        if not self._plain_on_assignment:
-            received = codec.assignment_object(shared_assignment(assignment)[0])
-            self._assignor.on_assignment(received, generation)
-            return
-        if not self._received or self._received[0] != assignment:
-            self._received = assignment, _copy(shared_assignment(assignment)[0])
-        self._plain_on_assignment(self._received[1], generation)
+        received = codec.read_assignment(assignment)
+        if self._plain_on_assignment:
+            self._plain_on_assignment(received, generation)
+        else:
+            self._assignor.on_assignment(codec.assignment_object(received), generation)
 
 
 class AiokafkaAssignor:

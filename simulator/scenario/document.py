@@ -1,6 +1,5 @@
 """A scenario file as it is written, shorthands and all."""
 
-from functools import cache
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -108,7 +107,7 @@ class Document(_MayBeBlank):
     version: Literal[1] = 1
     description: str = ""
     seed: Natural = 0
-    cluster: ClusterSettings = Field(default_factory=cache(ClusterSettings))
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     brokers: (
         Annotated[
             _Brokers,
@@ -126,4 +125,4 @@ class Document(_MayBeBlank):
     events: list[WrittenEvent] = Field(default_factory=list, fail_fast=True)
     until_ms: Duration | None = None
     """When producers stop. By default, at the last event."""
-    expect: Expect = Field(default_factory=cache(Expect))
+    expect: Expect = Field(default_factory=Expect)

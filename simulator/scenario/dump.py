@@ -3,7 +3,6 @@
 import io
 import json
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -52,7 +51,6 @@ def _add(value: Any, path: KeyPath | None, events: list[yaml.Event]) -> None:
         events.append(yaml.SequenceEndEvent())
 
 
-@lru_cache(maxsize=4_096, typed=True)
 def _scalar(value: object) -> yaml.ScalarEvent:
     if not isinstance(value, str):
         return yaml.ScalarEvent(None, None, (True, False), json.dumps(value))

@@ -1,7 +1,8 @@
 """From a scenario as written to the scenario that the engine reads."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
 
 from pydantic import ValidationError
@@ -50,21 +51,6 @@ def resolve(source: Source) -> Scenario:
     return _Resolver(document, source).scenario()
 
 
-@dataclass(slots=True)
-class _At:
-    """Gives errors from inside it this place, unless they know a closer one."""
-
-    source: Source
-    path: tuple[str | int, ...]
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if isinstance(error, InputError):
-            raise InputError(error.message, error.place or self.source.place(*self.path)) from None
-
-
 class _Resolver:
     def __init__(self, document: Document, source: Source) -> None:
         self.document = document
@@ -77,8 +63,13 @@ class _Resolver:
         self.owned = 0
         self.lagging = 0
 
-    def at(self, *path: str | int) -> "_At":
-        return _At(self.source, path)
+    @contextmanager
+    def at(self, *path: str | int) -> Iterator[None]:
+        """Gives errors from inside it this place, unless they know a closer one."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(error.message, error.place or self.source.place(*path)) from None
 
     def scenario(self) -> Scenario:
         document, source = self.document, self.source

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from math import inf
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -29,24 +28,10 @@ NOTHING: Partitions = frozenset()
 
 
 def by_topic(partitions: Iterable[Partition]) -> dict[str, list[int]]:
-    if type(partitions) is frozenset and len(partitions) <= _FEW:
-        return {topic: numbers.copy() for topic, numbers in _few_by_topic(partitions).items()}
-    return _by_topic(partitions)
-
-
-def _by_topic(partitions: Iterable[Partition]) -> dict[str, list[int]]:
     topics: dict[str, list[int]] = {}
     for topic, number in sorted(partitions):
-        if topic in topics:
-            topics[topic].append(number)
-        else:
-            topics[topic] = [number]
+        topics.setdefault(topic, []).append(number)
     return topics
-
-
-# A member reports what it holds in every join, and most often it has reported that before.
-_FEW = 100
-_few_by_topic = lru_cache(maxsize=2_048)(_by_topic)
 
 
 def groups_by_topic(subscriptions: Iterable[tuple[str, tuple[str, ...]]]) -> dict[str, set[str]]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from simulator.analysis.tally import Tally
 from simulator.trace import (
     NOTHING,
-    AssignmentSent,
     AssignorFailed,
     Diverged,
     Event,
@@ -48,62 +47,49 @@ class OwnershipMetrics:
         self._subscribers: Counter[str] = Counter()
         self._wanted: set[Partition] = set()
         self._strays: set[Partition] = set()  # Read, although no longer wanted.
-        self._all_wanted: set[Partitions] = set()  # Most assignments recur.
         self._since_ms: int | None = None
         # A member that will be back still wants its topics, or a restart would cost nothing.
         self._last_starts = {e.member: i for i, e in enumerate(events) if type(e) is Started}
 
         for index, event in enumerate(events):
-            if type(event) is AssignmentSent:
-                continue
-            if self._since_ms is not None and event.at_ms != self._since_ms:
-                self._pass_time(self._since_ms, event.at_ms)
-            if type(event) is Held:
-                self._on_held(event.member, event.partitions)
-            elif type(event) is Paused:
-                self._paused.add(event.member)
-                self._read(event.member, NOTHING)
-            elif type(event) is Resumed:
-                self._paused.discard(event.member)
-                self._read(event.member, self._held.get(event.member, NOTHING))
-            elif type(event) is AssignorFailed or type(event) is Diverged:
+            self._pass_time(event.at_ms)
+            if type(event) is AssignorFailed or type(event) is Diverged:
                 return
-            else:
-                self._on_rare(event, index)
-        if self._since_ms is not None:
-            self._pass_time(self._since_ms, end_ms)
+            self._follow(event, index)
+        self._pass_time(end_ms)
 
-    def _pass_time(self, from_ms: int, to_ms: int) -> None:
-        unread = len(self._wanted) - len(self._reading.taken) + len(self._strays)
-        self.paused_partition_ms += unread * (to_ms - from_ms)
-        self._since_ms = to_ms
+    def _pass_time(self, to_ms: int) -> None:
+        """Paused time counts from the first target on."""
+        if self._since_ms is not None:
+            unread = len(self._wanted) - len(self._reading.taken) + len(self._strays)
+            self.paused_partition_ms += unread * (to_ms - self._since_ms)
+            self._since_ms = to_ms
 
     def _on_held(self, member: str, partitions: Partitions) -> None:
-        if partitions and partitions is not (held := self._held[member]):
-            last_holder = self._last_holder
-            for partition in partitions - held:
-                if last_holder.setdefault(partition, member) != member:
-                    last_holder[partition] = member
-                    self.moves += 1
+        for partition in partitions - self._held.get(member, NOTHING):
+            if self._last_holder.setdefault(partition, member) != member:
+                self._last_holder[partition] = member
+                self.moves += 1
         self._held[member] = partitions
         if member not in self._paused:
             self._read(member, partitions)
 
     def _read(self, member: str, partitions: Partitions) -> None:
-        before = self._reading.by_member.get(member)
-        if before is partitions:
-            return
+        before = self._reading.by_member.get(member, NOTHING)
         self._reading.put(member, partitions)
-        if self._strays and before:
-            self._strays -= before - self._reading.taken
-        if partitions not in self._all_wanted:
-            if strays := partitions - self._wanted:
-                self._strays |= strays
-            else:
-                self._all_wanted.add(partitions)
+        self._strays -= before - self._reading.taken
+        self._strays |= partitions - self._wanted
 
-    def _on_rare(self, event: Event, index: int) -> None:
-        if type(event) is GenerationFormed:
+    def _follow(self, event: Event, index: int) -> None:
+        if type(event) is Held:
+            self._on_held(event.member, event.partitions)
+        elif type(event) is Paused:
+            self._paused.add(event.member)
+            self._read(event.member, NOTHING)
+        elif type(event) is Resumed:
+            self._paused.discard(event.member)
+            self._read(event.member, self._held.get(event.member, NOTHING))
+        elif type(event) is GenerationFormed:
             self.generations += 1
         elif type(event) is TargetComputed:
             if event.leader is None and event.known is not None:  # The broker has computed it.
@@ -141,7 +127,6 @@ class OwnershipMetrics:
         else:
             self._wanted -= partitions
             self._strays |= partitions & self._reading.taken
-            self._all_wanted.clear()
 
     def final(self) -> dict[str, dict[str, list[int]]]:
         return {member: by_topic(held) for member, held in sorted(self._held.items())}

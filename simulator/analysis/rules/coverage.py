@@ -11,7 +11,6 @@ from simulator.analysis.tally import Catalogue, Tally
 from simulator.common.wording import listing
 from simulator.trace import (
     NOTHING,
-    AssignmentSent,
     AssignorFailed,
     Diverged,
     Event,
@@ -60,8 +59,6 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
     for index, event in enumerate(events):
         if type(event) is Held:
             readers.held[event.member] = event.partitions
-        elif type(event) is AssignmentSent:
-            continue
         elif type(event) is TargetComputed:
             target = event
         elif type(event) is GenerationFormed:

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from simulator.analysis.findings import Finding
 from simulator.trace import (
-    AssignmentSent,
     AssignorFailed,
     ConversionRefused,
     Diverged,
     Event,
     GenerationFormed,
-    Held,
     Inherited,
     Spinning,
     Stopped,
@@ -35,8 +33,6 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
     heirs: set[str] = set()
     reasons: dict[str, str] = {}
     for event in events:
-        if type(event) is Held or type(event) is AssignmentSent:  # Nearly all are.
-            continue
         if type(event) is GenerationFormed:
             heirs.clear()
         elif type(event) is Inherited:

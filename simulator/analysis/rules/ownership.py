@@ -117,11 +117,10 @@ class _Owners:
     def on_held(self, held: Held) -> None:
         member = held.member
         self._latest[member] = held
-        if self._excluded:
-            self._excluded.pop(member, None)
+        self._excluded.pop(member, None)
         if held.member_id in self._removed_ids:
             self._exclude(held, self._removed_ids[held.member_id])
-        elif self._unaccounted and self._is_unaccounted(held):
+        elif self._is_unaccounted(held):
             self._exclude(held, _UNACCOUNTED)
         elif held.epoch < self._missed.get(member, held.epoch):
             self._exclude(held, "absent from the join")

@@ -1,21 +1,17 @@
 """`subscribed`: a member is given only partitions that exist, of topics that it asked for."""
 
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
 
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Catalogue
 from simulator.common.wording import listing
 from simulator.trace import NOTHING, Event, MemberTarget, Partitions, TargetComputed, TopicChanged
 
-_topic = itemgetter(0)
-
 
 def check(events: Sequence[Event]) -> Iterator[Finding]:
     counts: dict[str, int] = {}
     largest: dict[str, int] = {}
-    catalogue, existing = Catalogue(), NOTHING
-    sound: dict[Partitions, tuple[str, ...]] = {}  # Most assignments recur.
+    catalogue = Catalogue()
     for event in events:
         if type(event) is TopicChanged:
             counts[event.topic] = event.partitions
@@ -24,20 +20,14 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
             # A leader cannot tell a deleted topic from one that it has not looked up, and may be
             # behind on one that it knows.
             seen = {topic: max(n, counts[topic]) for topic, n in event.known.items()}
-            before, existing = existing, catalogue.partitions(largest | seen)
-            if existing is not before:
-                sound.clear()
-            culprits = []
-            for part in event.new_parts:
-                if sound.get(part.partitions) is part.topics:
-                    continue
-                foreign = set(map(_topic, part.partitions)).difference(part.topics)
-                if foreign or not part.partitions <= existing:
-                    culprits.append(part)
-                else:
-                    sound[part.partitions] = part.topics
-            if culprits:
+            existing = catalogue.partitions(largest | seen)
+            if culprits := [part for part in event.new_parts if not _is_sound(part, existing)]:
                 yield _finding(event, sorted(culprits), existing)
+
+
+def _is_sound(part: MemberTarget, existing: Partitions) -> bool:
+    topics = {topic for topic, _ in part.partitions}
+    return part.partitions <= existing and not topics.difference(part.topics)
 
 
 def _finding(

@@ -33,8 +33,6 @@ NEW_MEMBER_TIMEOUT_MS = 300_000
 
 _StoredMembers: TypeAlias = dict[str, tuple[Connection, Join, MemberAssignment | None]]
 _LEFT_OUT = MemberAssignment(b"", trace.NOTHING, frozenset())
-# Looking a value up on its Enum is slow, and every request needs these.
-_PREPARING, _COMPLETING = State.PREPARING, State.COMPLETING
 
 
 class _Stored(NamedTuple):
@@ -187,7 +185,7 @@ class ClassicGroup:
 
     def _rejoin(self, member: ClassicMember, request: Join) -> Joined | None:
         before, member.request = member.request, request
-        if self.state is _PREPARING:
+        if self.state is State.PREPARING:
             self._awaiting_join[member] = None
             self._end_join_if_complete()
             return None
@@ -220,14 +218,14 @@ class ClassicGroup:
         return Joined(self.generation, new.member_id, self._leader, self.protocol, listed, leads)
 
     def _rebalance(self, reason: str) -> None:
-        if self.state is not _PREPARING:
+        if self.state is not State.PREPARING:
             self._prepare(reason)
         self._end_join_if_complete()
 
     def _prepare(self, reason: str) -> None:
         step = self._step
         self._in_initial_delay = self.state is State.EMPTY
-        if self.state is _COMPLETING:
+        if self.state is State.COMPLETING:
             for member in self.members.by_id.values():
                 member.assignment = None
         self._move(Cause.TRIGGER)
@@ -259,7 +257,7 @@ class ClassicGroup:
     def _end_join_if_complete(self) -> None:
         if (
             len(self._awaiting_join) == len(self.members.by_id)
-            and self.state is _PREPARING
+            and self.state is State.PREPARING
             and not self._pending_ids
             and not self._in_initial_delay
         ):
@@ -331,7 +329,7 @@ class ClassicGroup:
         member = self.members.by_id[request.member_id]
         self._pending_sync.pop(member, None)
         self._awaiting_sync[member] = request
-        if self.state is _COMPLETING:
+        if self.state is State.COMPLETING:
             if request.member_id != self._leader:
                 return None
             self._move(Cause.LEADER_SYNCED)
@@ -396,7 +394,7 @@ class ClassicGroup:
             return member
         if request.generation != self.generation:
             return errors.IllegalGenerationError()
-        return errors.RebalanceInProgressError() if self.state is _PREPARING else None
+        return errors.RebalanceInProgressError() if self.state is State.PREPARING else None
 
     def has_news(self, sender: Connection, heartbeat: Heartbeat) -> bool:
         """Whether this heartbeat would get anything but the usual answer."""
@@ -413,7 +411,7 @@ class ClassicGroup:
         error = self._check(sender, request)
         if error and not isinstance(error, errors.RebalanceInProgressError):
             return error
-        if self.state is _COMPLETING:
+        if self.state is State.COMPLETING:
             return errors.RebalanceInProgressError()
         self._sessions.touch(request.member_id)
         return None

@@ -3,18 +3,14 @@
 from enum import Enum, auto
 
 
-class _Name(Enum):
-    __hash__ = object.__hash__  # That of `Enum` is written in Python, and slow.
-
-
-class State(_Name):
+class State(Enum):
     EMPTY = auto()
     PREPARING = auto()
     COMPLETING = auto()
     STABLE = auto()
 
 
-class Cause(_Name):
+class Cause(Enum):
     TRIGGER = auto()
     JOIN_ENDED = auto()
     ALL_GONE = auto()

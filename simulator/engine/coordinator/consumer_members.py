@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from kafka import errors
 
@@ -16,9 +15,8 @@ from simulator.engine.coordinator.effects import Step
 from simulator.engine.messages import (
     Connection,
 )
+from simulator.engine.metadata import topic_set
 from simulator.trace import NOTHING, MemberState, Partition, Partitions
-
-_as_set = lru_cache(maxsize=1_024)(frozenset[str])
 
 
 @dataclass(slots=True, eq=False)
@@ -190,6 +188,6 @@ def _of_topics(
     partitions: Partitions, topics: tuple[str, ...], existing: Container[str]
 ) -> Partitions:
     """The same object if all are of topics that exist and are subscribed, as is usual."""
-    subscribed = _as_set(topics)
+    subscribed = topic_set(topics)
     others = [p for p in partitions if p[0] not in subscribed or p[0] not in existing]
     return partitions.difference(others) if others else partitions

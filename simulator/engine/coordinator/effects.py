@@ -44,8 +44,6 @@ Effect: TypeAlias = Reply | Alert | Timer | trace.Event
 class Step:
     """The time of the coordinator's present step, and the effects that it has had so far."""
 
-    __slots__ = ("effects", "now")
-
     def __init__(self) -> None:
         self.now = 0
         self.effects: list[Effect] = []

@@ -51,8 +51,6 @@ from simulator.engine.metadata import Snapshot
 from simulator.scenario.settings import ClusterSettings
 from simulator.trace import NOTHING, Partition, Partitions, by_topic
 
-_ALL_TAKEN = Committed({})
-
 
 class GroupCoordinator:
     """Each public method is one step. What it leads to is collected with `take_effects`."""
@@ -281,7 +279,7 @@ class GroupCoordinator:
             return error
         for (topic, number), committed in request.offsets.items():
             self._offsets[topic, number] = committed.offset
-        return _ALL_TAKEN
+        return Committed({})
 
     def _commits_made(self, sender: Connection, notice: CommitsMade) -> None:
         self._offsets.update(notice.offsets)

@@ -49,8 +49,7 @@ class Sessions:
     def heard_at(self, member_id: str, last_at_ms: int) -> None:
         """A sign of life that was not simulated when it came."""
         if session := self._open.get(member_id):
-            if last_at_ms > session.heard_at_ms:
-                session.heard_at_ms = last_at_ms
+            session.heard_at_ms = max(session.heard_at_ms, last_at_ms)
             if not session.timer_set:
                 self._set_timer(session)
 

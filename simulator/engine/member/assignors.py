@@ -1,6 +1,7 @@
 """A member's own assignors: the calls into them, and what they may ask of their consumer."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol, TypeVar
 
 from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions
@@ -61,18 +62,12 @@ class MemberAssignors:
         try:
             return call(*arguments)
         except CallFailed as failure:
-            raise self._halted(failure) from failure
-
-    def _halted(self, failure: CallFailed) -> Halted:
-        now, group, name = self._context.clock.now, self._context.group, self._application.name
-        what = failure.call, failure.problem, failure.where, failure.error
-        return Halted(trace.AssignorFailed(now, group, name, self._client.epoch, *what))
+            who = self._context.group, self._application.name, self._client.epoch
+            what = failure.call, failure.problem, failure.where, failure.error
+            raise Halted(trace.AssignorFailed(self._context.clock.now, *who, *what)) from failure
 
     def subscriptions(self, topics: tuple[str, ...]) -> dict[str, bytes]:
-        try:
-            return self.hosted.subscriptions(topics, as_java=self._as_java)
-        except CallFailed as failure:
-            raise self._halted(failure) from failure
+        return self._guarded(partial(self.hosted.subscriptions, topics, as_java=self._as_java))
 
     def assign(
         self, protocol: str, joined: Sequence[JoinedMember], metadata: Metadata
@@ -99,11 +94,8 @@ class MemberAssignors:
         return {key: each.with_partitions(chosen[key]).encoded for key, each in decoded.items()}
 
     def on_assignment(self, protocol: str, assignment: MemberAssignment) -> None:
-        client = self._client
-        try:
-            self.hosted.on_assignment(protocol, assignment.encoded, client.member_id, client.epoch)
-        except CallFailed as failure:
-            raise self._halted(failure) from failure
+        member_id, epoch = self._client.member_id, self._client.epoch
+        self._guarded(self.hosted.on_assignment, protocol, assignment.encoded, member_id, epoch)
 
     # What an assignor may ask
 

@@ -167,7 +167,6 @@ def _cluster(metadata: Metadata) -> bytes:
     return b"".join(fields)
 
 
-@lru_cache(maxsize=1_024)
 def _partition(state: clusters.PartitionState) -> bytes:
     numbers = state.leader, len(state.replicas), *state.replicas, len(state.in_sync), *state.in_sync
     return struct.pack(f">{len(numbers)}i", *numbers)
