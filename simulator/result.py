@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from simulator.analysis import settling
-from simulator.analysis.account import Account
+from simulator.analysis.account import RecordAccount
 from simulator.analysis.changes import changes
 from simulator.analysis.findings import Finding
 from simulator.analysis.metrics import GroupMetrics, measure
@@ -73,7 +73,7 @@ def assess(played: Played, *, optimum: bool, metrics: bool = True, delays: bool 
     groups, notes = {}, list(trace.notes)
     for name, recorded in trace.by_group().items():
         events = settling.marked(recorded, trace.end_ms)
-        account = Account(trace, name, events)
+        account = RecordAccount(trace, name, events)
         required = scenario.expect.require
         found = list(changes(events)) if optimum or required else []
         if not found and (unjudged := [f"`{q}`" for q in required if q != "order-independent"]):

@@ -32,7 +32,7 @@ class Missing(NamedTuple):
     """What removed them from the log. None if they are in it, behind the group's commit."""
 
 
-class Account:
+class RecordAccount:
     """Of listed records, but for `counted`. Rows are those of the group's `Handled`."""
 
     def __init__(self, trace: Trace, group: str, events: Sequence[Event]) -> None:

@@ -67,10 +67,10 @@ class SettledChange:
             return {}
         found: dict[Partition, frozenset[str]] = {}
         for topic, count in (self.target.known or {}).items():
-            racks = [
-                frozenset(filter(None, map(brokers.get, r))) for r in self.placements.get(topic, ())
-            ]
-            found |= {(topic, n): racks[n % len(racks)] for n in range(count if racks else 0)}
+            placement = self.placements.get(topic)
+            if placement:
+                racks = [frozenset(filter(None, map(brokers.get, each))) for each in placement]
+                found |= {(topic, n): racks[n % len(racks)] for n in range(count)}
         return found
 
     @cached_property
@@ -139,11 +139,10 @@ def changes(events: Sequence[Event]) -> Iterator[SettledChange]:
                 racks = racks | {event.member: event.rack}
         elif type(event) is TopicChanged:
             counts[event.topic] = event.partitions
-            if (
-                event.placement
-                and placements.setdefault(event.topic, event.placement) != event.placement
-            ):
-                placements = placements | {event.topic: event.placement}
+            if event.placement:
+                known = placements.setdefault(event.topic, event.placement)
+                if known != event.placement:  # A copy, since earlier changes keep the old one.
+                    placements = placements | {event.topic: event.placement}
 
 
 def _same_problem(first: TargetComputed, second: TargetComputed) -> bool:

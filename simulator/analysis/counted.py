@@ -35,7 +35,9 @@ class CountedAccount:
         self.gaps: list[Gap] = []
         self.unread = 0
         flows = {topic: sent.flows[topic] for topic in sorted(sent.flows) if topic in topics}
-        deletions = {e.partition: e for e in events if flows and type(e) is Truncated and e.counted}
+        if not flows:
+            return
+        deletions = {e.partition: e for e in events if type(e) is Truncated and e.counted}
         for topic in flows:
             for number, flow in enumerate(flows[topic]):
                 partition = topic, number

@@ -22,24 +22,9 @@ MEMBERS = tuple("abcdefghijklmnopqrstuvwxyz")
 CALM_MS = 60_000
 """Long enough for a crash to be noticed, and for the rebalances after it."""
 
-_NAMES = (
-    MEMBERS,
-    tuple(f"pod-{n}" for n in range(26)),
-    (
-        "pod-10",
-        "pod-9",
-        "Pod-2",
-        "pod-02",
-        "web-2",
-        "7",
-        "é b",
-        "-",
-        "x-",
-        "pod--1",
-        "😀",
-        "z" * 80,
-    ),
-)
+_ODD_NUMBERING = ("pod-10", "pod-9", "Pod-2", "pod-02", "web-2", "7")
+_ODD_CHARACTERS = ("é b", "-", "x-", "pod--1", "😀", "z" * 80)
+_NAMES = (MEMBERS, tuple(f"pod-{n}" for n in range(26)), _ODD_NUMBERING + _ODD_CHARACTERS)
 _TOPIC_NAMES = (TOPICS, TOPICS, ("a.b", "a_b", "__consumer_offsets", "A-1"))
 _SIZES = (1, 2, 3, 4, 6, 2, 4, 5, 7, 8, 12, 13, 33)
 _STEPS = (0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 10)
@@ -130,7 +115,9 @@ class Draft:
             name = self._newcomer()
             members[name] = self._settings(name)
         if pick((False,) * 12 + (True,)):
-            members["worker"] = self._settings("worker") | {"count": (count := pick(_CROWDS))}
+            settings = self._settings("worker")
+            count = pick(_CROWDS)
+            members["worker"] = settings | {"count": count}
             self._running |= {f"worker-{n}": 0 for n in (0, 1, count - 1)}
 
     def _begin_like(self, like: OwnGroup) -> None:

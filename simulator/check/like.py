@@ -32,7 +32,7 @@ class OwnGroup(NamedTuple):
                 "one that the assignor is for"
             )
         [group] = scenario.groups.values()
-        read = {topic for member in group.members.values() for topic in member.topics}
+        read = group.topics()
         topics = [topic for name, topic in scenario.topics.items() if name in read]
         if not topics:
             raise InputError(f"{quote(group.name)} starts with no member that has a topic to read")

@@ -22,7 +22,7 @@ from kafka.cluster import ClusterMetadata
 
 from simulator.check.shared_state import SharedState
 from simulator.check.subject import Case, Draw, Flaw, Grade, failure_kind
-from simulator.engine.interfaces import CallFailed, Message
+from simulator.engine.interfaces import CallFailed, ProducerRecord
 from simulator.engine.metadata import Metadata, Snapshot
 from simulator.engine.records.bursts import message_of, serialized
 from simulator.errors import InputError, quote
@@ -72,7 +72,7 @@ class PartitionerSubject:
         return SharedState(self.factory.build())
 
     @cached_property
-    def _own(self) -> dict[str | None, list[Message]]:
+    def _own(self) -> dict[str | None, list[ProducerRecord]]:
         by_key = defaultdict(list)
         for key, value in self.records:
             by_key[_label(key)].append(message_of(key, value))
@@ -175,7 +175,7 @@ class _Producer:
         calls: Calls,
         count: int,
         process: int,
-        own: Mapping[str | None, Sequence[Message]],
+        own: Mapping[str | None, Sequence[ProducerRecord]],
     ) -> None:
         self.count = count
         self.refusal = ""
@@ -228,14 +228,14 @@ class _Producer:
             return False
         return True
 
-    def _message(self, key: str | None) -> Message:
+    def _message(self, key: str | None) -> ProducerRecord:
         self._sent[key] += 1
         if own := self._own.get(key):
             return own[(self._sent[key] + self._process) % len(own)]
         digits = "".join(filter(str.isdecimal, key or ""))
         return message_of(key, {"id": int(digits or 0), "sequence": next(self._sequence)})
 
-    def _partition(self, sent: Message) -> Any:
+    def _partition(self, sent: ProducerRecord) -> Any:
         key, *rest = sent
         try:
             return self._choose(_TOPIC, key, *rest, self._cluster)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from simulator.check.report import Counterexample, Report
 from simulator.check.shrink import shrink
-from simulator.check.subject import DEATH, HANG, Case, Flaw, Grade, Subject, examples
+from simulator.check.subject import HANG, Case, Flaw, Grade, Subject, examples
 from simulator.errors import InputError
 from simulator.hosts.calls import Calls, OutOfTime
 from simulator.hosts.plugins import JAVA
@@ -59,7 +59,7 @@ class _Hit(NamedTuple):
     flaw: Flaw
 
 
-class _Batch(NamedTuple):
+class _CaseBatch(NamedTuple):
     number: int
     size: int
     seed: int
@@ -87,7 +87,7 @@ def search(
 ) -> Report:
     """With no processes, the plug-in runs in this one."""
     with Sandbox((subject, time_limit), processes, quiet=True) as sandbox:
-        running = _Search(subject, sandbox, seed, budget, time_limit, on_progress)
+        running = _CaseSearch(subject, sandbox, seed, budget, time_limit, on_progress)
         running.explore()
         seconds = monotonic() - running.started
         findings = running.counterexamples()
@@ -96,7 +96,7 @@ def search(
     return Report(subject.kind, subject.label, seed, *outcome)
 
 
-class _Search:
+class _CaseSearch:
     def __init__(
         self,
         subject: Subject,
@@ -122,12 +122,13 @@ class _Search:
     def explore(self) -> None:
         for batch, (index, case, flaws) in self._sandbox.stream(_try_batch, self._batches()):
             self.tried += 1
-            for flaw in {flaw[:2]: flaw for flaw in reversed(flaws)}.values():
-                hits = self._hits.setdefault(flaw[:2], [])
+            first_of_each = {flaw.finding: flaw for flaw in reversed(flaws)}
+            for finding, flaw in first_of_each.items():
+                hits = self._hits.setdefault(finding, [])
                 hits.append(_Hit((batch.number, index), case, flaw))
                 hits.sort(key=lambda hit: hit.position)
                 del hits[_STARTS:]
-                self._fatal |= flaw.kind in (HANG, DEATH)
+                self._fatal |= flaw.is_fatal
                 self.first_finding_s = self.first_finding_s or monotonic() - self.started
             self._tell("exploring")
         if not self.tried:
@@ -139,7 +140,7 @@ class _Search:
         if timed_out and not self._hits and self.tried < _BATCH:
             self.notes.append("So few cases say little. A larger budget gives more.")
 
-    def _batches(self) -> Iterator[_Batch]:
+    def _batches(self) -> Iterator[_CaseBatch]:
         budget = self._budget
         deadline = self.started + budget.seconds
         for number in count():
@@ -149,7 +150,7 @@ class _Search:
             if size <= 0 or (number and enough):
                 return
             first_deadline = deadline + (0 if number else budget.overtime(1))
-            yield _Batch(number, size, self._seed, deadline, first_deadline, budget.first)
+            yield _CaseBatch(number, size, self._seed, deadline, first_deadline, budget.first)
 
     def _tell(self, activity: str) -> None:
         budget, seconds = self._budget, monotonic() - self.started
@@ -179,13 +180,13 @@ class _Search:
             _Descent(finding, hits[start], deadline)
             for start in range(_STARTS)
             for finding, hits in enumerate(findings)
-            if start < len(hits) and hits[0].flaw.kind not in (HANG, DEATH)
+            if start < len(hits) and not hits[0].flaw.is_fatal
         ]
         for descent, hit in self._sandbox.stream(_descend, descents):
             best[descent.finding] = min(best[descent.finding], hit, key=self._size)
             self._tell("shrinking")
         for finding, hit in enumerate(best):
-            if hit.flaw.kind in (HANG, DEATH):
+            if hit.flaw.is_fatal:
                 best[finding] = self._shrunk_from_here(hit, deadline)
         if best and monotonic() > deadline:
             self.notes.append("Time ran out while shrinking, so a smaller case may exist.")
@@ -208,7 +209,7 @@ class _Search:
                 raise OutOfTime
             return judge(case)
 
-        smallest = [hit, *_smaller_hits(self._subject, hit, judge_in_time)][-1]
+        *_, smallest = hit, *_smaller_hits(self._subject, hit, judge_in_time)
         if smallest is hit or limit == self._time_limit:
             return smallest
         flaw = _same_finding(hit, judge(smallest.case, self._time_limit))
@@ -228,7 +229,7 @@ class _Search:
 
 
 def _same_finding(hit: _Hit, flaws: Sequence[Flaw]) -> Flaw | None:
-    return next((flaw for flaw in flaws if flaw[:2] == hit.flaw[:2]), None)
+    return next((flaw for flaw in flaws if flaw.finding == hit.flaw.finding), None)
 
 
 def _smaller_hits(
@@ -250,7 +251,7 @@ def _smaller_hits(
 
 
 def _try_batch(
-    checked: tuple[Subject, float], calls: Calls, batch: _Batch
+    checked: tuple[Subject, float], calls: Calls, batch: _CaseBatch
 ) -> Iterator[tuple[int, Case, list[Flaw]]]:
     subject, time_limit = checked
     subject.load(calls)
@@ -260,7 +261,7 @@ def _try_batch(
         for index, case in enumerate(cases):
             flaws = subject.judge(case, calls, time_limit)
             yield index, case if flaws else {}, flaws
-            if any(batch.stop_at_flaw or flaw.kind in (HANG, DEATH) for flaw in flaws):
+            if any(batch.stop_at_flaw or flaw.is_fatal for flaw in flaws):
                 return
             calls.deadline = batch.deadline
 

@@ -1,7 +1,6 @@
 """From a failing case to one that no single edit makes smaller.
 
-Hypothesis's shrinker was measured beside this one by `benchmarks.check`. For about as many plays,
-it left a mean of 4.1 members and 3.6 events, where this leaves 1.5 and 0.8.
+`benchmarks.check` measures it beside hypothesis's shrinker, which leaves larger cases.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,7 +21,8 @@ def shrink(subject: Subject, case: Case, fails: Callable[[Case], bool]) -> Itera
         tried.add(repr(candidate))
         return fails(candidate)
 
-    for luck in (1, None):  # Other luck costs more tries, so it waits until the case is small.
+    # Variants with another seed cost more tries, so they wait until the case is small.
+    for most_variants in (1, None):
         resume_at = 0
         while True:
             # The edits before the one that last worked have just failed, so they go last.
@@ -33,7 +33,7 @@ def shrink(subject: Subject, case: Case, fails: Callable[[Case], bool]) -> Itera
             improvements = (
                 (index, variant)
                 for index, edited in edits
-                for variant in subject.variants(edited)[:luck]
+                for variant in subject.variants(edited)[:most_variants]
                 if still_fails(variant)
             )
             if not (improvement := next(improvements, None)):

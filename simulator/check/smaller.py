@@ -16,18 +16,8 @@ _GROUP: KeyPath = ("groups", GROUP)
 _MEMBERS: KeyPath = (*_GROUP, "members")
 _MEMBER_VERBS = ("join", "leave", "crash", "restart", "stall", "slow_poll", "cut", "subscribe")
 _TOPIC_VERBS = ("create", "grow", "delete")
-_ESSENTIAL = {
-    "at",
-    "for",
-    "partitions",
-    "count",
-    "arguments",
-    "members",
-    "groups",
-    "events",
-    "seed",
-    "expect",
-}
+_ESSENTIAL_PARTS = ("members", "groups", "events", "seed", "expect")
+_ESSENTIAL_KEYS = ("at", "for", "partitions", "count", "arguments")
 _FEW = 4
 _GONE = object()
 
@@ -130,7 +120,7 @@ def _fewer_topics(history: History) -> Iterator[History]:
 
 
 def _fewer_details(history: History) -> Iterator[History]:
-    essential = {*_ESSENTIAL, *_MEMBER_VERBS, *_TOPIC_VERBS}
+    essential = {*_ESSENTIAL_PARTS, *_ESSENTIAL_KEYS, *_MEMBER_VERBS, *_TOPIC_VERBS}
     sections = _sections(history)
     for key in sorted({key for path in sections for key in _at(history, path)} - essential):
         edited = history
@@ -161,9 +151,10 @@ def _fewer_details(history: History) -> Iterator[History]:
 
 def _without(history: History, section: KeyPath, key: str) -> History:
     """A run would do without the group's `protocol`, but its readers would not."""
-    return (
-        history if (section, key) == (_GROUP, "protocol") else _put(history, (*section, key), _GONE)
-    )
+    if (section, key) == (_GROUP, "protocol"):
+        return history
+    edited: History = _put(history, (*section, key), _GONE)
+    return edited
 
 
 def _tidier(history: History) -> Iterator[History]:

@@ -26,6 +26,15 @@ class Flaw(NamedTuple):
     group: str | None = None
     hint: str = ""
 
+    @property
+    def finding(self) -> tuple[str, str]:
+        return self.rule, self.kind
+
+    @property
+    def is_fatal(self) -> bool:
+        """Playing the case again costs the time limit, or a process."""
+        return self.kind in (HANG, DEATH)
+
 
 def failure_kind(error: BaseException | None, where: str | None) -> str:
     """Errors of one type from one line are one fault. A hang is, wherever it was interrupted."""

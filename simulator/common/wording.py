@@ -30,7 +30,9 @@ def listing(names: Iterable[object], most: int = _LISTED) -> str:
     words = [str(name) for name in names]
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def per_second(rate: float) -> str:

@@ -34,11 +34,9 @@ def on_the_model(scenario: Scenario, *, has_jars: bool) -> Iterator[str]:
 def on_overload(ranked: Sequence[Row]) -> Iterator[str]:
     """The peak lag of an overloaded group says only for how long it was played."""
     if overloaded := [row for row in ranked if row.overload]:
-        under = (
-            "every strategy"
-            if len(overloaded) == len(ranked)
-            else listing(r.label for r in overloaded)
-        )
+        under = "every strategy"
+        if len(overloaded) < len(ranked):
+            under = listing(row.label for row in overloaded)
         yield (
             f"The group is overloaded under {under}. Under {overloaded[0].label}, "
             f"{overloaded[0].overload}. `groupsim size` says how many members it needs."

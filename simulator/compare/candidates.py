@@ -153,8 +153,10 @@ def _built_in(scenario: Scenario, clients: set[str]) -> Iterator[Candidate]:
         yield from map(_remote, BROKER_ASSIGNORS)
     # A Java team is not told to move to Python. Users of librdkafka may well be there already.
     if "java" not in clients and clients != {"group-consumer"}:
-        lacking = ["weighted"] if scenario.producers and "librdkafka" in clients else []
-        for name in "cooperative-sticky", *lacking:
+        names = ["cooperative-sticky"]
+        if scenario.producers and "librdkafka" in clients:
+            names.append("weighted")
+        for name in names:
             yield replace(_named(name, client="group-consumer"), label=f"{name} in GroupConsumer")
         remote = _remote("uniform")
         settings = {**remote.settings, "client": "group-consumer"}

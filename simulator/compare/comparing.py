@@ -100,15 +100,8 @@ class PlannedComparison:
         settled = all(group.assignment is not None for group in self._scenario.groups.values())
         if settled and not self._scenario.events and only_adds_traffic(self._what_if):
             self._what_if.append(ROLLING_RESTART)
-        self._shortcuts = []
-        for place, asked in enumerate(self._what_if):
-            self._what_if[place] = supposed = affordable(self._scenario, asked)
-            self._scenario = suppose(self._scenario, supposed, pace or {})
-            if supposed != asked:
-                self._shortcuts.append(
-                    f"To save time, only part of the rolling restart was played ({supposed}), and "
-                    f"the figures count only that. For all of it: --what-if {ROLLING_RESTART}=all"
-                )
+        self._shortcuts: list[str] = []
+        self._add_what_ifs(pace or {})
         if not any(self._scenario.everyone()):
             raise InputError("no group has a member: add some, as with the what-if scale=3")
         if seeds is None and effort.steps(self._scenario) > effort.QUICK_STEPS:
@@ -130,19 +123,31 @@ class PlannedComparison:
             self._scenario = with_settings(self._scenario, _java_unless_said)
         given = zip(self._given, described, strict=True)
         self._candidates = candidates(self._scenario, given, only=only, moving_to=moving_to)
+        self._leave_out_slow_candidates()
+        first = self._scenario.seed if seed is None else seed
+        self._seeds = range(first, first + seeds)
+        self.runs = len(self._candidates) * seeds
+        self._processes = min(cores() if jobs is None else jobs, self.runs)
+
+    def _add_what_ifs(self, pace: Mapping[str, str]) -> None:
+        for place, asked in enumerate(self._what_if):
+            self._what_if[place] = supposed = affordable(self._scenario, asked)
+            self._scenario = suppose(self._scenario, supposed, pace)
+            if supposed != asked:
+                self._shortcuts.append(
+                    f"To save time, only part of the rolling restart was played ({supposed}), and "
+                    f"the figures count only that. For all of it: --what-if {ROLLING_RESTART}=all"
+                )
+
+    def _leave_out_slow_candidates(self) -> None:
         slow = effort.too_slow(self._scenario)
-        if left_out := [
-            c for c in self._candidates if c.label in slow and not (c.current or c.given)
-        ]:
+        left_out = [c for c in self._candidates if c.label in slow and not (c.current or c.given)]
+        if left_out:
             self._candidates = [each for each in self._candidates if each not in left_out]
             self._shortcuts.append(
                 f"To save time, {listing(each.label for each in left_out)} did not play. "
                 f"To include one: --assignor {left_out[0].label}"
             )
-        first = self._scenario.seed if seed is None else seed
-        self._seeds = range(first, first + seeds)
-        self.runs = len(self._candidates) * seeds
-        self._processes = min(cores() if jobs is None else jobs, self.runs)
 
     def play(
         self, *, time_limit: float | None, advance: Callable[[int], None] = lambda runs: None

@@ -25,7 +25,8 @@ def configuration(scenario: Scenario, candidate: Candidate) -> str | None:
         return _consumer_protocol(candidate.listed[0])
     back = "group.protocol=classic\n" if member.settings.protocol == "consumer" else ""
     if client == "java":
-        return (properties := _java(candidate.listed)) and back + properties
+        properties = _java(candidate.listed)
+        return back + properties if properties else None
     if client == "librdkafka":
         labels = [each.label for each in candidate.listed]
         known = set(labels) <= set(OFFERED[client])

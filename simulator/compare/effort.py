@@ -6,7 +6,6 @@ Work is counted in steps. A step is what one partition costs in one rebalance.
 from collections.abc import Collection
 
 from simulator.scenario import Scenario
-from simulator.scenario.resolved import ScenarioGroup
 
 QUICK_STEPS = 50_000
 """A run of more than this is played with one seed, unless more are asked for."""
@@ -23,7 +22,7 @@ _MOST_PAIRS = 100_000
 def too_slow(scenario: Scenario) -> Collection[str]:
     """Built-in strategies that would take several times as long as all the others together."""
     for group in scenario.groups.values():
-        if len(group.members) * sum(_sizes(scenario, group).values()) > _MOST_PAIRS:
+        if len(group.members) * sum(scenario.partition_counts(group.name).values()) > _MOST_PAIRS:
             return _SLOW_IN_PAIRS
     return ()
 
@@ -46,12 +45,6 @@ def rebalance_steps(scenario: Scenario) -> int:
     total = 0
     for group in scenario.groups.values():
         total += _STEPS_PER_MEMBER * len(group.members)
-        for topic, partitions in _sizes(scenario, group).items():
+        for topic, partitions in scenario.partition_counts(group.name).items():
             total += partitions * (_STEPS_PER_PARTITION_WITH_TRAFFIC if topic in steady else 1)
     return total
-
-
-def _sizes(scenario: Scenario, group: ScenarioGroup) -> dict[str, int]:
-    """Of the topics that the group reads."""
-    topics = set[str]().union(*{member.topics for member in group.members.values()})
-    return {topic: scenario.topics[topic].partitions for topic in topics & scenario.topics.keys()}

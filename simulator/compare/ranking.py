@@ -89,12 +89,20 @@ def reason(ranked: Sequence[Row]) -> str:
     else:
         sentences.append("It keeps every rule.")
     if fallen:
-        closest = next(fall for fall in fallen if fall[0] is fallen[-1][0])
-        decider, rival = next((fall for fall in fallen if fall[1] is current), closest)
+        decider, rival = _rival(fallen, current)
         sentences.append(contrast(best, rival, decider))
     if others := [row.label for row in tied(ranked)]:
         sentences.append(f"It ties with {listing(others)}.")
     return " ".join(sentences)
+
+
+def _rival(fallen: Sequence[tuple[Criterion, Row]], current: Row) -> tuple[Criterion, Row]:
+    """The current strategy if it fell, or else the first of those that fell last."""
+    for criterion, row in fallen:
+        if row is current:
+            return criterion, row
+    last, _ = fallen[-1]
+    return next((criterion, row) for criterion, row in fallen if criterion is last)
 
 
 def contrast(best: Row, rival: Row, decider: Criterion | None = None) -> str:

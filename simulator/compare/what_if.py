@@ -55,8 +55,11 @@ def suppose(scenario: Scenario, what_if: str, pace: Mapping[str, str]) -> Scenar
     try:
         if name == "traffic":
             return _with_traffic(scenario, _factor(value))
-        events = [e | {**pace} if "rolling_restart" in e else e for e in _events(scenario, what_if)]
-        timed = [{"at": format_duration(_start_ms(scenario)), **event} for event in events]
+        start = format_duration(_start_ms(scenario))
+        timed = [{"at": start, **event} for event in _events(scenario, what_if)]
+        for event in timed:
+            if "rolling_restart" in event:
+                event.update(pace)
         written = {**scenario.written, "events": [*scenario.written.get("events", ()), *timed]}
         if name == "protocol":
             # A scenario that names no client means Java under the consumer protocol.

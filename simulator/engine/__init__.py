@@ -1,1 +1,1 @@
-"""A discrete-event model of Kafka's classic group protocol. It does no I/O and reads no clock."""
+"""A discrete-event model of Kafka's two group protocols. It does no I/O and reads no clock."""

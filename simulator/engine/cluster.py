@@ -9,7 +9,7 @@ from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.memory import Memory
 from simulator.engine.metadata import Publisher, Snapshot
-from simulator.engine.records.log import Brokers, Log
+from simulator.engine.records.log import BrokerStates, Log
 from simulator.scenario.resolved import Scenario, ScenarioTopic
 
 LOAD_WINDOW_MS = 60_000
@@ -19,7 +19,7 @@ class FastForwarder(Protocol):
     def interrupt(self) -> None: ...
 
 
-class Cluster:
+class ClusterState:
     def __init__(self, scenario: Scenario, clock: Clock, written: trace.Trace) -> None:
         self.memory = Memory(scenario)
         self._scenario = scenario
@@ -28,12 +28,10 @@ class Cluster:
         self._topics: dict[str, ScenarioTopic] = {}
         self._topic_ids: dict[str, int] = {}
         self._draw = Random(scenario.seed).getrandbits
-        self.brokers = Brokers(set(scenario.brokers), set(scenario.brokers), [])
+        self.brokers = BrokerStates(set(scenario.brokers), set(scenario.brokers), [])
         self._crashed_at_ms: dict[int, int] = {}
-        fed = [producer.settings.topic for producer in scenario.producers.values()]
-        fed += [topic for group in scenario.groups.values() for topic in group.lag]
-        self.logs: dict[str, list[Log]] = {topic: [] for topic in fed}
-        self.keeps_records = bool(fed)
+        self.logs: dict[str, list[Log]] = {topic: [] for topic in scenario.topics_with_records()}
+        self.keeps_records = bool(self.logs)
         self.counts_records = any(group.lag for group in scenario.groups.values()) or any(
             producer.partition_rates for producer in scenario.producers.values()
         )

@@ -3,14 +3,12 @@
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
-from assignors.network.messages import (
-    Join,
-)
+from assignors.network.messages import Join
 from simulator import trace
 from simulator.engine import memory
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
-from simulator.engine.cluster import Cluster
+from simulator.engine.cluster import ClusterState
 from simulator.engine.coordinator.service import GroupCoordinator
 from simulator.engine.divergence import Divergence, Halted
 from simulator.engine.interfaces import CallFailed, GroupSpec, Host
@@ -19,11 +17,8 @@ from simulator.engine.member.context import Context
 from simulator.engine.member.group_consumer.consumer import Kip848GroupConsumer
 from simulator.engine.member.models import MODELS
 from simulator.engine.member.process import ConsumerProcess
-from simulator.engine.messages import (
-    Connection,
-    MemberAssignment,
-)
-from simulator.engine.network import Link, Network
+from simulator.engine.messages import Connection, MemberAssignment
+from simulator.engine.network import GroupNetwork, Link
 from simulator.engine.records.ledger import Ledger
 from simulator.errors import InputError, quote
 from simulator.scenario import resolved
@@ -38,7 +33,7 @@ class SimulatedGroup:
         self,
         name: str,
         settings: ClusterSettings,
-        cluster: Cluster,
+        cluster: ClusterState,
         clock: Clock,
         choices: Choices,
         host: Host,
@@ -56,7 +51,7 @@ class SimulatedGroup:
         self._coordinator = GroupCoordinator(
             name, settings, choices, offsets, self._assign, cluster.publisher.snapshot, decode
         )
-        self._network = Network(self._coordinator, clock, self._observe)
+        self._network = GroupNetwork(self._coordinator, clock, self._observe)
         cluster.publisher.coordinators.append(self._network.on_metadata)
         self._consumer_heartbeat_interval_ms = settings.consumer_heartbeat_interval_ms
         self.divergence = divergence = Divergence(name, clock, self._network.links)

@@ -13,7 +13,7 @@ Load: TypeAlias = Callable[[str, int], float]
 """The records a second that a topic's partition receives."""
 JoinedMember: TypeAlias = tuple[str, str | None, bytes]
 """A member id, its instance id and its encoded subscription, as the leader receives them."""
-Message: TypeAlias = tuple[Any, bytes | None, Any, bytes | None]
+ProducerRecord: TypeAlias = tuple[Any, bytes | None, Any, bytes | None]
 """Key and value, each before and after serialization."""
 
 
@@ -34,7 +34,7 @@ class CallFailed(Exception):
         self.where = where
 
 
-class Assignors(Protocol):
+class HostedAssignors(Protocol):
     """One consumer's `partition.assignment.strategy`, under the classic protocol."""
 
     cooperative: bool
@@ -99,7 +99,7 @@ class BrokerAssignor(Protocol):
 
 
 class Partitioner(Protocol):
-    def partition(self, messages: Sequence[Message], metadata: Metadata) -> list[int]:
+    def partition(self, messages: Sequence[ProducerRecord], metadata: Metadata) -> list[int]:
         """A partition that exists for each record of one batch. Raises `InputError` otherwise."""
 
 
@@ -108,7 +108,7 @@ class Host(Protocol):
 
     def assignors(
         self, group: str, member: resolved.ScenarioMember, client: Client, load: Load
-    ) -> Assignors:
+    ) -> HostedAssignors:
         """For a consumer process that starts."""
 
     def broker_assignor(self, name: str) -> BrokerAssignor:

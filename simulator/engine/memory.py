@@ -24,14 +24,12 @@ class Memory:
         """Refuses at once what the scenario's size alone rules out."""
         self._bytes = 0.0
         sizes = {name: topic.partitions for name, topic in scenario.topics.items()}
-        fed = {producer.settings.topic for producer in scenario.producers.values()}
-        fed.update(*(group.lag for group in scenario.groups.values()))
+        fed = scenario.topics_with_records()
         readers = dict.fromkeys(fed, 0)
         for group in scenario.groups.values():
-            subscriptions = {id(each.topics): each.topics for each in group.members.values()}
-            for topic in set[str]().union(*subscriptions.values()):
+            for topic in group.topics():
                 self.spend(sizes.get(topic, 0) * PARTITION)
-                if topic in fed:
+                if topic in readers:
                     readers[topic] += 1
         for topic in fed:
             self.spend(sizes.get(topic, 0) * max(readers[topic], 1) * PARTITION_WITH_RECORDS)
@@ -45,5 +43,4 @@ class Memory:
 
     def spend(self, size: float) -> None:
         self._bytes += size
-        if self._bytes > limits.MEMORY.most:
-            limits.MEMORY.check(self._bytes)
+        limits.MEMORY.check(self._bytes)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from assignors.network.messages import Heartbeat, Join, Request
 from assignors.protocol.codec import Assignment, read_assignment, read_topics, write_assignment
-from simulator.trace import Partition, Partitions, Removal, by_topic
+from simulator.trace import Partition, Partitions, Removal, by_topic, from_topics
 
 NO_MEMBER_ID = ""
 
@@ -119,8 +119,7 @@ class MemberAssignment:
     @classmethod
     def decode(cls, encoded: bytes) -> "MemberAssignment":
         assigned = read_assignment(encoded).assigned_partitions
-        partitions = frozenset((topic, n) for topic in assigned for n in assigned[topic])
-        return cls(encoded, partitions, frozenset(assigned))
+        return cls(encoded, from_topics(assigned), frozenset(assigned))
 
     @classmethod
     def of(cls, partitions: Mapping[str, Sequence[int]]) -> "MemberAssignment":

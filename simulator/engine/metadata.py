@@ -34,12 +34,20 @@ class Snapshot:
         """The partition count of each of these topics: 0 if it does not exist."""
         return {t: self.topics[t].partitions if t in self.topics else 0 for t in topics}
 
+    def existing(self, topics: Iterable[str]) -> dict[str, int]:
+        """The partition count of each of these topics that exists."""
+        return {topic: count for topic, count in self.counts(topics).items() if count}
+
 
 class Metadata(NamedTuple):
     """What one client knows: the brokers, and of the topics only those that it has asked for."""
 
     snapshot: Snapshot
     topics: frozenset[str]
+
+    def same_as(self, other: "Metadata | None") -> bool:
+        """As `==`, without going through the snapshots."""
+        return other is not None and self.snapshot is other.snapshot and self.topics == other.topics
 
 
 class Watcher(Protocol):

@@ -6,11 +6,7 @@ from typing import Any, Protocol
 
 from kafka import errors
 
-from assignors.network.messages import (
-    Heartbeat,
-    Leave,
-    Request,
-)
+from assignors.network.messages import Heartbeat, Leave, Request
 from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.coordinator.effects import Alert, Reply, Timer
@@ -36,7 +32,7 @@ class Listener(Protocol):
         """The next heartbeat must really be sent, and now is its time."""
 
 
-class Network:
+class GroupNetwork:
     """The only holder of the coordinator. It gives it the time, and carries out its effects."""
 
     def __init__(
@@ -128,7 +124,7 @@ class Link:
     def __init__(
         self,
         connection: Connection,
-        network: Network,
+        network: GroupNetwork,
         delay: Callable[[], int],
         heartbeat_interval_ms: int,
     ) -> None:

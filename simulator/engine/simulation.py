@@ -5,12 +5,12 @@ from typing import assert_never
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
-from simulator.engine.cluster import Cluster
+from simulator.engine.cluster import ClusterState
 from simulator.engine.divergence import Halted
 from simulator.engine.group import SimulatedGroup
 from simulator.engine.interfaces import Host
 from simulator.engine.records.flows import start_flows
-from simulator.engine.records.producer import SimulatedProducer
+from simulator.engine.records.producer import PartitioningProducer
 from simulator.scenario import resolved as planned
 from simulator.scenario.durations import format_duration
 
@@ -19,7 +19,7 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
     """Run until the last event is past, every group is quiet and all that can be read is read."""
     choices.clock = clock = Clock()
     written = trace.Trace(handled={name: trace.Handled() for name in scenario.groups})
-    cluster = Cluster(scenario, clock, written)
+    cluster = ClusterState(scenario, clock, written)
     groups = {
         name: SimulatedGroup(name, scenario.cluster, cluster, clock, choices, host, written)
         for name in scenario.groups
@@ -32,7 +32,7 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
     for event in scenario.events:
         clock.at(event.at_ms, director.play, event)
     producers = [
-        SimulatedProducer(spec, host.partitioner(spec), cluster, clock, choices, written)
+        PartitioningProducer(spec, host.partitioner(spec), cluster, clock, choices, written)
         for spec in scenario.producers.values()
         if not spec.partition_rates
     ]
@@ -44,14 +44,7 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
         except Halted as halted:
             groups[halted.why.group].halt(halted.why)
 
-    # Timers that were cancelled have moved the clock on, but nothing happened then.
-    times = [written.sent.at_ms, *(handled.at_ms for handled in written.handled.values())]
-    last_event_ms = written.events[-1].at_ms if written.events else 0
-    spans = (s for group in written.handled.values() for each in group.spans.values() for s in each)
-    last_span_ms = int(max((span.end_ms for span in spans), default=0))
-    written.end_ms = max(
-        scenario.until_ms, last_event_ms, last_span_ms, *(max(t, default=0) for t in times)
-    )
+    written.end_ms = max(scenario.until_ms, _last_activity_ms(written))
     for producer in producers:
         producer.close()
     for topic, logs in cluster.logs.items():
@@ -60,11 +53,22 @@ def simulate(scenario: planned.Scenario, host: Host, choices: Choices) -> trace.
     return written
 
 
+def _last_activity_ms(written: trace.Trace) -> int:
+    """Not the clock's time: timers that were cancelled have moved it on."""
+    times = [max(written.sent.at_ms, default=0)]
+    if written.events:
+        times.append(written.events[-1].at_ms)
+    for handled in written.handled.values():
+        times.append(max(handled.at_ms, default=0))
+        times += (int(span.end_ms) for spans in handled.spans.values() for span in spans)
+    return max(times)
+
+
 class _Director:
     def __init__(
         self,
         clock: Clock,
-        cluster: Cluster,
+        cluster: ClusterState,
         groups: dict[str, SimulatedGroup],
         written: trace.Trace,
     ) -> None:
@@ -113,7 +117,7 @@ class _Director:
             name = event.member.name
             self._note("join", f"{name} starts", group.name, name)
             group.join(event.member)
-        # A member that a fatal error has ended is past caring.
+        # A member that a fatal error has ended has no process left to act on.
         elif member := group.running(event.member):
 
             def note(kind: str, what: str) -> None:

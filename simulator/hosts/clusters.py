@@ -103,21 +103,15 @@ def aiokafka_cluster(metadata: Metadata) -> Any:
     from aiokafka.cluster import ClusterMetadata
 
     brokers = [(node, _HOST, 9092, rack) for node, rack in metadata.snapshot.brokers.items()]
-    topics = [
-        (
-            0,
-            name,
-            internal,
-            [(0, n, p.leader, [*p.replicas], [*p.in_sync]) for n, p in enumerate(ps)],
-        )
-        for name, internal, ps in topic_states(metadata)
-    ]
+    no_error, topics = 0, []
+    for name, internal, states in topic_states(metadata):
+        partitions = [
+            (no_error, number, state.leader, [*state.replicas], [*state.in_sync])
+            for number, state in enumerate(states)
+        ]
+        topics.append((no_error, name, internal, partitions))
     cluster = ClusterMetadata()
     cluster.update_metadata(
         SimpleNamespace(API_VERSION=1, brokers=brokers, controller_id=NO_LEADER, topics=topics)
     )
     return cluster
-
-
-def same(one: Metadata | None, other: Metadata) -> bool:
-    return one is not None and one.snapshot is other.snapshot and one.topics == other.topics

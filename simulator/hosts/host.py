@@ -6,7 +6,13 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from assignors.protocol.client import Client
-from simulator.engine.interfaces import Assignors, BrokerAssignor, GroupSpec, Load, Partitioner
+from simulator.engine.interfaces import (
+    BrokerAssignor,
+    GroupSpec,
+    HostedAssignors,
+    Load,
+    Partitioner,
+)
 from simulator.errors import InputError, quote, unknown
 from simulator.hosts import plugins, python
 from simulator.hosts.assignors import AssignorList, HostedAssignor
@@ -57,9 +63,9 @@ class GivenPlugins(NamedTuple):
         def changes(settings: Settings) -> dict[str, str]:
             update = {"protocol": protocol} if protocol else {}
             needs_java = in_java or (protocol == "consumer" and settings.client != "librdkafka")
-            return (
-                update | {"client": "java"} if needs_java and settings.client != "java" else update
-            )
+            if needs_java and settings.client != "java":
+                update["client"] = "java"
+            return update
 
         return with_settings(scenario, changes)
 
@@ -78,7 +84,7 @@ class PluginHost:
 
     def assignors(
         self, group: str, member: ScenarioMember, client: Client, load: Load
-    ) -> Assignors:
+    ) -> HostedAssignors:
         hosted = [self._hosted(f, group, member, client, load) for f in self._factories(member)]
         return AssignorList(hosted, client, self._calls)
 

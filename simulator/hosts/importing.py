@@ -76,12 +76,10 @@ def _search_also(folder: Path) -> None:
 
 def cause_of(error: BaseException) -> str:
     """The error, and the last line of the user's own code that it passed through."""
-    own = [
-        frame
-        for frame, _ in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0]
-        not in ("simulator", "assignors", "kafka", *sys.stdlib_module_names)
-    ]
-    lines = dict(traceback.walk_tb(error.__traceback__))
-    where = f" ({own[-1].f_code.co_filename}, line {lines[own[-1]]})" if own else ""
+    not_theirs = ("simulator", "assignors", "kafka", *sys.stdlib_module_names)
+    where = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in not_theirs:
+            where = f" ({frame.f_code.co_filename}, line {line})"
     return f"{type(error).__name__}: {error}{where}"

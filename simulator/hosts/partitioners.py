@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from simulator.engine.interfaces import CallFailed, Message
+from simulator.engine.interfaces import CallFailed, ProducerRecord
 from simulator.engine.metadata import Metadata
 from simulator.errors import InputError, quote
 from simulator.hosts import clusters
@@ -18,7 +18,8 @@ def takes_three_arguments(plugin: Any) -> bool:
         return False
     try:
         # Asked about the object, `inspect` misreads a `__call__` that is a class method.
-        signature = inspect.signature(call if inspect.ismethod(call := plugin.__call__) else plugin)
+        called = plugin.__call__ if inspect.ismethod(plugin.__call__) else plugin
+        signature = inspect.signature(called)
         signature.bind(None, [], [])
     except (TypeError, ValueError):
         return False
@@ -53,7 +54,7 @@ class HostedPartitioner:
         self._cluster: Any = None
         self._last_unkeyed: int | None = None
 
-    def partition(self, messages: Sequence[Message], metadata: Metadata) -> list[int]:
+    def partition(self, messages: Sequence[ProducerRecord], metadata: Metadata) -> list[int]:
         try:
             chosen = self._calls.run("partition", self._choose, messages, metadata)
         except CallFailed as failure:
@@ -66,8 +67,8 @@ class HostedPartitioner:
                 raise self._unusable(f"returned {quote(partition)}, but {topic}")
         return chosen
 
-    def _choose(self, messages: Sequence[Message], metadata: Metadata) -> list[Any]:
-        if not clusters.same(self._metadata, metadata):
+    def _choose(self, messages: Sequence[ProducerRecord], metadata: Metadata) -> list[Any]:
+        if not metadata.same_as(self._metadata):
             self._metadata = metadata
             self._cluster = clusters.kafka_python_cluster(metadata, self._cluster)
         partitioner, topic, cluster = self._partitioner, self._topic, self._cluster

@@ -56,11 +56,10 @@ def load_plugin(
 
     That one also gets the arguments in `sample`, which a member would add.
     """
-    factory = (
-        _resolved(plugin.strip(), kind, classpath)
-        if isinstance(plugin, str)
-        else factory_of(plugin)
-    )
+    if isinstance(plugin, str):
+        factory = _resolved(plugin.strip(), kind, classpath)
+    else:
+        factory = factory_of(plugin)
     taken = {key: value for key, value in (sample or {}).items() if factory.accepts(key)}
     return replace(tried_out(factory.given(taken), kind), arguments=factory.arguments)
 

@@ -20,8 +20,6 @@ from simulator.hosts import clusters
 from simulator.hosts.assignors import EAGER, HostedAssignor
 from simulator.hosts.calls import Calls
 
-_PROTOCOL_NAMES = {protocol: protocol.name for protocol in RebalanceProtocol}
-
 
 def hosted(assignor: Any, client: Client, calls: Calls) -> HostedAssignor:
     if is_for_aiokafka(class_of(assignor)):
@@ -29,7 +27,7 @@ def hosted(assignor: Any, client: Client, calls: Calls) -> HostedAssignor:
     return KafkaPythonAssignor(assignor, client, calls)
 
 
-class _Topics(set[str]):
+class _SortedTopics(set[str]):
     """The set that a client passes, in an order that PYTHONHASHSEED does not change."""
 
     def __iter__(self) -> Iterator[str]:
@@ -46,7 +44,7 @@ def _unless_overridden(assignor: Any, method: str) -> Any:
 
 class KafkaPythonAssignor:
     def __init__(self, assignor: Any, client: Client, calls: Calls) -> None:
-        self.plugin = self._assignor = assignor
+        self.plugin = assignor
         self._metadata: Metadata | None = None
         self._plain_metadata = _unless_overridden(assignor, "metadata")
         self._plain_assign = _unless_overridden(assignor, "assign")
@@ -59,13 +57,13 @@ class KafkaPythonAssignor:
     def subscription(self, topics: Iterable[str]) -> bytes:
         if self._plain_metadata:
             return codec.write_subscription(self._plain_metadata(topic_set(tuple(topics))))
-        given = self._assignor.metadata(_Topics(topics))
+        given = self.plugin.metadata(_SortedTopics(topics))
         if isinstance(given, bytes):
             codec.read_subscription(given)
         return codec.encode_subscription(given)
 
     def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
-        if not clusters.same(self._metadata, metadata):
+        if not metadata.same_as(self._metadata):
             build: Any = clusters.kafka_python_cluster
             if self._plain_assign:
                 build = clusters.CountingCluster
@@ -87,14 +85,14 @@ class KafkaPythonAssignor:
             )
             for member_id, instance_id, subscription in members
         ]
-        return _encoded(self._assignor.assign(self._cluster, listed), members)
+        return _encoded(self.plugin.assign(self._cluster, listed), members)
 
     def on_assignment(self, assignment: bytes, member_id: str, generation: int) -> None:
         received = codec.read_assignment(assignment)
         if self._plain_on_assignment:
             self._plain_on_assignment(received, generation)
         else:
-            self._assignor.on_assignment(codec.assignment_object(received), generation)
+            self.plugin.on_assignment(codec.assignment_object(received), generation)
 
 
 class AiokafkaAssignor:
@@ -108,7 +106,7 @@ class AiokafkaAssignor:
         self.name = calls.run("name", _name, assignor)
 
     def subscription(self, topics: Iterable[str]) -> bytes:
-        encoded = codec.encode_subscription(self._assignor.metadata(_Topics(topics)))
+        encoded = codec.encode_subscription(self._assignor.metadata(_SortedTopics(topics)))
         # aiokafka reads the first version's fields, whichever version the bytes claim.
         return bytes(2) + encoded[2:]
 
@@ -158,7 +156,7 @@ def _name(assignor: Any) -> str:
 
 def _protocols(assignor: Any) -> Collection[str]:
     supported = set(assignor.supported_protocols())
-    return [name for protocol, name in _PROTOCOL_NAMES.items() if protocol in supported]
+    return [protocol.name for protocol in RebalanceProtocol if protocol in supported]
 
 
 def _encode_assignment(assignment: Any) -> bytes:

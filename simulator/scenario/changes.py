@@ -13,11 +13,9 @@ def with_settings(scenario: Scenario, changes: Callable[[Settings], Mapping[str,
 
     def changed(member: ScenarioMember) -> ScenarioMember:
         update = changes(member.settings)
-        return (
-            replace(member, settings=member.settings.model_copy(update=update))
-            if update
-            else member
-        )
+        if not update:
+            return member
+        return replace(member, settings=member.settings.model_copy(update=update))
 
     groups = {
         name: replace(group, members={m.name: changed(m) for m in group.members.values()})

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from simulator.errors import InputError, quote, unknown
 from simulator.scenario.document import Document
 from simulator.scenario.events import VERBS
-from simulator.scenario.source import KeyPath, Source
+from simulator.scenario.source import KeyPath, ScenarioSource
 
 _EXPECTED = {
     "model_type": "a mapping of `key: value`",
@@ -25,7 +25,7 @@ _EXPECTED = {
 }
 
 
-def complaint(failure: ValidationError, source: Source) -> InputError:
+def complaint(failure: ValidationError, source: ScenarioSource) -> InputError:
     """The most telling finding: a misspelt key also makes the right one go missing."""
     errors = failure.errors(include_url=False)
     error = next((each for each in errors if each["type"] == "extra_forbidden"), errors[0])

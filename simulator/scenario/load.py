@@ -12,7 +12,7 @@ from simulator.errors import InputError, Place, unknown
 from simulator.scenario.document import Document
 from simulator.scenario.resolve import resolve
 from simulator.scenario.resolved import Scenario
-from simulator.scenario.source import Source, parse_source
+from simulator.scenario.source import ScenarioSource, parse_source
 
 _BUNDLED = Path(__file__).parent.parent / "scenarios"
 _KEYS = "|".join(name.removesuffix("_ms") for name in Document.model_fields)
@@ -47,7 +47,7 @@ def parse_scenario(text: str, file: str = "<text>") -> Scenario:
 
 def build_scenario(data: Mapping[str, Any]) -> Scenario:
     """Make a scenario of plain data, shaped as in a file."""
-    return resolve(Source(dict(data)))
+    return resolve(ScenarioSource(dict(data)))
 
 
 def _unwrapped(text: str) -> str:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 from simulator import limits
@@ -60,8 +60,10 @@ class GroupMembers:
                 f"less than session_timeout ({format_duration(settings.session_timeout_ms)}): "
                 "a third of it is usual"
             )
-        keeps_topics = like and "topics" not in overrides
-        topics = like.topics if like and keeps_topics else self._subscription(settings.topics)
+        if like and "topics" not in overrides:
+            topics = like.topics
+        else:
+            topics = self._subscription(settings.topics)
         if name not in self.known:
             self._spend(limits.MEMBERS, 1)
             self._spend(limits.SUBSCRIPTIONS, len(topics))
@@ -76,7 +78,7 @@ class GroupMembers:
     ) -> Iterator[ScenarioMember]:
         """Start `number` members under the lowest free names `stem-0`, `stem-1` and so on."""
         limits.MEMBERS.check(number)
-        for _, ordinal in zip(range(number), self._free_ordinals(stem, 0), strict=False):
+        for ordinal in islice(self._free_ordinals(stem, 0), number):
             own = dict(overrides)
             if instance_id := own.get("instance_id"):
                 own["instance_id"] = f"{instance_id}-{ordinal}"

@@ -16,7 +16,7 @@ from simulator.scenario.members import GroupMembers
 from simulator.scenario.plugins import PluginKind, check_name
 from simulator.scenario.resolved import Scenario, ScenarioGroup, ScenarioProducer
 from simulator.scenario.settings import Plugin, ProducerSettings, Record, Settings
-from simulator.scenario.source import Source
+from simulator.scenario.source import ScenarioSource
 from simulator.scenario.starting import StartingAssignment
 from simulator.scenario.timeline import Timeline
 from simulator.scenario.topology import Topology
@@ -26,7 +26,7 @@ _KEYS_OF_STEADY_TRAFFIC = {"topic", "partition_rates", "hot_key_share", "start_m
 _PRODUCE_WITHOUT_EVENTS_MS = 60_000
 
 
-def resolve(source: Source) -> Scenario:
+def resolve(source: ScenarioSource) -> Scenario:
     """Check a scenario whole, merge its settings and expand its shorthands."""
     if not isinstance(source.data, dict):
         found = "empty" if source.data is None else "no scenario"
@@ -52,7 +52,7 @@ def resolve(source: Source) -> Scenario:
 
 
 class _Resolver:
-    def __init__(self, document: Document, source: Source) -> None:
+    def __init__(self, document: Document, source: ScenarioSource) -> None:
         self.document = document
         self.source = source
         with self.at("topics"):

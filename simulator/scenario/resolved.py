@@ -40,6 +40,11 @@ class ScenarioGroup:
     """Topic -> unread records in each of its partitions at time 0."""
     guessed: Sequence[Guess] = ()
 
+    def topics(self) -> set[str]:
+        """Those that its members subscribe to at time 0. Some may not exist yet."""
+        subscriptions = {member.topics for member in self.members.values()}
+        return set[str]().union(*subscriptions)
+
 
 @dataclass(frozen=True, slots=True)
 class ScenarioTopic:
@@ -206,6 +211,17 @@ class Scenario:
         default=(), repr=False, compare=False
     )
     """Where it names a plug-in whose arguments may be wrong. Only building one can tell."""
+
+    def partition_counts(self, group: str) -> dict[str, int]:
+        """Of the topics that the group reads at time 0."""
+        existing = self.groups[group].topics() & self.topics.keys()
+        return {topic: self.topics[topic].partitions for topic in existing}
+
+    def topics_with_records(self) -> list[str]:
+        """Those that a producer writes to, or that a group starts with a lag on."""
+        written_to = [producer.settings.topic for producer in self.producers.values()]
+        lagging = [topic for group in self.groups.values() for topic in group.lag]
+        return list(dict.fromkeys([*written_to, *lagging]))
 
     def caveats(self) -> list[str]:
         """What is only a guess, in sentences."""

@@ -41,7 +41,7 @@ _HINTS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ScenarioSource:
     """Plain data, and where it came from."""
 
     data: Any
@@ -61,7 +61,7 @@ class Source:
         return Place(self.file, line, path)
 
 
-def parse_source(text: str, file: str) -> Source:
+def parse_source(text: str, file: str) -> ScenarioSource:
     """Read one YAML or JSON document. Keys are always text."""
     if text.lstrip().startswith("{"):
         # JSON writes an emoji as two escapes, which libyaml refuses.
@@ -71,7 +71,7 @@ def parse_source(text: str, file: str) -> Source:
     encoded = text.encode(errors="surrogatepass")
     builder = _Builder(file, yaml.CBaseLoader(encoded).get_event)
     try:
-        return Source(builder.document(), file, builder.lines)
+        return ScenarioSource(builder.document(), file, builder.lines)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, file, text) from None
     except yaml.reader.ReaderError as error:

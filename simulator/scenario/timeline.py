@@ -34,7 +34,8 @@ class Timeline:
 
     def play(self, events: Iterable[tuple[written.Timed, Place]]) -> list[primitive.Event]:
         self._origins = list(events)
-        for self._origin, (event, _) in enumerate(self._origins):  # noqa: B020
+        for origin, (event, _) in enumerate(self._origins):
+            self._origin = origin
             self._plan(event.at_ms, partial(self._expand, event))
         while self._agenda:
             self._now, self._origin, _, step = heapq.heappop(self._agenda)
@@ -175,13 +176,13 @@ class Timeline:
             self._emit(kind, group.name, name, for_ms)
 
     def _crash_broker(self, broker: int, down_ms: int | None) -> None:
-        self._topology.set_running(broker, False)
+        self._topology.crash_broker(broker)
         self._emit(primitive.CrashBroker, broker)
         if down_ms is not None:
             self._plan(down_ms, partial(self._start_broker, broker))
 
     def _start_broker(self, broker: int) -> None:
-        self._topology.set_running(broker, True)
+        self._topology.start_broker(broker)
         self._emit(primitive.StartBroker, broker)
 
     def _lose_rack(self, rack: str, down_ms: int | None) -> None:
@@ -196,9 +197,11 @@ class Timeline:
         if rack not in racks:
             problem = unknown("rack", rack, sorted(filter(None, racks)))
             raise InputError(f"{problem} (nothing is running in {quote(rack)})")
-        for broker in (broker for broker, at in brokers.items() if at == rack):
-            self._crash_broker(broker, down_ms)
-        for group, name, _ in (member for member in members if member[2] == rack):
-            self._stop(group, name, graceful=False)
-            if down_ms is not None:
-                self._plan(down_ms, partial(self._join, group, name, {}))
+        for broker, at in brokers.items():
+            if at == rack:
+                self._crash_broker(broker, down_ms)
+        for group, name, at in members:
+            if at == rack:
+                self._stop(group, name, graceful=False)
+                if down_ms is not None:
+                    self._plan(down_ms, partial(self._join, group, name, {}))

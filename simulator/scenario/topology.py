@@ -87,12 +87,21 @@ class Topology:
             known = ", ".join(map(str, self.brokers))
             raise InputError(f"unknown broker {broker}; the brokers are {known}")
 
-    def set_running(self, broker: int, running: bool) -> None:
+    def crash_broker(self, broker: int) -> None:
         self.require_broker(broker)
-        if running == (broker not in self.down):
-            state = "running: crash" if running else "down: start"
-            raise InputError(f"broker {broker} is already {state} it earlier, or drop this event")
-        self.down ^= {broker}
+        if broker in self.down:
+            raise InputError(
+                f"broker {broker} is already down: start it earlier, or drop this event"
+            )
+        self.down.add(broker)
+
+    def start_broker(self, broker: int) -> None:
+        self.require_broker(broker)
+        if broker not in self.down:
+            raise InputError(
+                f"broker {broker} is already running: crash it earlier, or drop this event"
+            )
+        self.down.remove(broker)
 
     def _resize(self, name: str, partitions: int) -> None:
         self._total += partitions - self.partitions.get(name, 0)

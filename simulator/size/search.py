@@ -1,8 +1,7 @@
 """The fewest members that keep up. More members can do worse, so counts are tried in turn."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from math import ceil
 from typing import get_args
@@ -56,7 +55,9 @@ def size(
     )
     processes = jobs or cores()
     with Sandbox(setup, processes) as runs:
-        groups = {name: _Search(setup, name, runs, processes).answer() for name in scenario.groups}
+        groups = {
+            name: _SizeSearch(setup, name, runs, processes).answer() for name in scenario.groups
+        }
     return Sizing(scenario.name, traffic, groups, scenario.caveats())
 
 
@@ -64,7 +65,7 @@ class _BrokenRule(Exception):
     pass
 
 
-class _Search:
+class _SizeSearch:
     def __init__(self, setup: Setup, group: str, sandbox: Sandbox[Setup], processes: int) -> None:
         self._setup = setup
         self._group = group
@@ -75,9 +76,7 @@ class _Search:
             raise InputError(f"{quote(group)} starts with no member: add one for size to copy")
         self._traffic = setup.traffic_of(group)
         self._total = sum(sum(each.rates) for each in self._traffic.values())
-        topics = set[str]().union(*{member.topics for member in self._members})
-        known = setup.scenario.topics
-        self._partitions = sum(known[topic].partitions for topic in topics if topic in known)
+        self._partitions = sum(setup.scenario.partition_counts(group).values())
         self._most = min(self._partitions, limits.MEMBERS.most // 2)
         self._outcomes: dict[Job, TrialOutcome] = {}
         self._skipped = False
@@ -144,7 +143,7 @@ class _Search:
             for count in batch:
                 outcome = self._outcome(count, situation)
                 if not outcome.problem:
-                    return self._halving(failed, count, partial(self._keeps_up, situation))
+                    return self._halving(failed, count, situation)
                 if outcome.idle and count >= len(self._members):
                     return None
                 if count > failed + 1:
@@ -152,15 +151,15 @@ class _Search:
                 failed = count
         return None
 
-    def _halving(self, failed: int, passed: int, keeps_up: Callable[[int], bool]) -> int:
+    def _halving(self, failed: int, passed: int, situation: Situation) -> int:
         while passed - failed > 1:
             self._skipped = True
             middle = (failed + passed) // 2
-            failed, passed = (failed, middle) if keeps_up(middle) else (middle, passed)
+            if self._outcome(middle, situation).problem:
+                failed = middle
+            else:
+                passed = middle
         return passed
-
-    def _keeps_up(self, situation: Situation, count: int) -> bool:
-        return not self._outcome(count, situation).problem
 
     def _outcome(self, count: int, situation: Situation) -> TrialOutcome:
         [job] = self._play([count], situation)
@@ -170,18 +169,18 @@ class _Search:
 
     def _play(self, counts: list[int], situation: Situation) -> list[Job]:
         jobs = [Job(self._group, count, "steady") for count in counts]
-        self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))
+        self._play_new(jobs)
         if situation != "steady":
-            # A count that is overloaded as it stands is no better in a deploy or a crash.
-            steady = [self._outcomes[job] for job in jobs]
-            jobs = [
-                job
-                if outcome.problem
-                else job._replace(situation=situation, busiest=outcome.busiest)
-                for job, outcome in zip(jobs, steady, strict=True)
-            ]
-            self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))
+            for index, job in enumerate(jobs):
+                steady = self._outcomes[job]
+                # A count that is overloaded as it stands is no better in a deploy or a crash.
+                if not steady.problem:
+                    jobs[index] = job._replace(situation=situation, busiest=steady.busiest)
+            self._play_new(jobs)
         return jobs
+
+    def _play_new(self, jobs: list[Job]) -> None:
+        self._outcomes.update(self._sandbox.map(trials.play, set(jobs) - self._outcomes.keys()))
 
 
 def _rising(least: int, most: int) -> Iterator[int]:

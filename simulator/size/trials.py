@@ -15,6 +15,7 @@ from simulator.scenario.changes import with_settings
 from simulator.scenario.resolved import Leave
 from simulator.size.hot_partitions import partition_capacity
 from simulator.size.traffic import Traffic
+from simulator.trace import from_topics
 
 Situation: TypeAlias = Literal["steady", "one lost", "deploy"]
 
@@ -38,8 +39,7 @@ class Setup(NamedTuple):
 
     def traffic_of(self, group: str) -> dict[str, Traffic]:
         """For the topics that the group reads."""
-        members = self.scenario.groups[group].members.values()
-        topics = set[str]().union(*{member.topics for member in members})
+        topics = self.scenario.groups[group].topics()
         return {
             topic: traffic
             for topic, traffic in self.traffic.items()
@@ -80,10 +80,11 @@ def play(setup: Setup, calls: Calls, job: Job) -> TrialOutcome:
     loads = _loads(result, job.group, traffic)
     busiest = max(loads, key=loads.__getitem__, default=None)
     fed = {(topic, n) for topic in traffic for n, rate in enumerate(traffic[topic].rates) if rate}
-    unread = fed.difference((t, n) for held in final.values() for t in held for n in held[t])
+    unread = fed.difference(*map(from_topics, final.values()))
     problems = [f"{each.rule}: {each.message}" for each in result.violations]
     problems += [each.message for each in result.hazards if each.rule == "overload"]
-    problems += [f"nobody reads {name_partitions(unread)}"] if unread else []
+    if unread:
+        problems.append(f"nobody reads {name_partitions(unread)}")
     if job.situation == "deploy" and not _caught_up(result, job, start_ms, traffic):
         problems.append("the lag of one restart is not cleared before the next")
     idle = sum(not any(held.values()) for held in final.values())

@@ -50,6 +50,7 @@ from simulator.trace.events import (
     Truncated,
     Truncation,
     by_topic,
+    from_topics,
     groups_by_topic,
 )
 from simulator.trace.observed import (
@@ -130,6 +131,7 @@ __all__ = [
     "Truncation",
     "Unseen",
     "by_topic",
+    "from_topics",
     "groups_by_topic",
     "usable_handlers",
 ]

@@ -34,6 +34,11 @@ def by_topic(partitions: Iterable[Partition]) -> dict[str, list[int]]:
     return topics
 
 
+def from_topics(numbers: Mapping[str, Iterable[int]]) -> Partitions:
+    """The reverse of `by_topic`."""
+    return frozenset((topic, number) for topic in numbers for number in numbers[topic])
+
+
 def groups_by_topic(subscriptions: Iterable[tuple[str, tuple[str, ...]]]) -> dict[str, set[str]]:
     """From pairs of a group and a subscription, the groups that read any given topic."""
     readers = defaultdict(set)
@@ -207,7 +212,7 @@ class TargetComputed(NamedTuple):
 
     @property
     def new_parts(self) -> Sequence[MemberTarget]:
-        """Those that need a look, for a reader that has seen the target before."""
+        """Those that are news to a reader that has seen the target before."""
         return self.assignments if self.changes is None else [*filter(None, self.changes.values())]
 
     @property

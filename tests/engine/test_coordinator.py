@@ -4,7 +4,7 @@ import pytest
 
 import simulator
 from simulator.engine.choices import Choices
-from simulator.engine.coordinator.classic_states import Cause, State, advance
+from simulator.engine.coordinator.classic_states import GroupState, StateChange, advance
 from simulator.trace import (
     GenerationFormed,
     Inherited,
@@ -19,7 +19,7 @@ from tests.engine.support import counts, events, hazards, play, times, written
 
 def test_a_move_outside_the_table_is_a_fault_of_the_model():
     with pytest.raises(RuntimeError, match="LEADER_SYNCED cannot happen in EMPTY"):
-        advance(State.EMPTY, Cause.LEADER_SYNCED)
+        advance(GroupState.EMPTY, StateChange.LEADER_SYNCED)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import simulator
 from simulator.analysis.rules.history import PastEvents
 from simulator.engine.records import outbox
 from simulator.engine.records.consumer import GUARANTEES
-from simulator.engine.records.fetcher import Fetcher
+from simulator.engine.records.fetcher import BatchFiller
 from simulator.trace import Truncated
 from tests.engine.support import Dealer, broken, events, hazards, play, written
 
@@ -215,32 +215,32 @@ def test_a_consumer_that_breaks_its_promise(monkeypatch, promised, practised, ru
 
 
 def test_a_consumer_that_silently_skips_a_record_breaks_loss(monkeypatch):
-    take = Fetcher.fill_batch
+    take = BatchFiller.fill_batch
 
     def skipping(self):
         for cursor in self._positions.readable:
             cursor.position += cursor.position == 20
         take(self)
 
-    monkeypatch.setattr(Fetcher, "fill_batch", skipping)
+    monkeypatch.setattr(BatchFiller, "fill_batch", skipping)
     [found] = backlog([]).violations
     assert (found.rule, found.records) == ("loss", 1)
 
 
 def test_a_consumer_that_handles_its_batch_backwards_breaks_order(monkeypatch):
-    take = Fetcher.fill_batch
+    take = BatchFiller.fill_batch
 
     def backwards(self):
         take(self)
         for run in self._batch._runs:
             run.records.reverse()
 
-    monkeypatch.setattr(Fetcher, "fill_batch", backwards)
+    monkeypatch.setattr(BatchFiller, "fill_batch", backwards)
     assert broken(play("a", top=produce())) == {"order"}
 
 
 def test_a_producer_that_only_claims_acks_all_breaks_loss(monkeypatch):
-    monkeypatch.setattr(outbox.Outbox, "on_failure", lambda self: self._in_flight.clear())
+    monkeypatch.setattr(outbox.ProducerBatches, "on_failure", lambda self: self._in_flight.clear())
     result = replicated([{"at": "5050ms", "crash_broker": 1}])
     assert broken(result) == {"loss"}
 

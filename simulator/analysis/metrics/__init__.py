@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulator.analysis.account import Account
+from simulator.analysis.account import RecordAccount
 from simulator.analysis.changes import SettledChange
 from simulator.analysis.metrics.optimality import Optimality, compare_with_optimum
 from simulator.analysis.metrics.ownership import Balance, OwnershipMetrics
@@ -34,7 +34,7 @@ class GroupMetrics:
 def measure(
     events: Sequence[Event],
     changes: Sequence[SettledChange],
-    account: Account,
+    account: RecordAccount,
     end_ms: int,
     *,
     optimum: float,

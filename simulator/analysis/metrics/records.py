@@ -9,7 +9,7 @@ from heapq import merge
 from itertools import accumulate, groupby
 from math import ceil
 
-from simulator.analysis.account import NEVER, Account
+from simulator.analysis.account import NEVER, RecordAccount
 from simulator.analysis.counted import CountedAccount
 from simulator.analysis.curve import Curve
 from simulator.trace import Flow, Span
@@ -40,7 +40,7 @@ class RecordMetrics:
     """Topic -> partition -> distinct records handled."""
 
 
-def measure_records(account: Account, end_ms: int, *, quantiles: bool) -> RecordMetrics:
+def measure_records(account: RecordAccount, end_ms: int, *, quantiles: bool) -> RecordMetrics:
     sent, handled, counted = account.sent, account.handled, account.counted
     if not (sent.key or any(flow.total for flows in sent.flows.values() for flow in flows)):
         return RecordMetrics()
@@ -93,7 +93,7 @@ def measure_records(account: Account, end_ms: int, *, quantiles: bool) -> Record
 class _Lag:
     """Known at each time when it can peak: as records are sent, or where its slope changes."""
 
-    def __init__(self, account: Account, end_ms: int) -> None:
+    def __init__(self, account: RecordAccount, end_ms: int) -> None:
         self._curve = Curve()
         self._at_start = 0
         counted = account.counted
@@ -116,9 +116,9 @@ class _Lag:
         self._at_start += sign * len(range(offsets.start, min(offsets.stop, flow.backlog)))
         if steady := range(max(offsets.start, flow.backlog), offsets.stop):
             # The line through the middle of the steps.
-            first_ms, last_ms = (
-                flow.sent_ms(n) - 0.5 / flow.per_ms for n in (steady[0], steady.stop)
-            )
+            half_step_ms = 0.5 / flow.per_ms
+            first_ms = flow.sent_ms(steady.start) - half_step_ms
+            last_ms = flow.sent_ms(steady.stop) - half_step_ms
             self._curve.add(first_ms, last_ms, sign * len(steady))
 
     def peak_and_samples(self, at_end: int) -> tuple[int, list[tuple[int, int]]]:
@@ -169,6 +169,5 @@ def _quantiles(listed: dict[int, int], counted: CountedAccount, total: int) -> d
                 part = min((rank - before) / (line - before), 1) if line > before else 1
                 found[name] = ceil(before_point + part * (point - before_point))
         before, before_point = seen_listed + seen_counted, point
-    return {name: min(max(found.get(name, longest), 0), longest) for name in wanted} | {
-        "max": longest
-    }
+    quantiles = {name: min(max(found.get(name, longest), 0), longest) for name in wanted}
+    return quantiles | {"max": longest}

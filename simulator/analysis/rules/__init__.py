@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from simulator.analysis.account import Account
+from simulator.analysis.account import RecordAccount
 from simulator.analysis.findings import Finding
 from simulator.analysis.rules import (
     coverage,
@@ -16,7 +16,7 @@ from simulator.analysis.rules import (
 from simulator.trace import Event
 
 
-def judge(group: str, events: Sequence[Event], account: Account) -> list[Finding]:
+def judge(group: str, events: Sequence[Event], account: RecordAccount) -> list[Finding]:
     """All violations and hazards in one group."""
     return [
         *ownership.check(events),

@@ -132,9 +132,9 @@ class _Readers:
                 self._topics[member] = topics
                 subscriptions[before] -= 1
                 subscriptions[topics] += 1
-                if (before and not subscriptions[before]) or (
-                    topics and subscriptions[topics] == 1
-                ):
+                last_has_gone = before and not subscriptions[before]
+                first_has_come = topics and subscriptions[topics] == 1
+                if last_has_gone or first_has_come:
                     self._wanted = None
         self.held.clear()
         self.topics.clear()

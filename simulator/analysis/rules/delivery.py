@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from simulator.analysis.account import Account, Missing
+from simulator.analysis.account import Missing, RecordAccount
 from simulator.analysis.counted import Gap, Repeat
 from simulator.analysis.findings import Finding, name_numbers, name_partitions
 from simulator.analysis.rules.history import PastEvents, after, name_key
@@ -46,7 +46,9 @@ class _Cases(dict[_Cause, _Case]):
         partition: Partition,
         offsets: Sequence[int],
     ) -> _Case:
-        case = self.get(cause) or self.setdefault(cause, _Case(at_ms, record, partition))
+        if cause not in self:
+            self[cause] = _Case(at_ms, record, partition)
+        case = self[cause]
         case.count += len(offsets)
         case.partitions.add(partition)
         if partition == case.partition and len(case.offsets) < _OFFSETS_KEPT:
@@ -54,7 +56,7 @@ class _Cases(dict[_Cause, _Case]):
         return case
 
 
-def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Finding]:
+def check(group: str, events: Sequence[Event], account: RecordAccount) -> Iterator[Finding]:
     counted = account.counted
     if not (account.repeated_rows or account.missing or counted.repeats or counted.gaps):
         return
@@ -93,7 +95,7 @@ def _find_repeats(repeats: Sequence[Repeat], history: PastEvents, cases: _Cases)
         cases.add(cause, at_ms, None, partition, offsets).members.update(members)
 
 
-def _find_duplicates(account: Account, history: PastEvents, cases: _Cases) -> None:
+def _find_duplicates(account: RecordAccount, history: PastEvents, cases: _Cases) -> None:
     sent, handled = account.sent, account.handled
     member, at_ms, offset = handled.member, handled.at_ms, handled.offset
     era, rewritten = history.era, cache(partial(_rewritten, history))
@@ -119,9 +121,10 @@ def _rewritten(history: PastEvents, producer: str, idempotent: bool, at_ms: int)
 
 def _reread(history: PastEvents, members: tuple[str, str], times_ms: tuple[int, int]) -> _Cause:
     modes = set(map(history.delivery, members, times_ms))
-    if permitted := "at-least-once" in modes:
+    permitted = "at-least-once" in modes or len(modes) > 1
+    if "at-least-once" in modes:
         why = "at-least-once repeats what was handled but not yet committed"
-    elif permitted := len(modes) > 1:
+    elif len(modes) > 1:
         why = "members that differ in their delivery mode keep neither promise"
     else:
         why = f"{min(modes)} promises that this never happens"
@@ -136,8 +139,10 @@ def _find_gap(gap: Gap, history: PastEvents, cases: _Cases, end_ms: int) -> None
     if deletion:
         cases.add(_deleted(deletion, history), deletion.at_ms, None, partition, offsets)
         return
-    edges = {e for skip in history.skips[partition] for e in (skip.offsets[0], skip.offsets.stop)}
-    for start, stop in pairwise(sorted({offsets[0], offsets.stop, *filter(offsets.count, edges)})):
+    edges = {offsets.start, offsets.stop}
+    for skip in history.skips[partition]:
+        edges.update(edge for edge in (skip.offsets.start, skip.offsets.stop) if edge in offsets)
+    for start, stop in pairwise(sorted(edges)):
         _add_passed_over(partition, range(start, stop), None, history, cases, end_ms)
 
 

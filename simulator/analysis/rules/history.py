@@ -84,7 +84,8 @@ class PastEvents:
     def was_removed(self, member: str, at_ms: int) -> bool:
         """And not yet taken back. A batch can end in the very millisecond of either."""
         changes = self._removals.get(member, ())
-        return any((last := _latest(changes, ms)) and last.removed for ms in (at_ms - 1, at_ms))
+        states = [_latest(changes, at_ms - 1), _latest(changes, at_ms)]
+        return any(state is not None and state.removed for state in states)
 
     def befell(self, member: str, at_ms: int) -> Incident | None:
         """What last happened to the member, or else to anybody."""

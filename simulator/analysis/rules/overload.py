@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import sqrt
 from typing import NamedTuple
 
-from simulator.analysis.account import Account
+from simulator.analysis.account import RecordAccount
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.common.wording import listing, per_second
 from simulator.trace import (
@@ -49,7 +49,7 @@ class _Overload(NamedTuple):
     """One key's order keeps some of its handlers idle."""
 
 
-def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Finding]:
+def check(group: str, events: Sequence[Event], account: RecordAccount) -> Iterator[Finding]:
     by_key = any(type(each) is Started and each.handlers_per_partition > 1 for each in events)
     if (traffic := _traffic(account, by_key=by_key)) is None:
         return
@@ -75,14 +75,16 @@ def check(group: str, events: Sequence[Event], account: Account) -> Iterator[Fin
             f"second on {name_partitions(worst.partitions)}, "
             f"and can handle {per_second(worst.can_handle)}"
         )
-        message += ", since a hot key's records are handled one by one" if worst.hot_key else ""
-        message += f"; likewise {listing(names[1:])}" if names[1:] else ""
+        if worst.hot_key:
+            message += ", since a hot key's records are handled one by one"
+        if names[1:]:
+            message += f"; likewise {listing(names[1:])}"
         at_ms = max(while_sending[0], traffic.sending_ms.start)
         partitions = tuple(sorted(p for each in found for p in each.partitions))
         yield Finding("overload", at_ms, group, message, None, partitions, (*names,), hazard=True)
 
 
-def _traffic(account: Account, *, by_key: bool) -> _Traffic | None:
+def _traffic(account: RecordAccount, *, by_key: bool) -> _Traffic | None:
     """That of the producers which send until the end."""
     sent, sources = account.sent, [source for source in account.sources if source.sending_ms]
     if not sources:

@@ -6,6 +6,7 @@ without it. What it holds then is outside any assignor's control.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from simulator.analysis.findings import Finding, name_partitions
 from simulator.analysis.tally import Tally
@@ -54,10 +55,16 @@ def check(events: Sequence[Event]) -> Iterator[Finding]:
         yield Finding("overlap", first.at_ms, first.group, message, *where, hazard=True)
 
 
+class _Overlap(NamedTuple):
+    first: Held
+    partitions: set[Partition]
+    successors: set[str]
+
+
 class _Owners:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
-        self.overlaps: dict[tuple[Held, str], tuple[Held, set[Partition], set[str]]] = {}
+        self.overlaps: dict[tuple[Held, str], _Overlap] = {}
         self._reconciling = False
         """The coordinator leads members to the target in steps, so each step is judged."""
         self._rightful = Tally()
@@ -132,9 +139,9 @@ class _Owners:
             others = self._rightful.by_member if stale is held else [member]
             for other in others:
                 if shared := stale.partitions & self._rightful.by_member.get(other, NOTHING):
-                    overlap = self.overlaps.setdefault((stale, why), (held, set(), set()))
-                    overlap[1].update(shared)
-                    overlap[2].add(other)
+                    overlap = self.overlaps.setdefault((stale, why), _Overlap(held, set(), set()))
+                    overlap.partitions.update(shared)
+                    overlap.successors.add(other)
 
     def _is_unaccounted(self, held: Held) -> bool:
         """Until it holds what it was sent after the conversion."""

@@ -52,12 +52,12 @@ def _finding(change: SettledChange, rule: str, message: str) -> Finding:
 
 
 def unbalanced(change: SettledChange) -> Finding | None:
-    counts = sorted((-len(each.partitions), each.member) for each in change.target.assignments)
-    if not counts or counts[-1][0] - counts[0][0] <= 1:
+    parts = sorted(change.target.assignments, key=lambda part: (-len(part.partitions), part.member))
+    if not parts or len(parts[0].partitions) - len(parts[-1].partitions) <= 1:
         return None
     if change.actual.squares <= best(change).squares:
         return None
-    listed = listing(f"{member} {-count}" for count, member in counts)
+    listed = listing(f"{part.member} {len(part.partitions)}" for part in parts)
     return _finding(change, "balanced", f"could be more even: its partition counts are {listed}")
 
 
@@ -94,24 +94,21 @@ def split(change: SettledChange) -> Finding | None:
 
 def _order_dependence(group: str, events: Sequence[Event], twin: Twin) -> Finding | None:
     """The first target that differs. The finding's `members` are those whom the order starves."""
-    reordered = twin.trace.by_group()[group]
-    targets = (
-        [event for event in run if type(event) is TargetComputed] for run in (events, reordered)
-    )
-    for target, other in zip(*targets, strict=False):
-        ours, theirs = (
-            {part.member_id: part for part in each.assignments} for each in (target, other)
-        )
+    targets = [event for event in events if type(event) is TargetComputed]
+    others = [event for event in twin.trace.by_group()[group] if type(event) is TargetComputed]
+    for target, other in zip(targets, others, strict=False):
+        ours = {part.member_id: part for part in target.assignments}
+        theirs = {part.member_id: part for part in other.assignments}
         if ours.keys() != theirs.keys():
             break
         if ours == theirs:
             continue
-        idle, idle_too = ({m for m in run if not run[m].partitions} for run in (ours, theirs))
+        idle = {member for member in ours if not ours[member].partitions}
+        idle_too = {member for member in theirs if not theirs[member].partitions}
         starved = sorted(idle - idle_too) if len(idle) > len(idle_too) else []
         example = min(starved or (member for member in ours if ours[member] != theirs[member]))
-        first, second = (
-            name_partitions(run[example].partitions) or "nothing" for run in (ours, theirs)
-        )
+        first = name_partitions(ours[example].partitions) or "nothing"
+        second = name_partitions(theirs[example].partitions) or "nothing"
         order = listing(ours[member].member for member in twin.replaced[group, target.epoch])
         message = (
             f"{target.title} gives {ours[example].member} {first} when the members "

@@ -17,17 +17,12 @@ from assignors.network.messages import (
 )
 from simulator import trace
 from simulator.engine.choices import Choices
-from simulator.engine.coordinator.classic_members import ClassicMember, ClassicMembers
-from simulator.engine.coordinator.classic_states import Cause, State, advance
+from simulator.engine.coordinator.classic_members import ClassicGroupMember, ClassicMembers
+from simulator.engine.coordinator.classic_states import GroupState, StateChange, advance
 from simulator.engine.coordinator.effects import Step
+from simulator.engine.coordinator.members import removal_reason
 from simulator.engine.coordinator.sessions import Sessions
-from simulator.engine.messages import (
-    NO_MEMBER_ID,
-    Connection,
-    MemberAssignment,
-    subscribed_topics,
-)
-from simulator.scenario.durations import format_duration
+from simulator.engine.messages import NO_MEMBER_ID, Connection, MemberAssignment, subscribed_topics
 
 NEW_MEMBER_TIMEOUT_MS = 300_000
 
@@ -65,19 +60,19 @@ class ClassicGroup:
         self._restore(self._stored)
 
     def _restore(self, stored: _Stored) -> None:
-        self.state = State.STABLE if stored.members else State.EMPTY
+        self.state = GroupState.STABLE if stored.members else GroupState.EMPTY
         self.generation = stored.generation
         self.members = ClassicMembers()
         self.protocol = stored.protocol
         self._leader = stored.leader
         self._pending_ids: set[str] = set()
-        self._awaiting_join: dict[ClassicMember, None] = {}
-        self._awaiting_sync: dict[ClassicMember, Sync] = {}
-        self._pending_sync: dict[ClassicMember, None] = {}  # They have yet to send SyncGroup.
+        self._awaiting_join: dict[ClassicGroupMember, None] = {}
+        self._awaiting_sync: dict[ClassicGroupMember, Sync] = {}
+        self._pending_sync: dict[ClassicGroupMember, None] = {}  # They have yet to send SyncGroup.
         self._in_initial_delay = self._arrivals = False
         self._phase += 1
         for member_id, (connection, request, assignment) in stored.members.items():
-            self._add(ClassicMember(member_id, connection, request, assignment))
+            self._add(ClassicGroupMember(member_id, connection, request, assignment))
 
     def _store(self) -> None:
         members = {
@@ -86,13 +81,13 @@ class ClassicGroup:
         }
         self._stored = _Stored(members, self.generation, self.protocol, self._leader)
 
-    def _store_succession(self, old: ClassicMember, new: ClassicMember) -> None:
+    def _store_succession(self, old: ClassicGroupMember, new: ClassicGroupMember) -> None:
         """As `_store`, when nothing else has changed: a rolling restart would be quadratic."""
         del self._stored.members[old.member_id]
         self._stored.members[new.member_id] = new.connection, new.request, new.assignment
         self._stored = self._stored._replace(leader=self._leader)
 
-    def _move(self, cause: Cause) -> None:
+    def _move(self, cause: StateChange) -> None:
         self.state = advance(self.state, cause)
         self._phase += 1
 
@@ -109,7 +104,7 @@ class ClassicGroup:
 
     # Migration
 
-    def hand_over(self) -> list[ClassicMember]:
+    def release_members(self) -> list[ClassicGroupMember]:
         """Let the members go to the consumer protocol, and be an empty group that never was."""
         members = [*self.members.by_id.values()]
         self._refuse_all_waiting(errors.RebalanceInProgressError)
@@ -118,7 +113,7 @@ class ClassicGroup:
         return members
 
     def take_over(
-        self, members: Sequence[ClassicMember], generation: int, reason: str | None
+        self, members: Sequence[ClassicGroupMember], generation: int, reason: str | None
     ) -> None:
         """Go on from the consumer protocol. With a reason, start with a rebalance."""
         stored = {
@@ -138,15 +133,17 @@ class ClassicGroup:
     def join(self, sender: Connection, request: Join) -> Joined | Exception | None:
         member_id = request.member_id
         member = self.members.find(member_id, sender.instance_id)
-        if isinstance(member, ClassicMember):
+        if isinstance(member, ClassicGroupMember):
             return self._rejoin(member, request)
         if not self.members.shared_protocols(request):
             return errors.InconsistentGroupProtocolError()
         if member_id in self._pending_ids:
             self._pending_ids.remove(member_id)
-            self._admit(ClassicMember(member_id, sender, request))
+            self._admit(ClassicGroupMember(member_id, sender, request))
             return None
-        return self._issue_id(sender, request) if member_id == NO_MEMBER_ID else member
+        if member_id == NO_MEMBER_ID:
+            return self._issue_id(sender, request)
+        return member  # The error that says why it is not known.
 
     def _issue_id(self, sender: Connection, request: Join) -> Joined | Exception | None:
         member_id = self._choices.member_id(self._name, sender.client_id, sender.instance_id)
@@ -155,8 +152,10 @@ class ClassicGroup:
             self._step.after(sender.session_timeout_ms, self._withdraw_id, member_id)
             return errors.MemberIdRequiredError(member_id)
         if old := self.members.by_instance.get(sender.instance_id):
-            return self._replace(old, ClassicMember(member_id, sender, request, old.assignment))
-        self._admit(ClassicMember(member_id, sender, request))
+            return self._replace(
+                old, ClassicGroupMember(member_id, sender, request, old.assignment)
+            )
+        self._admit(ClassicGroupMember(member_id, sender, request))
         return None
 
     def _withdraw_id(self, member_id: str) -> None:
@@ -164,13 +163,13 @@ class ClassicGroup:
             self._pending_ids.remove(member_id)
             self._end_join_if_complete()
 
-    def _add(self, member: ClassicMember) -> None:
+    def _add(self, member: ClassicGroupMember) -> None:
         self.members.add(member)
         timeout_ms = member.connection.session_timeout_ms
         self._sessions.open(member.member_id, timeout_ms, self._expire_session)
 
-    def _admit(self, member: ClassicMember) -> None:
-        if self.state is State.EMPTY:
+    def _admit(self, member: ClassicGroupMember) -> None:
+        if self.state is GroupState.EMPTY:
             self._leader = member.member_id
         member.new = True
         self._arrivals = self._in_initial_delay
@@ -179,13 +178,13 @@ class ClassicGroup:
         self._step.after(NEW_MEMBER_TIMEOUT_MS, self._expire_newcomer, member)
         self._rebalance(f"{member.name} joins")
 
-    def _expire_newcomer(self, member: ClassicMember) -> None:
+    def _expire_newcomer(self, member: ClassicGroupMember) -> None:
         if member.new and member in self._awaiting_join:
             self._remove_and_rebalance(member, "join timeout")
 
-    def _rejoin(self, member: ClassicMember, request: Join) -> Joined | None:
+    def _rejoin(self, member: ClassicGroupMember, request: Join) -> Joined | None:
         before, member.request = member.request, request
-        if self.state is State.PREPARING:
+        if self.state is GroupState.PREPARING:
             self._awaiting_join[member] = None
             self._end_join_if_complete()
             return None
@@ -193,7 +192,7 @@ class ClassicGroup:
             reason = "changes its subscription"
         elif before.protocols != request.protocols:
             reason = "rejoins"
-        elif self.state is State.STABLE and member.member_id == self._leader:
+        elif self.state is GroupState.STABLE and member.member_id == self._leader:
             reason = "rejoins as leader"
         else:
             return self._joined(member)
@@ -201,13 +200,13 @@ class ClassicGroup:
         self._rebalance(f"{member.name} {reason}")
         return None
 
-    def _replace(self, old: ClassicMember, new: ClassicMember) -> Joined | None:
+    def _replace(self, old: ClassicGroupMember, new: ClassicGroupMember) -> Joined | None:
         """A static member returns under a new id."""
         self._remove(old, "replaced", errors.FencedInstanceIdError)
         self._add(new)
         if leads := self._leader == old.member_id:
             self._leader = new.member_id
-        if self.state is not State.STABLE or self._vote() != self.protocol:
+        if self.state is not GroupState.STABLE or self._vote() != self.protocol:
             self._awaiting_join[new] = None
             self._rebalance(f"{new.name} returns")
             return None
@@ -218,17 +217,17 @@ class ClassicGroup:
         return Joined(self.generation, new.member_id, self._leader, self.protocol, listed, leads)
 
     def _rebalance(self, reason: str) -> None:
-        if self.state is not State.PREPARING:
+        if self.state is not GroupState.PREPARING:
             self._prepare(reason)
         self._end_join_if_complete()
 
     def _prepare(self, reason: str) -> None:
         step = self._step
-        self._in_initial_delay = self.state is State.EMPTY
-        if self.state is State.COMPLETING:
+        self._in_initial_delay = self.state is GroupState.EMPTY
+        if self.state is GroupState.COMPLETING:
             for member in self.members.by_id.values():
                 member.assignment = None
-        self._move(Cause.TRIGGER)
+        self._move(StateChange.TRIGGER)
         step.emit(trace.RebalanceStarted(step.now, self._name, reason))
         self._pending_sync.clear()
         for member, sync in self._awaiting_sync.items():
@@ -257,7 +256,7 @@ class ClassicGroup:
     def _end_join_if_complete(self) -> None:
         if (
             len(self._awaiting_join) == len(self.members.by_id)
-            and self.state is State.PREPARING
+            and self.state is GroupState.PREPARING
             and not self._pending_ids
             and not self._in_initial_delay
         ):
@@ -278,13 +277,13 @@ class ClassicGroup:
             self._step.after(self.members.rebalance_timeout_ms(), self._end_join, phase)
         else:
             self.generation += 1
-            self._move(Cause.ALL_GONE)
+            self._move(StateChange.ALL_GONE)
             self._store()
 
-    def _form_generation(self, absent: Sequence[ClassicMember]) -> None:
+    def _form_generation(self, absent: Sequence[ClassicGroupMember]) -> None:
         step, members = self._step, self.members.by_id
         self.generation += 1
-        self._move(Cause.JOIN_ENDED)
+        self._move(StateChange.JOIN_ENDED)
         self.protocol = self._vote()
         if members.get(self._leader) not in self._awaiting_join:
             present = [key for key, member in members.items() if member in self._awaiting_join]
@@ -310,7 +309,7 @@ class ClassicGroup:
             return winners[0]
         return self._choices.break_tie(self._name, self.generation, winners)
 
-    def _joined(self, member: ClassicMember) -> Joined:
+    def _joined(self, member: ClassicGroupMember) -> Joined:
         listed: Sequence[tuple[str, str | None, bytes]] = ()
         if member.member_id == self._leader:
             member_ids = list(self.members.by_id)
@@ -318,7 +317,7 @@ class ClassicGroup:
         return Joined(self.generation, member.member_id, self._leader, self.protocol, listed)
 
     def _listed(self, member_ids: Sequence[str]) -> list[tuple[str, str | None, bytes]]:
-        members = map(self.members.by_id.__getitem__, member_ids)
+        members = [self.members.by_id[member_id] for member_id in member_ids]
         return [(m.member_id, m.instance_id, m.request.protocols[self.protocol]) for m in members]
 
     # Syncing
@@ -329,34 +328,24 @@ class ClassicGroup:
         member = self.members.by_id[request.member_id]
         self._pending_sync.pop(member, None)
         self._awaiting_sync[member] = request
-        if self.state is State.COMPLETING:
+        if self.state is GroupState.COMPLETING:
             if request.member_id != self._leader:
                 return None
-            self._move(Cause.LEADER_SYNCED)
+            self._move(StateChange.LEADER_SYNCED)
             decoded = {key: self._decode(each) for key, each in request.assignments.items()}
             self._accept(decoded, sender.known, sender.racks)
-        step, group, generation = self._step, self._name, self.generation
         for member, sync in self._awaiting_sync.items():
-            member_id, connection, assignment = (
-                member.member_id,
-                member.connection,
-                member.assignment,
-            )
-            assert assignment is not None
-            self._sessions.touch(member_id)
-            step.reply(connection, sync, assignment.encoded)
-            step.emit(
-                trace.AssignmentSent(
-                    step.now,
-                    group,
-                    connection.client_id,
-                    member_id,
-                    generation,
-                    assignment.partitions,
-                )
-            )
+            self._send_assignment(member, sync)
         self._awaiting_sync.clear()
         return None
+
+    def _send_assignment(self, member: ClassicGroupMember, sync: Sync) -> None:
+        step, assignment = self._step, member.assignment
+        assert assignment is not None
+        self._sessions.touch(member.member_id)
+        step.reply(member.connection, sync, assignment.encoded)
+        who = self._name, member.name, member.member_id
+        step.emit(trace.AssignmentSent(step.now, *who, self.generation, assignment.partitions))
 
     def _accept(
         self,
@@ -377,24 +366,24 @@ class ClassicGroup:
             )
         )
 
-    def _end_sync(self, pending: dict[ClassicMember, None]) -> None:
+    def _end_sync(self, pending: dict[ClassicGroupMember, None]) -> None:
         if pending is self._pending_sync and pending:
             late = list(pending)
             for member in late:
                 self._remove(member, "sync timeout")
             self._rebalance(f"{late[0].name} sent no SyncGroup")
 
-    # Staying
+    # Heartbeats and commits
 
     def _check(
         self, sender: Connection, request: Heartbeat | Sync | CommitOffsets
     ) -> Exception | None:
         member = self.members.find(request.member_id, sender.instance_id)
-        if not isinstance(member, ClassicMember):
+        if not isinstance(member, ClassicGroupMember):
             return member
         if request.generation != self.generation:
             return errors.IllegalGenerationError()
-        return errors.RebalanceInProgressError() if self.state is State.PREPARING else None
+        return errors.RebalanceInProgressError() if self.state is GroupState.PREPARING else None
 
     def has_news(self, sender: Connection, heartbeat: Heartbeat) -> bool:
         """Whether this heartbeat would get anything but the usual answer."""
@@ -411,13 +400,13 @@ class ClassicGroup:
         error = self._check(sender, request)
         if error and not isinstance(error, errors.RebalanceInProgressError):
             return error
-        if self.state is State.COMPLETING:
+        if self.state is GroupState.COMPLETING:
             return errors.RebalanceInProgressError()
         self._sessions.touch(request.member_id)
         return None
 
     def describe(self, sender: Connection, request: DescribeGroup) -> Described:
-        if self.state is not State.STABLE:
+        if self.state is not GroupState.STABLE:
             return Described("", {})
         members, protocol = self.members.by_id.values(), self.protocol
         return Described(
@@ -433,10 +422,7 @@ class ClassicGroup:
     # Leaving
 
     def leave(self, sender: Connection, request: Leave) -> None:
-        member = self.members.by_id.get(request.member_id)
-        if sender.instance_id and not request.member_id:
-            member = self.members.by_instance.get(sender.instance_id)
-        if member:
+        if member := self.members.find_leaving(request.member_id, sender.instance_id):
             self._remove_and_rebalance(member, sender.leaves_for)
         else:
             self._withdraw_id(request.member_id)
@@ -446,17 +432,13 @@ class ClassicGroup:
         if member not in self._awaiting_join and member not in self._awaiting_sync:
             self._remove_and_rebalance(member, "session timeout")
 
-    def _remove_and_rebalance(self, member: ClassicMember, cause: trace.Removal) -> None:
+    def _remove_and_rebalance(self, member: ClassicGroupMember, cause: trace.Removal) -> None:
         self._remove(member, cause)
-        if cause == "session timeout":
-            what = f"was silent for {format_duration(member.connection.session_timeout_ms)}"
-        else:
-            what = "left" if cause == "leave" else f"hit its {cause}"
-        self._rebalance(f"{member.name} {what}")
+        self._rebalance(removal_reason(member.name, cause, member.connection.session_timeout_ms))
 
     def _remove(
         self,
-        member: ClassicMember,
+        member: ClassicGroupMember,
         cause: trace.Removal,
         error: type[Exception] = errors.UnknownMemberIdError,
     ) -> None:

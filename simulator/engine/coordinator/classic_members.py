@@ -3,20 +3,13 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from kafka import errors
-
-from assignors.network.messages import (
-    Join,
-)
-from simulator.engine.messages import (
-    Connection,
-    MemberAssignment,
-    subscribed_topics,
-)
+from assignors.network.messages import Join
+from simulator.engine.coordinator.members import MemberIndex
+from simulator.engine.messages import Connection, MemberAssignment, subscribed_topics
 
 
 @dataclass(slots=True, eq=False)
-class ClassicMember:
+class ClassicGroupMember:
     member_id: str
     connection: Connection
     request: Join
@@ -37,35 +30,20 @@ class ClassicMember:
         return subscribed_topics(self.request)
 
 
-class ClassicMembers:
+class ClassicMembers(MemberIndex[ClassicGroupMember]):
     def __init__(self) -> None:
-        self.by_id: dict[str, ClassicMember] = {}
-        """Oldest first."""
-        self.by_instance: dict[str, ClassicMember] = {}
+        super().__init__()
         self._support: dict[str, int] = defaultdict(int)
 
-    def add(self, member: ClassicMember) -> None:
-        self.by_id[member.member_id] = member
-        if member.instance_id is not None:
-            self.by_instance[member.instance_id] = member
+    def add(self, member: ClassicGroupMember) -> None:
+        super().add(member)
         for name in member.request.protocols:
             self._support[name] += 1
 
-    def remove(self, member: ClassicMember) -> None:
-        del self.by_id[member.member_id]
-        if member.instance_id is not None:
-            del self.by_instance[member.instance_id]
+    def remove(self, member: ClassicGroupMember) -> None:
+        super().remove(member)
         for name in member.request.protocols:
             self._support[name] -= 1
-
-    def find(self, member_id: str, instance_id: str | None) -> ClassicMember | Exception:
-        """The member that a request speaks for, or why there is none."""
-        if instance_id is None:
-            return self.by_id.get(member_id) or errors.UnknownMemberIdError()
-        member = self.by_instance.get(instance_id)
-        if member is None:
-            return errors.UnknownMemberIdError()
-        return member if member.member_id == member_id else errors.FencedInstanceIdError()
 
     def shared_protocols(self, request: Join) -> list[str]:
         """Those of the request's protocols that every member supports too."""

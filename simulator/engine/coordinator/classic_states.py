@@ -3,14 +3,14 @@
 from enum import Enum, auto
 
 
-class State(Enum):
+class GroupState(Enum):
     EMPTY = auto()
     PREPARING = auto()
     COMPLETING = auto()
     STABLE = auto()
 
 
-class Cause(Enum):
+class StateChange(Enum):
     TRIGGER = auto()
     JOIN_ENDED = auto()
     ALL_GONE = auto()
@@ -18,16 +18,16 @@ class Cause(Enum):
 
 
 TRANSITIONS = {
-    (State.EMPTY, Cause.TRIGGER): State.PREPARING,
-    (State.PREPARING, Cause.JOIN_ENDED): State.COMPLETING,
-    (State.PREPARING, Cause.ALL_GONE): State.EMPTY,
-    (State.COMPLETING, Cause.TRIGGER): State.PREPARING,
-    (State.COMPLETING, Cause.LEADER_SYNCED): State.STABLE,
-    (State.STABLE, Cause.TRIGGER): State.PREPARING,
+    (GroupState.EMPTY, StateChange.TRIGGER): GroupState.PREPARING,
+    (GroupState.PREPARING, StateChange.JOIN_ENDED): GroupState.COMPLETING,
+    (GroupState.PREPARING, StateChange.ALL_GONE): GroupState.EMPTY,
+    (GroupState.COMPLETING, StateChange.TRIGGER): GroupState.PREPARING,
+    (GroupState.COMPLETING, StateChange.LEADER_SYNCED): GroupState.STABLE,
+    (GroupState.STABLE, StateChange.TRIGGER): GroupState.PREPARING,
 }
 
 
-def advance(state: State, cause: Cause) -> State:
+def advance(state: GroupState, cause: StateChange) -> GroupState:
     """The next state. A move that is not in the table is a fault in the model."""
     if (state, cause) not in TRANSITIONS:
         raise RuntimeError(f"{cause.name} cannot happen in {state.name}")

@@ -7,24 +7,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kafka import errors
 
-from assignors.network.messages import (
-    JOIN_EPOCH,
-    STATIC_LEAVE_EPOCH,
-    CommitOffsets,
-)
+from assignors.network.messages import JOIN_EPOCH, STATIC_LEAVE_EPOCH, CommitOffsets
 from simulator import trace
-from simulator.engine.coordinator.consumer_members import ConsumerMember, ConsumerMembers
+from simulator.engine.coordinator.consumer_members import ConsumerGroupMember, ConsumerMembers
 from simulator.engine.coordinator.consumer_target import Target
 from simulator.engine.coordinator.effects import Step
 from simulator.engine.coordinator.heartbeats import Heartbeats
+from simulator.engine.coordinator.members import removal_reason
 from simulator.engine.coordinator.sessions import Sessions
-from simulator.engine.messages import (
-    Connection,
-    HeartbeatByName,
-    ReplyByName,
-)
+from simulator.engine.messages import Connection, HeartbeatByName, ReplyByName
 from simulator.engine.metadata import Snapshot
-from simulator.scenario.durations import format_duration
 from simulator.scenario.settings import ClusterSettings
 from simulator.trace import Partitions
 
@@ -58,7 +50,9 @@ class ConsumerGroup:
         self._expected_id: str | None = None  # Whose heartbeat will bring the target up to date.
         self._reminder_ms = -1
 
-    def take_over(self, members: Sequence[ConsumerMember], epoch: int, assignor: str = "") -> None:
+    def take_over(
+        self, members: Sequence[ConsumerGroupMember], epoch: int, assignor: str = ""
+    ) -> None:
         """Begin with members that have reached their target already."""
         for member in members:
             member.epoch = member.previous_epoch = epoch
@@ -94,7 +88,8 @@ class ConsumerGroup:
         if old and not old.join and old.epoch != STATIC_LEAVE_EPOCH:
             return errors.UnreleasedInstanceIdError()
         reason = None
-        if old or not (member := self.members.by_id.get(request.member_id)):
+        member = self.members.by_id.get(request.member_id)
+        if old or member is None:
             member = member_of(sender, request)
             assignor = self.target.assignor
             reason = self.admit(member)
@@ -107,7 +102,7 @@ class ConsumerGroup:
         return self._reply(member, with_assignment=True)
 
     def _advance(
-        self, member: ConsumerMember, reason: str | None, owned: Partitions | None
+        self, member: ConsumerGroupMember, reason: str | None, owned: Partitions | None
     ) -> None:
         self._sessions.touch(member.member_id)
         self.update_epoch(reason)
@@ -118,7 +113,7 @@ class ConsumerGroup:
                 self.set_deadline(member, "rebalance timeout")
         self.expect_heartbeat(other_than=member.member_id)
 
-    def _reply(self, member: ConsumerMember, *, with_assignment: bool) -> ReplyByName:
+    def _reply(self, member: ConsumerGroupMember, *, with_assignment: bool) -> ReplyByName:
         if with_assignment:
             self.note_sent(member)
         return ReplyByName(member.epoch, member.assigned if with_assignment else None)
@@ -138,7 +133,7 @@ class ConsumerGroup:
 
     # The steps of a heartbeat, which a classic member's JoinGroup takes too
 
-    def admit(self, member: ConsumerMember) -> str | None:
+    def admit(self, member: ConsumerGroupMember) -> str | None:
         """Add a member, or replace a static one. Returns why the group epoch must rise, if so."""
         old = self.members.by_instance.get(member.instance_id or "")
         if old is None:
@@ -154,20 +149,20 @@ class ConsumerGroup:
         self.members.note(member)
         return f"{member.name} returns with other topics" if member.topics != old.topics else None
 
-    def _add(self, member: ConsumerMember) -> None:
+    def _add(self, member: ConsumerGroupMember) -> None:
         self.members.add(member)
         self.target.add(member)
         self.open_session(member)
 
-    def open_session(self, member: ConsumerMember) -> None:
+    def open_session(self, member: ConsumerGroupMember) -> None:
         self._sessions.open(member.member_id, self._session_ms(member), self._expire_session)
 
-    def _session_ms(self, member: ConsumerMember) -> int:
+    def _session_ms(self, member: ConsumerGroupMember) -> int:
         if member.join:
             return member.connection.session_timeout_ms
         return self._settings.consumer_session_timeout_ms
 
-    def resubscribe(self, member: ConsumerMember, topics: tuple[str, ...]) -> None:
+    def resubscribe(self, member: ConsumerGroupMember, topics: tuple[str, ...]) -> None:
         self.target.remove(member)
         member.topics = topics
         self.target.add(member)
@@ -178,22 +173,22 @@ class ConsumerGroup:
         if reason is not None:
             self.target.raise_epoch(reason)
 
-    def update_target(self, sender: ConsumerMember) -> None:
+    def update_target(self, sender: ConsumerGroupMember) -> None:
         if not self.target.outdated or self._step.now < self.target.due_ms:
             return
         members, changed = self.members, self.target.compute()
-        concerned: Iterable[ConsumerMember] = members.by_id.values()
+        concerned: Iterable[ConsumerGroupMember] = members.by_id.values()
         if len(members.by_id) > SMALL_GROUP:
             concerned = [*changed, *members.short_of_target, *members.classic]
         self._step.alert([member.connection for member in concerned if member is not sender])
 
     def reconcile(
-        self, member: ConsumerMember, owned: Partitions | None, *, resubscribed: bool
+        self, member: ConsumerGroupMember, owned: Partitions | None, *, resubscribed: bool
     ) -> bool:
         epoch, existing = self.target.assignment_epoch, self.target.snapshot.topics
         return self.members.reconcile(member, epoch, existing, owned, resubscribed=resubscribed)
 
-    def note_sent(self, member: ConsumerMember) -> None:
+    def note_sent(self, member: ConsumerGroupMember) -> None:
         who = self.name, member.name, member.member_id
         self._step.emit(trace.AssignmentSent(self._step.now, *who, member.epoch, member.assigned))
 
@@ -206,11 +201,13 @@ class ConsumerGroup:
     def expect_heartbeat(self, other_than: str | None = None) -> None:
         """`other_than` is a member whose awaited heartbeat has come, or never will."""
         step, target = self._step, self.target
-        if other_than == self._expected_id or not (target.outdated or target.changed_topic):
+        needed = target.outdated or target.changed_topic
+        if other_than == self._expected_id or not needed:
             self._expected_id = None
-        if self._expected_id or not (target.outdated or target.changed_topic):
+        if self._expected_id or not needed:
             return
-        if not target.changed_topic and step.now < (reminder_ms := target.due_ms - 1):
+        reminder_ms = target.due_ms - 1
+        if not target.changed_topic and step.now < reminder_ms:
             if self._reminder_ms != reminder_ms:
                 self._reminder_ms = reminder_ms
                 step.after(reminder_ms - step.now, self.expect_heartbeat)
@@ -225,35 +222,34 @@ class ConsumerGroup:
 
     # Leaving
 
-    def _leave(self, member: ConsumerMember, request: HeartbeatByName) -> None:
+    def _leave(self, member: ConsumerGroupMember, request: HeartbeatByName) -> None:
         if request.epoch == STATIC_LEAVE_EPOCH:
             member.deadlines.clear()
             self.members.set_aside(member)
         else:
             self.remove(member, member.connection.leaves_for)
 
-    def set_deadline(self, member: ConsumerMember, cause: trace.Removal) -> None:
+    def set_deadline(self, member: ConsumerGroupMember, cause: trace.Removal) -> None:
         """Remove the member after its rebalance timeout, unless its `deadlines` change by then."""
         member.deadlines[cause] = token = object()
         self._step.after(member.rebalance_timeout_ms, self._miss_deadline, member, cause, token)
 
-    def _miss_deadline(self, member: ConsumerMember, cause: trace.Removal, token: object) -> None:
+    def _miss_deadline(
+        self, member: ConsumerGroupMember, cause: trace.Removal, token: object
+    ) -> None:
         if member.deadlines.get(cause) is token:
             self.remove(member, cause)
 
     def _expire_session(self, member_id: str) -> None:
         self.remove(self.members.by_id[member_id], "session timeout")
 
-    def remove(self, member: ConsumerMember, cause: trace.Removal) -> None:
+    def remove(self, member: ConsumerGroupMember, cause: trace.Removal) -> None:
         self._forget(member, cause)
-        if cause == "session timeout":
-            what = f"was silent for {format_duration(self._session_ms(member))}"
-        else:
-            what = "left" if cause == "leave" else f"hit its {cause}"
+        reason = removal_reason(member.name, cause, self._session_ms(member))
         if self.may_downgrade:
-            self.downgrade(f"{member.name} {what}")
+            self.downgrade(reason)
         else:
-            self.target.raise_epoch(f"{member.name} {what}")
+            self.target.raise_epoch(reason)
             self.expect_heartbeat(other_than=member.member_id)
 
     @property
@@ -261,7 +257,7 @@ class ConsumerGroup:
         allowed = self._settings.migration_policy in ("bidirectional", "downgrade")
         return allowed and 0 < len(self.members.classic) == len(self.members.by_id)
 
-    def _forget(self, member: ConsumerMember, cause: trace.Removal) -> None:
+    def _forget(self, member: ConsumerGroupMember, cause: trace.Removal) -> None:
         step = self._step
         member.deadlines.clear()
         self.members.remove(member)
@@ -287,8 +283,8 @@ class ConsumerGroup:
                 self.set_deadline(member, "rebalance timeout")
 
 
-def member_of(sender: Connection, request: HeartbeatByName) -> ConsumerMember:
-    return ConsumerMember(
+def member_of(sender: Connection, request: HeartbeatByName) -> ConsumerGroupMember:
+    return ConsumerGroupMember(
         request.member_id,
         sender,
         sender.instance_id,
@@ -299,7 +295,7 @@ def member_of(sender: Connection, request: HeartbeatByName) -> ConsumerMember:
     )
 
 
-def _missed_a_reply(member: ConsumerMember, request: HeartbeatByName) -> bool:
+def _missed_a_reply(member: ConsumerGroupMember, request: HeartbeatByName) -> bool:
     """The previous epoch is forgiven if the member shows that it has nothing that it should not."""
     owned = request.owned
     return request.epoch == member.previous_epoch and owned is not None and owned <= member.assigned

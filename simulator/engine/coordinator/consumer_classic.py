@@ -5,25 +5,14 @@ A JoinGroup works as a heartbeat and is answered at once. Its generation is the 
 
 from kafka import errors
 
-from assignors.network.messages import (
-    Heartbeat,
-    Join,
-    Joined,
-    Leave,
-    Sync,
-)
+from assignors.network.messages import Heartbeat, Join, Joined, Leave, Sync
 from assignors.protocol.codec import Subscription, read_subscription
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.coordinator.consumer import ConsumerGroup
-from simulator.engine.coordinator.consumer_members import ConsumerMember
+from simulator.engine.coordinator.consumer_members import ConsumerGroupMember
 from simulator.engine.coordinator.effects import Step
-from simulator.engine.messages import (
-    NO_MEMBER_ID,
-    Connection,
-    MemberAssignment,
-    subscribed_topics,
-)
+from simulator.engine.messages import NO_MEMBER_ID, Connection, MemberAssignment, subscribed_topics
 
 
 class ClassicMembersOfConsumerGroup:
@@ -35,8 +24,8 @@ class ClassicMembersOfConsumerGroup:
         self._step = step
         self._choices = choices
         self._welcome = welcome
-        self._futile_since: dict[ConsumerMember, int] = {}
-        self._spinning: set[ConsumerMember] = set()
+        self._futile_since: dict[ConsumerGroupMember, int] = {}
+        self._spinning: set[ConsumerGroupMember] = set()
 
     def join(self, sender: Connection, request: Join) -> Joined | Exception:
         group = self._group
@@ -50,7 +39,7 @@ class ClassicMembersOfConsumerGroup:
         if isinstance(member, Exception) and not self._shares_assignor(request):
             return errors.InconsistentGroupProtocolError()
         reason = None
-        if isinstance(member, ConsumerMember):
+        if isinstance(member, ConsumerGroupMember):
             member.join = request
             if (topics := subscribed_topics(request)) != member.topics:
                 group.resubscribe(member, topics)
@@ -64,7 +53,8 @@ class ClassicMembersOfConsumerGroup:
             if request.member_id == NO_MEMBER_ID and sender.instance_id is None:
                 return errors.MemberIdRequiredError(member_id)
             replaces = sender.instance_id in self._members.by_instance
-            reason = group.admit(member := classic_member(member_id, sender, request))
+            member = classic_member(member_id, sender, request)
+            reason = group.admit(member)
             if replaces and group.may_downgrade:
                 return self._downgrade(member, request, reason)
 
@@ -84,7 +74,7 @@ class ClassicMembersOfConsumerGroup:
         others = [member.join.protocols for member in self._members.classic if member.join]
         return any(all(name in theirs for theirs in others) for name in request.protocols)
 
-    def _downgrade(self, member: ConsumerMember, request: Join, reason: str | None) -> Joined:
+    def _downgrade(self, member: ConsumerGroupMember, request: Join, reason: str | None) -> Joined:
         """The last member of the new protocol has returned as a static classic one."""
         group = self._group
         group.update_epoch(reason)
@@ -95,7 +85,7 @@ class ClassicMembersOfConsumerGroup:
             group.downgrade(None)
         return _joined(member, request)
 
-    def _count_join(self, member: ConsumerMember, *, futile: bool) -> None:
+    def _count_join(self, member: ConsumerGroupMember, *, futile: bool) -> None:
         """One whose assignor goes on reporting what it has revoked would rejoin for ever.
 
         So does one that has a record in hand, but only for as long as a handler may take.
@@ -112,9 +102,11 @@ class ClassicMembersOfConsumerGroup:
             reason = "it reports that it still owns partitions that it was told to revoke"
             self._step.emit(trace.Spinning(self._step.now, *who, member.epoch, reason))
 
-    def _find(self, sender: Connection, request: Heartbeat | Sync) -> ConsumerMember | Exception:
+    def _find(
+        self, sender: Connection, request: Heartbeat | Sync
+    ) -> ConsumerGroupMember | Exception:
         member = self._members.find(request.member_id, sender.instance_id)
-        if isinstance(member, ConsumerMember) and request.generation != member.epoch:
+        if isinstance(member, ConsumerGroupMember) and request.generation != member.epoch:
             return errors.IllegalGenerationError()
         return member
 
@@ -141,28 +133,25 @@ class ClassicMembersOfConsumerGroup:
         member = self._find(sender, heartbeat)
         return isinstance(member, Exception) or self._must_rejoin(member)
 
-    def _must_rejoin(self, member: ConsumerMember) -> bool:
+    def _must_rejoin(self, member: ConsumerGroupMember) -> bool:
         if member.state == "UNREVOKED_PARTITIONS":
             return member not in self._spinning
         if member.epoch < self._group.target.assignment_epoch:
             return True
         return member.state == "UNRELEASED_PARTITIONS" and not self._members.awaits_release(member)
 
-    def _ask_to_rejoin(self, member: ConsumerMember) -> Exception:
+    def _ask_to_rejoin(self, member: ConsumerGroupMember) -> Exception:
         if "join timeout" not in member.deadlines:
             self._group.set_deadline(member, "join timeout")
         return errors.RebalanceInProgressError()
 
     def leave(self, sender: Connection, request: Leave) -> None:
-        member = self._members.by_id.get(request.member_id)
-        if sender.instance_id and not request.member_id:
-            member = self._members.by_instance.get(sender.instance_id)
-        if member:
+        if member := self._members.find_leaving(request.member_id, sender.instance_id):
             self._group.remove(member, sender.leaves_for)
 
 
-def classic_member(member_id: str, sender: Connection, request: Join) -> ConsumerMember:
-    return ConsumerMember(
+def classic_member(member_id: str, sender: Connection, request: Join) -> ConsumerGroupMember:
+    return ConsumerGroupMember(
         member_id,
         sender,
         sender.instance_id,
@@ -179,9 +168,8 @@ def _subscription(request: Join) -> Subscription:
 
 
 def _owned(request: Join) -> trace.Partitions:
-    owned = _subscription(request).owned_partitions
-    return frozenset((topic, number) for topic in owned for number in owned[topic])
+    return trace.from_topics(_subscription(request).owned_partitions)
 
 
-def _joined(member: ConsumerMember, request: Join) -> Joined:
+def _joined(member: ConsumerGroupMember, request: Join) -> Joined:
     return Joined(member.epoch, member.member_id, NO_MEMBER_ID, next(iter(request.protocols)))

@@ -4,23 +4,17 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from kafka import errors
-
-from assignors.network.messages import (
-    STATIC_LEAVE_EPOCH,
-    Join,
-)
+from assignors.network.messages import STATIC_LEAVE_EPOCH, Join
 from simulator import trace
 from simulator.engine.coordinator.effects import Step
-from simulator.engine.messages import (
-    Connection,
-)
+from simulator.engine.coordinator.members import MemberIndex
+from simulator.engine.messages import Connection
 from simulator.engine.metadata import topic_set
 from simulator.trace import NOTHING, MemberState, Partition, Partitions
 
 
 @dataclass(slots=True, eq=False)
-class ConsumerMember:
+class ConsumerGroupMember:
     member_id: str
     connection: Connection
     instance_id: str | None
@@ -44,47 +38,35 @@ class ConsumerMember:
         return self.connection.client_id
 
 
-class ConsumerMembers:
+class ConsumerMembers(MemberIndex[ConsumerGroupMember]):
     """Who is in the group, and who has which partition. No partition goes out while it has one."""
 
     def __init__(self, group: str, step: Step) -> None:
-        self.by_id: dict[str, ConsumerMember] = {}
-        self.by_instance: dict[str, ConsumerMember] = {}
-        self.classic: dict[ConsumerMember, None] = {}
-        self.short_of_target: dict[ConsumerMember, None] = {}
+        super().__init__()
+        self.classic: dict[ConsumerGroupMember, None] = {}
+        self.short_of_target: dict[ConsumerGroupMember, None] = {}
         self._group = group
         self._step = step
-        self._owners: dict[Partition, tuple[ConsumerMember, int]] = {}  # And since which epoch.
-        self._waiting: dict[Partition, dict[ConsumerMember, None]] = defaultdict(dict)
+        self._owners: dict[
+            Partition, tuple[ConsumerGroupMember, int]
+        ] = {}  # And since which epoch.
+        self._waiting: dict[Partition, dict[ConsumerGroupMember, None]] = defaultdict(dict)
 
-    def find(self, member_id: str, instance_id: str | None) -> ConsumerMember | Exception:
-        """The member that a request speaks for, or why there is none."""
-        member = (
-            self.by_id.get(member_id) if instance_id is None else self.by_instance.get(instance_id)
-        )
-        if member is None:
-            return errors.UnknownMemberIdError()
-        return member if member.member_id == member_id else errors.FencedInstanceIdError()
-
-    def add(self, member: ConsumerMember) -> None:
-        self.by_id[member.member_id] = member
-        if member.instance_id is not None:
-            self.by_instance[member.instance_id] = member
+    def add(self, member: ConsumerGroupMember) -> None:
+        super().add(member)
         if member.join:
             self.classic[member] = None
         self._owners |= dict.fromkeys(member.assigned | member.revoking, (member, member.epoch))
 
-    def remove(self, member: ConsumerMember) -> None:
-        del self.by_id[member.member_id]
-        if member.instance_id is not None:
-            del self.by_instance[member.instance_id]
+    def remove(self, member: ConsumerGroupMember) -> None:
+        super().remove(member)
         self.classic.pop(member, None)
         self.short_of_target.pop(member, None)
         self._release(member, member.assigned | member.revoking)
 
     def reconcile(
         self,
-        member: ConsumerMember,
+        member: ConsumerGroupMember,
         assignment_epoch: int,
         existing: Container[str],
         owned: Partitions | None,
@@ -112,7 +94,7 @@ class ConsumerMembers:
         return self._become(member, assignment_epoch, "UNRELEASED_PARTITIONS", free, NOTHING)
 
     def _drop_topics(
-        self, member: ConsumerMember, existing: Container[str], owned: Partitions | None
+        self, member: ConsumerGroupMember, existing: Container[str], owned: Partitions | None
     ) -> bool:
         """What it no longer subscribes to is revoked without waiting for a target."""
         kept = _of_topics(member.assigned, member.topics, existing)
@@ -121,13 +103,13 @@ class ConsumerMembers:
             return self._become(member, member.epoch, "UNREVOKED_PARTITIONS", kept, revoking)
         return self._become(member, member.epoch, member.state, kept, member.revoking)
 
-    def set_aside(self, member: ConsumerMember) -> None:
+    def set_aside(self, member: ConsumerGroupMember) -> None:
         """A static member has left. What it was assigned waits for its successor."""
         self._become(member, STATIC_LEAVE_EPOCH, member.state, member.assigned, NOTHING)
 
     def _become(
         self,
-        member: ConsumerMember,
+        member: ConsumerGroupMember,
         epoch: int,
         state: MemberState,
         assigned: Partitions,
@@ -145,23 +127,19 @@ class ConsumerMembers:
         self._owners |= dict.fromkeys(assigned - had, (member, epoch))
         if epoch != member.epoch:
             member.previous_epoch = member.epoch
-        member.epoch, member.state, member.assigned, member.revoking = (
-            epoch,
-            state,
-            assigned,
-            revoking,
-        )
+        member.epoch, member.state = epoch, state
+        member.assigned, member.revoking = assigned, revoking
         self.note(member)
         return True
 
-    def note(self, member: ConsumerMember) -> None:
+    def note(self, member: ConsumerGroupMember) -> None:
         """Tell the trace what the coordinator now stores of the member."""
         stored = member.epoch, member.state, member.assigned, member.revoking
         step, name, member_id = self._step, member.name, member.member_id
         step.emit(trace.MemberReconciled(step.now, self._group, name, member_id, *stored))
 
-    def _release(self, member: ConsumerMember, partitions: Partitions) -> None:
-        waiting: dict[ConsumerMember, None] = {}
+    def _release(self, member: ConsumerGroupMember, partitions: Partitions) -> None:
+        waiting: dict[ConsumerGroupMember, None] = {}
         for partition in sorted(partitions):
             # A classic leader may have given it to two members before the group was converted.
             if partition in self._owners and self._owners[partition][0] is member:
@@ -170,11 +148,11 @@ class ConsumerMembers:
         if waiting:
             self._step.alert([each.connection for each in waiting])
 
-    def awaits_release(self, member: ConsumerMember) -> bool:
+    def awaits_release(self, member: ConsumerGroupMember) -> bool:
         """Whether anybody still has a partition of its target."""
         return any(partition in self._owners for partition in member.target - member.assigned)
 
-    def had_since(self, member: ConsumerMember, partition: Partition, epoch: int) -> bool:
+    def had_since(self, member: ConsumerGroupMember, partition: Partition, epoch: int) -> bool:
         """Whether it has had the partition, or been revoking it, from that epoch on."""
         owner, since = self._owners.get(partition, (None, 0))
         return owner is member and since <= epoch

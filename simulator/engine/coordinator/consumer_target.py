@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from simulator import trace
 from simulator.engine.choices import Choices
-from simulator.engine.coordinator.consumer_members import ConsumerMember
+from simulator.engine.coordinator.consumer_members import ConsumerGroupMember
 from simulator.engine.coordinator.effects import Step
 from simulator.engine.interfaces import Amendments, GroupSpec, MemberSpec
 from simulator.engine.metadata import Metadata, Snapshot
@@ -43,7 +43,7 @@ class Target:
         self._choices = choices
         self._assign = assign
         self._interval_ms = interval_ms
-        self._members: dict[str, ConsumerMember] = {}
+        self._members: dict[str, ConsumerGroupMember] = {}
         self._specs: dict[str, MemberSpec] = {}
         self._partitions: dict[str, Partitions] = {}
         self._ranks: dict[str, int] = {}  # In order of arrival.
@@ -66,12 +66,12 @@ class Target:
     def assignor(self) -> str:
         """The one that most members ask for."""
         most = max(self._votes.values(), default=0)
-        winners = sorted(name for name, votes in self._votes.items() if votes == most > 0)
+        winners = sorted(name for name, votes in self._votes.items() if votes and votes == most)
         if len(winners) > 1:
             return self._choices.break_tie(self._group, self.group_epoch, winners)
         return winners[0] if winners else DEFAULT_ASSIGNOR
 
-    def add(self, member: ConsumerMember) -> None:
+    def add(self, member: ConsumerGroupMember) -> None:
         """To change a member's subscription or vote, `remove` it first and add it again."""
         self._members[member.member_id] = member
         self._ranks[member.member_id] = next(self._arrivals)
@@ -82,7 +82,7 @@ class Target:
             self._metadata = None
         self._subscriptions[member.topics] += 1
 
-    def remove(self, member: ConsumerMember) -> None:
+    def remove(self, member: ConsumerGroupMember) -> None:
         member_id = member.member_id
         del self._members[member_id], self._specs[member_id], self._partitions[member_id]
         del self._ranks[member_id]
@@ -94,7 +94,7 @@ class Target:
             del self._subscriptions[member.topics]
             self._metadata = None
 
-    def _describe(self, member: ConsumerMember) -> None:
+    def _describe(self, member: ConsumerGroupMember) -> None:
         member_id = member.member_id
         self._specs[member_id] = MemberSpec(
             member.topics, member.instance_id, member.rack, member.target
@@ -106,18 +106,17 @@ class Target:
         before, self.snapshot, self._metadata = self._epoch_snapshot, snapshot, None
         topics = sorted(self._subscribed().topics)
         then, now = before.counts(topics), snapshot.counts(topics)
-        changed = (
-            t
-            for t in topics
-            if then[t] != now[t] or before.topic_ids.get(t) != snapshot.topic_ids.get(t)
-        )
-        self.changed_topic = next(changed, None)
+        self.changed_topic = None
+        for topic in topics:
+            made_anew = before.topic_ids.get(topic) != snapshot.topic_ids.get(topic)
+            if made_anew or then[topic] != now[topic]:
+                self.changed_topic = topic
+                break
 
     def _subscribed(self) -> Metadata:
         if self._metadata is None:
             self._metadata = Metadata(self.snapshot, frozenset[str]().union(*self._subscriptions))
-            counts = self.snapshot.counts(sorted(self._metadata.topics))
-            self._counts = {topic: count for topic, count in counts.items() if count}
+            self._counts = self.snapshot.existing(sorted(self._metadata.topics))
         return self._metadata
 
     def raise_epoch(self, reason: str) -> None:
@@ -135,7 +134,7 @@ class Target:
         self.group_epoch = self.assignment_epoch = epoch
         self._note(assignor, computed=False)
 
-    def compute(self) -> list[ConsumerMember]:
+    def compute(self) -> list[ConsumerGroupMember]:
         """Returns the members whose part is new."""
         metadata = self._subscribed()
         if metadata.snapshot.topic_ids.items() - self._topic_ids.items():
@@ -170,7 +169,7 @@ class Target:
                 self._describe(member)
         known.update(ids)
 
-    def _note(self, assignor: str, *, computed: bool) -> list[ConsumerMember]:
+    def _note(self, assignor: str, *, computed: bool) -> list[ConsumerGroupMember]:
         first = not self._traced.rows
         changes: dict[str, MemberTarget | None] = dict.fromkeys(self._touched)
         present = [self._members[key] for key in changes if key in self._members]

@@ -4,13 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from assignors.network.messages import (
-    Request,
-)
+from assignors.network.messages import Request
 from simulator import trace
-from simulator.engine.messages import (
-    Connection,
-)
+from simulator.engine.messages import Connection
 
 
 @dataclass(slots=True)

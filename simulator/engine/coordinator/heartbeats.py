@@ -23,7 +23,9 @@ class Heartbeats:
 
     def first(self, from_ms: int, among: Container[str]) -> str | None:
         """The member that is the first to send one, from that time on."""
-        in_turn = self._in_turn
-        start = bisect_left(in_turn, (from_ms % self._interval_ms, ""))
-        member_ids = (in_turn[place][1] for place in range(start - len(in_turn), start))
-        return next(filter(among.__contains__, member_ids), None)
+        start = bisect_left(self._in_turn, (from_ms % self._interval_ms, ""))
+        for step in range(len(self._in_turn)):
+            _, member_id = self._in_turn[(start + step) % len(self._in_turn)]
+            if member_id in among:
+                return member_id
+        return None

@@ -24,8 +24,8 @@ from assignors.protocol.codec import read_assignment
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.coordinator.classic import ClassicGroup
-from simulator.engine.coordinator.classic_members import ClassicMember
-from simulator.engine.coordinator.classic_states import State
+from simulator.engine.coordinator.classic_members import ClassicGroupMember
+from simulator.engine.coordinator.classic_states import GroupState
 from simulator.engine.coordinator.consumer import ConsumerGroup, member_of
 from simulator.engine.coordinator.consumer_classic import (
     ClassicMembersOfConsumerGroup,
@@ -126,7 +126,7 @@ class GroupCoordinator:
             if group.target.outdated or any(m.assigned != m.target for m in members.values()):
                 return None
             return {key: member.assigned for key, member in members.items()}
-        if self._classic.state not in (State.STABLE, State.EMPTY):
+        if self._classic.state not in (GroupState.STABLE, GroupState.EMPTY):
             return None
         return {
             key: member.assignment.partitions if member.assignment else NOTHING
@@ -212,7 +212,7 @@ class GroupCoordinator:
         step, classic = self._step, self._classic
         generation, assignor = classic.generation, classic.protocol
         members = []
-        for each in classic.hand_over():
+        for each in classic.release_members():
             members.append(classic_member(each.member_id, each.connection, each.request))
             members[-1].assigned = each.assignment.partitions if each.assignment else NOTHING
         epoch = max(generation, 1) if members else 1
@@ -246,7 +246,7 @@ class GroupCoordinator:
         self._consumer = None
         self._answer_classic_members(self._classic)
         members = [
-            ClassicMember(
+            ClassicGroupMember(
                 key, each.connection, each.join, MemberAssignment.of(by_topic(each.target))
             )
             for key, each in group.members.by_id.items()

@@ -11,7 +11,7 @@ from simulator.scenario import resolved
 from simulator.trace import NOTHING
 
 
-class Membership(CommitPath, Protocol):
+class GroupClient(CommitPath, Protocol):
     """The protocol client, as its application sees it."""
 
     member_id: str
@@ -25,8 +25,8 @@ class Membership(CommitPath, Protocol):
     def close(self) -> None: ...
 
 
-class Application:
-    membership: Membership
+class SimulatedApplication:
+    membership: GroupClient
 
     def __init__(self, spec: resolved.ScenarioMember, context: Context) -> None:
         self.name = spec.name
@@ -87,11 +87,10 @@ class Application:
         if pause != self._pause:
             self._pause = pause
             now, group = self._clock.now, self._group
-            self._emit(
-                trace.Paused(now, group, self.name, pause)
-                if pause
-                else trace.Resumed(now, group, self.name)
-            )
+            if pause:
+                self._emit(trace.Paused(now, group, self.name, pause))
+            else:
+                self._emit(trace.Resumed(now, group, self.name))
 
     # The poll interval
 

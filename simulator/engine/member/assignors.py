@@ -9,16 +9,14 @@ from assignors.protocol.codec import read_assignment, read_subscription, write_a
 from simulator import trace
 from simulator.engine.divergence import Halted
 from simulator.engine.interfaces import CallFailed, JoinedMember
-from simulator.engine.member.application import Application
+from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.context import Context
-from simulator.engine.messages import (
-    MemberAssignment,
-)
+from simulator.engine.messages import MemberAssignment
 from simulator.engine.metadata import Metadata
 from simulator.scenario import resolved
 from simulator.scenario.durations import format_duration
 
-_MOST_LOOKS = 2_000
+_MOST_SAMPLES = 2_000
 
 T = TypeVar("T")
 
@@ -44,7 +42,7 @@ class MemberAssignors:
         self,
         spec: resolved.ScenarioMember,
         context: Context,
-        application: Application,
+        application: SimulatedApplication,
         client: Rejoinable,
     ) -> None:
         self.rack = spec.settings.rack
@@ -62,9 +60,12 @@ class MemberAssignors:
         try:
             return call(*arguments)
         except CallFailed as failure:
-            who = self._context.group, self._application.name, self._client.epoch
+            now, group = self._context.clock.now, self._context.group
             what = failure.call, failure.problem, failure.where, failure.error
-            raise Halted(trace.AssignorFailed(self._context.clock.now, *who, *what)) from failure
+            why = trace.AssignorFailed(
+                now, group, self._application.name, self._client.epoch, *what
+            )
+            raise Halted(why) from failure
 
     def subscriptions(self, topics: tuple[str, ...]) -> dict[str, bytes]:
         return self._guarded(partial(self.hosted.subscriptions, topics, as_java=self._as_java))
@@ -106,22 +107,26 @@ class MemberAssignors:
         self._client.request_rejoin()
 
     def watch(self, seconds: float, observer: Observer) -> None:
-        """Looks go on while records are sent. In a very long scenario they are further apart."""
-        if until_ms := self._context.cluster.sending_until_ms:
-            asked_ms = max(round(seconds * 1_000), 1)
-            if (period_ms := max(asked_ms, until_ms // _MOST_LOOKS)) > asked_ms:
-                self._context.notes[
-                    f"In {self._context.group}, to save time, the assignor was shown its offsets "
-                    f"every {format_duration(period_ms)}, not every {format_duration(asked_ms)}."
-                ] = None
-            self._context.clock.after(period_ms, self._look, period_ms, observer)
+        """Show it its offsets while records are sent, and less often in a very long scenario."""
+        until_ms = self._context.cluster.sending_until_ms
+        if not until_ms:
+            return
+        asked_ms = max(round(seconds * 1_000), 1)
+        period_ms = max(asked_ms, until_ms // _MOST_SAMPLES)
+        if period_ms > asked_ms:
+            note = (
+                f"In {self._context.group}, to save time, the assignor was shown its offsets "
+                f"every {format_duration(period_ms)}, not every {format_duration(asked_ms)}."
+            )
+            self._context.notes[note] = None
+        self._context.clock.after(period_ms, self._show_offsets, period_ms, observer)
 
-    def _look(self, period_ms: int, observer: Observer) -> None:
+    def _show_offsets(self, period_ms: int, observer: Observer) -> None:
         application, context = self._application, self._context
         now, worker = context.clock.now, application.worker
         if not (application.running and worker) or now > context.cluster.sending_until_ms:
             return
-        context.clock.after(period_ms, self._look, period_ms, observer)
+        context.clock.after(period_ms, self._show_offsets, period_ms, observer)
         if self._client.rebalancing or application.away:
             return
         self._guarded(context.host.guarded, "watch", observer, now / 1_000, worker.offsets())

@@ -7,27 +7,15 @@ from collections.abc import Mapping
 
 from kafka import errors
 
-from assignors.network.messages import (
-    Heartbeat,
-    Join,
-    Joined,
-    Leave,
-    Request,
-    Sync,
-)
+from assignors.network.messages import Heartbeat, Join, Joined, Leave, Request, Sync
 from assignors.protocol.client import NO_GENERATION, OwnedPartitions
 from simulator import trace
-from simulator.engine.member.application import Application
+from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.assignors import MemberAssignors
 from simulator.engine.member.client import FUTILE_REJOINS, ProtocolClient
 from simulator.engine.member.context import Context
-from simulator.engine.member.leader import Leader
-from simulator.engine.messages import (
-    NO_MEMBER_ID,
-    MemberAssignment,
-    SubscribedJoin,
-    error_name,
-)
+from simulator.engine.member.leader import GroupLeader
+from simulator.engine.messages import NO_MEMBER_ID, MemberAssignment, SubscribedJoin, error_name
 from simulator.engine.metadata import RETRY_BACKOFF_MS, View, topic_set
 from simulator.engine.network import Link
 from simulator.scenario import resolved
@@ -38,12 +26,16 @@ _FATAL = (errors.FencedInstanceIdError, errors.InconsistentGroupProtocolError)
 
 class ClassicClient(ProtocolClient):
     def __init__(
-        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
+        self,
+        spec: resolved.ScenarioMember,
+        context: Context,
+        application: SimulatedApplication,
+        link: Link,
     ) -> None:
         super().__init__(spec, context, application, link)
         publisher, max_age_ms = context.cluster.publisher, spec.settings.metadata_max_age_ms
         view = View(publisher, self._clock, max_age_ms, spec.topics, self._ask_for_metadata)
-        self._leader = Leader(view, spec.topics, looks_topics_up=self._model.looks_topics_up)
+        self._leader = GroupLeader(view, spec.topics, looks_topics_up=self._model.looks_topics_up)
         self._topic_set = topic_set(spec.topics)
         self._protocol = ""
         self._rejoin: str | None = "it starts"  # Why it must join at its next poll.
@@ -328,10 +320,10 @@ class ClassicClient(ProtocolClient):
             self._application.poll()
 
     def _lose_deleted_topics(self) -> None:
-        application = self._application
-        if not application.busy and (kept := self._leader.existing(application.held)) != (
-            application.held
-        ):
+        if self._application.busy:
+            return
+        kept = self._leader.existing(self._application.held)
+        if kept != self._application.held:
             self._hold(kept, "lost")
 
     def on_thaw(self) -> None:

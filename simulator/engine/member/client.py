@@ -6,19 +6,12 @@ from typing import Any
 
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from assignors.network.messages import (
-    CommitOffsets,
-    FetchOffsets,
-    Request,
-)
+from assignors.network.messages import CommitOffsets, FetchOffsets, Request
 from assignors.protocol.client import NO_GENERATION
 from simulator import trace
-from simulator.engine.member.application import Application
+from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.context import Context
-from simulator.engine.messages import (
-    NO_MEMBER_ID,
-    CommitsMade,
-)
+from simulator.engine.messages import NO_MEMBER_ID, CommitsMade
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import Partition
@@ -31,7 +24,11 @@ class ProtocolClient(ABC):
     """One process's side of a group protocol. It reaches its coordinator only through `link`."""
 
     def __init__(
-        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
+        self,
+        spec: resolved.ScenarioMember,
+        context: Context,
+        application: SimulatedApplication,
+        link: Link,
     ) -> None:
         self.member_id = NO_MEMBER_ID
         self.epoch = NO_GENERATION
@@ -82,9 +79,9 @@ class ProtocolClient(ABC):
     def subscribe(self, topics: tuple[str, ...]) -> None:
         """The application has changed its subscription."""
 
-    @abstractmethod
     def on_reply(self, request: Request, outcome: Any) -> None:
-        """The answer to a request that was given to `link.send`."""
+        """The answer to a request that was given to `link.send`. Only classic clients send any."""
+        raise RuntimeError("every request of the consumer protocol is answered at once")
 
     @abstractmethod
     def on_heartbeat_due(self) -> None:

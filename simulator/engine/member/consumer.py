@@ -5,26 +5,16 @@ Heartbeats run in the background and bring assignments. The member takes one up 
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 from kafka import errors
 
-from assignors.network.messages import (
-    JOIN_EPOCH,
-    LEAVE_EPOCH,
-    STATIC_LEAVE_EPOCH,
-    Request,
-)
+from assignors.network.messages import JOIN_EPOCH, LEAVE_EPOCH, STATIC_LEAVE_EPOCH
 from assignors.protocol.client import NO_GENERATION
 from simulator import trace
-from simulator.engine.member.application import Application
+from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.client import ProtocolClient
 from simulator.engine.member.context import Context
-from simulator.engine.messages import (
-    HeartbeatByName,
-    MemberAssignment,
-    error_name,
-)
+from simulator.engine.messages import HeartbeatByName, MemberAssignment, error_name
 from simulator.engine.network import Link
 from simulator.scenario import resolved
 from simulator.trace import NOTHING, Partition, Partitions
@@ -36,7 +26,11 @@ class ConsumerClient(ProtocolClient):
     cooperative = True
 
     def __init__(
-        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
+        self,
+        spec: resolved.ScenarioMember,
+        context: Context,
+        application: SimulatedApplication,
+        link: Link,
     ) -> None:
         super().__init__(spec, context, application, link)
         self._librdkafka = spec.settings.client == "librdkafka"
@@ -129,9 +123,6 @@ class ConsumerClient(ProtocolClient):
             self._postponed = assignment
         if self._postponed is not None and not (self._librdkafka and self._received is not None):
             self._received, self._postponed = self._postponed, None
-
-    def on_reply(self, request: Request, outcome: Any) -> None:
-        raise RuntimeError("every request of the consumer protocol is answered at once")
 
     def _heed(self, error: Exception) -> None:
         self._note_refusal(error_name(error))

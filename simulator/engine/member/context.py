@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
-from simulator.engine.cluster import Cluster
+from simulator.engine.cluster import ClusterState
 from simulator.engine.divergence import Divergence
 from simulator.engine.interfaces import Host
 from simulator.engine.messages import MemberAssignment
@@ -19,7 +19,7 @@ class Context:
     clock: Clock
     emit: Callable[[trace.Event], None]
     notes: dict[str, None]
-    cluster: Cluster
+    cluster: ClusterState
     host: Host
     choices: Choices
     divergence: Divergence

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from simulator.engine.member.application import Application
+from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.client import ProtocolClient
 from simulator.engine.member.context import Context
 
@@ -10,7 +10,9 @@ Fault: TypeAlias = Literal["stall", "slow poll", "cut"]
 
 
 class Faults:
-    def __init__(self, application: Application, client: ProtocolClient, context: Context) -> None:
+    def __init__(
+        self, application: SimulatedApplication, client: ProtocolClient, context: Context
+    ) -> None:
         self._application = application
         self._client = client
         self._clock = context.clock
@@ -44,10 +46,12 @@ class Faults:
         self.inject("slow poll", for_ms)
 
     def _note_absence(self) -> None:
-        active = self._ends_ms
-        self._application.away = (
-            "stall" if "stall" in active else "slow poll" if "slow poll" in active else None
-        )
+        if "stall" in self._ends_ms:
+            self._application.away = "stall"
+        elif "slow poll" in self._ends_ms:
+            self._application.away = "slow poll"
+        else:
+            self._application.away = None
 
     def _recover(self, fault: Fault) -> None:
         application, link, active = self._application, self._client.link, self._ends_ms
@@ -56,8 +60,8 @@ class Faults:
         del active[fault]
         self._note_absence()
         self._divergence.disturb()
-        if not application.model.has_own_membership:
-            application.coordinator_lost &= "cut" in active
+        if not application.model.has_own_membership and "cut" not in active:
+            application.coordinator_lost = False
         if fault == "stall":
             application.reset_poll_interval()  # Finding the coordinator again resets the timers.
             if "slow poll" in active:

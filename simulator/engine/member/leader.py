@@ -3,21 +3,17 @@
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from assignors.network.messages import (
-    Joined,
-)
+from assignors.network.messages import Joined
 from assignors.protocol.codec import read_topics
 from simulator.engine.member.assignors import MemberAssignors
-from simulator.engine.messages import (
-    Connection,
-)
+from simulator.engine.messages import Connection
 from simulator.engine.metadata import View
 from simulator.trace import Partitions
 
 Topics: TypeAlias = tuple[str, ...]
 
 
-class Leader:
+class GroupLeader:
     def __init__(self, view: View, topics: Topics, *, looks_topics_up: bool) -> None:
         self._view = view
         self._looks_topics_up = looks_topics_up
@@ -53,8 +49,8 @@ class Leader:
     ) -> dict[str, bytes]:
         """Assign the group's topics from what is known of them."""
         view, members = self._view, joined.members
-        subscriptions = {id(each): each for each in (read_topics(sent) for _, _, sent in members)}
-        topics = tuple(sorted(set[str]().union(*subscriptions.values())))
+        subscriptions = {read_topics(sent) for _, _, sent in members}
+        topics = tuple(sorted(set[str]().union(*subscriptions)))
         if joined.skip_assignment:
             # Stock kafka-python takes itself for a follower, and then nobody watches the topics.
             if self._looks_topics_up:
@@ -65,8 +61,7 @@ class Leader:
                 view.refresh(topics)
             self._topics, self._snapshot = topics, view.snapshot
         self._assigned_from = self._counts()
-        known = view.snapshot.counts(view.topics.intersection(topics))
-        connection.known = {topic: known[topic] for topic in topics if known.get(topic)}
+        connection.known = view.snapshot.existing(sorted(view.topics.intersection(topics)))
         connection.racks = view.snapshot.brokers
         assignments = assignors.assign(joined.protocol, members, view.metadata())
         if not self._looks_topics_up:

@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from simulator import trace
-from simulator.engine.member.application import Application
+from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.classic import ClassicClient
 from simulator.engine.member.consumer import ConsumerClient
 from simulator.engine.member.context import Context
@@ -27,7 +27,7 @@ _GRACE_MS = 30_000
 class ConsumerProcess:
     def __init__(self, spec: resolved.ScenarioMember, context: Context, link: Link) -> None:
         self.spec = spec
-        self.application = Application(spec, context)
+        self.application = SimulatedApplication(spec, context)
         kind = _CLIENTS[spec.settings.protocol, self.application.model.has_own_membership]
         self.client = kind(spec, context, self.application, link)
         self.faults = Faults(self.application, self.client, context)

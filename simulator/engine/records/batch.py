@@ -4,15 +4,15 @@ from collections import deque
 
 from simulator import trace
 from simulator.engine.clock import Clock
-from simulator.engine.records.consumer import GUARANTEES, Consumer
-from simulator.engine.records.cursor import Cursor, Run
+from simulator.engine.records.consumer import GUARANTEES, WorkerProcess
+from simulator.engine.records.cursor import LogCursor, Run
 from simulator.engine.records.ledger import Ledger
-from simulator.engine.records.positions import Positions
+from simulator.engine.records.positions import LogCursors
 
 
-class Batch:
+class BatchInHand:
     def __init__(
-        self, consumer: Consumer, positions: Positions, ledger: Ledger, clock: Clock
+        self, consumer: WorkerProcess, positions: LogCursors, ledger: Ledger, clock: Clock
     ) -> None:
         self.size = 0
         self.step_ms = 1_000 / consumer.settings.rate
@@ -37,7 +37,7 @@ class Batch:
     def touches(self, partitions: trace.Partitions) -> bool:
         return any(run.cursor.log.partition in partitions for run in self._runs)
 
-    def take(self, cursor: Cursor, most: int) -> None:
+    def take(self, cursor: LogCursor, most: int) -> None:
         log, offset = cursor.log, cursor.position
         end = min(offset + most, log.high_watermark)
         self._positions.move(cursor, end)

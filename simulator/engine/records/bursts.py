@@ -7,7 +7,7 @@ from math import ceil
 from random import Random
 from typing import NamedTuple
 
-from simulator.engine.interfaces import Message
+from simulator.engine.interfaces import ProducerRecord
 from simulator.scenario.settings import Keys, ProducerSettings, Record
 from simulator.trace import NO_KEY
 
@@ -20,7 +20,7 @@ class Burst(NamedTuple):
     at_ms: int
     keys: list[int]
     """What each record must stay in order with."""
-    messages: list[Message]
+    messages: list[ProducerRecord]
 
 
 def generated(settings: ProducerSettings, stop_ms: int, random: Random) -> Iterator[Burst]:
@@ -39,7 +39,7 @@ def generated(settings: ProducerSettings, stop_ms: int, random: Random) -> Itera
             elapsed_ms = max(elapsed_ms + LINGER_MS, ceil(sent * step_ms))
 
 
-def messages(ids: list[int], *, keyed: bool) -> list[Message]:
+def messages(ids: list[int], *, keyed: bool) -> list[ProducerRecord]:
     if keyed:
         return [(str(n), b"%d" % n, {"id": n}, b'{"id": %d}' % n) for n in ids]
     return [(None, None, {"id": n}, b'{"id": %d}' % n) for n in ids]
@@ -72,7 +72,7 @@ def listed(records: Sequence[tuple[int, Record]]) -> tuple[list[Burst], list[str
     return bursts, list(numbers)
 
 
-def message_of(key: object, value: object) -> Message:
+def message_of(key: object, value: object) -> ProducerRecord:
     return key, serialized(key), value, serialized(value)
 
 

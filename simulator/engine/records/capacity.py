@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from assignors.delivery.commit_metadata import MAX_UNFINISHED
 from simulator import trace
-from simulator.engine.records.cursor import Cursor
+from simulator.engine.records.cursor import LogCursor
 from simulator.scenario.settings import Settings
 
 _KEYS_COUNTED = 10 * MAX_UNFINISHED
@@ -39,7 +39,7 @@ class Capacity(NamedTuple):
         """How many can work at once on a partition's counted records."""
         return trace.usable_handlers(self.handlers_per_partition, flow.hot_key_share)
 
-    def handlers(self, cursor: Cursor, sent: trace.Sent) -> float:
+    def handlers(self, cursor: LogCursor, sent: trace.Sent) -> float:
         """How many can work at once on the records that wait at the cursor."""
         log, position = cursor.log, cursor.position
         waiting = log.high_watermark - position
@@ -61,8 +61,7 @@ class Capacity(NamedTuple):
         steps = duration_ms / self.step_ms
         left = _whole(self.concurrency * steps)
         served = [
-            want and min(want, _whole(most * steps))
-            for want, most in zip(wants, handlers, strict=True)
+            min(want, _whole(most * steps)) for want, most in zip(wants, handlers, strict=True)
         ]
         if sum(served) > left:
             for turn, index in enumerate(sorted(range(len(served)), key=served.__getitem__)):

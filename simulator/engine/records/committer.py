@@ -3,14 +3,14 @@
 from simulator import trace
 from simulator.engine.clock import Clock
 from simulator.engine.divergence import Divergence
-from simulator.engine.records.consumer import Consumer
-from simulator.engine.records.cursor import Cursor
-from simulator.engine.records.positions import Positions
+from simulator.engine.records.consumer import WorkerProcess
+from simulator.engine.records.cursor import LogCursor
+from simulator.engine.records.positions import LogCursors
 
 
 class CommitSchedule:
     def __init__(
-        self, consumer: Consumer, positions: Positions, divergence: Divergence, clock: Clock
+        self, consumer: WorkerProcess, positions: LogCursors, divergence: Divergence, clock: Clock
     ) -> None:
         self.interval_ms = consumer.model.commit_interval_ms(consumer.settings)
         self.due_ms = 0
@@ -61,10 +61,10 @@ class CommitSchedule:
             self._note_committed(cursors)
         self.due_ms = int(at_ms) + self.interval_ms
 
-    def _note_committed(self, cursors: list[Cursor]) -> None:
+    def _note_committed(self, cursors: list[LogCursor]) -> None:
         self._positions.note_committed(cursors)
         self._divergence.progressed = True
 
 
-def _offsets(cursors: list[Cursor]) -> dict[trace.Partition, int]:
+def _offsets(cursors: list[LogCursor]) -> dict[trace.Partition, int]:
     return {cursor.log.partition: cursor.position for cursor in cursors}

@@ -34,7 +34,7 @@ class CommitPath(Protocol):
     def note_commits(self, offsets: Mapping[Partition, int], last_at_ms: int) -> None: ...
 
 
-class Consumer(Protocol):
+class WorkerProcess(Protocol):
     name: str
     settings: Settings
     model: ClientModel

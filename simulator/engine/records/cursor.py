@@ -9,8 +9,8 @@ from simulator.engine.records.log import Log
 
 
 @dataclass(slots=True, eq=False)
-class Cursor:
-    wake: Callable[["Cursor"], None]
+class LogCursor:
+    wake: Callable[["LogCursor"], None]
     log: Log
     position: int
     """The offset of the next record to fetch."""
@@ -39,7 +39,7 @@ class Cursor:
 class Run(NamedTuple):
     """Consecutive records of one partition."""
 
-    cursor: Cursor
+    cursor: LogCursor
     offset: int
     size: int
     records: "trace.Column | None"
@@ -47,5 +47,5 @@ class Run(NamedTuple):
     deletions: int
 
     def part(self, start: int, stop: int) -> "Run":
-        records = self.records and self.records[start:stop]
+        records = None if self.records is None else self.records[start:stop]
         return Run(self.cursor, self.offset + start, stop - start, records, self.deletions)

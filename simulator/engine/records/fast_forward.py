@@ -7,14 +7,14 @@ from math import ceil, inf
 
 from simulator.engine.clock import Clock
 from simulator.engine.records import periods
-from simulator.engine.records.batch import Batch
+from simulator.engine.records.batch import BatchInHand
 from simulator.engine.records.capacity import Capacity
 from simulator.engine.records.committer import CommitSchedule
-from simulator.engine.records.consumer import GUARANTEES, Consumer
-from simulator.engine.records.cursor import Cursor, Run
+from simulator.engine.records.consumer import GUARANTEES, WorkerProcess
+from simulator.engine.records.cursor import LogCursor, Run
 from simulator.engine.records.ledger import Ledger
 from simulator.engine.records.periods import Demand, Period
-from simulator.engine.records.positions import Positions
+from simulator.engine.records.positions import LogCursors
 
 _PARTITIONS_PLANNED_PER_BATCH = 100
 
@@ -22,10 +22,10 @@ _PARTITIONS_PLANNED_PER_BATCH = 100
 class FastForward:
     def __init__(
         self,
-        consumer: Consumer,
+        consumer: WorkerProcess,
         capacity: Capacity,
-        positions: Positions,
-        batch: Batch,
+        positions: LogCursors,
+        batch: BatchInHand,
         committer: CommitSchedule,
         ledger: Ledger,
         clock: Clock,
@@ -43,7 +43,7 @@ class FastForward:
         self._clock = clock
         self._latency_ms = ledger.cluster.fetch_delay_ms + capacity.step_ms
         """From a record's arrival until a member that keeps up has handled it."""
-        self._cursors: list[Cursor] = []
+        self._cursors: list[LogCursor] = []
         self._commits_succeed = False
         self._batches_until_plan = 0
 
@@ -79,7 +79,7 @@ class FastForward:
         self._cursors, self._commits_succeed = cursors, commits_succeed
         return period
 
-    def _demand(self, cursors: list[Cursor]) -> Demand | None:
+    def _demand(self, cursors: list[LogCursor]) -> Demand | None:
         """None if a listed record is next in some partition."""
         fetched_ms = self._clock.now - self._latency_ms
         lags, arriving, changes_ms, exact = [], [], inf, False
@@ -92,14 +92,12 @@ class FastForward:
                     return None
                 exact = True  # Listed records wait behind the counted ones.
             per_ms, until_ms = log.flow_rate(fetched_ms)
-            if until_ms < changes_ms:
-                changes_ms = until_ms
-            written = log.flow.written_by(fetched_ms)
-            lags.append(written - cursor.position if written > cursor.position else 0)
+            changes_ms = min(changes_ms, until_ms)
+            lags.append(max(log.flow.written_by(fetched_ms) - cursor.position, 0))
             arriving.append(per_ms)
         return Demand(lags, arriving, self._handlers(cursors), changes_ms - fetched_ms, exact)
 
-    def _handlers(self, cursors: list[Cursor]) -> list[float]:
+    def _handlers(self, cursors: list[LogCursor]) -> list[float]:
         if self._capacity.handlers_per_partition == 1:
             return [1] * len(cursors)
         return [self._capacity.counted_handlers(cursor.log.flow) for cursor in cursors]
@@ -111,7 +109,8 @@ class FastForward:
         assert self.period is not None
         period, self.period = self.period, None
         commit_ms = self._last_commit_ms(period, elapsed_ms)
-        for until_ms in sorted({min(period.catch_up_ms, elapsed_ms), commit_ms, elapsed_ms} - {0}):
+        caught_up_ms = min(period.catch_up_ms, elapsed_ms)
+        for until_ms in sorted({caught_up_ms, commit_ms, elapsed_ms} - {0}):
             if until_ms <= period.catch_up_ms:
                 self._catch_up(self.start_ms + until_ms)
             else:
@@ -161,7 +160,7 @@ class FastForward:
                     self._handle(cursor, size, since_ms, until_ms, all_that_came=True)
 
     def _handle(
-        self, cursor: Cursor, size: int, since_ms: float, until_ms: float, *, all_that_came: bool
+        self, cursor: LogCursor, size: int, since_ms: float, until_ms: float, *, all_that_came: bool
     ) -> None:
         log, offset, member = cursor.log, cursor.position, self._consumer.name
         as_they_came = all_that_came and offset >= log.flow.written_by(since_ms - self._latency_ms)

@@ -3,22 +3,22 @@
 from math import ceil
 
 from simulator import trace
-from simulator.engine.records.batch import Batch
+from simulator.engine.records.batch import BatchInHand
 from simulator.engine.records.capacity import Capacity
-from simulator.engine.records.consumer import GUARANTEES, Consumer
-from simulator.engine.records.cursor import Cursor
-from simulator.engine.records.positions import Positions
+from simulator.engine.records.consumer import GUARANTEES, WorkerProcess
+from simulator.engine.records.cursor import LogCursor
+from simulator.engine.records.positions import LogCursors
 
 _ROUNDING = 1e-9
 
 
-class Fetcher:
+class BatchFiller:
     def __init__(
         self,
-        consumer: Consumer,
+        consumer: WorkerProcess,
         capacity: Capacity,
-        positions: Positions,
-        batch: Batch,
+        positions: LogCursors,
+        batch: BatchInHand,
         sent: trace.Sent,
     ) -> None:
         transactional = GUARANTEES[consumer.settings.delivery].transactional
@@ -27,10 +27,10 @@ class Fetcher:
         self._positions = positions
         self._batch = batch
         self._sent = sent
-        self._prefetched: dict[Cursor, int] | None = None
+        self._prefetched: dict[LogCursor, int] | None = None
         """Where each partition ends in the fetch that the last poll sent. Empty while it waits."""
 
-    def answer_waiting_fetch(self, cursor: Cursor) -> None:
+    def answer_waiting_fetch(self, cursor: LogCursor) -> None:
         if self._prefetched == {}:
             self._prefetched = {cursor: cursor.log.high_watermark}
 
@@ -57,7 +57,7 @@ class Fetcher:
         if self._fetches_by_poll and self._room and not positions.flowing:
             self._prefetched = {each: each.log.high_watermark for each in positions.readable}
 
-    def _take_prefetched(self, ends: dict[Cursor, int]) -> None:
+    def _take_prefetched(self, ends: dict[LogCursor, int]) -> None:
         readable = self._positions.readable
         for cursor, end in ends.items():
             count = min(self._room, end - cursor.position)
@@ -81,8 +81,8 @@ class Fetcher:
             self._batch.take(cursor, whole)
         self._batch.step_ms = self._capacity.step_ms * (steps / self._batch.size)
 
-    def _allot_handlers(self) -> dict[Cursor, float]:
-        handlers: dict[Cursor, float] = {}
+    def _allot_handlers(self) -> dict[LogCursor, float]:
+        handlers: dict[LogCursor, float] = {}
         idle: float = self._capacity.concurrency
         while idle > _ROUNDING and (cursor := self._positions.next_readable()):
             handlers[cursor] = min(self._capacity.handlers(cursor, self._sent), idle)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from simulator import trace
-from simulator.engine.cluster import Cluster
+from simulator.engine.cluster import ClusterState
 from simulator.scenario.resolved import Join, Scenario, ScenarioProducer, Subscribe
 
 _GOLDEN = 0.618034
 """Its multiples lie evenly between whole numbers."""
 
 
-def start_flows(scenario: Scenario, cluster: Cluster, written: trace.Trace) -> None:
+def start_flows(scenario: Scenario, cluster: ClusterState, written: trace.Trace) -> None:
     """Fill each log to the largest lag that a group has on it, and place its readers in it."""
     if not cluster.counts_records:
         return

@@ -4,7 +4,7 @@ from array import array
 
 from simulator import trace
 from simulator.engine import memory
-from simulator.engine.cluster import Cluster
+from simulator.engine.cluster import ClusterState
 from simulator.engine.divergence import Divergence
 from simulator.engine.records.cursor import Run
 
@@ -13,7 +13,7 @@ class Ledger:
     def __init__(
         self,
         group: str,
-        cluster: Cluster,
+        cluster: ClusterState,
         committed: dict[trace.Partition, int],
         divergence: Divergence,
         written: trace.Trace,

@@ -17,7 +17,7 @@ class StoredOffsets(Protocol):
     def on_truncation(self, partition: trace.Partition, length: int, *, deleted: bool) -> None: ...
 
 
-class Brokers(NamedTuple):
+class BrokerStates(NamedTuple):
     running: set[int]
     registered: set[int]
     """Alive as far as the controller knows: a crashed broker stays until its session ends."""
@@ -25,7 +25,7 @@ class Brokers(NamedTuple):
     """Each group's stored offsets."""
 
 
-class LogWriter(Protocol):
+class WriteListener(Protocol):
     def on_replicated(self) -> None:
         """The high watermark has risen."""
 
@@ -38,7 +38,7 @@ class LogWriter(Protocol):
     def on_truncation(self, length: int) -> None: ...
 
 
-class LogReader(Protocol):
+class ReadListener(Protocol):
     def on_readable(self) -> None: ...
 
     def on_truncation(self, length: int) -> None: ...
@@ -48,7 +48,7 @@ class Log:
     def __init__(
         self,
         partition: trace.Partition,
-        brokers: Brokers,
+        brokers: BrokerStates,
         clock: Clock,
         replication_delay_ms: int,
         written: trace.Trace,
@@ -62,8 +62,8 @@ class Log:
         self.high_watermark = 0
         self.deletions = 0
         self.leader = NO_LEADER
-        self.writers: list[LogWriter] = []
-        self.readers: dict[LogReader, None] = {}
+        self.writers: list[WriteListener] = []
+        self.readers: dict[ReadListener, None] = {}
         self._brokers = brokers
         self._clock = clock
         self._delay_ms = replication_delay_ms
@@ -205,9 +205,12 @@ class Log:
         if not clean and not (live and self._unclean_election):
             self.leader = NO_LEADER
             return
-        self.leader = (clean or live)[0]
-        if not clean:
-            old, self._in_sync = min(self._in_sync), {self.leader}
+        if clean:
+            self.leader = clean[0]
+        else:
+            old = min(self._in_sync)
+            self.leader = live[0]
+            self._in_sync = {self.leader}
         length = max(self._ends[self.leader], self.first_listed)
         self._truncate(length, "election" if clean else "unclean election", old)
         self._clock.after(self._delay_ms, self._catch_up)

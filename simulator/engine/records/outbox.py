@@ -14,7 +14,7 @@ BATCH_RECORDS = 1_000
 
 
 @dataclass(slots=True)
-class _Batch:
+class _ProducerBatch:
     records: trace.Column
     opened_at_ms: int
     attempts: int = 0
@@ -22,7 +22,7 @@ class _Batch:
     """The offset after its last record, while a copy of it is in the log."""
 
 
-class Outbox:
+class ProducerBatches:
     def __init__(
         self, log: Log, settings: ProducerSettings, clock: Clock, failed: trace.Column
     ) -> None:
@@ -31,8 +31,8 @@ class Outbox:
         self._idempotent = settings.idempotent
         self._clock = clock
         self._failed = failed
-        self._queued: deque[_Batch] = deque()
-        self._in_flight: deque[_Batch] = deque()
+        self._queued: deque[_ProducerBatch] = deque()
+        self._in_flight: deque[_ProducerBatch] = deque()
         self._connected = True
         log.writers.append(self)
 
@@ -47,7 +47,7 @@ class Outbox:
         if queued and not queued[-1].attempts and len(queued[-1].records) < BATCH_RECORDS:
             queued[-1].records.extend(records)
         else:
-            queued.append(_Batch(records, self._clock.now))
+            queued.append(_ProducerBatch(records, self._clock.now))
         self.flush()
 
     def flush(self) -> None:

@@ -8,27 +8,31 @@ from typing import Literal
 from assignors.protocol.client import Offsets
 from simulator import trace
 from simulator.engine.clock import Clock
-from simulator.engine.records.consumer import GUARANTEES, Consumer
-from simulator.engine.records.cursor import Cursor
+from simulator.engine.records.consumer import GUARANTEES, WorkerProcess
+from simulator.engine.records.cursor import LogCursor
 from simulator.engine.records.ledger import Ledger
 from simulator.trace import Partition
 
 
-class Positions:
+class LogCursors:
     def __init__(
-        self, consumer: Consumer, ledger: Ledger, clock: Clock, wake: Callable[[Cursor], None]
+        self,
+        consumer: WorkerProcess,
+        ledger: Ledger,
+        clock: Clock,
+        wake: Callable[[LogCursor], None],
     ) -> None:
-        self.flowing: list[Cursor] = []
+        self.flowing: list[LogCursor] = []
         """Those with steady traffic, which does not wake them."""
-        self.readable: OrderedDict[Cursor, None] = OrderedDict()  # A dict is a slow queue.
-        self.uncommitted: dict[Cursor, None] = {}
+        self.readable: OrderedDict[LogCursor, None] = OrderedDict()  # A dict is a slow queue.
+        self.uncommitted: dict[LogCursor, None] = {}
         self._consumer = consumer
         self._ledger = ledger
         self._clock = clock
         self._wake = wake
         self._transactional = GUARANTEES[consumer.settings.delivery].transactional
-        self._cursors: dict[Partition, Cursor] = {}
-        self._start_uncommitted: set[Cursor] = set()
+        self._cursors: dict[Partition, LogCursor] = {}
+        self._start_uncommitted: set[LogCursor] = set()
 
     def hold(self, partitions: trace.Partitions) -> None:
         """Keep the positions in partitions that stay. Start new ones from the group's commit."""
@@ -44,7 +48,7 @@ class Positions:
         if (log := self._ledger.cluster.log(partition)) is None:
             return
         offset = committed or 0
-        self._cursors[partition] = cursor = Cursor(self._wake, log, offset, offset)
+        self._cursors[partition] = cursor = LogCursor(self._wake, log, offset, offset)
         log.readers[cursor] = None
         self.readable[cursor] = None
         if committed is None and self._consumer.settings.offset_reset == "latest":
@@ -54,7 +58,7 @@ class Positions:
             if self._consumer.model.commits_its_start:
                 self._start_uncommitted.add(cursor)
 
-    def _close(self, cursor: Cursor) -> None:
+    def _close(self, cursor: LogCursor) -> None:
         if cursor.position < cursor.committed:
             self._note_skipped(cursor, range(cursor.position, cursor.committed), "stopped")
         del cursor.log.readers[cursor]
@@ -63,23 +67,23 @@ class Positions:
         self._start_uncommitted.discard(cursor)
 
     def _note_skipped(
-        self, cursor: Cursor, offsets: range, cause: Literal["stopped", "offset reset"]
+        self, cursor: LogCursor, offsets: range, cause: Literal["stopped", "offset reset"]
     ) -> None:
         if offsets:
             now, group, name = self._clock.now, self._ledger.group, self._consumer.name
             self._ledger.emit(trace.Skipped(now, group, name, cursor.log.partition, offsets, cause))
 
-    def move(self, cursor: Cursor, offset: int) -> None:
+    def move(self, cursor: LogCursor, offset: int) -> None:
         cursor.position = offset
         self.uncommitted[cursor] = None
 
-    def rewind(self, cursor: Cursor, offset: int) -> None:
+    def rewind(self, cursor: LogCursor, offset: int) -> None:
         """Read again from `offset`, if the partition is still held."""
         if self._cursors.get(cursor.log.partition) is cursor:
             self.move(cursor, min(cursor.position, offset))
             self.readable[cursor] = None
 
-    def pass_processed(self, cursor: Cursor) -> None:
+    def pass_processed(self, cursor: LogCursor) -> None:
         """Under effectively-once, go on from the marker in the database."""
         if self._transactional:
             log = cursor.log
@@ -100,7 +104,7 @@ class Positions:
         self.read_flows()
         return any(cursor.has_records for cursor in self.readable)
 
-    def next_readable(self) -> Cursor | None:
+    def next_readable(self) -> LogCursor | None:
         """The partition whose turn it is."""
         while self.readable:
             cursor, _ = self.readable.popitem(last=False)
@@ -131,7 +135,7 @@ class Positions:
             for cursor in self._start_uncommitted
         )
 
-    def note_committed(self, cursors: Iterable[Cursor]) -> None:
+    def note_committed(self, cursors: Iterable[LogCursor]) -> None:
         for cursor in cursors:
             cursor.committed = cursor.position
             self.uncommitted.pop(cursor, None)

@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from simulator import trace
 from simulator.engine.choices import Choices
 from simulator.engine.clock import Clock
-from simulator.engine.cluster import Cluster
-from simulator.engine.interfaces import Message, Partitioner
+from simulator.engine.cluster import ClusterState
+from simulator.engine.interfaces import Partitioner, ProducerRecord
 from simulator.engine.metadata import View
 from simulator.engine.records import bursts
-from simulator.engine.records.outbox import Outbox
+from simulator.engine.records.outbox import ProducerBatches
 from simulator.scenario import resolved
 
 _NOWHERE = -1
 
 
-class SimulatedProducer:
+class PartitioningProducer:
     def __init__(
         self,
         spec: resolved.ScenarioProducer,
         partitioner: Partitioner,
-        cluster: Cluster,
+        cluster: ClusterState,
         clock: Clock,
         choices: Choices,
         written: trace.Trace,
@@ -33,7 +33,7 @@ class SimulatedProducer:
         self._cluster = cluster
         self._clock = clock
         self._sent = written.sent
-        self._outboxes: dict[int, Outbox] = {}
+        self._outboxes: dict[int, ProducerBatches] = {}
         self._view = View(
             cluster.publisher, clock, settings.metadata_max_age_ms, [self._topic], self._refresh
         )
@@ -85,7 +85,7 @@ class SimulatedProducer:
             sent.failed.extend(numbers)
         self._schedule()
 
-    def _dispatch(self, numbers: range, messages: list[Message]) -> None:
+    def _dispatch(self, numbers: range, messages: list[ProducerRecord]) -> None:
         chosen = self._partitioner.partition(messages, self._view.metadata())
         batches: defaultdict[int, list[int]] = defaultdict(list)
         for number, partition in zip(numbers, chosen, strict=True):
@@ -94,7 +94,7 @@ class SimulatedProducer:
         for partition, records in batches.items():
             if partition not in self._outboxes:
                 log = self._cluster.logs[self._topic][partition]
-                outbox = Outbox(log, self._settings, self._clock, self._sent.failed)
+                outbox = ProducerBatches(log, self._settings, self._clock, self._sent.failed)
                 self._outboxes[partition] = outbox
             self._outboxes[partition].send(array("i", records))
 

@@ -5,23 +5,23 @@ from math import ceil, inf
 from assignors.protocol.client import Offsets
 from simulator import trace
 from simulator.engine.clock import Clock
-from simulator.engine.records.batch import Batch
+from simulator.engine.records.batch import BatchInHand
 from simulator.engine.records.capacity import Capacity, handlers_per_partition
 from simulator.engine.records.committer import CommitSchedule
-from simulator.engine.records.consumer import GUARANTEES, Consumer
-from simulator.engine.records.cursor import Cursor
+from simulator.engine.records.consumer import GUARANTEES, WorkerProcess
+from simulator.engine.records.cursor import LogCursor
 from simulator.engine.records.fast_forward import FastForward
-from simulator.engine.records.fetcher import Fetcher
+from simulator.engine.records.fetcher import BatchFiller
 from simulator.engine.records.ledger import Ledger
 from simulator.engine.records.periods import Period
-from simulator.engine.records.positions import Positions
+from simulator.engine.records.positions import LogCursors
 from simulator.trace import Partition
 
 
 class Worker:
     """While it is fast-forwarding its state is out of date, so every way in calls `interrupt`."""
 
-    def __init__(self, consumer: Consumer, ledger: Ledger, clock: Clock) -> None:
+    def __init__(self, consumer: WorkerProcess, ledger: Ledger, clock: Clock) -> None:
         settings, model = consumer.settings, consumer.model
         capacity = Capacity(
             step_ms=1_000 / settings.rate,
@@ -34,9 +34,9 @@ class Worker:
         self._cluster = ledger.cluster
         self._clock = clock
         self._guarantee = GUARANTEES[settings.delivery]
-        self._positions = positions = Positions(consumer, ledger, clock, self._wake)
-        self._batch = batch = Batch(consumer, positions, ledger, clock)
-        self._fetcher = Fetcher(consumer, capacity, positions, batch, ledger.sent)
+        self._positions = positions = LogCursors(consumer, ledger, clock, self._wake)
+        self._batch = batch = BatchInHand(consumer, positions, ledger, clock)
+        self._fetcher = BatchFiller(consumer, capacity, positions, batch, ledger.sent)
         self._committer = committer = CommitSchedule(consumer, positions, ledger.divergence, clock)
         self._fast_forward = FastForward(
             consumer, capacity, positions, batch, committer, ledger, clock
@@ -70,7 +70,7 @@ class Worker:
         self.interrupt()
         return self._positions.has_records()
 
-    def _wake(self, cursor: Cursor) -> None:
+    def _wake(self, cursor: LogCursor) -> None:
         readable = self._positions.readable
         if self._fast_forward.period:
             if cursor.position < cursor.log.first_listed and cursor in readable:

@@ -68,8 +68,9 @@ class _Shares:
         amended, short = Amendments(), []
         unassigned: list[Partition] = sorted(self._free)
         for member_id, quota in sorted(self._quotas().items()):
-            if (lacking := quota - len(target := self.targets[member_id])) < 0:
-                ordered = sorted(target)
+            lacking = quota - len(self.targets[member_id])
+            if lacking < 0:
+                ordered = sorted(self.targets[member_id])
                 amended[member_id] = frozenset(ordered[:quota])
                 unassigned += ordered[quota:]
             else:
@@ -89,7 +90,7 @@ class _Shares:
         over = [them for size, them in self._by_size.items() if size > quota]
         others = [them for size, them in self._by_size.items() if size <= quota]
         quotas = {
-            member_id: quota + (size > quota)
+            member_id: quota + 1 if size > quota else quota
             for size, them in self._by_size.items()
             if size not in (quota, quota + 1)
             for member_id in them

@@ -15,6 +15,7 @@ from simulator.hosts.calls import ForeignError
 from simulator.hosts.java import build
 from simulator.hosts.java.build import ClassPath
 from simulator.hosts.java.jvm import Jvm, jvm_for, nothing, one_of
+from simulator.trace import Partitions, by_topic, from_topics
 
 T = TypeVar("T")
 
@@ -134,7 +135,7 @@ class JavaClientAssignor(_JavaObject):
         return codec.write_subscription(codec.Subscription(listed, data))
 
     def assign(self, members: Sequence[JoinedMember], metadata: Metadata) -> dict[str, bytes]:
-        changed = not clusters.same(self._metadata, metadata)
+        changed = not metadata.same_as(self._metadata)
         self._metadata = metadata
         fields = [wire.integer(changed), _cluster(metadata) if changed else b""]
         fields.append(wire.integer(len(members)))
@@ -173,23 +174,22 @@ def _partition(state: clusters.PartitionState) -> bytes:
 
 
 class JavaBrokerAssignor(_JavaObject):
-    def assign(self, group: GroupSpec) -> Mapping[str, frozenset[tuple[str, int]]]:
+    def assign(self, group: GroupSpec) -> Mapping[str, Partitions]:
         existing = group.metadata.snapshot.topics
         homogeneous = len({frozenset(member.topics) for member in group.members.values()}) <= 1
         fields = [_topics(group), wire.integer(homogeneous), wire.integer(len(group.members))]
         for member_id, member in group.members.items():
-            target: dict[str, list[int]] = {}
-            for topic, number in sorted(member.target):
-                if topic in group.topic_ids:
-                    target.setdefault(topic, []).append(number)
+            target = by_topic(each for each in member.target if each[0] in group.topic_ids)
             fields += map(wire.nullable_string, (member_id, member.instance_id, member.rack))
-            fields.append(wire.strings(sorted(filter(existing.__contains__, member.topics))))
+            fields.append(
+                wire.strings(sorted(topic for topic in member.topics if topic in existing))
+            )
             fields.append(wire.partitions(target.items()))
-        return self._call("assign", lambda r: {m: _target(r) for m in group.members}, *fields)
 
+        def read_targets(reply: wire.FieldReader) -> dict[str, Partitions]:
+            return {member_id: from_topics(reply.partitions()) for member_id in group.members}
 
-def _target(reply: wire.FieldReader) -> frozenset[tuple[str, int]]:
-    return frozenset((topic, n) for topic, numbers in reply.partitions().items() for n in numbers)
+        return self._call("assign", read_targets, *fields)
 
 
 def _topics(group: GroupSpec) -> bytes:

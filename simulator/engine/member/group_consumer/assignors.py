@@ -27,8 +27,8 @@ class MachineAssignors:
         self, joined: Joined, group: JoinedGroup, snapshot: MetadataReply
     ) -> dict[str, bytes]:
         metadata = snapshot.cluster()
-        counts = metadata.snapshot.counts(sorted(metadata.topics.intersection(group.topics)))
-        self._connection.known = {topic: count for topic, count in counts.items() if count}
+        topics = sorted(metadata.topics.intersection(group.topics))
+        self._connection.known = metadata.snapshot.existing(topics)
         self._connection.racks = metadata.snapshot.brokers
         return self._assignors.assign(joined.protocol, joined.members, metadata)
 

@@ -92,16 +92,16 @@ class ClassicTransport(MachineTransport[ClassicMember]):
 
     def _follow_identity(self) -> None:
         member, link = self.member, self._link
-        running, wanted = link.heartbeat, (member.generation, member.member_id)
         if member.generation == NO_GENERATION or not (member.route.coordinator and link.up):
-            if running:
+            if link.heartbeat:
                 link.stop_heartbeats()
-        elif (
-            not isinstance(running, Heartbeat) or (running.generation, running.member_id) != wanted
-        ):
-            if running:
-                link.stop_heartbeats()
-            link.start_heartbeats(Heartbeat(*wanted))
+            return
+        sending, identity = link.heartbeat, (member.generation, member.member_id)
+        if isinstance(sending, Heartbeat) and (sending.generation, sending.member_id) == identity:
+            return
+        if sending:
+            link.stop_heartbeats()
+        link.start_heartbeats(Heartbeat(*identity))
 
     def _interval_after(self, at_ms: int) -> int:
         return ceil(1_000 * self.member.interval_after(at_ms / 1_000))

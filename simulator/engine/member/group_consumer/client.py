@@ -17,7 +17,7 @@ from assignors.membership.ownership import Failed, Rebalanced
 from assignors.network.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION
 from simulator import trace
-from simulator.engine.member.application import Application
+from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.client import ProtocolClient, with_metadata
 from simulator.engine.member.context import Context
 from simulator.engine.member.group_consumer.metadata import BROKER
@@ -41,7 +41,11 @@ _CAUSES: dict[type[Exception], str] = {
 
 class GroupConsumerClient(ProtocolClient):
     def __init__(
-        self, spec: resolved.ScenarioMember, context: Context, application: Application, link: Link
+        self,
+        spec: resolved.ScenarioMember,
+        context: Context,
+        application: SimulatedApplication,
+        link: Link,
     ) -> None:
         super().__init__(spec, context, application, link)
         self._stale = True  # The machine has not been stepped since it was told something.
@@ -121,8 +125,8 @@ class GroupConsumerClient(ProtocolClient):
             return
         self._follow_settling()
         self._settled = member.settled
-        application.coordinator_lost = lapsed = not self._transport.in_session
-        if lapsed and application.worker:
+        application.coordinator_lost = not self._transport.in_session
+        if application.coordinator_lost and application.worker:
             application.worker.stop_after_this_record()
 
     def _follow_events(self) -> bool:
@@ -171,8 +175,9 @@ class GroupConsumerClient(ProtocolClient):
             if now in since.values():
                 self._clock.after(_RELEASE_TOGETHER_MS, self._wake)
             return NOTHING
-        self.blocks_reading = bool(worker and not ownership.lost and not worker.commit(ready))
-        return NOTHING if self.blocks_reading else ready
+        committed = worker is None or ownership.lost or worker.commit(ready)
+        self.blocks_reading = not committed
+        return ready if committed else NOTHING
 
     def _follow_settling(self) -> None:
         """Tell the trace whether it is content with what it holds."""

@@ -1,7 +1,6 @@
 """`GroupConsumer` under the consumer protocol (KIP-848), where no request has to wait."""
 
 from random import Random
-from typing import Any
 from uuid import UUID
 
 from assignors.membership.consumer import ConsumerMember
@@ -43,7 +42,8 @@ class ConsumerTransport(MachineTransport[ConsumerMember]):
             link.stop_heartbeats()
         else:  # They are counted from this one.
             link.start_heartbeats(HeartbeatByName(request.member_id, request.epoch, (), None))
-        reply, self.first_reply = self.first_reply or link.exchange(request), None
+        reply = self.first_reply or link.exchange(request)
+        self.first_reply = None
         as_before = ConsumerHeartbeatReply(request.epoch, self.member.heartbeat_interval, None)
         if request.epoch > JOIN_EPOCH and reply == as_before and self._has_no_news:
             self._quiet_heartbeat = request, reply
@@ -92,6 +92,3 @@ class Kip848GroupConsumer(GroupConsumerClient):
     def _follow_events(self) -> bool:
         self._doubts |= bool(self._member.ownership.revoking)
         return super()._follow_events()
-
-    def on_reply(self, request: Request, outcome: Any) -> None:
-        raise RuntimeError("every request of the consumer protocol is answered at once")

@@ -38,12 +38,9 @@ class MetadataRequests:
 
     def send(self, request: messages.FetchMetadata, *, awaited: bool) -> None:
         self.release()
-        known, self._period_ms = self._known, self._clock.now - self._answered_at_ms
+        self._period_ms = self._clock.now - self._answered_at_ms
         routine = not awaited and self._period_ms >= self._routine_ms
-        same = (
-            known and known.snapshot is self._publisher.snapshot and known.topics == request.topics
-        )
-        if routine and same:
+        if routine and self._metadata_for(request).same_as(self._known):
             self._held = request
         else:
             self._reply(request)
@@ -63,8 +60,11 @@ class MetadataRequests:
             self._held = None
             self._reply(request)
 
+    def _metadata_for(self, request: messages.FetchMetadata) -> Metadata:
+        return Metadata(self._publisher.snapshot, request.topics or frozenset())
+
     def _reply(self, request: messages.FetchMetadata) -> None:
-        self._known = known = Metadata(self._publisher.snapshot, request.topics or frozenset())
+        self._known = known = self._metadata_for(request)
         self._answered_at_ms = self._clock.now
         brokers = known.snapshot.brokers
         racks = {broker: rack for broker, rack in brokers.items() if rack}
