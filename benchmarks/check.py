@@ -1,6 +1,7 @@
 """`groupsim check`: histories a second, time to a first finding, and what its shrinker gains.
 
-`--full` runs the default search on ten seeds for each fault known in kafka-python's assignors.
+`--full` also searches on ten seeds for each fault known in kafka-python's assignors, and searches
+each of ours.
 """
 
 import json
@@ -17,6 +18,7 @@ from simulator.check.assignor import AssignorSubject
 from simulator.check.shrink import shrink
 from simulator.check.smaller import size
 from simulator.hosts.calls import Calls
+from simulator.scenario.plugins import ASSIGNORS
 from simulator.testing import histories
 from tests.check import zoo
 from tests.hosts import jars
@@ -113,9 +115,21 @@ def shrinkers():
         yield [name, len(each), *(f"{fmean(column):.1f}" for column in zip(*each, strict=True))]
 
 
+def search(arguments: list[str], seed: int) -> dict:
+    """A number of histories and not a time, so that every machine finds the same."""
+    return check(*arguments, f"--seed={seed}", f"--cases={CASES}", "--jobs=1")
+
+
+def our_assignors():
+    for name in ASSIGNORS:
+        if ":" not in name:
+            report = search([name], seed=0)
+            yield [name, report["cases"], len(report["violations"])]
+
+
 def known_faults(seeds: range):
     for arguments, faults in SEARCHES:
-        reports = [check(*arguments, f"--seed={seed}") for seed in seeds]
+        reports = [search(arguments, seed) for seed in seeds]
         for fault, (rule, words) in faults.items():
             scenarios = [
                 found["scenario"]
@@ -170,10 +184,11 @@ def main() -> None:
     )
     if "--full" in sys.argv:
         print_table(
-            "kafka-python's faults under default settings, and the largest shrunk scenario",
+            "kafka-python's faults on ten seeds, and the largest shrunk scenario",
             ["Fault", "Seeds that find it", "Replays", "Members", "Topics", "Events"],
             known_faults(range(10)),
         )
+        print_table("Our assignors", ["Assignor", "Histories", "Findings"], our_assignors())
 
 
 if __name__ == "__main__":
