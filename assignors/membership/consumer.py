@@ -276,6 +276,8 @@ class ConsumerMember(Member):
                 log.warning("%s. Trying again for %.0f s", error.args[0], timeout)
         if now >= self._refused_since + timeout:
             self._refused_since = None
+            if isinstance(error, errors.UnreleasedInstanceIdError):
+                self._log_fencing()
             self._give_up(error, lose=False)
 
     def _on_commit(self, request: CommitOffsets, outcome: Any, now: float) -> None:

@@ -5,6 +5,7 @@ at `next_step_at`, and acts on `events`. Heartbeats and commits go on through a 
 application keeps working on the partitions that stay.
 """
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Set
@@ -22,6 +23,8 @@ from assignors.network.metadata import Metadata
 from assignors.network.route import Backoff, Route
 from assignors.network.settings import MemberSettings
 from assignors.protocol.client import NO_GENERATION, Observer
+
+log = logging.getLogger("assignors.consumer")
 
 
 class Cause(StrEnum):
@@ -263,7 +266,16 @@ class Member(ABC):
             f"another consumer has joined group {self.settings.group_id!r} with the instance id"
             f" {self.settings.instance_id!r}"
         )
+        self._log_fencing()
         self._give_up(self.fenced, lose=True)
+
+    def _log_fencing(self) -> None:
+        """The application may never log the error, and `groupsim explain` needs the cause."""
+        log.error(
+            "Group %s: fenced, as another process has the instance id %r",
+            self.settings.group_id,
+            self.settings.instance_id,
+        )
 
     def _lose_partitions(self) -> None:
         if not self.ownership.lost:

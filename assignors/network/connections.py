@@ -190,8 +190,8 @@ class Connections:
 
     def _outcome(self, future: Future, read: Callable[[Any], object]) -> object:
         error = future.exception
-        if isinstance(error, OSError):
-            return errors.KafkaConnectionError(error)
+        if error is not None and not isinstance(error, errors.KafkaError):
+            return errors.KafkaConnectionError(error)  # The socket's, or a token provider's.
         if "Unable to decode" in str(error) and not self._has_heard:
             if not self._config.get("api_version"):
                 self._config = {**self._config, "api_version": _MOCK_CLUSTER_VERSION}

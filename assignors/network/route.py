@@ -39,6 +39,8 @@ _JOIN_GRACE = 5.0
 # A coordinator that moves is found again well within this, and is not worth a warning.
 _WARN_AFTER = 2.0
 _WARN_AGAIN_AFTER = 60.0
+# A broker that has lost its controller goes on naming the coordinator that it knew last.
+_ASK_ANOTHER_AFTER = 10.0
 
 
 class Backoff:
@@ -112,9 +114,8 @@ class Route:
         kind = type(request)
         timed_out = isinstance(outcome, errors.KafkaTimeoutError)
         self._timeouts[kind] = min(self._timeouts.get(kind, 0) + 1, 8) if timed_out else 0
-        if isinstance(outcome, UNREACHABLE) and request.to in self._brokers:
-            self._brokers.remove(request.to)
-            self._brokers.append(request.to)
+        if isinstance(outcome, UNREACHABLE):
+            self._put_last(request.to)
         if request.to != self.coordinator or request.sent_at < self._found_at:
             return
         if isinstance(outcome, UNREACHABLE + _NOT_THE_COORDINATOR):
@@ -144,12 +145,20 @@ class Route:
 
     def _on_found(self, request: FindCoordinator, outcome: Any, now: float) -> None:
         self._finding = False
+        since = self.unreachable_since
+        if since is not None and now >= since + _ASK_ANOTHER_AFTER:
+            self._put_last(request.to)
         if not isinstance(outcome, Exception):
             self.coordinator, self._found_at = outcome, now
             return
         self._lose_coordinator(outcome, now)
         if not isinstance(outcome, TRANSIENT):
             self._on_error(outcome)
+
+    def _put_last(self, broker: Address) -> None:
+        if broker in self._brokers:
+            self._brokers.remove(broker)
+            self._brokers.append(broker)
 
     def _lose_coordinator(self, cause: Exception, now: float) -> None:
         self.coordinator = None

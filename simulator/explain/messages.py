@@ -189,6 +189,7 @@ OURS = _table(
     ("poll timeout", r"the poll interval, on .{1,400}?, so this consumer has left group '<group>'"),
     ("close", r"Group <group>: leaving, as (?:the consumer is closing|run\(\) has failed)"),
     ("timeout", r"Group <group>: lost "),
+    ("replaced", r"Group <group>: fenced, as another process has the instance id '<instance>'"),
     ("replaced", r"another consumer has joined group '<group>' with the instance id"),
 )  # fmt: skip
 

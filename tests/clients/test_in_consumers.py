@@ -9,6 +9,7 @@ from kafka import errors
 
 from assignors import GroupConsumer
 from tests.clients.test_readers import Latin1
+from tests.consumer.protocols import ProtocolRig
 from tests.consumer.support import Handler, Rig, place, stop
 from tests.support.broker import unique
 
@@ -95,3 +96,9 @@ def test_kafka_pythons_fetch_metrics_are_filled(broker):
 def test_a_strategy_is_refused_where_the_broker_assigns():
     with pytest.raises(errors.KafkaConfigurationError, match="the broker assigns"):
         GroupConsumer(group_protocol="consumer", partition_assignment_strategy=[])
+
+
+def test_kip_848s_heartbeats_count_in_kafka_pythons_metrics(broker):
+    with ProtocolRig(broker, "consumer") as rig:
+        rig.wait_for_shares(consumer := rig.start(Handler()))
+        assert consumer.metrics()["consumer-coordinator-metrics"]["heartbeat-rate"] > 0

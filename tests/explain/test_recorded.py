@@ -80,7 +80,7 @@ def test_the_members_logs_name_the_member_and_the_cause(recording, choose, tmp_p
 def test_static_members(recording, tmp_path):
     expected = {"static_restarts": "restart-loop", "same_instance_id": "fenced"}
     if "group-consumer" in recording:
-        del expected["same_instance_id"]  # It raises the error, and the recorded program logs none.
+        del expected["same_instance_id"]  # test_our_consumer.py has this one.
     for story, logs in recorded(recording).items():
         for chosen in (logs, members_only(logs)) if story in expected else ():
             ((rule, member),) = found(explained(tmp_path, chosen))

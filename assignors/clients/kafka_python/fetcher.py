@@ -164,12 +164,12 @@ class Fetcher:
     ) -> None:
         sent_at, pause = monotonic(), 0.0
         try:
-            reply = await self._network.send(request, line.name)
+            reply = await self._network.exchange(request, line.name)
             if reply.error_code:
                 raise errors.for_code(reply.error_code)()
         except _LOST_SESSION:
             line.session.restart()
-        except (errors.KafkaError, OSError) as error:
+        except errors.KafkaError as error:
             log.debug("A fetch from broker %s failed: %r", node, error)
             line.session.restart()
             with self.lock:

@@ -45,10 +45,10 @@ class Leaders:
         request = _Request(topics=topics, allow_auto_topic_creation=False, min_version=1)
         timeout_ms = min(self._timeout_ms, network.config["request_timeout_ms"])
         try:
-            reply = await network.send(request, request_timeout_ms=timeout_ms)
+            reply = await network.exchange(request, request_timeout_ms=timeout_ms)
         except (errors.RequestTimedOutError, errors.KafkaTimeoutError):
             self._timeout_ms = 2 * timeout_ms  # It is short, to get past a frozen broker.
-        except (errors.KafkaError, OSError):
+        except errors.KafkaError:
             return  # kafka-python has logged it.
         else:
             self._learn(reply)

@@ -11,6 +11,7 @@ from assignors.network import messages
 
 _SENSORS = {
     messages.Heartbeat: "heartbeat-latency",
+    messages.ConsumerHeartbeat: "heartbeat-latency",
     messages.Join: "join-latency",
     messages.Sync: "sync-latency",
     messages.CommitOffsets: "commit-latency",
@@ -35,7 +36,7 @@ class CoordinatorMetrics:
     def record(self, request: messages.Request) -> None:
         if sensor := self._sensors.get(type(request)):
             sensor.record((monotonic() - request.sent_at) * 1000)
-        if isinstance(request, messages.Heartbeat):
+        if isinstance(request, messages.Heartbeat | messages.ConsumerHeartbeat):
             self._heartbeat_at = request.sent_at
 
 

@@ -62,6 +62,16 @@ class Network(KafkaConnectionManager):
         except RuntimeError as error:  # The connection has just been closed.
             return Future().failure(errors.KafkaConnectionError(error))
 
+    async def exchange(self, request: Any, node_id: str | None = None, **options: Any) -> Any:
+        """The reply, or a `KafkaError`."""
+        reply = self.send(request, node_id, **options)
+        try:
+            return await reply
+        except errors.KafkaError:
+            raise
+        except Exception as error:  # The socket's, or a token provider's. kafka-python logs it.
+            raise errors.KafkaConnectionError(error) from error
+
     def update_backoff(self, node_id: Any) -> Any:
         self._failed.add(node_id)
         return self.connection_delay(node_id) * 1000 or super().update_backoff(node_id)
