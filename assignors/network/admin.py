@@ -8,7 +8,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from kafka import errors
 from kafka.structs import TopicPartition
@@ -17,17 +17,18 @@ from assignors.network import admin_messages, messages
 from assignors.network.admin_messages import AdminWire, ListedGroup
 from assignors.network.connections import Connections, bootstrap_addresses
 from assignors.network.messages import Address, Request
-from assignors.network.route import Backoff, Route
+from assignors.network.metadata import TOPIC_GONE
+from assignors.network.route import TRANSIENT, Backoff, Route
 from assignors.network.settings import MemberSettings
 
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 OffsetQuestion: TypeAlias = tuple[TopicPartition, int]
 """With `EARLIEST`, `LATEST` or a timestamp."""
 
 _LARGEST_REPLY = 200_000_000
 _IN_FLIGHT = 50
 _GROUPS_A_REQUEST = 200
-_GONE = (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError)
 
 
 class Admin:
@@ -61,30 +62,28 @@ class Admin:
     def topics(self, names: Collection[str]) -> dict[str, messages.TopicMetadata | Exception]:
         """Those that exist."""
 
-        def ask(_: object) -> dict[None, Any]:
+        def ask() -> dict[str, messages.TopicMetadata | Exception]:
             found = self._fetch_metadata(names)
-            unready = (each for each in found.values() if _may_pass(each))
-            return {None: next(unready, found)}
+            for topic in found.values():
+                if isinstance(topic, Exception) and _may_pass(topic):
+                    raise topic
+            return found
 
-        found: dict[str, messages.TopicMetadata | Exception] = _value(
-            self._retried([None], ask)[None]
-        )
-        return found
+        return self._retried_whole(ask)
 
     def groups(self) -> dict[str, ListedGroup]:
         """All that this user may see."""
 
-        def ask(_: object) -> dict[None, Any]:
+        def ask() -> dict[str, ListedGroup]:
             self._fetch_metadata(())
             asked = [(address, admin_messages.ListGroups()) for address in self._brokers.values()]
             listed: dict[str, ListedGroup] = {}
             for request, outcome in self._exchange(asked):
                 listed |= _value(outcome)
                 self._coordinators |= dict.fromkeys(outcome, request.to)
-            return {None: listed}
+            return listed
 
-        listed: dict[str, ListedGroup] = _value(self._retried([None], ask)[None])
-        return listed
+        return self._retried_whole(ask)
 
     def describe(self, groups: Iterable[str], *, consumer_protocol: bool) -> dict[str, Any]:
         """The broker's own descriptions, from DescribeGroups or ConsumerGroupDescribe."""
@@ -148,9 +147,13 @@ class Admin:
 
         def ask(left: list[str]) -> dict[str, Any]:
             outcome = self._ask_any_broker(admin_messages.DescribeTopicConfigs(left, names))
-            return {t: None if isinstance(a, _GONE) else a for t, a in _each(left, outcome)}
+            return {t: None if isinstance(a, TOPIC_GONE) else a for t, a in _each(left, outcome)}
 
         return {t: a for t, a in self._retried(topics, ask).items() if a is not None}
+
+    def _retried_whole(self, ask: Callable[[], T]) -> T:
+        answers = self._retried(["whole"], lambda left: {"whole": ask()})
+        return cast(T, _value(answers["whole"]))
 
     def _retried(
         self, keys: Iterable[K], ask: Callable[[list[K]], Mapping[K, Any]]
@@ -183,7 +186,9 @@ class Admin:
         for name, topic in reply.topics.items():
             leaders = () if isinstance(topic, Exception) else topic.leaders
             self._leaders[name] = [reply.brokers.get(leader) for leader in leaders]
-        return {name: each for name, each in reply.topics.items() if not isinstance(each, _GONE)}
+        return {
+            name: each for name, each in reply.topics.items() if not isinstance(each, TOPIC_GONE)
+        }
 
     def _ask_any_broker(self, request: Request) -> Any:
         ((_, outcome),) = self._exchange([(self._route.any_broker, request)])
@@ -194,7 +199,7 @@ class Admin:
     ) -> dict[str, Any]:
         answers = {}
         unknown = [group for group in groups if group not in self._coordinators]
-        finding = [(self._route.any_broker, admin_messages.FindCoordinatorOf(g)) for g in unknown]
+        finding = [(self._route.any_broker, messages.FindCoordinator(g)) for g in unknown]
         for request, outcome in self._exchange(finding):
             if isinstance(outcome, Exception):
                 answers[request.group] = outcome
@@ -218,19 +223,20 @@ class Admin:
 
     def _exchange(self, asked: Iterable[tuple[Address, Request]]) -> list[tuple[Any, Any]]:
         """Send each request to its address, and give all with their outcomes."""
-        unsent, outcomes, flying = deque(asked), [], 0
-        while unsent or flying:
-            while unsent and flying < _IN_FLIGHT:
+        unsent, outcomes, in_flight = deque(asked), [], 0
+        while unsent or in_flight:
+            while unsent and in_flight < _IN_FLIGHT:
                 to, request = unsent.popleft()
                 self._connections.send(self._addressed(request, to))
-                flying += 1
+                in_flight += 1
             arrived = self._connections.poll(self._timeout)
-            flying -= len(arrived)
+            in_flight -= len(arrived)
             outcomes += arrived
         for request, outcome in outcomes:
             self._route.observe(request, outcome, time.monotonic())
-            self.connected |= not isinstance(outcome, Exception)
-            if not self.connected and "socket disconnected" in str(outcome):
+            if not isinstance(outcome, Exception):
+                self.connected = True
+            elif not self.connected and "socket disconnected" in str(outcome):
                 self._check_login(request.to)
         return outcomes
 
@@ -253,7 +259,9 @@ class Admin:
             connections.send(self._addressed(handshake, address))
             while not (outcomes := connections.poll(self._timeout)):
                 pass
-        self._hang_ups_at_login += not isinstance(outcomes[0][1], Exception)
+        ((_, outcome),) = outcomes
+        if not isinstance(outcome, Exception):
+            self._hang_ups_at_login += 1
         if self._hang_ups_at_login > 1:  # Once may be a broker that restarts.
             raise errors.SaslAuthenticationFailedError
 
@@ -263,8 +271,7 @@ def is_untrusted_certificate(error: Exception) -> bool:
 
 
 def _may_pass(answer: object) -> bool:
-    passing = (errors.RetriableError, errors.UnknownError)
-    return isinstance(answer, passing) and not is_untrusted_certificate(answer)
+    return isinstance(answer, TRANSIENT) and not is_untrusted_certificate(answer)
 
 
 def _value(outcome: Any) -> Any:

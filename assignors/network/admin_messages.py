@@ -4,17 +4,15 @@ Each is about several groups or topics, and is replied to with an answer or an e
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kafka import errors
 from kafka.protocol import admin, consumer
 from kafka.protocol.sasl import SaslHandshakeRequest
 
-from assignors.network import consumer_group_api, messages
+from assignors.network import consumer_group_api
 from assignors.network.messages import Request
-from assignors.network.settings import MemberSettings
-from assignors.network.wire import Exchange, Wire
+from assignors.network.wire import Exchange, Wire, error_for
 
 _TOPIC_RESOURCE = 2
 # The stubs of these leave out the tuples and nulls that they accept.
@@ -43,13 +41,6 @@ class ListGroups(Request):
 
 
 @dataclass(eq=False)
-class FindCoordinatorOf(Request):
-    """Replied to with an `Address`."""
-
-    group: str
-
-
-@dataclass(eq=False)
 class DescribeGroups(Request):
     """The answers are the broker's own descriptions."""
 
@@ -72,12 +63,8 @@ class DescribeTopicConfigs(Request):
     names: Sequence[str]
 
 
-class AdminWire:
-    """Encodes these requests, and leaves the others to a member's `Wire`."""
-
-    def __init__(self, settings: MemberSettings) -> None:
-        self._settings = settings
-        self._wire = Wire(settings)
+class AdminWire(Wire):
+    """Encodes these requests as well as a member's."""
 
     def exchange(self, request: Request) -> Exchange:
         match request:
@@ -85,9 +72,6 @@ class AdminWire:
                 return SaslHandshakeRequest(mechanism=mechanism, max_version=1), lambda _: None
             case ListGroups():
                 return _admin.ListGroupsRequest(max_version=5), _listed
-            case FindCoordinatorOf(group=group):
-                wire = Wire(replace(self._settings, group_id=group))
-                return wire.exchange(messages.FindCoordinator())
             case DescribeGroups(groups=groups, consumer_protocol=True):
                 return _new.ConsumerGroupDescribeRequest(group_ids=groups), _described
             case DescribeGroups(groups=groups):
@@ -97,11 +81,11 @@ class AdminWire:
             case DescribeTopicConfigs(topics=topics, names=names):
                 resources = [(_TOPIC_RESOURCE, topic, names) for topic in topics]
                 return _admin.DescribeConfigsRequest(resources=resources, max_version=4), _configs
-        return self._wire.exchange(request)
+        return super().exchange(request)
 
 
 def _listed(response: Any) -> dict[str, ListedGroup]:
-    if error := _error(response, "the list of groups"):
+    if error := error_for(response.error_code, "the list of groups"):
         raise error
     return {
         group.group_id: ListedGroup(group.protocol_type or "", (group.group_type or "").lower())
@@ -110,7 +94,10 @@ def _listed(response: Any) -> dict[str, ListedGroup]:
 
 
 def _described(response: Any) -> dict[str, Any]:
-    return {group.group_id: _error(group, group.group_id) or group for group in response.groups}
+    return {
+        group.group_id: error_for(group.error_code, group.group_id) or group
+        for group in response.groups
+    }
 
 
 def _fetch_commits(groups: Sequence[str]) -> Exchange:
@@ -129,16 +116,12 @@ def _commits(reply: Any, group: str) -> dict[str, dict[int, int]] | Exception:
         for each in topic.partitions:
             if each.committed_offset >= 0:
                 commits.setdefault(topic.name, {})[each.partition_index] = each.committed_offset
-    return _error(reply, group) or commits
+    return error_for(reply.error_code, group) or commits
 
 
 def _configs(response: Any) -> dict[str, dict[str, str] | Exception]:
     return {
-        each.resource_name: _error(each, each.resource_name)
+        each.resource_name: error_for(each.error_code, each.resource_name)
         or {config.name: config.value for config in each.configs}
         for each in response.results
     }
-
-
-def _error(reply: Any, subject: str) -> Exception | None:
-    return errors.for_code(reply.error_code)(subject) if reply.error_code else None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 from kafka import errors
 from kafka.cluster import ClusterMetadata
@@ -16,7 +16,7 @@ from kafka.future import Future
 from kafka.net import KafkaNetClient
 
 from assignors.network.messages import Address, Join, Request, Sync
-from assignors.network.wire import Exchange
+from assignors.network.wire import Wire
 
 # Timeouts and back-off are the member's own business, so the client's must not come sooner.
 _OVERRIDES = {
@@ -42,10 +42,6 @@ _NETWORK_LOGGERS = (
 _this_thread = threading.local()
 
 
-class Encoder(Protocol):
-    def exchange(self, request: Request) -> Exchange: ...
-
-
 @dataclass
 class _Pending:
     message: Any
@@ -56,7 +52,7 @@ class _Pending:
 
 
 @dataclass
-class _Line:
+class _Channel:
     """The requests for one connection, which outlive it if they have not been sent."""
 
     kind: str
@@ -83,39 +79,43 @@ def bootstrap_addresses(config: Mapping[str, Any]) -> list[Address]:
 class Connections:
     """One to each broker, and another for joins: the broker answers a connection in order."""
 
-    def __init__(self, config: Mapping[str, Any], wire: Encoder) -> None:
+    def __init__(self, config: Mapping[str, Any], wire: Wire) -> None:
         self._config, self._wire = config, wire
         self._client = network_client(config)
-        self._lines: dict[tuple[str, Address], _Line] = {}
+        self._channels: dict[tuple[str, Address], _Channel] = {}
         self._needs_new_client = self._has_heard = False
         for name in _NETWORK_LOGGERS:
             logging.getLogger(name).addFilter(_is_not_ours)
 
     def send(self, request: Request) -> None:
         kind = "join" if isinstance(request, Join | Sync) else "main"
-        line = self._lines.setdefault((kind, request.to), _Line(kind, request.to))
+        channel = self._channels.setdefault((kind, request.to), _Channel(kind, request.to))
         with _logs_muted():
             if kind == "join":
-                for abandoned in self._lines.values():
+                for abandoned in self._channels.values():
                     if abandoned.kind == "join" and abandoned.pending:
                         abandoned.pending.clear()
                         self._hang_up(abandoned)
-            if not line.pending and time.monotonic() > line.answered_at + _LONGEST_IDLE[kind]:
-                self._hang_up(line)
-            throttle = self._client.throttle_delay(line.node) / 1000
+            if not channel.pending and time.monotonic() > channel.answered_at + _LONGEST_IDLE[kind]:
+                self._hang_up(channel)
+            throttle = self._client.throttle_delay(channel.node) / 1000
             deadline = request.sent_at + throttle + request.timeout
-            line.pending[request] = _Pending(*self._wire.exchange(request), deadline)
-            self._flush(line)
+            channel.pending[request] = _Pending(*self._wire.exchange(request), deadline)
+            self._flush(channel)
 
     def poll(self, seconds: float) -> list[tuple[Request, object]]:
         """The outcomes that have arrived, after waiting up to `seconds` for something to happen."""
         with _logs_muted():
             self._wait(seconds)
-            outcomes = [each for line in self._lines.values() for each in self._outcomes(line)]
-            if self._needs_new_client and not any(line.pending for line in self._lines.values()):
+            outcomes = [
+                each for channel in self._channels.values() for each in self._outcomes(channel)
+            ]
+            if self._needs_new_client and not any(
+                channel.pending for channel in self._channels.values()
+            ):
                 self._client.close()
                 self._client, self._needs_new_client = network_client(self._config), False
-                self._lines.clear()
+                self._channels.clear()
         return outcomes
 
     def wake(self) -> None:
@@ -126,13 +126,13 @@ class Connections:
         with _logs_muted():
             self._client.close()
 
-    def _flush(self, line: _Line) -> None:
+    def _flush(self, channel: _Channel) -> None:
         """Send what waits, unless the broker has asked for a pause or has just refused us."""
         client = self._client
-        for pending in line.pending.values():
+        for pending in channel.pending.values():
             if pending.future is not None:
                 continue
-            node = line.node = line.node or self._new_node(line)
+            node = channel.node = channel.node or self._new_node(channel)
             paused = client.connected(node) and not client.is_ready(node)
             if paused or client.connection_delay(node):
                 return
@@ -142,23 +142,23 @@ class Connections:
                 # kafka-python never again connects to a broker that has refused its login.
                 pending.future, self._needs_new_client = Future().failure(error), True
 
-    def _new_node(self, line: _Line) -> str:
+    def _new_node(self, channel: _Channel) -> str:
         """kafka-python raises on a send while it is closing, so each connection has a new name."""
-        host, port = line.address
-        name = f"{line.kind}-{host}:{port}-{line.connections_made % _NAMES}"
-        line.connections_made += 1
+        host, port = channel.address
+        name = f"{channel.kind}-{host}:{port}-{channel.connections_made % _NAMES}"
+        channel.connections_made += 1
         # The one public way to give kafka-python an address to connect to.
         place = SimpleNamespace(error_code=0, node_id=name, host=host, port=port)
         return str(self._client.cluster.add_coordinator(place, 0, name))
 
     def _wait(self, seconds: float) -> None:
         soonest = math.inf
-        for line in self._lines.values():
-            self._flush(line)
-            for pending in line.pending.values():
+        for channel in self._channels.values():
+            self._flush(channel)
+            for pending in channel.pending.values():
                 soonest = min(soonest, pending.deadline)
                 if pending.future is None:  # The end of a throttle wakes the client by itself.
-                    seconds = min(seconds, self._client.connection_delay(line.node) or seconds)
+                    seconds = min(seconds, self._client.connection_delay(channel.node) or seconds)
                 elif pending.future.is_done:
                     seconds = 0
         self._client.poll(timeout_ms=max(0, min(seconds, soonest - time.monotonic())) * 1000)
@@ -166,27 +166,27 @@ class Connections:
             for _ in range(5):  # This process may have been frozen, with the answer waiting.
                 self._client.poll(timeout_ms=0)
 
-    def _outcomes(self, line: _Line) -> Iterator[tuple[Request, object]]:
+    def _outcomes(self, channel: _Channel) -> Iterator[tuple[Request, object]]:
         now = time.monotonic()
-        for request, pending in list(line.pending.items()):
+        for request, pending in list(channel.pending.items()):
             if pending.future is not None and pending.future.is_done:
-                del line.pending[request]
-                line.answered_at = now
+                del channel.pending[request]
+                channel.answered_at = now
                 throttle_ms = getattr(pending.future.value, "throttle_time_ms", None)
                 request.throttle = (throttle_ms or 0) / 1000
-                for later in line.pending.values():  # The broker reads nothing until then.
+                for later in channel.pending.values():  # The broker reads nothing until then.
                     later.deadline += request.throttle
                 yield request, self._outcome(pending.future, pending.read)
             elif now >= pending.deadline:
-                del line.pending[request]
-                self._hang_up(line)
+                del channel.pending[request]
+                self._hang_up(channel)
                 silence = f"{request.to[0]}:{request.to[1]} did not answer in {request.timeout:g} s"
                 yield request, errors.KafkaTimeoutError(silence)
 
-    def _hang_up(self, line: _Line) -> None:
-        if line.node:
-            self._client.close(line.node)
-            line.node = ""
+    def _hang_up(self, channel: _Channel) -> None:
+        if channel.node:
+            self._client.close(channel.node)
+            channel.node = ""
 
     def _outcome(self, future: Future, read: Callable[[Any], object]) -> object:
         error = future.exception

@@ -47,17 +47,15 @@ def connection_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     servers = re.findall(r"[^,\s]+", properties.text("bootstrap.servers"))
     if not servers:
         raise ValueError("set bootstrap.servers")
+    no_delay = properties.flag("socket.nagle.disable", True)
+    keep_alive = properties.flag("socket.keepalive.enable", False)
     return {
         "bootstrap_servers": [server.rpartition("://")[2] for server in servers],
         "client_id": properties.text("client.id", "rdkafka"),
         "client_dns_lookup": properties.choice("client.dns.lookup", _LOOKUPS),
         "socket_options": [
-            (socket.IPPROTO_TCP, socket.TCP_NODELAY, properties.flag("socket.nagle.disable", True)),
-            (
-                socket.SOL_SOCKET,
-                socket.SO_KEEPALIVE,
-                properties.flag("socket.keepalive.enable", False),
-            ),
+            (socket.IPPROTO_TCP, socket.TCP_NODELAY, no_delay),
+            (socket.SOL_SOCKET, socket.SO_KEEPALIVE, keep_alive),
         ],
         **{ours: properties.number(*theirs) for ours, theirs in _NUMBERS.items()},
         **{ours: max(0, properties.number(*its)) or _DAY_MS for ours, its in _PERIODS.items()},

@@ -81,9 +81,8 @@ class Lookups:
 
     def _shows(self, question: Question, now: float) -> bool:
         topic, number = question.partition
-        if self._metadata.as_of.get(topic, -math.inf) < self._wanted_since.setdefault(
-            question, now
-        ):
+        wanted_since = self._wanted_since.setdefault(question, now)
+        if self._metadata.as_of.get(topic, -math.inf) < wanted_since:
             self._metadata.refresh()
         elif not 0 <= number < self._metadata.count(topic):
             self._metadata.keep_trying()
@@ -131,9 +130,10 @@ class Lookups:
     def _advance(self, lookup: Lookup, answer: object) -> None:
         if getgeneratorstate(lookup) != GEN_CLOSED:
             with suppress(StopIteration):
-                question = (
-                    lookup.throw(answer) if isinstance(answer, Exception) else lookup.send(answer)
-                )
+                if isinstance(answer, Exception):
+                    question = lookup.throw(answer)
+                else:
+                    question = lookup.send(answer)
                 self._waiting[question].append(lookup)
 
 

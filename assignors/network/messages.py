@@ -44,6 +44,9 @@ class AssignorCall(Request):
 class FindCoordinator(Request):
     """Replied to with an `Address`."""
 
+    group: str | None = None
+    """None for the member's own."""
+
 
 @dataclass(eq=False)
 class DescribeGroup(Request):

@@ -13,14 +13,14 @@ from assignors.network.messages import Address, FetchMetadata, MetadataReply, To
 from assignors.network.route import TRANSIENT, Backoff, Route
 from assignors.network.settings import MemberSettings
 
-# Only the leader can start the rebalance that gives a new partition an owner, so it looks often.
+# Only the leader can start the rebalance that gives a new partition an owner, so it asks often.
 _LEADER_INTERVAL = 5.0
 _SECONDS_PER_PARTITION = 0.005
 _SHORTEST_INTERVAL = 0.05
 _RETRY_INTERVAL = 0.5
 # Up to here, asking about every topic costs little more than asking about one.
 _FEW_PARTITIONS = 1_000
-_GONE = (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError)
+TOPIC_GONE = (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError)
 
 
 class Metadata:
@@ -66,7 +66,8 @@ class Metadata:
     ) -> None:
         self._named, self._matches = frozenset(topics), matches
         self._listed_at = -math.inf
-        self.subscribed = self._named.union(filter(matches, self.subscribed) if matches else ())
+        still_matching = filter(matches, self.subscribed) if matches else ()
+        self.subscribed = self._named.union(still_matching)
         self.version += 1
         self.refresh()
 
@@ -98,23 +99,23 @@ class Metadata:
             return
         self._ask(request, now)
 
-    def learn(self, request: FetchMetadata, snapshot: MetadataReply, now: float) -> None:
-        self.cluster_id = snapshot.cluster_id
-        self._brokers = dict(snapshot.brokers)
+    def learn(self, request: FetchMetadata, reply: MetadataReply, now: float) -> None:
+        self.cluster_id = reply.cluster_id
+        self._brokers = dict(reply.brokers)
         # A broker that is down is not listed, but its replicas have not changed racks.
-        self._racks |= snapshot.racks
-        self._route.learn(snapshot.brokers.values())
+        self._racks |= reply.racks
+        self._route.learn(reply.brokers.values())
         if request.topics is None and self._matches:
-            self._match(snapshot, self._matches)
+            self._match(reply, self._matches)
             self._listed_at = request.sent_at
         followed = self.subscribed | self._led
         for name in sorted(followed if request.topics is None else request.topics):
             if request.sent_at >= self.as_of.get(name, -math.inf):
                 self.as_of[name] = request.sent_at
-                topic = snapshot.topics.get(name, errors.UnknownTopicOrPartitionError())
+                topic = reply.topics.get(name, errors.UnknownTopicOrPartitionError())
                 self._update(name, topic)
                 # Such as while it is being made again, when it has no leaders yet.
-                undecided = isinstance(topic, TRANSIENT) and not isinstance(topic, _GONE)
+                undecided = isinstance(topic, TRANSIENT) and not isinstance(topic, TOPIC_GONE)
                 if not undecided:
                     self._id_known_at[name] = max(self.id_known_at(name), request.sent_at)
         self._schedule(now)
@@ -156,12 +157,12 @@ class Metadata:
 
     def layout(self, *, racks: bool) -> dict[str, object]:
         """What the leader's assignment depends on. When it changes, the group must rebalance."""
+        led = self._led & self.topics.keys()
+        if not racks:
+            return {name: self.count(name) for name in led}
         return {
-            name: [frozenset(map(self._racks.get, replicas)) for replicas in topic.replicas]
-            if racks
-            else len(topic.leaders)
-            for name in self._led
-            if (topic := self.topics.get(name))
+            name: [frozenset(map(self._racks.get, each)) for each in self.topics[name].replicas]
+            for name in led
         }
 
     def _ask(self, request: FetchMetadata, now: float) -> None:
@@ -179,11 +180,11 @@ class Metadata:
         if not isinstance(outcome, TRANSIENT):
             self._on_error(outcome)
 
-    def _match(self, snapshot: MetadataReply, matches: Callable[[str], object]) -> None:
+    def _match(self, reply: MetadataReply, matches: Callable[[str], object]) -> None:
         hidden = self._settings.exclude_internal_topics
         matching = {
             name
-            for name, topic in snapshot.topics.items()
+            for name, topic in reply.topics.items()
             if matches(name)
             and not (hidden and isinstance(topic, TopicMetadata) and topic.internal)
         }
@@ -201,12 +202,13 @@ class Metadata:
             self.original_counts.setdefault(name, len(topic.leaders))
             if before and before.id != topic.id and before.id is not None:
                 self.original_counts[name] = 0
-        elif isinstance(topic, _GONE):
+        elif isinstance(topic, TOPIC_GONE):
             self.topics.pop(name, None)
             self.original_counts[name] = 0
         elif isinstance(topic, errors.TopicAuthorizationFailedError) and name in self.subscribed:
             self._on_error(errors.TopicAuthorizationFailedError({name}))
-        self.version += self.topics.get(name) != before
+        if self.topics.get(name) != before:
+            self.version += 1
 
     def _schedule(self, now: float) -> None:
         longest = self._settings.metadata_max_age

@@ -18,7 +18,7 @@ from assignors.network.topic_partitions import by_topic
 from assignors.protocol.client import NO_GENERATION
 
 Exchange: TypeAlias = tuple[Any, Callable[[Any], object]]
-"""A kafka-python request, and a function that reads its response or raises its error."""
+"""A kafka-python request, and a function that reads its response, or gives its error."""
 
 api: Any = consumer  # Its stubs leave out the tuples and nulls that it accepts.
 new_api: Any = consumer_group_api
@@ -59,7 +59,7 @@ class Wire:
         return self._exchanges[type(request)](request)
 
     def _checked(self, response: Any) -> Any:
-        if error := _error(response.error_code or 0, f"group {self._group!r}"):
+        if error := error_for(response.error_code, f"group {self._group!r}"):
             raise error
         return response
 
@@ -67,9 +67,15 @@ class Wire:
         instance_id = self._settings.instance_id
         return {"group_id": self._group, "member_id": member_id, "group_instance_id": instance_id}
 
-    def _find_coordinator(self, _: messages.FindCoordinator) -> Exchange:
-        request = FindCoordinatorRequest(key=self._group, key_type=0, max_version=3)
-        return request, lambda response: (self._checked(response).host, response.port)
+    def _find_coordinator(self, find: messages.FindCoordinator) -> Exchange:
+        def read(response: Any) -> object:
+            return error_for(response.error_code, f"group {group!r}") or (
+                response.host,
+                response.port,
+            )
+
+        group = find.group or self._group
+        return FindCoordinatorRequest(key=group, key_type=0, max_version=3), read
 
     def _describe_group(self, _: messages.DescribeGroup) -> Exchange:
         def read(response: Any) -> messages.Described:
@@ -135,7 +141,7 @@ class Wire:
     def _consumer_heartbeat(self, heartbeat: messages.ConsumerHeartbeat) -> Exchange:
         def read(response: Any) -> messages.ConsumerHeartbeatReply:
             subject = response.error_message or f"group {self._group!r}"
-            if error := _error(response.error_code, subject):
+            if error := error_for(response.error_code, subject):
                 raise error
             assignment = response.assignment
             return messages.ConsumerHeartbeatReply(
@@ -210,7 +216,7 @@ class Wire:
                 name = names[topic.topic_id] if by_id else topic.name
                 for each in topic.partitions:
                     partition = TopicPartition(name, each.partition_index)
-                    if error := _error(each.error_code, partition):
+                    if error := error_for(each.error_code, partition):
                         refused[partition] = error
             for error in refused.values():
                 if not isinstance(error, _OF_ONE_PARTITION):
@@ -276,13 +282,12 @@ def _by_id(assignment: Any) -> messages.PartitionsById:
 
 def _find_epoch_ends(question: messages.FindEpochEnds) -> Exchange:
     def read(response: Any) -> dict[TopicPartition, object]:
-        return {
-            (partition := TopicPartition(topic.topic, each.partition)): (
-                _error(each.error_code, partition) or each.end_offset
-            )
-            for topic in response.topics
-            for each in topic.partitions
-        }
+        answers = {}
+        for topic in response.topics:
+            for each in topic.partitions:
+                partition = TopicPartition(topic.topic, each.partition)
+                answers[partition] = error_for(each.error_code, partition) or each.end_offset
+        return answers
 
     entry = partial(
         api.OffsetForLeaderEpochRequest.OffsetForLeaderTopic.OffsetForLeaderPartition,
@@ -297,20 +302,20 @@ def _find_epoch_ends(question: messages.FindEpochEnds) -> Exchange:
 
 
 def _fetch_metadata(question: messages.FetchMetadata) -> Exchange:
-    topics = question.topics
+    topics = None
+    if question.topics is not None:
+        topics = [MetadataRequest.MetadataRequestTopic(name=n) for n in sorted(question.topics)]
     request = MetadataRequest(
-        topics=None
-        if topics is None
-        else [MetadataRequest.MetadataRequestTopic(name=name) for name in sorted(topics)],
+        topics=topics,
         allow_auto_topic_creation=question.create,
         include_cluster_authorized_operations=False,
         include_topic_authorized_operations=False,
         max_version=12,
     )
-    return request, _snapshot
+    return request, _metadata_reply
 
 
-def _snapshot(response: Any) -> messages.MetadataReply:
+def _metadata_reply(response: Any) -> messages.MetadataReply:
     def cluster() -> ClusterMetadata:
         filled = ClusterMetadata()
         filled.update_metadata(response)
@@ -322,7 +327,7 @@ def _snapshot(response: Any) -> messages.MetadataReply:
         {broker.node_id: (broker.host, broker.port) for broker in response.brokers},
         {broker.node_id: broker.rack for broker in response.brokers if broker.rack},
         {
-            topic.name: _error(topic.error_code, topic.name) or _topic(topic)
+            topic.name: error_for(topic.error_code, topic.name) or _topic(topic)
             for topic in response.topics
         },
         cluster,
@@ -347,8 +352,8 @@ def _answers(
     for topic in response.topics:
         for each in topic.partitions:
             partition = TopicPartition(topic.name, each.partition_index)
-            yield partition, _error(each.error_code, partition) or read(each)
+            yield partition, error_for(each.error_code, partition) or read(each)
 
 
-def _error(code: int, subject: object) -> Exception | None:
+def error_for(code: int | None, subject: object) -> Exception | None:
     return errors.for_code(code)(subject) if code else None
