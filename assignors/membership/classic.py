@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Generator, Set
 from enum import Enum
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from kafka import errors
 from kafka.structs import TopicPartition
@@ -35,11 +35,23 @@ log = logging.getLogger("assignors.consumer")
 State = Enum("State", "UNJOINED JOINING SYNCING STABLE")
 _Rebalance: TypeAlias = Generator[Request, Any, frozenset[TopicPartition]]
 
-_REMOVED = (errors.UnknownMemberIdError, errors.IllegalGenerationError, errors.GroupIdNotFoundError)
+_REMOVED = (
+    errors.FencedInstanceIdError,
+    errors.GroupIdNotFoundError,
+    errors.IllegalGenerationError,
+    errors.UnknownMemberIdError,
+)
 # In Java's words, which operators know from the broker's log.
 _CLOSING, _STUCK = "the consumer is being closed", "consumer poll timeout has expired."
 _MEMBER_ID_SUFFIX = len("-00000000-0000-0000-0000-000000000000")
 _NO_ASSIGNMENT = codec.write_assignment(codec.Assignment({}, b""))
+
+
+class _Beginning(NamedTuple):
+    """Of a rebalance, which may take several attempts to join."""
+
+    at: float
+    cause: str
 
 
 class ClassicMember(Member):
@@ -59,15 +71,16 @@ class ClassicMember(Member):
         """Any thread may set this."""
         self._urgent = False
         """The next join does not wait for the application to release partitions."""
-        self._began: tuple[float, str] | None = None
+        self._began: _Beginning | None = None
         self._join_unanswered = False
         self._generation_is_stale = False
         """The broker has refused it, but the member still has its partitions."""
         self._join_overdue_since: float | None = None
         self._joined_topics: frozenset[str] = frozenset()
         self._reported = NOTHING
-        self._layout: tuple[bool, object] | None = None
-        """The leader's: whether racks matter, and the metadata that it assigned by."""
+        self._layout: dict[str, object] | None = None
+        """The leader's: the metadata that it assigned by."""
+        self._racks_matter = False
         self._synced_at = -math.inf
         self._members: float = 1
         """About how many the group has."""
@@ -149,7 +162,7 @@ class ClassicMember(Member):
             return
         if metadata.subscribed != self._joined_topics:
             self._cause = self._cause or Cause.SUBSCRIPTION
-        elif self._layout and self._layout[1] != metadata.layout(racks=self._layout[0]):
+        elif self._layout is not None and self._layout != metadata.layout(racks=self._racks_matter):
             self._cause = self._cause or Cause.TOPICS
 
     def _maybe_join(self, now: float) -> None:
@@ -160,7 +173,7 @@ class ClassicMember(Member):
             return
         if self.state is State.STABLE and not self._cause:
             return
-        self._began = self._began or (now, self._cause or Cause.RETRY)
+        self._began = self._began or _Beginning(now, self._cause or Cause.RETRY)
         ownership = self.ownership
         if ownership.lost or not self.cooperative:
             ownership.revoke(ownership.owned)
@@ -171,7 +184,7 @@ class ClassicMember(Member):
         if self.metadata.known:
             self.state, self._cause, self._urgent = State.JOINING, None, False
             self._rejoin_requested, self._join_overdue_since = False, None
-            self._rebalance = self._join_and_sync(self._began[1])
+            self._rebalance = self._join_and_sync(self._began.cause)
             self._resume(None, None, now)
 
     def _join_and_sync(self, reason: str) -> _Rebalance:
@@ -241,8 +254,8 @@ class ClassicMember(Member):
 
     def _lead(self, joined: Joined) -> Generator[Request, Any, dict[str, bytes]]:
         group = JoinedGroup(joined.members)
-        snapshot = yield from self._watch_topics(group)
-        return dict((yield AssignorCall(partial(self._assignors.assign, joined, group, snapshot))))
+        metadata = yield from self._watch_topics(group)
+        return dict((yield AssignorCall(partial(self._assignors.assign, joined, group, metadata))))
 
     def _has_replaced(self, leader: str) -> bool:
         """Before Kafka 3.2, a static leader that returns is told that its predecessor leads."""
@@ -251,7 +264,8 @@ class ClassicMember(Member):
     def _resume_leading(self, joined: Joined) -> Generator[Request, Any, None]:
         """It has taken over from itself, and nobody has watched the topics in between."""
         described = yield messages.DescribeGroup()
-        group = JoinedGroup(joined.members or [("", None, s) for s in described.subscriptions if s])
+        nameless = [("", None, each) for each in described.subscriptions if each]
+        group = JoinedGroup(joined.members or nameless)
         yield from self._watch_topics(group)
         unassigned = each_of({topic: range(self.metadata.count(topic)) for topic in group.topics})
         for assignment in described.assignments:
@@ -261,10 +275,10 @@ class ClassicMember(Member):
 
     def _watch_topics(self, group: JoinedGroup) -> Generator[Request, Any, messages.MetadataReply]:
         self.metadata.lead(group.topics)
-        snapshot: messages.MetadataReply = yield self.metadata.request()
-        racks = any(member.metadata.rack_id for member in group.members)
-        self._layout = racks, self.metadata.layout(racks=racks)
-        return snapshot
+        metadata: messages.MetadataReply = yield self.metadata.request()
+        self._racks_matter = any(member.metadata.rack_id for member in group.members)
+        self._layout = self.metadata.layout(racks=self._racks_matter)
+        return metadata
 
     def _readable(self, assignment: bytes) -> bytes:
         try:
@@ -284,25 +298,21 @@ class ClassicMember(Member):
         if isinstance(request, AssignorCall) and isinstance(outcome, Exception):
             self._give_up(outcome, lose=True)
             return
-        steps = self._rebalance
         try:
-            awaited = (
-                steps.throw(outcome) if isinstance(outcome, Exception) else steps.send(outcome)
-            )
+            if isinstance(outcome, Exception):
+                awaited = self._rebalance.throw(outcome)
+            else:
+                awaited = self._rebalance.send(outcome)
         except StopIteration as end:
             self._finish_rebalance(end.value, now)
         except errors.KafkaError as error:
             self._on_rebalance_error(error, now)
         else:
-            route = self.route
-            to = (
-                route.any_broker
-                if isinstance(awaited, messages.FetchMetadata)
-                else route.coordinator
-            )
-            self._awaited = awaited
+            self._awaited, to = awaited, self.route.coordinator
+            if isinstance(awaited, messages.FetchMetadata):
+                to = self.route.any_broker
             if to is not None:  # Or else the next step abandons this rebalance.
-                route.send(awaited, to, now, self._resume)
+                self.route.send(awaited, to, now, self._resume)
 
     def _finish_rebalance(self, assigned: frozenset[TopicPartition], now: float) -> None:
         self._rebalance = self._awaited = None
@@ -320,11 +330,9 @@ class ClassicMember(Member):
         self._urgent = bool(self._reported - target - self.ownership.owned)
         self._metadata_version = -1  # It may have changed since the join.
         began, cause = self._began or (now, "")
-        before = self._assigned if self.cooperative else NOTHING
-        given_up = self._assigned - target if self.cooperative else self._assigned
-        self.events.append(
-            Rebalanced(self.generation, cause, now - began, target - before, given_up)
-        )
+        kept = self._assigned & target if self.cooperative else NOTHING
+        gained, given_up = target - kept, self._assigned - kept
+        self.events.append(Rebalanced(self.generation, cause, now - began, gained, given_up))
         self._assigned, self._began = target, None
         self._members = self._estimate_members()
         self._hand_over_ends = math.inf
@@ -333,7 +341,7 @@ class ClassicMember(Member):
         self._abandon_rebalance()
         if isinstance(error, errors.RebalanceInProgressError):
             return
-        if isinstance(error, (*_REMOVED, errors.FencedInstanceIdError)):
+        if isinstance(error, _REMOVED):
             self._on_removed(error)
         elif not isinstance(error, TRANSIENT):
             self._give_up(error, lose=False)
@@ -359,7 +367,7 @@ class ClassicMember(Member):
             last = max(self._heartbeat_at, self._synced_at)
             return last + self.interval_after(last)
         if self._began and self.generation == NO_GENERATION:
-            return max(self._heartbeat_at, self._began[0]) + interval
+            return max(self._heartbeat_at, self._began.at) + interval
         return self._heartbeat_at + interval
 
     def _maybe_heartbeat(self, coordinator: messages.Address, now: float) -> None:
@@ -379,7 +387,9 @@ class ClassicMember(Member):
                 self._cause = self._cause or Cause.OTHERS
                 # A broker that assigns repeats this until we have revoked, but waits for nobody.
                 self._urgent |= not self._told_broker_assigns
-        elif not (isinstance(outcome, TRANSIENT) or self._on_refusal(outcome)):
+        elif isinstance(outcome, _REMOVED):
+            self._on_refusal(outcome)
+        elif not isinstance(outcome, TRANSIENT):
             self._give_up(outcome, lose=True)
 
     def _watch_join(self, heartbeat_outcome: object, now: float) -> None:
@@ -395,13 +405,12 @@ class ClassicMember(Member):
             self._abandon_rebalance()
 
     def _on_commit(self, request: messages.CommitOffsets, outcome: Any, now: float) -> None:
-        refusals = (*_REMOVED, errors.FencedInstanceIdError, errors.RebalanceInProgressError)
-        if not isinstance(outcome, refusals):
+        if not isinstance(outcome, (*_REMOVED, errors.RebalanceInProgressError)):
             self.commits.answered(request, outcome, now)
         elif request.generation == NO_GENERATION:
             self.commits.answered(request, errors.CommitFailedError(outcome), now)
         else:
-            if self._is_current(request):
+            if isinstance(outcome, _REMOVED) and self._is_current(request):
                 self._on_refusal(outcome)  # If the member is out, this fails every commit.
             self.commits.try_again(now)
 
@@ -409,10 +418,7 @@ class ClassicMember(Member):
         """A late refusal is old news, and would undo the join that has followed."""
         return (request.generation, request.member_id) == (self.generation, self.member_id)
 
-    def _on_refusal(self, error: Exception) -> bool:
-        """Act on an error that may mean that the member is out. False if it is another kind."""
-        if not isinstance(error, (*_REMOVED, errors.FencedInstanceIdError)):
-            return False
+    def _on_refusal(self, error: Exception) -> None:
         if not isinstance(error, errors.IllegalGenerationError):
             self._on_removed(error)
         elif self._join_unanswered:
@@ -422,7 +428,6 @@ class ClassicMember(Member):
             self._cause = self._cause or Cause.OTHERS
         else:
             self._on_removed(error)
-        return True
 
     @property
     def _may_lag_behind_the_group(self) -> bool:
@@ -461,14 +466,12 @@ class ClassicMember(Member):
         if self.active or self._finishing:
             return
         self._abandon_rebalance()
+        self._last_member_id = self.member_id or self._last_member_id
         if self._must_give_up_place or (self.member_id and self.settings.instance_id is None):
             # Under its own id, so that it cannot remove a successor that has taken its place.
-            self._leave = leave = messages.Leave(
-                self.member_id or self._last_member_id, self._leave_reason
-            )
+            self._leave = leave = messages.Leave(self._last_member_id, self._leave_reason)
             self._keeps_place = False
             self.route.send(leave, coordinator, now, self._on_left)
-        self._last_member_id = self.member_id or self._last_member_id
         self._forget_generation()
         self._began = None
 

@@ -9,7 +9,7 @@ import logging
 import math
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Set
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from kafka import errors
@@ -46,12 +46,24 @@ _INTERVALS_IN_A_SESSION = 9
 # The broker may take a second to compute a target, and then a member needs a moment to act.
 _SLACK = 2.0
 _WAITING_INTERVAL = 0.1
-_DESCRIBE_INTERVAL = 0.25
+_DESCRIBE_INTERVAL, _DESCRIBE_SECONDS_PER_MEMBER = 0.25, 0.01
 # A description lists the whole group, so only in a small one does every member ask for it.
 _SMALL_GROUP = 100
 # Our cooperative strategies' user data, which bars a conversion, lasts for one rebalance.
 _CONVERSION_TIMEOUT = 10.0
-_REMOVED = (errors.UnknownMemberIdError, errors.FencedMemberEpochError, errors.GroupIdNotFoundError)
+_REMOVED = (
+    errors.FencedInstanceIdError,
+    errors.FencedMemberEpochError,
+    errors.GroupIdNotFoundError,
+    errors.UnknownMemberIdError,
+)
+
+
+class _Report(NamedTuple):
+    """What a full heartbeat tells the broker."""
+
+    topics: frozenset[str]
+    owned: PartitionsById
 
 
 class ConsumerMember(Member):
@@ -72,9 +84,9 @@ class ConsumerMember(Member):
         """Something has happened that `_reconcile` has not seen."""
         self._withdrawn = False
         """It has given up its subscription, to hand over."""
-        self._to_tell: tuple[frozenset[str], PartitionsById] = (frozenset(), frozenset())
-        self._told: tuple[frozenset[str], PartitionsById] | None = None
-        """The topics and owned partitions that the broker is known to have heard."""
+        self._to_tell = _Report(frozenset(), frozenset())
+        self._told: _Report | None = None
+        """What the broker is known to have heard."""
         self._cause: str | None = None
         self._began_at: float | None = None
         self._refused_since: float | None = None
@@ -144,12 +156,12 @@ class ConsumerMember(Member):
         self._unresolved = False
         assigned = self.active and self._assignment_is_current
         topics = frozenset() if self._withdrawn else self.metadata.subscribed
-        if assigned and topics != self._to_tell[0]:
+        if assigned and topics != self._to_tell.topics:
             self._cause = self._cause or Cause.SUBSCRIPTION
         if assigned:
             self._take_up(self._resolve(), now)
         held = frozenset((self._topic_ids[each], each.partition) for each in self.ownership.owned)
-        self._to_tell = topics, (held | self._assignment if assigned else held)
+        self._to_tell = _Report(topics, held | self._assignment if assigned else held)
 
     def _resolve(self) -> dict[TopicPartition, UUID]:
         """The part of the assignment whose topics it knows by name."""
@@ -211,7 +223,9 @@ class ConsumerMember(Member):
         self.member_id = self.own_id
         if self.generation == NO_GENERATION:
             self._began_at = self._began_at or now
-            heartbeat = ConsumerHeartbeat(self.member_id, JOIN_EPOCH, self._to_tell[0], frozenset())
+            heartbeat = ConsumerHeartbeat(
+                self.member_id, JOIN_EPOCH, self._to_tell.topics, frozenset()
+            )
         elif self._told != self._to_tell:
             heartbeat = ConsumerHeartbeat(self.member_id, self.generation, *self._to_tell)
         else:
@@ -232,7 +246,7 @@ class ConsumerMember(Member):
             self._may_hold_instance_id = True
         elif request.epoch == JOIN_EPOCH:
             self._on_join_refused(outcome, now)
-        elif isinstance(outcome, (*_REMOVED, errors.FencedInstanceIdError)):
+        elif isinstance(outcome, _REMOVED):
             self._on_removed(outcome)
         else:
             self._give_up(outcome, lose=True)
@@ -247,7 +261,7 @@ class ConsumerMember(Member):
         self.session_timeout = min(self.settings.session_timeout, session)
         self._renew_session(request)
         if request.topics is not None and request.owned is not None:
-            self._told = request.topics, request.owned
+            self._told = _Report(request.topics, request.owned)
         if reply.epoch != self.generation:
             self.generation = reply.epoch
             self.commits.backoff.succeeded()
@@ -282,7 +296,7 @@ class ConsumerMember(Member):
 
     def _on_commit(self, request: CommitOffsets, outcome: Any, now: float) -> None:
         stale = isinstance(outcome, errors.StaleMemberEpochError)
-        if not (stale or isinstance(outcome, (*_REMOVED, errors.FencedInstanceIdError))):
+        if not (stale or isinstance(outcome, _REMOVED)):
             self.commits.answered(request, outcome, now)
         elif request.generation == NO_GENERATION:
             self.commits.answered(request, errors.CommitFailedError(outcome), now)
@@ -321,7 +335,7 @@ class ConsumerMember(Member):
         self._hand_over_ends = min(self._hand_over_ends, now + longest)
 
     def _maybe_describe(self, coordinator: Address, now: float) -> None:
-        heard = self._told is not None and self._told[0] == self._to_tell[0]
+        heard = self._told is not None and self._told.topics == self._to_tell.topics
         if now >= self._describe_at and heard and not self._describing:
             self._describing, self._describe_at = True, math.inf
             self.route.send(DescribeConsumerGroup(), coordinator, now, self._on_description)
@@ -332,7 +346,7 @@ class ConsumerMember(Member):
         if isinstance(outcome, ConsumerGroupDescription) and self.own_id in outcome.members:
             self._follow_description(outcome)
         if self.handing_over:
-            pause = _DESCRIBE_INTERVAL * max(1, self._described_members / 25)
+            pause = max(_DESCRIBE_INTERVAL, self._described_members * _DESCRIBE_SECONDS_PER_MEMBER)
             self._describe_at = now + pause
 
     def _follow_description(self, group: ConsumerGroupDescription) -> None:
@@ -363,7 +377,7 @@ class ConsumerMember(Member):
         ]
         if others and group.assignment_epoch != group.group_epoch:
             return False
-        held = self._to_tell[1]
+        held = self._to_tell.owned
         return all(each.epoch == group.assignment_epoch for each in others if each.target & held)
 
     # Leaving

@@ -86,7 +86,8 @@ class Ownership:
         """A partition that has been assigned again in the meantime starts afresh."""
         self.owned -= self.revoking & partitions
         self.revoking -= partitions
-        self.lost &= bool(self.owned)
+        if not self.owned:
+            self.lost = False
         self._take_what_is_free()
 
     def _take_what_is_free(self) -> None:

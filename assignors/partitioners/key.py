@@ -31,8 +31,7 @@ class KeyPartitioner(KeyedPartitioner):
     def place(self, key: bytes, count: int) -> int:
         if self._route is not None:
             key = _as_bytes(self._route(key))
-        hash_of = self._hash
-        return hash_of(key) % count
+        return self._hash(key) % count
 
 
 def _as_bytes(routing_key: object) -> bytes:

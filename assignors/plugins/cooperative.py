@@ -10,7 +10,7 @@ from assignors.internals.assignor import calling_client
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor, assignments
 from assignors.protocol.client import OwnedPartitions
 from assignors.protocol.codec import Assignment, Subscription, by_topic
-from assignors.protocol.handover import hand_over
+from assignors.protocol.handover import safe_part
 from assignors.protocol.leader import DecodedMember
 from assignors.protocol.ownership import Owner, ResolvedOwnership
 from assignors.protocol.userdata import (
@@ -115,7 +115,7 @@ class Assignor(BaseAssignor):
         self, group: Group, ownership: ResolvedOwnership, unseen: Plan
     ) -> tuple[Plan, set[str]]:
         """What members get now, and who must rejoin. `unseen` stays with its owners besides."""
-        return hand_over(self._plan(group), group.members, ownership)
+        return safe_part(self._plan(group), group.members, ownership)
 
     def _unseen_topics(
         self, ownership: ResolvedOwnership, subscriptions: Mapping[str, Subscription]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from assignors.group import Group, Plan
 from assignors.plugins.cooperative import Assignor
-from assignors.protocol.handover import hand_over
+from assignors.protocol.handover import safe_part
 from assignors.protocol.ownership import ResolvedOwnership
 from assignors.strategies.copartitioned import Families, copartitioned, families
 
@@ -37,7 +37,7 @@ class CopartitionedAssignor(Assignor):
         plan = copartitioned(group, joined)
         if any(unseen.values()):
             plan = _moving_nothing(plan, group, joined)
-        return hand_over(plan, group.members, ownership, joined.values())
+        return safe_part(plan, group.members, ownership, joined.values())
 
     def _warn(self, group: Group, joined: Families) -> None:
         whole = {frozenset(topics) for topics in joined.values()}

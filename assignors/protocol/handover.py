@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import filterfalse
 
 from assignors.group import Member, PartitionsByTopic, Plan
 from assignors.protocol.ownership import Owner, ResolvedOwnership
 
 
-def hand_over(
+def safe_part(
     plan: Plan,
     members: Sequence[Member],
     ownership: ResolvedOwnership,
@@ -64,7 +63,7 @@ def _free_part(
             withheld[topic] |= owned_by_others
             if free is planned:
                 free = planned.copy()
-            if left := [*filterfalse(owned_by_others.__contains__, numbers)]:
+            if left := [number for number in numbers if number not in owned_by_others]:
                 free[topic] = left
             else:
                 del free[topic]

@@ -67,11 +67,11 @@ class ResolvedOwnership:
                 continue
             member.owned = owned = {}
             for topic, numbers in reported.items():
-                if won := disputed[topic].get(owner) if topic in disputed else numbers:
-                    if topic in member.topics:
-                        owned[topic] = sorted(won)
-                    elif topic not in counts:
-                        self.unknown[member.id][topic] = sorted(won)
+                won = disputed[topic].get(owner) if topic in disputed else numbers
+                if won and topic in member.topics:
+                    owned[topic] = sorted(won)
+                elif won and topic not in counts:
+                    self.unknown[member.id][topic] = sorted(won)
 
         for owner in owners:
             if owner.member.id in self.unknown and not owner.is_plausible():

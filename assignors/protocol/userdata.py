@@ -41,7 +41,8 @@ def write_user_data(ours: UserData) -> bytes:
     if ours == NO_USER_DATA:
         return b""
     data, from_memory, member_id, rejoin = ours
-    head = _HEAD.pack(_MAGIC, _VERSION, _FROM_MEMORY * from_memory | _REJOIN * rejoin)
+    flags = (_FROM_MEMORY if from_memory else 0) | (_REJOIN if rejoin else 0)
+    head = _HEAD.pack(_MAGIC, _VERSION, flags)
     return head + wire.string(member_id) + wire.nullable_bytes(data)
 
 

@@ -14,7 +14,7 @@ from assignors.sql.tables import MESSAGES, require_exact_names
 
 MessageId: TypeAlias = Callable[[Any], str | bytes | int | uuid.UUID]
 
-_IDS_PER_LOOK = 1000
+_IDS_PER_QUERY = 1000
 _SEEN = sa.select(MESSAGES).where(
     MESSAGES.c.group_id == sa.bindparam("group_id"),
     MESSAGES.c.topic == sa.bindparam("topic"),
@@ -51,21 +51,21 @@ class MessageIds:
                     raise RecordFailedError(f"the record at {position} has no id") from error
             start += len(part.records)
 
-    def mark(self, connection: sa.Connection, now_ms: int, *, look: bool) -> list[Any]:
+    def mark(self, connection: sa.Connection, now_ms: int, *, check: bool) -> list[Any]:
         """Mark the records in a transaction that stays open, and return those not yet applied.
 
-        Without `look` it takes all for new, and raises `IntegrityError` if one is not.
+        Without `check` it takes all for new, and raises `IntegrityError` if one is not.
         """
         unseen: list[int] = []
         # Every member locks rows in the same order, so that no two deadlock.
         for (group, topic), indexes in sorted(self._indexes.items()):
             ids = sorted(indexes)
-            if look:
+            if check:
                 seen = _seen(connection, group, topic, ids)
                 ids = [each for each in ids if each not in seen]
             if ids:
                 _insert(connection, group, topic, ids, now_ms)
-            unseen += map(indexes.__getitem__, ids)
+            unseen += (indexes[each] for each in ids)
         return [self._records[index] for index in sorted(unseen)]
 
 
@@ -76,8 +76,8 @@ def prune(connection: sa.Connection, group: str, oldest_ms: int) -> int:
 
 def _seen(connection: sa.Connection, group: str, topic: str, ids: list[str]) -> Collection[str]:
     seen = set()
-    for start in range(0, len(ids), _IDS_PER_LOOK):
-        asked = {"group_id": group, "topic": topic, "ids": ids[start : start + _IDS_PER_LOOK]}
+    for start in range(0, len(ids), _IDS_PER_QUERY):
+        asked = {"group_id": group, "topic": topic, "ids": ids[start : start + _IDS_PER_QUERY]}
         for row in connection.execute(_SEEN, asked).all():
             require_exact_names(MESSAGES, row, group, topic)
             seen.add(row.id_sha256)

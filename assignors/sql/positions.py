@@ -14,10 +14,8 @@ _NO_OFFSET = -1
 
 
 def _of_topic(table: sa.Table) -> sa.ColumnElement[bool]:
-    group, topic = (
-        sa.bindparam("of_group", type_=sa.String),
-        sa.bindparam("of_topic", type_=sa.String),
-    )
+    group = sa.bindparam("of_group", type_=sa.String)
+    topic = sa.bindparam("of_topic", type_=sa.String)
     return sa.and_(table.c.group_id == group, table.c.topic == topic)
 
 

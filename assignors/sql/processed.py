@@ -162,9 +162,9 @@ class ProcessedRecords:
                     if ids is None:
                         unseen = positions.mark(connection, parts)
                     else:
-                        unseen = ids.mark(connection, int(now * 1000), look=attempt > 0)
+                        unseen = ids.mark(connection, int(now * 1000), check=attempt > 0)
                 except sa.exc.IntegrityError:
-                    connection.rollback()  # Some are marked already: look which.
+                    connection.rollback()  # Some are marked already: check which.
                 else:
                     return HandlerTransaction(connection), unseen
         raise ProcessedRecordsError(f"could not mark records of {parts[0].partition} as processed")

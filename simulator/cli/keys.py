@@ -48,8 +48,8 @@ def command(
 
     FILE holds one record's key on each line, or is CSV or JSON Lines. Use - for standard input.
     """
-    size = None if file == "-" else Path(file).stat().st_size or None
-    with progress("reading keys", size) as advance:
+    size = 0 if file == "-" else Path(file).stat().st_size
+    with progress("reading keys", size or None) as advance:
         keys = read_keys(file, column=column, field=field, note=note, advance=advance)
         report = analyse_keys(keys, partitions, hash=hash_name, grow_to=grow_to, top=top)
     if as_json:

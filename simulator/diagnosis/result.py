@@ -26,7 +26,9 @@ class Verdict:
 
     @property
     def status(self) -> Health:
-        return "broken" if self.violations else "warning" if self.findings else "healthy"
+        if self.violations:
+            return "broken"
+        return "warning" if self.findings else "healthy"
 
     @property
     def ok(self) -> bool:

@@ -27,10 +27,10 @@ def in_order(statements: Sequence[Statement], notes: list[str]) -> tuple[list[St
                 how = f"{seconds(abs(shift_ms))} {'later' if shift_ms > 0 else 'earlier'}"
                 notes.append(f"took the times of {file} to be {how}, to match the other logs")
     # Two files may hold the same lines, as server.log and a container's output do.
-    unique = {
-        (e.at_ms, e.line, e.source.origin, e.source.writer == "coordinator" or e.source.file): e
-        for e in timed
-    }
+    unique = {}
+    for each in timed:
+        file = None if each.source.writer == "coordinator" else each.source.file
+        unique[each.at_ms, each.line, each.source.origin, file] = each
     return sorted(unique.values(), key=attrgetter("at_ms")), True
 
 

@@ -29,11 +29,11 @@ def tidy(statements: Iterable[Statement]) -> list[Statement]:
 
 def _parts(statement: Statement) -> Iterator[Statement]:
     at_ms, kind, member_id, fields, source, line = statement
-    if kind == "rebalance" and (
-        found := first_match("coordinator", REASONS, fields["reason"] or "")
-    ):
-        _, cause, details = found
-        yield from _parts(Statement(at_ms, cause, details.get("member", ""), details, source, line))
+    if kind == "rebalance":
+        if found := first_match("coordinator", REASONS, fields["reason"] or ""):
+            _, cause, details = found
+            member_id = details.get("member", "")
+            yield from _parts(Statement(at_ms, cause, member_id, details, source, line))
         yield statement
     elif "members" in fields:
         for each in fields["members"].split(", "):

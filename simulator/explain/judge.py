@@ -60,7 +60,7 @@ def _limits(account: Account, history: History, protocol: Protocol) -> Iterator[
         yield "the logs end during a rebalance"
     if not account.told:
         elsewhere = sum(each.causes == [CAUSED_ELSEWHERE] for each in history.rebalances)
-        such = f", such as those that caused {plural(elsewhere, 'rebalance')}" * bool(elsewhere)
+        such = f", such as those that caused {plural(elsewhere, 'rebalance')}" if elsewhere else ""
         yield (
             f"members whose logs are not here are not seen{such}. The coordinator's server.log "
             "names every member that joins or leaves"

@@ -53,6 +53,7 @@ class Statement(NamedTuple):
 
 _Row = tuple[int, Kind, str, Fields, int, str]
 """A statement as plain values, with the number of its source."""
+_TIME, _SOURCE = 0, 4
 
 
 class Logs:
@@ -108,7 +109,7 @@ class Logs:
         if self.counts.pop("", None):
             sole = next(iter(self.counts)) if len(self.counts) == 1 else UNNAMED_GROUP
             for row in [*self._load("")]:
-                self._add(self._last_group[row[4]] or self._only or sole, row)
+                self._add(self._last_group[row[_SOURCE]] or self._only or sole, row)
 
     def statements(self, group: str) -> list[Statement]:
         """Not yet in order of time, as their logs may differ in time zone."""
@@ -116,11 +117,10 @@ class Logs:
         rows = [*self._load(group)]
         # Lines of the same millisecond keep their order. Log viewers export the newest first,
         # and rotated files come in any order.
-        steps = Counter(b[0] < a[0] for a, b in pairwise(rows) if a[0] != b[0] and a[4] == b[4])
+        if _is_newest_first(rows):
+            rows.reverse()
         runs: list[list[Statement]] = []
-        for at_ms, kind, member_id, fields, source, line in (
-            reversed(rows) if steps[True] > steps[False] else rows
-        ):
+        for at_ms, kind, member_id, fields, source, line in rows:
             if not runs or at_ms < runs[-1][-1].at_ms:
                 runs.append([])
             runs[-1].append(Statement(at_ms, kind, member_id, fields, sources[source], line))
@@ -147,3 +147,8 @@ class Logs:
                 yield from marshal.loads(self._spill.read(length))
             excess -= count
         yield from self._rows.pop(group, ())
+
+
+def _is_newest_first(rows: list[_Row]) -> bool:
+    steps = [b[_TIME] - a[_TIME] for a, b in pairwise(rows) if a[_SOURCE] == b[_SOURCE]]
+    return sum(step < 0 for step in steps) > sum(step > 0 for step in steps)

@@ -159,7 +159,8 @@ class Rebalances:
         text = f"generation {generation}"
         if self._patience_ms < inf and (length_ms := recorder.now_ms - self._began_ms):
             text += f" after {seconds(length_ms)}"
-        if count := "0" if "is now empty" in statement.line else statement.fields.get("count"):
+        count = "0" if "is now empty" in statement.line else statement.fields.get("count")
+        if count:
             self._roster.count(int(count))
             text += f": {plural(int(count), 'member')}"
         self.end(text)

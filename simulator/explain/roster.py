@@ -71,7 +71,8 @@ class Roster:
             recorder.say("restart", f"{member.name} restarted, as a static member", member)
         elif statement.kind == "join":
             origin = f" from {statement.source.origin}" if statement.source.origin else ""
-            recorder.cause("join", f"{member.name} joined{' again' * again}", member, origin)
+            joined = "joined again" if again else "joined"
+            recorder.cause("join", f"{member.name} {joined}", member, origin)
         if previous and not seen.instance_id:
             recorder.now_ms += 1  # It was removed later, though no consumer's log tells when.
             self._remove(previous, "timeout")
@@ -85,7 +86,8 @@ class Roster:
         if kind == "away" and not member.seen.instance_id:
             member.seen.instance_id = statement.fields.get("instance")
         own_lines = self._account.own_departures.get((statement.member_id, statement.at_ms), ())
-        for each in [statement, *(each for each in own_lines if each.kind == kind)][:2]:
+        agreeing = [each for each in own_lines if each.kind == kind]
+        for each in [statement, *agreeing[:1]]:
             self.quote(each, member, "leave" if kind == "away" else kind)
         self._remove(member, "leave" if kind in _CLEAN else cast("trace.Removal", kind))
         text = f"{member.name} {_WORDS[kind]}"

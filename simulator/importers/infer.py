@@ -105,7 +105,9 @@ def _group(
         members = {k: replace(row.member, count=row.declared) for k, row in pasted.members.items()}
     elif pasted.members:
         members = _listed_members(pasted, members, pastes, moving, notes)
-    state: GroupState = "rebalancing" if moving else "stable" if members else "empty"
+    state: GroupState = "stable" if members else "empty"
+    if moving:
+        state = "rebalancing"
     if state == "empty" and "empty" not in pasted.states and not pasted.offsets:
         raise InputError(
             f"only the state of {quote(name)} is here: add its `--describe` output without --state"

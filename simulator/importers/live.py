@@ -149,9 +149,10 @@ class GroupReader:
         if not self._all:
             raise self._cluster.not_found(name) if isinstance(error, NoSuchGroupError) else error
         self.skipped[name] = error
-        for each in self._names, self._known, self.groups:
-            if each:
-                each.pop(name, None)
+        self._known.pop(name, None)
+        self.groups.pop(name, None)
+        if self._names:
+            self._names.pop(name, None)
 
     def _refresh(self) -> None:
         """Bring `topics` and `groups` up to date."""

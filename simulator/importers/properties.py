@@ -96,7 +96,11 @@ def _translate_login(properties: dict[str, str]) -> None:
     elif mechanism == "OAUTHBEARER":
         if properties.get("sasl.oauthbearer.token.endpoint.url"):
             properties.setdefault("sasl.oauthbearer.method", "oidc")
-            pairs = [f"{k[10:]}={v}" for k, v in jaas.items() if k.startswith("extension_")]
+            pairs = [
+                f"{name.removeprefix('extension_')}={value}"
+                for name, value in jaas.items()
+                if name.startswith("extension_")
+            ]
             properties.setdefault("sasl.oauthbearer.extensions", ",".join(pairs))
         elif "enable.sasl.oauthbearer.unsecure.jwt" not in properties:
             raise InputError(

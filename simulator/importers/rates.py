@@ -91,12 +91,13 @@ class RateMeter:
         busy = timing.longest
         shown = busy.seconds >= _LEAST_BUSY_S and busy.records >= _LEAST_BUSY_RECORDS
         gap = median(timing.gaps) if timing.gaps and not self._sparse else None
+        batch = busy.least_step if shown and not self._sparse else 0
         return Pace(
             handled=timing.records / timing.seconds if timing.seconds else 0.0,
             capacity=busy.records / busy.seconds if shown else None,
             sure=shown and (self._sparse or busy.steps >= _STEPS_TO_BE_SURE),
             commit_interval_s=gap,
-            largest_batch=busy.least_step or None if shown and not self._sparse else None,
+            largest_batch=batch or None,
         )
 
     def rates(self) -> Rates | None:
@@ -123,10 +124,8 @@ class RateMeter:
         committed = unknown_start = False
         for topic, numbers in owns.items():
             old, new = before.committed.get(topic, _NOTHING), sample.committed.get(topic, _NOTHING)
-            log_ends, waiting = (
-                sample.log_ends.get(topic, _NOTHING),
-                timing.waiting.get(topic, _NOTHING),
-            )
+            log_ends = sample.log_ends.get(topic, _NOTHING)
+            waiting = timing.waiting.get(topic, _NOTHING)
             lag = lags[topic] = {
                 p: max(0, log_ends[p] - new[p]) for p in numbers if p in new and p in log_ends
             }

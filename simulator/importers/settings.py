@@ -47,8 +47,9 @@ class GroupSettings:
         """The member's settings. None stands for the group's."""
         slots = self._group.slots
         client = None if self._given_client else member.client
-        if self._group.protocol == "consumer" and client not in ("java", "librdkafka"):
-            client = client if member.classic else None
+        on_consumer_protocol = self._group.protocol == "consumer" and not member.classic
+        if on_consumer_protocol and client not in ("java", "librdkafka"):
+            client = None
         return {
             "instance_id": member.instance_id,
             "protocol": "classic" if member.classic else None,

@@ -145,7 +145,7 @@ def _batches(keys: Iterable[Key]) -> Iterator[tuple[Counter[bytes], int]]:
 
 def _serialized(key: object) -> bytes:
     if isinstance(key, str) or type(key) is int:
-        return str.encode(key if isinstance(key, str) else str(key))
+        return key.encode() if isinstance(key, str) else str(key).encode()
     if isinstance(key, bytes | bytearray | memoryview):
         return bytes(key)
     raise InputError(f"a key is text, bytes, an integer or None, not {quote(key)}")

@@ -37,7 +37,7 @@ def render(explanation: Explanation) -> Iterator[Line]:
     yield from note_lines(worst.notes)
     for group in groups[:_GROUPS_IN_DETAIL]:
         for finding in (*group.violations, *group.hazards):
-            title = f"{group.group}: " * several + finding.rule
+            title = f"{group.group}: {finding.rule}" if several else finding.rule
             if group.started_at is not None:
                 title += f", from {time_of(finding.at_ms, group.started_at)}"
             stated = isinstance(finding, Diagnosed) and finding.stated

@@ -80,7 +80,7 @@ def _hottest(report: KeyReport) -> Table:
 def _remarks(report: KeyReport) -> Iterator[str]:
     fair_shares = report.hottest[0].records * report.partitions / report.records
     if fair_shares > 1:
-        yield (f"The hottest key alone makes a skew of {fair_shares:.2f}: no hash can split it.")
+        yield f"The hottest key alone makes a skew of {fair_shares:.2f}: no hash can split it."
     if any(hot.key == "null" for hot in report.hottest):
         yield "'null' is counted as a key, but the console consumer prints it for no key too."
 

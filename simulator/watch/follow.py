@@ -83,8 +83,9 @@ class _Budget:
         self._cost = 0.0
 
     def spend(self, cpu_s: float, now: float) -> None:
-        # The first time also loads code and metadata.
-        self._cost = 0.7 * self._cost + 0.3 * cpu_s * bool(self.count)
+        # The first time does not count, as it also loads code and metadata.
+        if self.count:
+            self._cost = 0.7 * self._cost + 0.3 * cpu_s
         self.count += 1
         self.due = now + self._cost / _SHARE_OF_A_CORE
 

@@ -159,7 +159,8 @@ class Tracker:
         arrivals = [seen for key, seen in members.items() if key not in recorder.present]
         returning = {seen.instance_id: seen for seen in arrivals if seen.instance_id}
         away = {seen.id for seen in group.members.values() if seen.away}
-        for member in [each for key, each in recorder.present.items() if key not in members]:
+        departed = [each for key, each in recorder.present.items() if key not in members]
+        for member in departed:
             self._paces[member.seen.id] = self._meter.pace(member.seen.id)
             if successor := returning.get(member.seen.instance_id or ""):
                 arrivals.remove(successor)
@@ -175,12 +176,13 @@ class Tracker:
                 recorder.cause("leave", f"{member.name} left", member)
         for seen in arrivals:
             member, again = recorder.admit(replace(seen, owns={}))
-            text = f"{member.name} joined{' again' * again}"
+            text = f"{member.name} joined again" if again else f"{member.name} joined"
             if seen.instance_id and seen.owns and again and group.epoch == self._epoch:
                 self._hold(member, seen, group.epoch)
                 recorder.say("join", f"{text}, with no rebalance", member)
             else:
-                recorder.cause("join", text, member, f" from {seen.host.lstrip('/')}" * (not again))
+                origin = "" if again else f" from {seen.host.lstrip('/')}"
+                recorder.cause("join", text, member, origin)
 
     def _silence(self, member: Member, committed: bool, hidden: bool) -> int:
         """For how long a member that has gone had committed nothing, if that means a timeout."""

@@ -7,7 +7,7 @@ from kafka import KafkaConsumer, errors
 from kafka.protocol.consumer import IsolationLevel
 
 from assignors.clients.kafka_python.metrics import FetchMetrics, replace_gauge
-from assignors.clients.kafka_python.network import Network
+from assignors.clients.kafka_python.network import ReaderNetwork
 from assignors.clients.kafka_python.reader import KafkaPythonReader
 from assignors.internals.consumer import fetch_sensors
 from assignors.network.connections import bootstrap_addresses
@@ -89,7 +89,7 @@ def connect(consumer: KafkaConsumer, config: Config) -> Opened:
 
     def make_client(**arguments: Any) -> Any:
         made["metrics"] = arguments["metrics"]
-        made["network"] = network = Network(**arguments)
+        made["network"] = network = ReaderNetwork(**arguments)
         return config.values["kafka_client"](net=network.loop, manager=network, **arguments)
 
     given = {name: value for name, value in config.given.items() if name not in _OURS_ALONE}

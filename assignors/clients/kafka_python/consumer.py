@@ -247,11 +247,10 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
     def commit(
         self, offsets: OffsetsToCommit | None = None, timeout_ms: float | None = None
     ) -> None:
-        offsets = self._offsets(offsets)
-        if offsets and (
-            error := self._runtime.offsets.commit_and_wait(offsets, self._seconds(timeout_ms)).error
-        ):
-            raise error
+        if offsets := self._offsets(offsets):
+            commit = self._runtime.offsets.commit_and_wait(offsets, self._seconds(timeout_ms))
+            if commit.error:
+                raise commit.error
 
     def commit_async(self, offsets: OffsetsToCommit | None = None, callback: Any = None) -> Future:
         future = AwaitableFuture()
@@ -268,9 +267,8 @@ class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
         self, partition: TopicPartition, metadata: bool = False, timeout_ms: float | None = None
     ) -> Any:
         self._require_group()
-        found = self._runtime.offsets.committed(_checked([partition]), self._seconds(timeout_ms))[
-            partition
-        ]
+        commits = self._runtime.offsets.committed(_checked([partition]), self._seconds(timeout_ms))
+        found = commits[partition]
         return found if metadata or found is None else found.offset
 
     # The rest

@@ -19,7 +19,7 @@ from kafka.structs import TopicPartition
 from assignors.clients.kafka_python.fetch_session import FetchSession, Wanted
 from assignors.clients.kafka_python.leaders import Leaders
 from assignors.clients.kafka_python.metrics import FetchMetrics
-from assignors.clients.kafka_python.network import Network
+from assignors.clients.kafka_python.network import ReaderNetwork
 from assignors.clients.kafka_python.prefetched import (
     Cursor,
     InvalidPositionError,
@@ -27,6 +27,7 @@ from assignors.clients.kafka_python.prefetched import (
     Prefetched,
 )
 from assignors.clients.kafka_python.record_batches import extent, slices
+from assignors.network.route import TRANSIENT
 
 log = logging.getLogger("assignors.consumer")
 
@@ -36,10 +37,9 @@ _SPARE_WAIT_MS = 50
 _OVERDUE_SECONDS = 2.0
 _PIECE_OVERHEAD = 1024
 _LOST_SESSION = (errors.FetchSessionIdNotFoundError, errors.InvalidFetchSessionEpochError)
-_PASSING = (errors.RetriableError, errors.UnknownError)
 
 
-class _Line:
+class _FetchChannel:
     """A connection to a broker, which answers one fetch at a time."""
 
     def __init__(self, name: str, session: FetchSession, wait_ms: int) -> None:
@@ -49,12 +49,12 @@ class _Line:
         self.busy_since: float | None = None
 
 
-class Fetcher:
+class FetchSender:
     """Other threads hold `lock` to call it, or to touch its cursors and `prefetched`."""
 
     def __init__(
         self,
-        network: Network,
+        network: ReaderNetwork,
         config: Mapping[str, Any],
         metrics: FetchMetrics | None,
         on_arrival: Callable[[], None],
@@ -69,7 +69,7 @@ class Fetcher:
         self._metrics, self._on_arrival = metrics, on_arrival
         self._leaders = Leaders(network, self._topics)
         self._expected: Collection[str] = ()
-        self._lines: dict[int, tuple[_Line, _Line]] = {}
+        self._channels: dict[int, tuple[_FetchChannel, _FetchChannel]] = {}
         self._by_node: dict[int, dict[TopicPartition, Cursor]] = {}
         self._replan_due = self._refreshing = self._blind_to_cuts = False
         self._start(self._watch)
@@ -118,7 +118,7 @@ class Fetcher:
         cursors = self._by_node.get(node)
         if self._replan_due or not cursors or not self.prefetched.has_room(node):
             return
-        main, spare = self._lines_to(node)
+        main, spare = self._channels_to(node)
         if main.busy_since is None:
             self._send(node, main, cursors)
         elif spare.busy_since is None:
@@ -127,69 +127,77 @@ class Fetcher:
             if late:
                 self._send(node, spare, late)
 
-    def _lines_to(self, node: int) -> tuple[_Line, _Line]:
-        if node not in self._lines:
+    def _channels_to(self, node: int) -> tuple[_FetchChannel, _FetchChannel]:
+        if node not in self._channels:
             config, wait_ms = self._config, self._config["fetch_max_wait_ms"]
             session = partial(FetchSession, config["max_partition_fetch_bytes"])
             incremental = config["enable_incremental_fetch_sessions"]
-            self._lines[node] = (
-                _Line(f"{node}-fetch", session(incremental=incremental), wait_ms),
-                _Line(f"{node}-spare", session(incremental=False), min(wait_ms, _SPARE_WAIT_MS)),
+            self._channels[node] = (
+                _FetchChannel(f"{node}-fetch", session(incremental=incremental), wait_ms),
+                _FetchChannel(
+                    f"{node}-spare", session(incremental=False), min(wait_ms, _SPARE_WAIT_MS)
+                ),
             )
-        return self._lines[node]
+        return self._channels[node]
 
-    def _send(self, node: int, line: _Line, cursors: Mapping[TopicPartition, Cursor]) -> None:
-        if cursors is not line.cursors and any(
-            line.cursors.get(name, cursor) is not cursor for name, cursor in cursors.items()
-        ):
-            line.session.restart()  # Or the broker would not tell the log's end again.
+    def _send(
+        self, node: int, channel: _FetchChannel, cursors: Mapping[TopicPartition, Cursor]
+    ) -> None:
+        before = channel.cursors
+        has_moved = (before.get(name, cursor) is not cursor for name, cursor in cursors.items())
+        if cursors is not before and any(has_moved):
+            channel.session.restart()  # Or the broker would not tell the log's end again.
         leaders, config = self._leaders.of, self._config
         wanted = {name: (c.offset, c.epoch, leaders[name].epoch) for name, c in cursors.items()}
-        line.cursors, line.busy_since = cursors, monotonic()
+        channel.cursors, channel.busy_since = cursors, monotonic()
         request = FetchRequest(
-            max_wait_ms=line.wait_ms,
+            max_wait_ms=channel.wait_ms,
             min_bytes=config["fetch_min_bytes"],
             max_bytes=config["fetch_max_bytes"],
             isolation_level=int(self.read_committed),
             rack_id=config["client_rack"] or "",
             min_version=4,
             max_version=_VERSION,
-            **line.session.fields(wanted),
+            **channel.session.fields(wanted),
         )
-        self._network.name(line.name, self._leaders.addresses[node])
-        self._start(self._exchange, node, line, request, wanted)
+        self._network.name(channel.name, self._leaders.addresses[node])
+        self._start(self._exchange, node, channel, request, wanted)
 
     async def _exchange(
-        self, node: int, line: _Line, request: Any, wanted: Mapping[TopicPartition, Wanted]
+        self,
+        node: int,
+        channel: _FetchChannel,
+        request: Any,
+        wanted: Mapping[TopicPartition, Wanted],
     ) -> None:
         sent_at, pause = monotonic(), 0.0
         try:
-            reply = await self._network.exchange(request, line.name)
+            reply = await self._network.exchange(request, channel.name)
             if reply.error_code:
                 raise errors.for_code(reply.error_code)()
         except _LOST_SESSION:
-            line.session.restart()
+            channel.session.restart()
         except errors.KafkaError as error:
             log.debug("A fetch from broker %s failed: %r", node, error)
-            line.session.restart()
+            channel.session.restart()
             with self.lock:
-                for cursor in line.cursors.values():
+                for cursor in channel.cursors.values():
                     self._find_again(cursor)
         else:
-            line.session.succeeded(reply.session_id)
+            channel.session.succeeded(reply.session_id)
             self._blind_to_cuts = reply.API_VERSION < _VERSION
             pause = (reply.throttle_time_ms or 0) / 1000
-            self._take_reply(node, line, reply, wanted, sent_at)
+            self._take_reply(node, channel, reply, wanted, sent_at)
         if pause:
             await self._network.loop.sleep(pause)
         with self.lock:
-            line.busy_since = None
+            channel.busy_since = None
             self._ask(node)
 
     def _take_reply(
         self,
         node: int,
-        line: _Line,
+        channel: _FetchChannel,
         reply: Any,
         wanted: Mapping[TopicPartition, Wanted],
         sent_at: float,
@@ -198,7 +206,7 @@ class Fetcher:
             for topic in reply.responses:
                 for data in topic.partitions:
                     name = TopicPartition(topic.topic, data.partition_index)
-                    cursor = line.cursors.get(name)
+                    cursor = channel.cursors.get(name)
                     if cursor and not cursor.stopped and cursor.offset == wanted[name][0]:
                         self._take(node, cursor, data)
         self._on_arrival()
@@ -208,7 +216,7 @@ class Fetcher:
     def _take(self, node: int, cursor: Cursor, data: Any) -> None:
         name, error = cursor.name, errors.for_code(data.error_code)
         out_of_range = error is errors.OffsetOutOfRangeError
-        if issubclass(error, _PASSING) or (out_of_range and cursor.replica is not None):
+        if issubclass(error, TRANSIENT) or (out_of_range and cursor.replica is not None):
             self._find_again(cursor)
         elif out_of_range or (data.diverging_epoch and data.diverging_epoch.end_offset >= 0):
             self._fail(cursor, InvalidPositionError())
@@ -269,10 +277,11 @@ class Fetcher:
         await self._leaders.refresh()
         with self.lock:
             self._refreshing = False
-            for name, cursor in self.cursors.items() if self._blind_to_cuts else ():
-                leader = self._leaders.of.get(name)
-                if leader and 0 <= cursor.epoch < leader.epoch and not cursor.stopped:
-                    self._fail(cursor, InvalidPositionError())  # The caller checks the epochs.
+            if self._blind_to_cuts:
+                for name, cursor in self.cursors.items():
+                    leader = self._leaders.of.get(name)
+                    if leader and 0 <= cursor.epoch < leader.epoch and not cursor.stopped:
+                        self._fail(cursor, InvalidPositionError())  # The caller checks the epochs.
             self.replan()
 
     async def _warm_up(self) -> None:
@@ -280,7 +289,7 @@ class Fetcher:
             self._refreshing = True
             await self._learn_leaders()
             for node in {leader.node for leader in self._leaders.of.values()}:
-                main, _ = self._lines_to(node)
+                main, _ = self._channels_to(node)
                 self._network.name(main.name, self._leaders.addresses[node])
                 self._network.get_connection(main.name)
 
@@ -297,5 +306,6 @@ class Fetcher:
                     for cursor in self.cursors.values():
                         cursor.replica = None
                     self._refresh()
-                if any(now - (m.busy_since or now) > longest_wait for m, _ in self._lines.values()):
-                    self._refresh()
+                for main, _ in self._channels.values():
+                    if main.busy_since is not None and now - main.busy_since > longest_wait:
+                        self._refresh()

@@ -8,7 +8,7 @@ from kafka import errors
 from kafka.protocol.metadata import MetadataRequest
 from kafka.structs import TopicPartition
 
-from assignors.clients.kafka_python.network import Network
+from assignors.clients.kafka_python.network import ReaderNetwork
 from assignors.network.messages import Address
 
 _FIRST_WAIT, _LONGEST_WAIT, _CALM = 0.02, 1.0, 5.0
@@ -24,7 +24,7 @@ class Leader(NamedTuple):
 class Leaders:
     """kafka-python's own metadata never forgets a topic, and logs a deleted one without pause."""
 
-    def __init__(self, network: Network, topics: Callable[[], Collection[str]]) -> None:
+    def __init__(self, network: ReaderNetwork, topics: Callable[[], Collection[str]]) -> None:
         self.of: dict[TopicPartition, Leader] = {}
         self.addresses: dict[int, Address] = {}
         self.asked_at = monotonic()

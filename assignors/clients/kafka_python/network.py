@@ -17,7 +17,7 @@ from assignors.network.messages import Address
 _LONGEST_IDLE_MS = 60_000
 
 
-class Network(KafkaConnectionManager):
+class ReaderNetwork(KafkaConnectionManager):
     """Takes the arguments of `kafka_client`. All but `start` is for kafka-python's I/O thread."""
 
     def __init__(self, **config: Any) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 from kafka import errors
 from kafka.structs import TopicPartition
 
-from assignors.clients.kafka_python.fetcher import Fetcher
+from assignors.clients.kafka_python.fetcher import FetchSender
 from assignors.clients.kafka_python.metrics import FetchMetrics
-from assignors.clients.kafka_python.network import Network
+from assignors.clients.kafka_python.network import ReaderNetwork
 from assignors.clients.kafka_python.prefetched import Cursor, InvalidPositionError
 from assignors.clients.kafka_python.record_batches import SLICE_BYTES, SLICE_RECORDS, Slice
 from assignors.delivery.records import KAFKA_PYTHON
@@ -24,12 +24,12 @@ class KafkaPythonReader:
     format = KAFKA_PYTHON
 
     def __init__(
-        self, network: Network, config: Mapping[str, Any], metrics: FetchMetrics | None
+        self, network: ReaderNetwork, config: Mapping[str, Any], metrics: FetchMetrics | None
     ) -> None:
         # Unlike a condition, it may be used from a signal handler.
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._woken = False
-        self._fetcher = Fetcher(network, config, metrics, self._ring)
+        self._fetcher = FetchSender(network, config, metrics, self._ring)
 
     def prepare(self, topics: Collection[str]) -> None:
         with self._fetcher.lock:
@@ -82,9 +82,8 @@ class KafkaPythonReader:
                 with self._fetcher.lock:
                     self._fetcher.prefetched.stop(cursor)
                     self._fetcher.replan()
-                return Read(
-                    [], [cursor.name], error if isinstance(error, errors.KafkaError) else None
-                )
+                to_report = None if isinstance(error, InvalidPositionError) else error
+                return Read([], [cursor.name], to_report)
             if found.records:
                 chunks[cursor.name] = _joined(cursor.name, chunks.get(cursor.name), found)
             count, size = count + len(found.records), size + found.size

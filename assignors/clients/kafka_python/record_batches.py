@@ -103,27 +103,26 @@ def slices(
                 if header.attributes & (_TRANSACTIONAL | _CONTROL):
                     found = transactions.visible(header, found)
             for record, length in found:
-                if record[3] >= offset:
+                if record.offset >= offset:
                     records.append(record)
-                    offset, size = record[3] + 1, size + length
+                    offset, size = record.offset + 1, size + length
                     if size >= SLICE_BYTES or len(records) >= SLICE_RECORDS:
                         yield _slice(records, size, rejected, offset)
                         records, size = [], 0
             offset = max(offset, after)
     except Exception as error:
         yield _slice(records, size, rejected, offset)
-        failure = (
-            error if isinstance(error, errors.KafkaError) else errors.CorruptRecordError(error)
-        )
-        locate(failure, RecordPosition(*name, offset), "reading")
-        raise failure from None
+        if not isinstance(error, errors.KafkaError):
+            error = errors.CorruptRecordError(error)
+        locate(error, RecordPosition(*name, offset), "reading")
+        raise error from None
     yield _slice(records, size, rejected, offset)._replace(last=True)
 
 
 def _slice(records: list[Any], size: int, rejected: dict[int, Exception], position: int) -> Slice:
-    own = (
-        {r.offset: rejected[r.offset] for r in records if r.offset in rejected} if rejected else {}
-    )
+    own = {}
+    if rejected:
+        own = {each.offset: rejected[each.offset] for each in records if each.offset in rejected}
     return Slice(records, size, own, position)
 
 

@@ -54,7 +54,7 @@ class KafkaPythonWriter:
         self._unsettled_bytes = 0
         self._culprit: _Sent | None = None
         """kafka-python fails all that is queued with the error of the message that failed first."""
-        self._doom: Exception | None = None
+        self._abort_cause: Exception | None = None
         """Why the open transaction cannot commit."""
 
     def prepare(
@@ -126,8 +126,8 @@ class KafkaPythonWriter:
 
     def commit(self, offsets: OffsetsToCommit, identity: GroupIdentity) -> None:
         self.flush()
-        if self._doom or not self._state.can_commit:
-            raise TransactionAbortedError("a message has failed") from self._doom
+        if self._abort_cause or not self._state.can_commit:
+            raise TransactionAbortedError("a message has failed") from self._abort_cause
         try:
             if offsets:
                 self._send_offsets(offsets, identity)
@@ -143,11 +143,11 @@ class KafkaPythonWriter:
         if self._state.can_abort:
             self._producer.abort_transaction()
         self.flush()
-        if self._doom:
+        if self._abort_cause:
             self._state.bump_epoch()
             self._wait_for_epoch()
         self._state.drop_offsets()
-        self._doom = None
+        self._abort_cause = None
 
     def _wait_for_epoch(self) -> None:
         while self._state.is_bumping_epoch:
@@ -169,9 +169,8 @@ class KafkaPythonWriter:
             self._culprit = sent
 
     def _report(self, failed: list[_Sent]) -> None:
-        while self._culprit is None and any(
-            isinstance(f.exception, _BAD_MESSAGE) for f, *_ in failed
-        ):
+        has_culprit = any(isinstance(each.future.exception, _BAD_MESSAGE) for each in failed)
+        while has_culprit and self._culprit is None:
             sleep(0.001)  # A future is done just before its callbacks run.
         culprit = self._culprit
         mending = not self.transactional and isinstance(self._state.fatal_error, _BAD_MESSAGE)
@@ -193,7 +192,7 @@ class KafkaPythonWriter:
                 sent.on_failure(error)
 
     def _aborted(self, cause: Exception) -> Exception:
-        self._doom = self._doom or cause
+        self._abort_cause = self._abort_cause or cause
         error = TransactionAbortedError(str(cause))
         error.__cause__ = cause
         return error

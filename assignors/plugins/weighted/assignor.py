@@ -11,7 +11,7 @@ from assignors.plugins.weighted.leader import WeightedLeader, each
 from assignors.plugins.weighted.sources import Load, LoadMeter, Partition, source_of
 from assignors.plugins.weighted.trigger import Trigger
 from assignors.protocol.client import Client, Offsets, WatchingClient
-from assignors.protocol.handover import hand_over
+from assignors.protocol.handover import safe_part
 from assignors.protocol.ownership import ResolvedOwnership
 from assignors.strategies.weighted import MAX_LOAD, Loads
 
@@ -98,7 +98,7 @@ class WeightedAssignor(Assignor):
     ) -> tuple[Plan, set[str]]:
         rebalance = WeightedLeader(group, self._source)
         plan = rebalance.plan(self._tolerance)
-        given, rejoining = hand_over(plan, group.members, ownership)
+        given, rejoining = safe_part(plan, group.members, ownership)
         self._replies = rebalance.replies(
             plan if rejoining else given, given, unfinished=bool(rejoining)
         )

@@ -4,7 +4,6 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import chain, filterfalse, repeat
 from operator import attrgetter
 
 from assignors.group import Group, Member, PartitionsByTopic, Plan
@@ -23,9 +22,8 @@ class WeightedLeader:
         for report in sorted(self._reports.values(), key=attrgetter("generation")):
             self._loads.update(report.loads)
         if isinstance(source, GivenLoads):
-            everything = (zip(repeat(t), range(count)) for t, count in group.partitions.items())
-            unreported = filterfalse(self._loads.__contains__, chain.from_iterable(everything))
-            self._loads.update(source.figures(unreported))
+            everything = each({topic: range(count) for topic, count in group.partitions.items()})
+            self._loads.update(source.figures(p for p in everything if p not in self._loads))
 
     def plan(self, tolerance: float) -> Plan:
         reports = self._reports.values()
@@ -55,7 +53,7 @@ class WeightedLeader:
                 continue
             gained = _beyond(assigned, member.owned) if report.measuring else ()
             expected = totals[member.id] if report.watching else 0.0
-            if expected and not all(map(report.loads.__contains__, planned[member.id])):
+            if expected and any(p not in report.loads for p in planned[member.id]):
                 expected = self._expected(member, planned[member.id])
             promised = _beyond(plan[member.id], assigned) if assigned != plan[member.id] else ()
             reply = LoadReply(
@@ -72,11 +70,11 @@ class WeightedLeader:
     def _expected(self, member: Member, planned: Iterable[Partition]) -> float:
         """Without what it has shown that it has no figure for, or it would never stop asking."""
         blind = set(each(member.owned)).difference(self._reports[member.id].loads)
-        return self._total(filterfalse(blind.__contains__, planned))
+        return self._total(p for p in planned if p not in blind)
 
     def _total(self, partitions: Iterable[Partition]) -> float:
-        figures = map(self._loads.get, partitions, repeat(0.0))
-        return sum([figure for figure in figures if 0 <= figure <= MAX_LOAD])
+        figures = [self._loads.get(partition, 0.0) for partition in partitions]
+        return sum(figure for figure in figures if 0 <= figure <= MAX_LOAD)
 
     @cached_property
     def _digest(self) -> int:
@@ -115,8 +113,7 @@ def each(partitions: PartitionsByTopic) -> list[Partition]:
 
 
 def _beyond(more: PartitionsByTopic, fewer: PartitionsByTopic) -> Iterator[Partition]:
-    return chain.from_iterable(
-        zip(repeat(topic), sorted(set(numbers).difference(fewer.get(topic, ()))))
-        for topic, numbers in more.items()
-        if numbers != fewer.get(topic)
-    )
+    for topic, numbers in more.items():
+        if numbers != fewer.get(topic):
+            for number in sorted(set(numbers).difference(fewer.get(topic, ()))):
+                yield topic, number

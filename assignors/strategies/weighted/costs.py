@@ -1,7 +1,6 @@
 """From the figures that members gave to a cost for every partition."""
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 from typing import TypeAlias
 
 Loads: TypeAlias = Mapping[tuple[str, int], float]
@@ -20,7 +19,7 @@ def costs_of(counts: Mapping[str, int], loads: Loads) -> list[float]:
     """
     costs: list[float] = []
     for topic, count in counts.items():
-        figures = [*map(loads.get, zip(repeat(topic), range(count)), repeat(_NONE))]
+        figures = [loads.get((topic, number), _NONE) for number in range(count)]
         known = [figure for figure in figures if 0 <= figure <= MAX_LOAD]
         if len(known) < count:
             typical = _median(known) if known else _NONE

@@ -104,7 +104,7 @@ class Packing:
         if self.mixed:
             # What far fewer members can read goes first.
             breadth = {them: len(them).bit_length() for them in self._subscriber_sets}
-            unowned.sort(key=[*map(breadth.__getitem__, subscribers)].__getitem__)
+            unowned.sort(key=lambda partition: breadth[subscribers[partition]])
         Rooms(self, self.fair).deal(unowned)
 
     def plan(self) -> Plan:
@@ -115,9 +115,8 @@ class Packing:
             for partition in partitions:
                 assignment_of[partition] = assigned
         for topic, first in self._first.items():
-            for number, assigned in enumerate(
-                assignment_of[first : first + self._group.partitions[topic]]
-            ):
+            end = first + self._group.partitions[topic]
+            for number, assigned in enumerate(assignment_of[first:end]):
                 if topic in assigned:
                     assigned[topic].append(number)
                 else:
@@ -129,12 +128,8 @@ class Rooms:
     """Keeps a packing's members in order of how much more they can take below a level."""
 
     def __init__(self, packing: Packing, level: float) -> None:
-        self._assignments, self._loads, self._costs = (
-            packing.assignments,
-            packing.loads,
-            packing.costs,
-        )
-        self._subscribers = packing.subscribers
+        self._assignments, self._loads = packing.assignments, packing.loads
+        self._costs, self._subscribers = packing.costs, packing.subscribers
         self.excess = [
             load - level * weight
             for load, weight in zip(packing.loads, packing.weights, strict=True)

@@ -8,10 +8,7 @@ from typing import TypeVar
 from simulator import trace
 from simulator.common.wording import seconds
 from simulator.diagnosis.findings import Diagnosed, sample_lines
-from simulator.diagnosis.history import (
-    History,
-    Rebalance,
-)
+from simulator.diagnosis.history import History, Rebalance
 from simulator.importers.snapshot import PartitionsByTopic, Protocol, SeenMember
 
 T = TypeVar("T")

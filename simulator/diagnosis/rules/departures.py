@@ -6,10 +6,7 @@ from statistics import median
 
 from simulator.common.wording import listing, plural
 from simulator.diagnosis.findings import Diagnosed
-from simulator.diagnosis.history import (
-    TOO_LATE,
-    Membership,
-)
+from simulator.diagnosis.history import TOO_LATE, Membership
 from simulator.diagnosis.rules.case import HOUR_MS, OFTEN, Case, recurs, times
 
 _MAX_POLL_INTERVAL_MS = 300_000
@@ -47,11 +44,14 @@ def timeouts(case: Case) -> Iterator[Diagnosed]:
     for (rule, cause, stated), by_name in alike.items():
         # What strikes many members is one problem.
         together = len(by_name) > OFTEN
-        for names in [list(by_name)] if together else [[name] for name in by_name]:
+        subjects = [list(by_name)] if together else [[name] for name in by_name]
+        for names in subjects:
             removed = [each for name in names for each in by_name[name]]
             left = sorted(each.left_ms or 0 for each in removed)
-            fact = f"{listing(names)} {'were' if together else 'was'} removed "
-            fact += times(len(removed)) + " in all" * together
+            if together:
+                fact = f"{listing(names)} were removed {times(len(removed))} in all"
+            else:
+                fact = f"{listing(names)} was removed {times(len(removed))}"
             if silences := [each.silent_ms for each in removed if each.silent_ms]:
                 fact += case.about(", after about", silences)
                 fact += " without a commit while records waited"
@@ -117,9 +117,11 @@ def churn(case: Case) -> Iterator[Diagnosed]:
     names = [each.name for each in brief]
     hosts = sorted({case.members[each.member_id].host.lstrip("/") for each in brief} - {""})
     length = case.about(" after about", ((e.left_ms or 0) - (e.joined_ms or 0) for e in brief))
+    who = listing(names, 3)
+    if hosts:
+        who += f", from {listing(hosts, 3)}"
     message = (
-        f"{plural(len(brief), 'member')} ({listing(names, 3)}"
-        f"{f', from {listing(hosts, 3)}' if hosts else ''}) joined and left again{length}. "
+        f"{plural(len(brief), 'member')} ({who}) joined and left again{length}. "
         "Look for an autoscaler that swings, a process that restarts under a new name, or a "
         "script that borrows this group.id."
     )
@@ -157,11 +159,7 @@ def _timeout_cause(case: Case, removed: Sequence[Membership]) -> tuple[str, str,
         )
         return "timeout", cause, True
     if case.sees_commits and any(e.joined_ms is not None and not e.committed for e in removed):
-        return (
-            "poll-timeout",
-            f"It joins, and never gets as far as a commit: {slow_batch}",
-            False,
-        )
+        return "poll-timeout", f"It joins, and never gets as far as a commit: {slow_batch}", False
     if abs(median(each.silent_ms for each in removed) / _MAX_POLL_INTERVAL_MS - 1) < 0.1:
         sign = "That is the default limit between two polls"
         return "poll-timeout", f"{sign}: {slow_batch}", False

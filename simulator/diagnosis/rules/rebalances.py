@@ -7,12 +7,7 @@ from itertools import pairwise
 from simulator import trace
 from simulator.common.wording import listing, plural, seconds
 from simulator.diagnosis.findings import Diagnosed
-from simulator.diagnosis.history import (
-    CAUSED_ELSEWHERE,
-    SUBSCRIPTION_CHANGED,
-    TOO_LATE,
-    Rebalance,
-)
+from simulator.diagnosis.history import CAUSED_ELSEWHERE, SUBSCRIPTION_CHANGED, TOO_LATE, Rebalance
 from simulator.diagnosis.rules.case import Case, grouped, recurs, times
 
 _OFTEN_FROM_ELSEWHERE = 10
@@ -27,20 +22,16 @@ def resubscriptions(case: Case) -> Iterator[Diagnosed]:
     topics = Counter(t for m in memberships for each in m.subscriptions for t in each.topics)
     subscriptions = sum(len(each.subscriptions) for each in memberships)
     varying = sorted(topic for topic, count in topics.items() if count < subscriptions)
-    message = (
-        f"{listing(often)} changed subscription {times(len(most))}"
-        f"{f' ({listing(varying)})' if varying else ''}, and each change is a rebalance. Call "
-        "subscribe() once; if it takes a pattern, leave out the topics that come and go."
+    message = f"{listing(often)} changed subscription {times(len(most))}"
+    if varying:
+        message += f" ({listing(varying)})"
+    message += (
+        ", and each change is a rebalance. Call subscribe() once; if it takes a pattern, leave "
+        "out the topics that come and go."
     )
-    lines = case.lines(often, "subscription")
+    lines, at_ms = case.lines(often, "subscription"), most[0].at_ms
     yield case.finding(
-        "resubscribing",
-        most[0].at_ms,
-        [*often],
-        message,
-        lines,
-        broken=True,
-        stated=bool(lines),
+        "resubscribing", at_ms, [*often], message, lines, broken=True, stated=bool(lines)
     )
 
 
@@ -53,8 +44,11 @@ def hold_ups(case: Case) -> Iterator[Diagnosed]:
         longest_ms = max(delay.until_ms - delay.since_ms for delay in delays)
         message = f"{name} held up {len(delays):,} of "
         message += plural(len(history.rebalances), "rebalance")
-        message += case.about(", for up to", [longest_ms]) + ", and still does" * lasting
-        message += f", and was removed for it {times(removed)}" if removed else ""
+        message += case.about(", for up to", [longest_ms])
+        if lasting:
+            message += ", and still does"
+        if removed:
+            message += f", and was removed for it {times(removed)}"
         message += (
             ". A member takes part only when it polls, and may take up to "
             f"max.poll.interval.ms. {case.smaller_batches(delays[0].member_id)}, or look for "
