@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar, cast
 from simulator import trace
 
 E = TypeVar("E", bound=trace.Event)
-Kind: TypeAlias = Literal[
+EntryKind: TypeAlias = Literal[
     "start", "join", "leave", "timeout", "restart", "subscription", "topic", "protocol", "rejoin",
     "rebalance", "stable", "stalled", "lag", "unreachable", "coordinator",
 ]  # fmt: skip
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     """One line of the timeline."""
 
     at_ms: int
-    kind: Kind
+    kind: EntryKind
     text: str
     member: str | None = None
 
@@ -59,7 +59,7 @@ class Membership:
 
 
 @dataclass(slots=True)
-class Rebalance:
+class SeenRebalance:
     """From the group's last stable state to its next."""
 
     start_ms: int
@@ -71,12 +71,12 @@ class Rebalance:
     held_up: list[trace.HeldUp] = field(default_factory=list)
 
 
-class History:
+class GroupHistory:
     def __init__(self, written: trace.Trace) -> None:
         self.end_ms = written.end_ms
         self.memberships: list[Membership] = []
         self.by_name: dict[str, list[Membership]] = {}
-        self.rebalances: list[Rebalance] = []
+        self.rebalances: list[SeenRebalance] = []
         self._by_id: dict[str, Membership] = {}
         self._by_type: dict[type, list[trace.Event]] = defaultdict(list)
         for event in written.events:
@@ -92,7 +92,7 @@ class History:
     @property
     def entries(self) -> list[Entry]:
         incidents = self.all(trace.Incident)
-        return [Entry(e.at_ms, cast("Kind", e.kind), e.text, e.member) for e in incidents]
+        return [Entry(e.at_ms, cast("EntryKind", e.kind), e.text, e.member) for e in incidents]
 
     def _read(self, event: trace.Event) -> None:
         if type(event) is trace.Joined:
@@ -128,7 +128,7 @@ class History:
 
     def _add_cause(self, event: trace.RebalanceStarted) -> None:
         if not self.rebalances or self.rebalances[-1].end_ms is not None:
-            self.rebalances.append(Rebalance(event.at_ms, event.at_ms))
+            self.rebalances.append(SeenRebalance(event.at_ms, event.at_ms))
         rebalance = self.rebalances[-1]
         rebalance.changed_ms = event.at_ms
         if rebalance.causes == [CAUSED_ELSEWHERE]:

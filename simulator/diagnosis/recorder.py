@@ -7,12 +7,12 @@ from operator import attrgetter
 
 from simulator import trace
 from simulator.common.wording import listing
-from simulator.diagnosis.history import SUBSCRIPTION_CHANGED, Entry, Kind
+from simulator.diagnosis.history import SUBSCRIPTION_CHANGED, Entry, EntryKind
 from simulator.importers.snapshot import SeenMember, spellings
 
 
 @dataclass(eq=False, slots=True)
-class Member:
+class RecordedMember:
     """One member id, from its join to its removal."""
 
     name: str
@@ -43,8 +43,8 @@ class Recorder:
         self.group, self._tell = group, tell
         self.now_ms = 0
         self.events: list[trace.Event] = []
-        self.present: dict[str, Member] = {}
-        self.everyone: dict[str, Member] = {}
+        self.present: dict[str, RecordedMember] = {}
+        self.everyone: dict[str, RecordedMember] = {}
         """Like `present`, by member id."""
         self.rebalancing_since: int | None = None
         self.causes: list[str] = []
@@ -53,38 +53,40 @@ class Recorder:
         self._names: set[str] = set()
         self._free_names: dict[tuple[str, str], list[str]] = {}
         """By origin, the names of members that have gone."""
-        self._stable_owners: dict[trace.Partition, Member] = {}
-        self._reassigned: dict[Member, None] = {}
+        self._stable_owners: dict[trace.Partition, RecordedMember] = {}
+        self._reassigned: dict[RecordedMember, None] = {}
         self._awaited: dict[str, None] = {}
 
     def finish(self) -> trace.Trace:
         later = sorted(self.events, key=attrgetter("at_ms"))
         return trace.Trace([*self._found, *later], self.now_ms)
 
-    def say(self, kind: Kind, text: str, member: Member | None = None) -> None:
+    def say(self, kind: EntryKind, text: str, member: RecordedMember | None = None) -> None:
         """Add a line to the timeline."""
         name = member.name if member else None
         self.events.append(trace.Incident(self.now_ms, self.group, name, kind, text))
         if self._tell:
             self._tell(Entry(self.now_ms, kind, text, name))
 
-    def cause(self, kind: Kind, text: str, member: Member | None = None, detail: str = "") -> None:
+    def cause(
+        self, kind: EntryKind, text: str, member: RecordedMember | None = None, detail: str = ""
+    ) -> None:
         """Say something that makes the group rebalance."""
         self.causes.append(text)
         self.say(kind, text + detail, member)
 
-    def find(self, seen: SeenMember, name: str | None = None) -> Member:
+    def find(self, seen: SeenMember, name: str | None = None) -> RecordedMember:
         """Add a member that has been there from the start."""
         return self._add(seen, self._new_name(seen, name), None)
 
-    def admit(self, seen: SeenMember, name: str | None = None) -> tuple[Member, bool]:
+    def admit(self, seen: SeenMember, name: str | None = None) -> tuple[RecordedMember, bool]:
         """Add a member that joins now, and say whether it has been in the group before."""
         free = self._free_names.get(_origin(seen))
         again, name = bool(free), free.pop() if free else self._new_name(seen, name)
         return self._add(seen, name, self.now_ms), again
 
-    def _add(self, seen: SeenMember, name: str, joined_ms: int | None) -> Member:
-        member = Member(name, seen, joined_ms, len(self.events))
+    def _add(self, seen: SeenMember, name: str, joined_ms: int | None) -> RecordedMember:
+        member = RecordedMember(name, seen, joined_ms, len(self.events))
         self.present[seen.id] = self.everyone[seen.id] = member
         self._names.add(name)
         joined = trace.Joined(joined_ms or 0, self.group, name, seen.id, joined_ms is None)
@@ -95,14 +97,16 @@ class Recorder:
         names = chain([wanted], spellings(seen), (f"{seen.id}-{number}" for number in count(2)))
         return next(name for name in names if name and name not in self._names)
 
-    def remove(self, member: Member, cause: trace.Removal) -> None:
+    def remove(self, member: RecordedMember, cause: trace.Removal) -> None:
         self.hold(member, trace.NOTHING)
         del self.present[member.seen.id]
         self._free_names.setdefault(member.origin, []).append(member.name)
         removed = trace.Removed(self.now_ms, self.group, member.name, member.seen.id, cause)
         self.events.append(removed)
 
-    def replace(self, member: Member, seen: SeenMember, cause: trace.Removal = "leave") -> Member:
+    def replace(
+        self, member: RecordedMember, seen: SeenMember, cause: trace.Removal = "leave"
+    ) -> RecordedMember:
         """A static member's next process takes its place, and its partitions, at once."""
         holds = member.holds
         self.remove(member, cause)
@@ -111,7 +115,7 @@ class Recorder:
         self.say("restart", f"{member.name} restarted, as a static member", successor)
         return successor
 
-    def pass_name_on(self, removed: Member, since_ms: int) -> str:
+    def pass_name_on(self, removed: RecordedMember, since_ms: int) -> str:
         """If its next process has joined since then, rename that. Returns the words for it."""
         for heir in self.present.values():
             newer = heir.joined_ms is not None and heir.joined_ms >= since_ms
@@ -128,7 +132,7 @@ class Recorder:
         self._write_holdings(heir, None)
         return f"; {name} is its next process, and takes its name"
 
-    def subscribe(self, member: Member, topics: frozenset[str]) -> None:
+    def subscribe(self, member: RecordedMember, topics: frozenset[str]) -> None:
         before, member.topics = member.topics, topics
         if topics == before:
             return
@@ -139,15 +143,17 @@ class Recorder:
             self.ask_to_rejoin(member, SUBSCRIPTION_CHANGED)
             self.cause("subscription", text, member)
 
-    def ask_to_rejoin(self, member: Member, reason: str) -> None:
+    def ask_to_rejoin(self, member: RecordedMember, reason: str) -> None:
         self.events.append(trace.RejoinRequested(self.now_ms, self.group, member.name, reason))
 
-    def hold(self, member: Member, partitions: trace.Partitions, epoch: int | None = None) -> None:
+    def hold(
+        self, member: RecordedMember, partitions: trace.Partitions, epoch: int | None = None
+    ) -> None:
         if partitions != member.holds:
             member.holds, self._reassigned[member] = partitions, None
             self._write_holdings(member, epoch)
 
-    def _write_holdings(self, member: Member, epoch: int | None) -> None:
+    def _write_holdings(self, member: RecordedMember, epoch: int | None) -> None:
         who = self.group, member.name, member.seen.id
         known = -1 if epoch is None else epoch
         self.events.append(trace.Held(self.now_ms, *who, known, member.holds, "assigned"))
@@ -159,7 +165,7 @@ class Recorder:
         self.events += [trace.RebalanceStarted(self.now_ms, self.group, why) for why in self.causes]
         self.causes = []
 
-    def held_up(self, member: Member, since_ms: int, until_ms: int) -> None:
+    def held_up(self, member: RecordedMember, since_ms: int, until_ms: int) -> None:
         who = self.group, member.name, member.seen.id
         self.events.append(trace.HeldUp(self.now_ms, *who, since_ms, until_ms))
         if self.rebalancing_since is not None:

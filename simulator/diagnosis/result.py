@@ -6,13 +6,13 @@ from typing import Any
 
 from simulator.analysis.findings import Finding
 from simulator.audit.result import Health
-from simulator.diagnosis.history import History
+from simulator.diagnosis.history import GroupHistory
 from simulator.importers.snapshot import SeenMember, Snapshot
 from simulator.trace import Trace
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class GroupVerdict:
     group: str
     findings: Sequence[Finding]
 
@@ -36,9 +36,9 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
-class Diagnosis(Verdict):
+class Diagnosis(GroupVerdict):
     trace: Trace
-    history: History
+    history: GroupHistory
     members: Mapping[str, SeenMember]
     """By member id, all that is known of each member in the trace."""
     start: Snapshot

@@ -5,7 +5,7 @@ from operator import attrgetter
 from statistics import median_low
 
 from simulator.common.wording import listing, seconds
-from simulator.explain.logs import Source, Statement
+from simulator.explain.logs import LogSource, Statement
 from simulator.explain.prefixes import DAY_MS
 
 _ZONE_STEP_MS = 900_000
@@ -29,24 +29,24 @@ def in_order(statements: Sequence[Statement], notes: list[str]) -> tuple[list[St
     # Two files may hold the same lines, as server.log and a container's output do.
     unique = {}
     for each in timed:
-        file = None if each.source.writer == "coordinator" else each.source.file
+        file = None if each.source.author == "coordinator" else each.source.file
         unique[each.at_ms, each.line, each.source.origin, file] = each
     return sorted(unique.values(), key=attrgetter("at_ms")), True
 
 
-def _shifts(statements: Sequence[Statement]) -> dict[Source, int]:
+def _shifts(statements: Sequence[Statement]) -> dict[LogSource, int]:
     """Whole time zones, from the generations and joins that two logs both tell of."""
-    landmarks: dict[Source, dict[str, int]] = {}
+    landmarks: dict[LogSource, dict[str, int]] = {}
     for at_ms, kind, member_id, fields, source, _ in statements:
         if kind == "stable" or (kind == "join" and member_id):
             name = fields["generation"] if kind == "stable" else member_id
             landmarks.setdefault(source, {}).setdefault(name, at_ms)
     known: dict[str, int] = {}
-    shifts: dict[Source, int] = {}
-    for source in sorted(landmarks, key=lambda source: source.writer != "coordinator"):
+    shifts: dict[LogSource, int] = {}
+    for source in sorted(landmarks, key=lambda source: source.author != "coordinator"):
         own = landmarks[source]
         gaps = [known[name] - at_ms for name, at_ms in own.items() if name in known]
-        gap_ms = median_low(gaps) if gaps and source.writer != "coordinator" else 0
+        gap_ms = median_low(gaps) if gaps and source.author != "coordinator" else 0
         shift_ms = _ZONE_STEP_MS * round(gap_ms / _ZONE_STEP_MS)
         # Any other gap is a group that was deleted, and counts its generations anew.
         if shift_ms and abs(gap_ms - shift_ms) < _ZONE_STEP_MS / 10:

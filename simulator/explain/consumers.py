@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from simulator.explain.logs import Source, Statement
-from simulator.explain.messages import DEPARTURES, Kind
+from simulator.explain.logs import LogSource, Statement
+from simulator.explain.messages import DEPARTURES, StatementKind
 from simulator.explain.reasons import why_it_leaves
 from simulator.importers.snapshot import CLASSIC_ID, CONSUMER_PROTOCOL_ID, SeenMember
 
@@ -22,8 +22,8 @@ _CUT_OFF_MS = 60_000
 
 
 @dataclass(slots=True)
-class Membership:
-    source: Source
+class LoggedMembership:
+    source: LogSource
     member_id: str = ""
     lines: list[Statement] = field(default_factory=list)
     departures: list[Statement] = field(default_factory=list)
@@ -33,14 +33,14 @@ class Membership:
     last: bool = False
 
     @property
-    def cause(self) -> Kind:
+    def cause(self) -> StatementKind:
         return most_telling(each.kind for each in self.departures)
 
     @property
     def instance_id(self) -> str | None:
         """A classic member id begins with the instance id, or else with the client id."""
         first, classic = (self.lines or self.departures)[0], CLASSIC_ID.fullmatch(self.member_id)
-        if classic and self.source.writer == "kafka-python" and first.kind == "subscribe":
+        if classic and self.source.author == "kafka-python" and first.kind == "subscribe":
             # Only a static member is admitted without first being sent its id.
             return None if any(each.kind == "join" for each in self.lines) else classic[1]
         if classic and self.source.client_id not in ("", classic[1]):
@@ -48,17 +48,19 @@ class Membership:
         return first.fields.get("instance")
 
 
-def most_telling(causes: Iterable[Kind]) -> Kind:
+def most_telling(causes: Iterable[StatementKind]) -> StatementKind:
     return min(causes, key=DEPARTURES.index)
 
 
-def memberships(statements: Iterable[Statement]) -> list[Membership]:
-    by_source: dict[Source, list[Membership]] = {}
+def memberships(statements: Iterable[Statement]) -> list[LoggedMembership]:
+    by_source: dict[LogSource, list[LoggedMembership]] = {}
     for statement in statements:
-        own = by_source.setdefault(statement.source, [Membership(statement.source, first=True)])
+        own = by_source.setdefault(
+            statement.source, [LoggedMembership(statement.source, first=True)]
+        )
         for each in _parts(statement):
             if _begins_another(own[-1], each):
-                own.append(Membership(each.source, lines=_take_opening(own[-1])))
+                own.append(LoggedMembership(each.source, lines=_take_opening(own[-1])))
             _add(own[-1], each)
     for own in by_source.values():
         own[-1].last = True
@@ -83,7 +85,7 @@ def _parts(statement: Statement) -> Iterator[Statement]:
         yield statement
 
 
-def _begins_another(current: Membership, statement: Statement) -> bool:
+def _begins_another(current: LoggedMembership, statement: Statement) -> bool:
     if statement.member_id and current.member_id and statement.member_id != current.member_id:
         return True
     if not current.departures:
@@ -94,7 +96,7 @@ def _begins_another(current: Membership, statement: Statement) -> bool:
     return again or statement.kind in _BEGINNINGS
 
 
-def _take_opening(previous: Membership) -> list[Statement]:
+def _take_opening(previous: LoggedMembership) -> list[Statement]:
     """A new process subscribes and asks to join before it has an id."""
     opening: list[Statement] = []
     while not previous.departures and previous.lines and len(opening) < 2:
@@ -104,7 +106,7 @@ def _take_opening(previous: Membership) -> list[Statement]:
     return opening
 
 
-def _add(membership: Membership, statement: Statement) -> None:
+def _add(membership: LoggedMembership, statement: Statement) -> None:
     membership.member_id = membership.member_id or statement.member_id
     lines, kind = membership.lines, statement.kind
     if kind == "timeout" and not membership.first and [each.kind for each in lines] == ["rejoin"]:
@@ -132,20 +134,22 @@ def _add(membership: Membership, statement: Statement) -> None:
         lines.append(statement)
 
 
-def describe(member_id: str, instance_id: str | None, source: Source | None = None) -> SeenMember:
+def describe(
+    member_id: str, instance_id: str | None, source: LogSource | None = None
+) -> SeenMember:
     classic = CLASSIC_ID.fullmatch(member_id)
     seen = SeenMember(member_id, "", instance_id, client_id=classic[1] if classic else "")
     if CONSUMER_PROTOCOL_ID.fullmatch(member_id):
         seen.epoch = 1
-    if source and source.writer != "coordinator":
-        seen.client, seen.host = source.writer, source.origin
+    if source and source.author != "coordinator":
+        seen.client, seen.host = source.author, source.origin
         seen.client_id = source.client_id or seen.client_id
         if name := name_by_log(seen, source):
             seen.host = source.origin or str(PurePath(source.file).with_name(name))
     return seen
 
 
-def name_by_log(seen: SeenMember, source: Source) -> str | None:
+def name_by_log(seen: SeenMember, source: LogSource) -> str | None:
     """A client id that nobody has set does not say which process it is. Its log's name does."""
     if seen.instance_id or not _DEFAULT_CLIENT_ID.fullmatch(seen.client_id):
         return None

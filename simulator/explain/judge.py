@@ -7,12 +7,12 @@ from math import inf
 from simulator import trace
 from simulator.common.wording import plural
 from simulator.diagnosis import Diagnosis
-from simulator.diagnosis.history import CAUSED_ELSEWHERE, History
-from simulator.diagnosis.rules import Case, diagnose
+from simulator.diagnosis.history import CAUSED_ELSEWHERE, GroupHistory
+from simulator.diagnosis.rules import Evidence, diagnose
 from simulator.explain.clocks import in_order
 from simulator.explain.logs import Statement
-from simulator.explain.merge import Account
-from simulator.explain.tracker import Tracker
+from simulator.explain.merge import MergedLogs
+from simulator.explain.tracker import LogTracker
 from simulator.importers.snapshot import Protocol, SeenGroup, SeenMember, SeenTopic, Snapshot
 
 
@@ -20,24 +20,24 @@ def judge(
     name: str, statements: Sequence[Statement], patience_ms: float, notes: list[str]
 ) -> Diagnosis:
     ordered, timed = in_order(statements, notes)
-    account = Account(ordered)
+    merged = MergedLogs(ordered)
     patience_ms = patience_ms if timed else inf
-    tracker = Tracker(name, account, patience_ms)
+    tracker = LogTracker(name, merged, patience_ms)
     written = tracker.run()
-    history, protocol = History(written), tracker.roster.protocol
+    history, protocol = GroupHistory(written), tracker.roster.protocol
     members = {key: member.seen for key, member in tracker.recorder.everyone.items()}
-    findings = diagnose(Case(name, protocol, history, members, patience_ms))
+    findings = diagnose(Evidence(name, protocol, history, members, patience_ms))
     if missing := tracker.rebalances.missing_generations:
         notes.append(f"the generations show {plural(missing, 'more rebalance')} that the logs lack")
-    notes += _limits(account, history, protocol)
+    notes += _limits(merged, history, protocol)
 
     start = _start(name, protocol, history, members)
-    started_at = account.start_ms / 1_000 if timed else None
+    started_at = merged.start_ms / 1_000 if timed else None
     return Diagnosis(name, findings, written, history, members, start, started_at, notes)
 
 
 def _start(
-    name: str, protocol: Protocol, history: History, members: Mapping[str, SeenMember]
+    name: str, protocol: Protocol, history: GroupHistory, members: Mapping[str, SeenMember]
 ) -> Snapshot:
     """For a scenario. Where the logs name no topic, it has two partitions for each member."""
     topics = {each.topic: SeenTopic(each.partitions) for each in history.all(trace.TopicChanged)}
@@ -55,10 +55,10 @@ def _start(
     return Snapshot({name: group}, topics, notes=notes)
 
 
-def _limits(account: Account, history: History, protocol: Protocol) -> Iterator[str]:
+def _limits(merged: MergedLogs, history: GroupHistory, protocol: Protocol) -> Iterator[str]:
     if history.rebalances and history.rebalances[-1].end_ms is None:
         yield "the logs end during a rebalance"
-    if not account.told:
+    if not merged.told:
         elsewhere = sum(each.causes == [CAUSED_ELSEWHERE] for each in history.rebalances)
         such = f", such as those that caused {plural(elsewhere, 'rebalance')}" if elsewhere else ""
         yield (
@@ -70,14 +70,14 @@ def _limits(account: Account, history: History, protocol: Protocol) -> Iterator[
                 "these logs tell of no rebalance. Java, kafka-python and GroupConsumer log them at "
                 "level INFO, and librdkafka with debug=cgrp"
             )
-    elif protocol == "consumer" and not account.members:
+    elif protocol == "consumer" and not merged.members:
         yield (
             "under the consumer protocol the coordinator logs no client id, no reason for leaving "
             "and no delay. So a restart looks like a new member, a poll timeout like a clean "
             "leave, and a member that is slow to give up partitions is not seen. The members' own "
             "logs tell these"
         )
-    elif not account.members:
+    elif not merged.members:
         yield "the coordinator does not log whom a rebalance waits for: the members' logs show it"
         if any(line.subject == "leave" for line in history.all(trace.Logged)):
             yield (

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 from simulator.common.files import display_name
 from simulator.errors import InputError, Place
 from simulator.explain.files import lines_about_groups
-from simulator.explain.messages import Fields, Kind, Writer, recognise
+from simulator.explain.messages import Author, Fields, StatementKind, recognise
 from simulator.explain.prefixes import dated_time, origin_of, undated_time, unwrap
 
 UNNAMED_GROUP = "(unnamed)"
@@ -29,10 +29,10 @@ Only the broker that coordinates a group logs it: `kafka-consumer-groups.sh --de
 names that one. For that tool's own output, use `groupsim audit`"""
 
 
-class Source(NamedTuple):
+class LogSource(NamedTuple):
     """One consumer's lines in one file, or all the coordinators' lines in it."""
 
-    writer: Writer
+    author: Author
     file: str
     origin: str = ""
     """The pod, container or host, if a prefix names it."""
@@ -44,14 +44,14 @@ class Source(NamedTuple):
 class Statement(NamedTuple):
     at_ms: int
     """0 if its log has no times."""
-    kind: Kind
+    kind: StatementKind
     member_id: str
     fields: Fields
-    source: Source
+    source: LogSource
     line: str
 
 
-_Row = tuple[int, Kind, str, Fields, int, str]
+_Row = tuple[int, StatementKind, str, Fields, int, str]
 """A statement as plain values, with the number of its source."""
 _TIME, _SOURCE = 0, 4
 
@@ -71,24 +71,24 @@ class Logs:
         """By group: the offset, length and count of each batch on disk."""
 
     def read(self, path: str | PathLike[str]) -> None:
-        file, previous_ms, writers = display_name(path), None, set[Writer]()
+        file, previous_ms, authors = display_name(path), None, set[Author]()
         unplaced: dict[int, list[_Row]] = {}
-        for raw in lines_about_groups(path, lambda: "kafka-python" in writers):
+        for raw in lines_about_groups(path, lambda: "kafka-python" in authors):
             line, at_ms, origin = unwrap(raw)
             if not (found := recognise(line)):
                 continue
-            writer, kind, fields = found
-            writers.add(writer)
+            author, kind, fields = found
+            authors.add(author)
             prefix = line[:_PREFIX_LENGTH]
             at_ms = at_ms or dated_time(prefix) or undated_time(prefix, previous_ms) or previous_ms
             previous_ms = at_ms
-            key: tuple[Any, ...] = (writer, file)
-            if writer != "coordinator":
+            key: tuple[Any, ...] = (author, file)
+            if author != "coordinator":
                 key += origin or origin_of(line), fields.pop("client", ""), fields.pop("handle", "")
             source = self._sources.setdefault(key, len(self._sources))
             group, member_id = fields.pop("group", ""), fields.pop("member", None) or ""
             row = at_ms or 0, kind, member_id, fields, source, line[:_QUOTED_LENGTH]
-            if not group and writer == "kafka-python":
+            if not group and author == "kafka-python":
                 # One process may have several groups, and its next line names the right one.
                 unplaced.setdefault(source, []).append(row)
                 continue
@@ -98,7 +98,7 @@ class Logs:
         for source, rows in unplaced.items():
             for row in rows:
                 self._add(self._last_group.setdefault(source, ""), row)
-        if not writers:
+        if not authors:
             self.unknown_files.append(file)
 
     def finish(self) -> None:
@@ -113,7 +113,7 @@ class Logs:
 
     def statements(self, group: str) -> list[Statement]:
         """Not yet in order of time, as their logs may differ in time zone."""
-        sources = [Source(*key) for key in self._sources]
+        sources = [LogSource(*key) for key in self._sources]
         rows = [*self._load(group)]
         # Lines of the same millisecond keep their order. Log viewers export the newest first,
         # and rotated files come in any order.

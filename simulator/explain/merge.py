@@ -10,9 +10,15 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from simulator.explain import coordinator
-from simulator.explain.consumers import Membership, describe, memberships, most_telling, name_by_log
+from simulator.explain.consumers import (
+    LoggedMembership,
+    describe,
+    memberships,
+    most_telling,
+    name_by_log,
+)
 from simulator.explain.logs import Statement
-from simulator.explain.messages import DEPARTURES, Kind
+from simulator.explain.messages import DEPARTURES, StatementKind
 from simulator.importers.snapshot import SeenMember
 
 _CLOCKS_APART_MS = 5_000
@@ -20,10 +26,10 @@ _LOGGED_LATE_MS = 600_000
 """A consumer may learn of its removal, or log it, only at its next poll."""
 
 
-class Account:
+class MergedLogs:
     def __init__(self, statements: Sequence[Statement]) -> None:
         """`statements` are in order of time."""
-        self.told = coordinator.tidy(e for e in statements if e.source.writer == "coordinator")
+        self.told = coordinator.tidy(e for e in statements if e.source.author == "coordinator")
         """What the coordinator told."""
         self.members: dict[str, SeenMember] = {}
         """By member id, those whose own logs are here."""
@@ -47,7 +53,7 @@ class Account:
         self._explained: set[int] = set()
         self._made_up_ids: Counter[str] = Counter()
 
-        own = memberships(each for each in statements if each.source.writer != "coordinator")
+        own = memberships(each for each in statements if each.source.author != "coordinator")
         heard = [each for membership in own for each in self._statements_of(membership)]
         self.statements = sorted(self.told + heard, key=attrgetter("at_ms"))
         self.start_ms = (self.statements or statements)[0].at_ms
@@ -60,7 +66,7 @@ class Account:
         margin_ms = _CLOCKS_APART_MS
         return bool(told) and told[0].at_ms - margin_ms <= at_ms <= told[-1].at_ms + margin_ms
 
-    def _statements_of(self, membership: Membership) -> Iterator[Statement]:
+    def _statements_of(self, membership: LoggedMembership) -> Iterator[Statement]:
         source, lines, departures = membership.source, membership.lines, membership.departures
         place = self._same_departure(membership) if departures else None
         member_id = membership.member_id or ("" if place is None else self.told[place].member_id)
@@ -91,13 +97,13 @@ class Account:
             self.told[place] = told._replace(kind=most_telling([told.kind, membership.cause]))
             self.own_departures[told.member_id, told.at_ms] = departures
         elif departures:
-            cause: Kind = membership.cause
+            cause: StatementKind = membership.cause
             if cause == "close" and self.members[member_id].instance_id:
                 cause = "away"
             telling = next(each for each in departures if each.kind == membership.cause)
             yield telling._replace(at_ms=departures[0].at_ms, kind=cause, member_id=member_id)
 
-    def _with_generations(self, membership: Membership, member_id: str) -> list[Statement]:
+    def _with_generations(self, membership: LoggedMembership, member_id: str) -> list[Statement]:
         """Its lines. Those that begin a rebalance get the generation that came of it."""
         lines: list[Statement] = []
         generation = None
@@ -120,7 +126,7 @@ class Account:
                 lines.append(each)
         return lines[::-1]
 
-    def _make_up_id(self, membership: Membership, instance_id: str | None) -> str:
+    def _make_up_id(self, membership: LoggedMembership, instance_id: str | None) -> str:
         seen = describe("", instance_id, membership.source)
         name = name_by_log(seen, membership.source) or seen.client_id
         self._made_up_ids[name] += 1
@@ -129,7 +135,7 @@ class Account:
         self.members[seen.id] = seen
         return seen.id
 
-    def _same_departure(self, membership: Membership) -> int | None:
+    def _same_departure(self, membership: LoggedMembership) -> int | None:
         """Where in `told` the coordinator logs the departure that the consumer logs too."""
         told, at_ms = self.told, membership.departures[0].at_ms
 

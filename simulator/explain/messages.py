@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from simulator.scenario.settings import ClientKind
 
-Kind: TypeAlias = Literal[
+StatementKind: TypeAlias = Literal[
     # A member comes. One that `returns` causes no rebalance; of one `present`, no join was logged.
     "join", "never joined", "return", "present", "id",
     # It goes. One that is `away` causes no rebalance.
@@ -25,15 +25,15 @@ Kind: TypeAlias = Literal[
     "subscribe", "assign", "revoke", "hold", "kept",
     "protocol", "loaded", "not consumers",
 ]  # fmt: skip
-DEPARTURES: tuple[Kind, ...] = (
+DEPARTURES: tuple[StatementKind, ...] = (
     "replaced", "poll timeout", "rebalance timeout", "join timeout", "sync timeout",
     "session timeout", "away", "close", "timeout", "leave",
 )  # fmt: skip
 """Where several lines tell of one departure, the first of these is its cause."""
 
 
-class Message(NamedTuple):
-    kind: Kind
+class KnownMessage(NamedTuple):
+    kind: StatementKind
     pattern: re.Pattern[str]
 
 
@@ -53,11 +53,11 @@ _FIELDS = {
 }
 
 
-def _table(*rows: tuple[Kind, str]) -> list[Message]:
+def _table(*rows: tuple[StatementKind, str]) -> list[KnownMessage]:
     def field(match: re.Match[str]) -> str:
         return f"(?P<{match[1]}>{_FIELDS[match[1]]})"
 
-    return [Message(kind, re.compile(re.sub(r"<(\w+)>", field, text))) for kind, text in rows]
+    return [KnownMessage(kind, re.compile(re.sub(r"<(\w+)>", field, text))) for kind, text in rows]
 
 
 _END = r'\.?(?:[\s"]|$)'
@@ -193,11 +193,11 @@ OURS = _table(
     ("replaced", r"another consumer has joined group '<group>' with the instance id"),
 )  # fmt: skip
 
-Writer: TypeAlias = ClientKind | Literal["coordinator"]
+Author: TypeAlias = ClientKind | Literal["coordinator"]
 Fields: TypeAlias = dict[str, str]
 
 
-def recognise(line: str) -> tuple[Writer, Kind, Fields] | None:
+def recognise(line: str) -> tuple[Author, StatementKind, Fields] | None:
     """Who wrote the line, and what it states. A field that the line lacks is None."""
     if "Assignment received" in line or "Pending dynamic" in line:
         return None  # A third of a coordinator's lines, which would be tried against every pattern.
@@ -220,10 +220,10 @@ def recognise(line: str) -> tuple[Writer, Kind, Fields] | None:
 
 
 def first_match(
-    writer: Writer, table: list[Message], line: str, tag: re.Match[str] | None = None
-) -> tuple[Writer, Kind, Fields] | None:
+    author: Author, table: list[KnownMessage], line: str, tag: re.Match[str] | None = None
+) -> tuple[Author, StatementKind, Fields] | None:
     start = tag.end() if tag else 0
     for kind, pattern in table:
         if match := pattern.search(line, start):
-            return writer, kind, tag.groupdict() | match.groupdict() if tag else match.groupdict()
+            return author, kind, tag.groupdict() | match.groupdict() if tag else match.groupdict()
     return None

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from simulator.explain.logs import Statement
-from simulator.explain.messages import Kind
+from simulator.explain.messages import StatementKind
 
 _LOGGER = re.compile(r"(?:\)\.?)? \((?:kafka|org\.apache)\.[\w.$]+\).*|\)\.?$")
 _SUBSCRIPTION = re.compile(r"subscription (?:has )?changed|new subscription")
@@ -33,7 +33,7 @@ def why_it_rejoins(reason: str) -> Literal["subscription", "hand-over", "own"] |
     return "hand-over" if _HAND_OVER.search(reason) else "own"
 
 
-def why_it_leaves(reason: str) -> Kind:
+def why_it_leaves(reason: str) -> StatementKind:
     if "poll timeout" in reason:
         return "poll timeout"
     return "close" if "being closed" in reason else "leave"

@@ -6,9 +6,9 @@ from typing import cast
 from simulator import trace
 from simulator.common.wording import plural, seconds
 from simulator.diagnosis.history import CAUSED_ELSEWHERE, SUBSCRIPTION_CHANGED
-from simulator.diagnosis.recorder import Member, Recorder
+from simulator.diagnosis.recorder import RecordedMember, Recorder
 from simulator.explain.logs import Statement
-from simulator.explain.merge import Account
+from simulator.explain.merge import MergedLogs
 from simulator.explain.reasons import reason_of, why_it_rejoins
 from simulator.explain.roster import Roster
 
@@ -21,14 +21,14 @@ _SAME_GENERATION_MS = 600_000
 _UNEXPLAINED = "its subscription or its assignor's data changed, or it leads the group"
 
 
-class Rebalances:
+class RebalanceTracker:
     def __init__(
-        self, recorder: Recorder, account: Account, roster: Roster, patience_ms: float
+        self, recorder: Recorder, merged: MergedLogs, roster: Roster, patience_ms: float
     ) -> None:
         self.missing_generations = 0
-        self.asking: set[Member] = set()
+        self.asking: set[RecordedMember] = set()
         """Those that have asked for the coming rebalance."""
-        self._recorder, self._account, self._roster = recorder, account, roster
+        self._recorder, self._merged, self._roster = recorder, merged, roster
         self._patience_ms = patience_ms
         self._began_ms = self._ended_ms = 0
         self._follow_up_ms = 0
@@ -57,10 +57,10 @@ class Rebalances:
         if not self.going_on:
             return
         # Their heartbeats still tell these that the group rebalances.
-        for member_id, told in self._account.told_to_rejoin.items():
-            if member_id not in self._account.rejoins.get("", ()):
+        for member_id, told in self._merged.told_to_rejoin.items():
+            if member_id not in self._merged.rejoins.get("", ()):
                 self.blame(told, self._began_ms)
-        if self._account.told and not self._formed_ms:
+        if self._merged.told and not self._formed_ms:
             self.end()  # Somebody has picked out the lines that start rebalances.
 
     def expect_hand_over(self) -> None:
@@ -75,7 +75,7 @@ class Rebalances:
     def blame(self, statement: Statement, since_ms: int, until_ms: int | None = None) -> None:
         """Say that its member has held up the group, if for long. By default, until it logged."""
         member = self._recorder.present.get(statement.member_id)
-        until_ms = until_ms or self._account.elapsed_ms(statement)
+        until_ms = until_ms or self._merged.elapsed_ms(statement)
         long = until_ms - since_ms >= self._patience_ms / 3
         began = self.going_on or self._last_end is not None
         if member and long and began and (member.joined_ms or -1) < since_ms:
@@ -84,10 +84,10 @@ class Rebalances:
 
     def blame_keeper(self, statement: Statement) -> None:
         """GroupConsumer rejoins once it has released. It is not to blame if others waited too."""
-        heard_ms = dict(self._account.first_heard_ms.get(statement.fields["generation"], {}))
+        heard_ms = dict(self._merged.first_heard_ms.get(statement.fields["generation"], {}))
         own_ms = heard_ms.pop(statement.member_id, statement.at_ms)
         if all(at_ms - own_ms > _LAST_REJOIN_MS for at_ms in heard_ms.values()):
-            self.blame(statement, own_ms - self._account.start_ms)
+            self.blame(statement, own_ms - self._merged.start_ms)
 
     def blame_removed(self, statement: Statement) -> None:
         if member := self._roster.member(statement):
@@ -99,7 +99,7 @@ class Rebalances:
     def request(self, statement: Statement) -> None:
         recorder, reason = self._recorder, reason_of(statement)
         why = why_it_rejoins(reason)
-        if why is None and (statement.source.writer != "coordinator" or recorder.causes):
+        if why is None and (statement.source.author != "coordinator" or recorder.causes):
             return
         member = self._roster.member(statement)
         # A classic member's request is in its own log and in the coordinator's, and often repeated.
@@ -144,14 +144,14 @@ class Rebalances:
 
     def stabilise(self, statement: Statement) -> None:
         recorder, generation = self._recorder, statement.fields["generation"]
-        if statement.source.writer != "coordinator" and self._has_formed(generation):
+        if statement.source.author != "coordinator" and self._has_formed(generation):
             return
         self._formed_ms[generation] = recorder.now_ms
         self._follow_generation(int(generation) - 1)
         self._generation = int(generation)
         if not self.going_on:
             self._begin_unexplained()
-        if rejoins := self._account.rejoins.get(generation):
+        if rejoins := self._merged.rejoins.get(generation):
             last = max(rejoins.values(), key=lambda each: each.at_ms)
             if statement.at_ms - last.at_ms < _LAST_REJOIN_MS:
                 self.blame(last, self._began_ms)

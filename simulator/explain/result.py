@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from simulator.diagnosis import Diagnosis
-from simulator.diagnosis.result import Verdict
+from simulator.diagnosis.result import GroupVerdict
 
 
 @dataclass(frozen=True, slots=True)
-class Summary(Verdict):
+class Summary(GroupVerdict):
     rebalances: int
     started_at: float | None
 

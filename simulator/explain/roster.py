@@ -3,18 +3,18 @@
 from typing import cast
 
 from simulator import trace
-from simulator.diagnosis.recorder import Member, Recorder
+from simulator.diagnosis.recorder import RecordedMember, Recorder
 from simulator.explain.consumers import describe
 from simulator.explain.logs import Statement
-from simulator.explain.merge import Account
-from simulator.explain.messages import Kind
+from simulator.explain.merge import MergedLogs
+from simulator.explain.messages import StatementKind
 from simulator.importers.snapshot import Protocol, SeenMember
 
 _SESSION_MS = 45_000
 _JOIN_MS = 1_000
 """From a member's getting its id to the start of its rebalance."""
 _MOST_UNNAMED = 1_000
-_WORDS: dict[Kind, str] = {
+_WORDS: dict[StatementKind, str] = {
     "leave": "left",
     "close": "closed its consumer",
     "away": "stopped, as a static member",
@@ -30,10 +30,10 @@ _CLEAN = ("leave", "close", "away")
 
 
 class Roster:
-    def __init__(self, recorder: Recorder, account: Account) -> None:
+    def __init__(self, recorder: Recorder, merged: MergedLogs) -> None:
         self.protocol: Protocol = "classic"
-        self._recorder, self._account = recorder, account
-        self._static: dict[str, Member] = {}
+        self._recorder, self._merged = recorder, merged
+        self._static: dict[str, RecordedMember] = {}
         """By instance id."""
         self._unnamed: list[int | None] = []
         """When each member joined that the coordinator counts and no line names. None: before."""
@@ -41,12 +41,12 @@ class Roster:
         self._left_ms: dict[tuple[str, str], int] = {}
         """By origin, the latest departure."""
 
-    def quote(self, statement: Statement, member: Member | None, subject: str) -> None:
+    def quote(self, statement: Statement, member: RecordedMember | None, subject: str) -> None:
         recorder, name = self._recorder, member.name if member else None
         where = statement.source.file, statement.line
         recorder.events.append(trace.Logged(recorder.now_ms, recorder.group, name, subject, *where))
 
-    def member(self, statement: Statement) -> Member | None:
+    def member(self, statement: Statement) -> RecordedMember | None:
         """The one that it is about, unless that has gone. A log may first name one at any time."""
         if statement.member_id in self._recorder.everyone:
             return self._recorder.present.get(statement.member_id)
@@ -56,7 +56,7 @@ class Roster:
         return self._add_earlier(seen, self._claim_unnamed(seen))
 
     def join(self, statement: Statement) -> None:
-        recorder, from_consumer = self._recorder, statement.source.writer != "coordinator"
+        recorder, from_consumer = self._recorder, statement.source.author != "coordinator"
         if statement.member_id in recorder.present:
             return
         seen = self._describe(statement)
@@ -64,7 +64,7 @@ class Roster:
         if previous and seen.instance_id:  # A static member stops without a word.
             self._remove(previous, "leave")
             self.quote(statement, previous, "leave")
-        member, again = recorder.admit(seen, self._account.names.get(seen.id))
+        member, again = recorder.admit(seen, self._merged.names.get(seen.id))
         self._register(member)
         self.quote(statement, member, "join")
         if statement.kind == "return" or (again and seen.instance_id and from_consumer):
@@ -85,7 +85,7 @@ class Roster:
             return
         if kind == "away" and not member.seen.instance_id:
             member.seen.instance_id = statement.fields.get("instance")
-        own_lines = self._account.own_departures.get((statement.member_id, statement.at_ms), ())
+        own_lines = self._merged.own_departures.get((statement.member_id, statement.at_ms), ())
         agreeing = [each for each in own_lines if each.kind == kind]
         for each in [statement, *agreeing[:1]]:
             self.quote(each, member, "leave" if kind == "away" else kind)
@@ -116,7 +116,7 @@ class Roster:
     def _describe(self, statement: Statement) -> SeenMember:
         instance_id = statement.fields.get("instance")
         member_id = statement.member_id or f"{instance_id}#{len(self._recorder.events)}"
-        seen = self._account.members.get(member_id) or describe(member_id, instance_id)
+        seen = self._merged.members.get(member_id) or describe(member_id, instance_id)
         seen.instance_id = seen.instance_id or instance_id
         return seen
 
@@ -131,29 +131,29 @@ class Roster:
             self._unnamed.remove(joined_ms)
         return joined_ms
 
-    def _add_earlier(self, seen: SeenMember, joined_ms: int | None) -> Member:
+    def _add_earlier(self, seen: SeenMember, joined_ms: int | None) -> RecordedMember:
         recorder, now_ms = self._recorder, self._recorder.now_ms
         recorder.now_ms = joined_ms or 0
-        name = self._account.names.get(seen.id)
+        name = self._merged.names.get(seen.id)
         member = recorder.find(seen, name) if joined_ms is None else recorder.admit(seen, name)[0]
         recorder.now_ms = now_ms
         self._register(member)
         return member
 
-    def _register(self, member: Member) -> None:
+    def _register(self, member: RecordedMember) -> None:
         if member.seen.instance_id:
             self._static.setdefault(member.seen.instance_id, member)
         if member.seen.epoch:
             self.protocol = "consumer"
 
-    def _remove(self, member: Member, cause: trace.Removal) -> None:
+    def _remove(self, member: RecordedMember, cause: trace.Removal) -> None:
         self._recorder.remove(member, cause)
         self._left_ms[member.origin] = self._recorder.now_ms
         instance_id = member.seen.instance_id
         if instance_id and self._static.get(instance_id) is member:
             del self._static[instance_id]
 
-    def _silent_predecessor(self, seen: SeenMember, statement: Statement) -> Member | None:
+    def _silent_predecessor(self, seen: SeenMember, statement: Statement) -> RecordedMember | None:
         """The process before this one, if its log just ends: in the same log, or the only one."""
         alike = [
             member
@@ -161,14 +161,14 @@ class Roster:
             if (member.seen.client_id, member.seen.host) == (seen.client_id, seen.host)
         ]
         for member in alike:
-            last = self._account.last_lines.get(member.seen.id, statement)
+            last = self._merged.last_lines.get(member.seen.id, statement)
             if last.at_ms < statement.at_ms and (
                 last.source == statement.source or len(alike) == 1
             ):
                 return member
         return None
 
-    def _find_next_process(self, expired: Member) -> str:
+    def _find_next_process(self, expired: RecordedMember) -> str:
         """One of its origin that joined while the group waited for its session to end."""
         recorder = self._recorder
         if self.protocol == "consumer":
@@ -179,6 +179,6 @@ class Roster:
             return ""
         if expired.joined_ms is not None:
             since_ms = max(since_ms, expired.joined_ms + 1)
-        if last := self._account.last_lines.get(expired.seen.id):
-            since_ms = max(since_ms, self._account.elapsed_ms(last))
+        if last := self._merged.last_lines.get(expired.seen.id):
+            since_ms = max(since_ms, self._merged.elapsed_ms(last))
         return recorder.pass_name_on(expired, since_ms)

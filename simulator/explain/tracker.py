@@ -4,33 +4,33 @@ from collections.abc import Callable
 
 from simulator import trace
 from simulator.diagnosis.history import TOO_LATE
-from simulator.diagnosis.recorder import Member, Recorder
+from simulator.diagnosis.recorder import RecordedMember, Recorder
 from simulator.explain.logs import Statement
-from simulator.explain.merge import Account
-from simulator.explain.messages import DEPARTURES, Kind
+from simulator.explain.merge import MergedLogs
+from simulator.explain.messages import DEPARTURES, StatementKind
 from simulator.explain.partitions import partitions_in, topics_in
-from simulator.explain.rebalances import Rebalances
+from simulator.explain.rebalances import RebalanceTracker
 from simulator.explain.roster import Roster
 
 _HEARTBEAT_MS = 5_000
 
 
-class Tracker:
-    def __init__(self, group: str, account: Account, patience_ms: float) -> None:
+class LogTracker:
+    def __init__(self, group: str, merged: MergedLogs, patience_ms: float) -> None:
         """`patience_ms` is infinite for logs without times."""
-        self.recorder, self._account = Recorder(group), account
-        self.roster = Roster(self.recorder, account)
-        self.rebalances = Rebalances(self.recorder, account, self.roster, patience_ms)
+        self.recorder, self._merged = Recorder(group), merged
+        self.roster = Roster(self.recorder, merged)
+        self.rebalances = RebalanceTracker(self.recorder, merged, self.roster, patience_ms)
         self._sizes: dict[str, int] = {}
         """Of each topic, as far as the partitions that the logs name."""
         self._revoked: dict[trace.Partition, Statement] = {}
-        self._served: set[Member] = set()
+        self._served: set[RecordedMember] = set()
         self._changed_ms = 0
         """When something last happened that moves partitions."""
 
     def run(self) -> trace.Trace:
         recorder, roster, rebalances = self.recorder, self.roster, self.rebalances
-        handlers: dict[Kind, Callable[[Statement], object]] = {
+        handlers: dict[StatementKind, Callable[[Statement], object]] = {
             **dict.fromkeys(DEPARTURES, self._depart),
             **dict.fromkeys(("join", "return", "present"), self._join),
             **dict.fromkeys(("assign", "revoke", "hold"), self._reassign),
@@ -45,10 +45,10 @@ class Tracker:
             "epoch": rebalances.raise_epoch,
             "loaded": rebalances.change_coordinator,
         }
-        for statement in self._account.statements:
+        for statement in self._merged.statements:
             if statement.kind == "rebalance" and rebalances.going_on:
                 rebalances.end()  # The line that ended the last one is missing.
-            recorder.now_ms = max(recorder.now_ms, self._account.elapsed_ms(statement))
+            recorder.now_ms = max(recorder.now_ms, self._merged.elapsed_ms(statement))
             handlers[statement.kind](statement)
             if recorder.causes:
                 self._take_up_causes(statement)
@@ -61,7 +61,7 @@ class Tracker:
         self._changed_ms = self.recorder.now_ms
         if self.rebalances.going_on:
             self.rebalances.begin()
-        elif self.roster.protocol == "consumer" and not self._account.covers(statement.at_ms):
+        elif self.roster.protocol == "consumer" and not self._merged.covers(statement.at_ms):
             # No member's log will tell of it, as the group as a whole never stops.
             self.rebalances.begin()
             self.rebalances.end()

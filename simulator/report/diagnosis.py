@@ -7,12 +7,12 @@ from simulator.analysis.findings import Finding
 from simulator.common.wording import listing, plural, seconds
 from simulator.diagnosis import Diagnosis, Entry
 from simulator.diagnosis.findings import Diagnosed
-from simulator.diagnosis.history import Kind
-from simulator.diagnosis.result import Verdict
+from simulator.diagnosis.history import EntryKind
+from simulator.diagnosis.result import GroupVerdict
 from simulator.report.terminal import Line, Tone, wrapped
 
 STATUS_TONES: dict[str, Tone] = {"healthy": "good", "warning": "warning", "broken": "bad"}
-_TONES: dict[Kind, Tone] = {
+_TONES: dict[EntryKind, Tone] = {
     "start": "strong",
     "timeout": "warning",
     "stalled": "warning",
@@ -37,12 +37,12 @@ def entry_line(entry: Entry, started_at: float | None) -> Line:
     return Line(clock + entry.text, _TONES.get(entry.kind, "plain"))
 
 
-def judgement(verdict: Verdict) -> str:
+def judgement(verdict: GroupVerdict) -> str:
     rules = dict.fromkeys(finding.rule for finding in (*verdict.violations, *verdict.hazards))
     return f"{verdict.status}: {listing(rules)}" if rules else "healthy"
 
 
-def verdict_line(verdict: Verdict) -> Line:
+def verdict_line(verdict: GroupVerdict) -> Line:
     verb = "has a" if verdict.status == "warning" else "is"
     return Line(f"{verdict.group} {verb} {judgement(verdict)}", STATUS_TONES[verdict.status])
 

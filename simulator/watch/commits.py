@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from simulator.diagnosis.recorder import Member
+from simulator.diagnosis.recorder import RecordedMember
 from simulator.importers.snapshot import OffsetsByTopic, PartitionsByTopic, Sample
 
 _MARKER = 1
@@ -11,8 +11,8 @@ _MARKER = 1
 
 
 @dataclass(slots=True)
-class Stall:
-    member: Member
+class CommitStall:
+    member: RecordedMember
     since_ms: int
     until_ms: int
     partitions: PartitionsByTopic = field(default_factory=dict)
@@ -22,16 +22,16 @@ class Stall:
 class CommitTracker:
     def __init__(self) -> None:
         self.latest: Sample | None = None
-        self.committed_ms: dict[Member, int] = {}
-        self.waiting_ms: dict[Member, int] = {}
+        self.committed_ms: dict[RecordedMember, int] = {}
+        self.waiting_ms: dict[RecordedMember, int] = {}
         """Since when records have waited for a member, with no commit of any of its partitions."""
         self._first_ends: OffsetsByTopic = {}
-        self._owners: dict[str, dict[int, Member]] = {}
+        self._owners: dict[str, dict[int, RecordedMember]] = {}
         self._waiting_since: dict[str, dict[int, int]] = {}
-        self._behind: set[Member] = set()
-        self._stalls: dict[Member, Stall] = {}
+        self._behind: set[RecordedMember] = set()
+        self._stalls: dict[RecordedMember, CommitStall] = {}
 
-    def assign(self, members: Iterable[Member]) -> None:
+    def assign(self, members: Iterable[RecordedMember]) -> None:
         """A partition's new owner is not to blame for the time before."""
         before, self._owners = self._owners, {}
         for member in members:
@@ -46,7 +46,7 @@ class CommitTracker:
         self._waiting_since.clear()
         self.waiting_ms.clear()
 
-    def see(self, at_ms: int, sample: Sample) -> set[Member]:
+    def see(self, at_ms: int, sample: Sample) -> set[RecordedMember]:
         """The owners that have committed since the last sample."""
         before, self.latest = self.latest or sample, sample
         for topic in sample.log_ends.keys() - self._first_ends.keys():
@@ -68,7 +68,7 @@ class CommitTracker:
             self._waiting_since[topic] = since
         return committed
 
-    def update_waits(self, at_ms: int, committed: set[Member]) -> None:
+    def update_waits(self, at_ms: int, committed: set[RecordedMember]) -> None:
         """Apart from `see`, because a departure is judged by the wait before its last commit."""
         waiting = self.waiting_ms
         self.waiting_ms = {
@@ -76,9 +76,9 @@ class CommitTracker:
             for member in self._behind
         }
 
-    def new_stalls(self, at_ms: int, patience_ms: int) -> Iterator[Stall]:
+    def new_stalls(self, at_ms: int, patience_ms: int) -> Iterator[CommitStall]:
         """Members with partitions that have waited that long. Earlier ones grow as they last."""
-        stalled: dict[Member, list[tuple[int, str, int]]] = {}
+        stalled: dict[RecordedMember, list[tuple[int, str, int]]] = {}
         for topic, since in self._waiting_since.items():
             for number, since_ms in since.items():
                 if at_ms - since_ms >= patience_ms:
@@ -86,7 +86,9 @@ class CommitTracker:
                     stalled.setdefault(member, []).append((since_ms, topic, number))
         known, self._stalls = self._stalls, {}
         for member, waits in stalled.items():
-            stall = self._stalls[member] = known.get(member) or Stall(member, min(waits)[0], at_ms)
+            stall = self._stalls[member] = known.get(member) or CommitStall(
+                member, min(waits)[0], at_ms
+            )
             stall.until_ms, stall.partitions = at_ms, {}
             for _, topic, number in sorted(waits, key=lambda wait: wait[1:]):
                 stall.partitions.setdefault(topic, []).append(number)

@@ -19,9 +19,9 @@ from simulator.importers.cluster import NoSuchGroupError
 from simulator.importers.connection import ClusterConnection, UnreachableError, connect
 from simulator.importers.live import UNUSED, GroupReader, why_skipped
 from simulator.importers.snapshot import SeenGroup, Snapshot
-from simulator.watch.judge import Polling, judge
+from simulator.watch.judge import PollCounts, judge
 from simulator.watch.result import ClusterWatch, Watch
-from simulator.watch.tracker import Tracker
+from simulator.watch.tracker import LiveTracker
 
 EVERY_S = 0.5
 _LIST_EVERY_S = 10.0
@@ -94,11 +94,11 @@ class _Budget:
 class _Followed:
     """One group. Its times count from when it was first seen."""
 
-    tracker: Tracker
+    tracker: LiveTracker
     start: Snapshot
     latest: SeenGroup
     started: float
-    polling: Polling
+    polling: PollCounts
     failure: InputError | None = None
     """Why it could not be described the last time."""
 
@@ -163,7 +163,7 @@ class _Follower:
     def result(self, name: str, notes: list[str]) -> Watch:
         followed = self._followed[name]
         started_at, descriptions, samples = followed.polling
-        polling = Polling(
+        polling = PollCounts(
             started_at, self._descriptions.count - descriptions, self._samples.count - samples
         )
         start = replace(followed.start, notes=notes)
@@ -174,10 +174,10 @@ class _Follower:
     def _add(self, snapshot: Snapshot) -> None:
         """Begin to follow the groups that are new."""
         now = time.monotonic()
-        polling = Polling(time.time(), self._descriptions.count, self._samples.count)
+        polling = PollCounts(time.time(), self._descriptions.count, self._samples.count)
         for name, group in self._reader.groups.items():
             if name not in self._followed:
-                tracker = Tracker(name, self._patience_ms, partial(self._tell, name))
+                tracker = LiveTracker(name, self._patience_ms, partial(self._tell, name))
                 start = Snapshot(
                     {name: snapshot.groups[name]}, snapshot.topics, snapshot.broker_racks
                 )

@@ -8,18 +8,18 @@ from simulator import trace
 from simulator.analysis.findings import Finding, clock_time
 from simulator.audit import audit
 from simulator.common.wording import seconds
-from simulator.diagnosis.history import History
-from simulator.diagnosis.rules import Case, diagnose
+from simulator.diagnosis.history import GroupHistory
+from simulator.diagnosis.rules import Evidence, diagnose
 from simulator.importers.cluster import NoSuchGroupError
 from simulator.importers.snapshot import Snapshot
 from simulator.watch.result import Watch
-from simulator.watch.tracker import Tracker
+from simulator.watch.tracker import LiveTracker
 
 _LASTING_HAZARDS = ("past-end", "expired", "retention", "self-assigned")
 """The audit's warnings that no deploy causes in passing, and that the trace does not show."""
 
 
-class Polling(NamedTuple):
+class PollCounts(NamedTuple):
     """When a watch began, and how often it described the group and sampled its offsets."""
 
     started_at: float
@@ -27,17 +27,19 @@ class Polling(NamedTuple):
     samples: int
 
 
-def judge(tracker: Tracker, start: Snapshot, end: Snapshot | Exception, polling: Polling) -> Watch:
+def judge(
+    tracker: LiveTracker, start: Snapshot, end: Snapshot | Exception, polling: PollCounts
+) -> Watch:
     """`end` is the group at the end, or the reason why it could not be described."""
     name = tracker.recorder.group
     written, rates = tracker.finish()
-    history, first = History(written), start.groups[name]
+    history, first = GroupHistory(written), start.groups[name]
     members = {key: member.seen for key, member in tracker.recorder.everyone.items()}
     last = start if isinstance(end, Exception) else end
     group = replace(last.groups[name], earlier=first.latest, rates=rates)
     final = audit(replace(last, groups={name: group})).groups[name]
 
-    findings = diagnose(Case(name, group.protocol, history, members, tracker.patience_ms))
+    findings = diagnose(Evidence(name, group.protocol, history, members, tracker.patience_ms))
     if isinstance(end, Exception):
         findings.append(_lost(name, history.all(trace.Unseen)[-1].since_ms, end))
     else:
@@ -46,7 +48,7 @@ def judge(tracker: Tracker, start: Snapshot, end: Snapshot | Exception, polling:
 
     first = replace(first, strategy=first.strategy or final.strategy)
     first.rates = rates and replace(rates, backlog=first.lag)
-    look_ms = history.end_ms // max(1, polling.descriptions)
+    description_ms = history.end_ms // max(1, polling.descriptions)
     sample_ms = history.end_ms // max(1, polling.samples)
     return Watch(
         name,
@@ -56,11 +58,11 @@ def judge(tracker: Tracker, start: Snapshot, end: Snapshot | Exception, polling:
         members,
         replace(start, groups={name: first}),
         polling.started_at,
-        [*last.notes, *_limits(tracker, history, look_ms, sample_ms)],
+        [*last.notes, *_limits(tracker, history, description_ms, sample_ms)],
         final,
         history.end_ms if last is end else 0,
         tracker.lag.points,
-        look_ms,
+        description_ms,
         sample_ms,
     )
 
@@ -73,9 +75,11 @@ def _lost(group: str, since_ms: int, failure: Exception) -> Finding:
     return Finding("unreachable", since_ms, group, message, hazard=True)
 
 
-def _limits(tracker: Tracker, history: History, look_ms: int, sample_ms: int) -> Iterator[str]:
+def _limits(
+    tracker: LiveTracker, history: GroupHistory, description_ms: int, sample_ms: int
+) -> Iterator[str]:
     yield (
-        f"looked at the members every {seconds(look_ms)} and at the offsets every "
+        f"looked at the members every {seconds(description_ms)} and at the offsets every "
         f"{seconds(sample_ms)}: times are that rough, and a member or a rebalance that came and "
         "went in between may have been missed"
     )

@@ -11,10 +11,10 @@ from simulator import trace
 from simulator.audit.wording import name_lag, name_partitions
 from simulator.common.wording import plural, seconds
 from simulator.diagnosis import Entry
-from simulator.diagnosis.recorder import Member, Recorder
+from simulator.diagnosis.recorder import RecordedMember, Recorder
 from simulator.importers.rates import RateMeter
 from simulator.importers.snapshot import Pace, Rates, Sample, SeenGroup, SeenMember, SeenTopic
-from simulator.watch.commits import CommitTracker, Stall
+from simulator.watch.commits import CommitStall, CommitTracker
 from simulator.watch.lag import LagSeries
 
 _AUTO_COMMIT_MS = 5_000
@@ -25,7 +25,7 @@ _MOST_EVENTS = 100_000
 _MOST_PARTITIONS_KEPT = 2_000_000
 
 
-class Tracker:
+class LiveTracker:
     def __init__(self, group: str, patience_ms: int, tell: Callable[[Entry], None]) -> None:
         self.recorder = Recorder(group, tell)
         self.lag = LagSeries()
@@ -38,10 +38,10 @@ class Tracker:
         self._group: SeenGroup | None = None
         self._sizes: dict[str, int] = {}
         self._epoch: int | None = None
-        self._awaited: dict[Member, tuple[int, int]] = {}
+        self._awaited: dict[RecordedMember, tuple[int, int]] = {}
         """Those for whom the rebalance may be waiting: since when, and until when."""
-        self._rejoined: set[Member] = set()
-        self._stalls: list[Stall] = []
+        self._rejoined: set[RecordedMember] = set()
+        self._stalls: list[CommitStall] = []
         self._unseen_since: int | None = None
         self._partitions_kept = 0
 
@@ -103,7 +103,7 @@ class Tracker:
     def _rebalancing(self) -> bool:
         return self.recorder.rebalancing_since is not None
 
-    def _now_for(self, member: Member) -> tuple[int, str, str, str]:
+    def _now_for(self, member: RecordedMember) -> tuple[int, str, str, str]:
         """The fields with which an event about this member begins."""
         return self.recorder.now_ms, self.recorder.group, member.name, member.seen.id
 
@@ -117,7 +117,7 @@ class Tracker:
         self._meter.interrupt()
 
     def _describe(
-        self, group: SeenGroup, topics: Mapping[str, SeenTopic], committed: set[Member]
+        self, group: SeenGroup, topics: Mapping[str, SeenTopic], committed: set[RecordedMember]
     ) -> None:
         recorder, before, self._group = self.recorder, self._group, group
         members = {seen.id: seen for seen in group.members.values() if not seen.away}
@@ -153,7 +153,11 @@ class Tracker:
         )
 
     def _membership(
-        self, group: SeenGroup, members: dict[str, SeenMember], committed: set[Member], hidden: bool
+        self,
+        group: SeenGroup,
+        members: dict[str, SeenMember],
+        committed: set[RecordedMember],
+        hidden: bool,
     ) -> None:
         recorder = self.recorder
         arrivals = [seen for key, seen in members.items() if key not in recorder.present]
@@ -184,7 +188,7 @@ class Tracker:
                 origin = "" if again else f" from {seen.host.lstrip('/')}"
                 recorder.cause("join", text, member, origin)
 
-    def _silence(self, member: Member, committed: bool, hidden: bool) -> int:
+    def _silence(self, member: RecordedMember, committed: bool, hidden: bool) -> int:
         """For how long a member that has gone had committed nothing, if that means a timeout."""
         pace, latest = self._paces[member.seen.id], self._commits.latest
         usual_ms = _AUTO_COMMIT_MS
@@ -199,7 +203,7 @@ class Tracker:
         least_ms = max(_SHORTEST_TIMEOUT_MS, usual_ms * (1.5 if committed else 1) + 1_000)
         return silent_ms if silent_ms >= least_ms + self._sample_gap_ms else 0
 
-    def _time_out(self, member: Member, silent_ms: int) -> None:
+    def _time_out(self, member: RecordedMember, silent_ms: int) -> None:
         recorder = self.recorder
         since_ms = recorder.now_ms - silent_ms
         recorder.events.append(trace.Silent(*self._now_for(member), since_ms))
@@ -230,13 +234,13 @@ class Tracker:
             member.seen = seen
         return changed
 
-    def _hold(self, member: Member, seen: SeenMember, epoch: int | None) -> None:
+    def _hold(self, member: RecordedMember, seen: SeenMember, epoch: int | None) -> None:
         member.seen = seen
         owned = frozenset((topic, n) for topic, numbers in seen.owns.items() for n in numbers)
         self.recorder.hold(member, owned, seen.epoch or epoch)
         self._partitions_kept += len(owned)
 
-    def _rebalance(self, group: SeenGroup, committed: set[Member]) -> None:
+    def _rebalance(self, group: SeenGroup, committed: set[RecordedMember]) -> None:
         recorder, begins = self.recorder, not self._rebalancing
         from_now = recorder.now_ms, recorder.now_ms
         recorder.rebalance()
@@ -253,7 +257,7 @@ class Tracker:
             busy = self._commits.waiting_ms.keys() - committed
             self._awaited = {each: from_now for each in recorder.present.values() if each in busy}
 
-    def _is_long(self, member: Member, group: SeenGroup) -> bool:
+    def _is_long(self, member: RecordedMember, group: SeenGroup) -> bool:
         since_ms, until_ms = self._awaited[member]
         # Under the consumer protocol, a member hears what to give up only at its next heartbeat.
         unaware_ms = _CONSUMER_HEARTBEAT_MS if group.protocol == "consumer" else 0
@@ -286,7 +290,7 @@ class Tracker:
         text += f": {plural(len(recorder.present), 'member')}, {plural(moves, 'move')}"
         recorder.end_rebalance(moves, text)
 
-    def _sample(self, group: SeenGroup, sample: Sample, committed: set[Member]) -> None:
+    def _sample(self, group: SeenGroup, sample: Sample, committed: set[RecordedMember]) -> None:
         recorder, now_ms = self.recorder, self.recorder.now_ms
         self._first_sample = self._first_sample or sample
         self._sample_gap_ms, self._sampled_ms = now_ms - self._sampled_ms, now_ms

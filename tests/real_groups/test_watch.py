@@ -5,9 +5,9 @@ import pytest
 from simulator import to_html
 from simulator.importers.connection import UnreachableError
 from simulator.importers.snapshot import Sample, SeenGroup, SeenMember, SeenTopic, Snapshot
-from simulator.watch.judge import Polling, judge
+from simulator.watch.judge import PollCounts, judge
 from simulator.watch.lag import LagSeries
-from simulator.watch.tracker import Tracker
+from simulator.watch.tracker import LiveTracker
 from tests.real_groups.support import invoke
 from tests.support.broker import free_port
 
@@ -18,7 +18,7 @@ class Story:
     """Ten records a second come to each partition, and its owner commits every five seconds."""
 
     def __init__(self, *names, static=False):
-        self.tracker = Tracker("g", PATIENCE_MS, lambda entry: None)
+        self.tracker = LiveTracker("g", PATIENCE_MS, lambda entry: None)
         self.now_ms, self.serial, self.static = 0, 0, static
         self.committed = dict.fromkeys(range(4), 0)
         self.members, self.silent, self.epoch = {}, set(), 1
@@ -94,7 +94,9 @@ class Story:
         self.wait(20)
 
     def findings(self, failure=None):
-        self.watch = judge(self.tracker, self.start, failure or self.snapshot(), Polling(0, 1, 1))
+        self.watch = judge(
+            self.tracker, self.start, failure or self.snapshot(), PollCounts(0, 1, 1)
+        )
         found = self.watch.findings
         return [(f.rule, *f.members, "warning" if f.hazard else "broken") for f in found]
 
@@ -223,5 +225,5 @@ def test_a_lag_that_leaves_partitions_out_says_so(committed, said):
     member = SeenMember("a", "/h", None, None, frozenset("t"), owns={"t": [0, 1, 2]})
     group = SeenGroup("g", "stable", {"a": member}, ["t"], {})
     sample = Sample({"t": committed}, {"t": {0: 9, 1: 800, 2: 0}}, 0)
-    Tracker("g", PATIENCE_MS, told.append).see(0, group, {"t": SeenTopic(3)}, sample)
+    LiveTracker("g", PATIENCE_MS, told.append).see(0, group, {"t": SeenTopic(3)}, sample)
     assert told[-1].text.startswith("lag 0") and ("no commit" in told[-1].text) == said

@@ -65,7 +65,7 @@ class Prefetched:
         self._ready[cursor] = None
         self._unread[piece.node] += piece.size
 
-    def next_turn(self) -> Cursor | None:
+    def next_ready(self) -> Cursor | None:
         if (cursor := next(iter(self._ready), None)) is not None:
             self._ready[cursor] = self._ready.pop(cursor)
         return cursor

@@ -65,7 +65,7 @@ class KafkaPythonReader:
 
     def read(self, seconds: float) -> Read:
         deadline = monotonic() + seconds
-        while (cursor := self._next_turn()) is None and not (self._woken or self._fetcher.failure):
+        while (cursor := self._next_ready()) is None and not (self._woken or self._fetcher.failure):
             if (left := deadline - monotonic()) <= 0:
                 break
             with suppress(Empty):
@@ -87,7 +87,7 @@ class KafkaPythonReader:
             if found.records:
                 chunks[cursor.name] = _joined(cursor.name, chunks.get(cursor.name), found)
             count, size = count + len(found.records), size + found.size
-            cursor = self._next_turn() if count < SLICE_RECORDS and size < SLICE_BYTES else None
+            cursor = self._next_ready() if count < SLICE_RECORDS and size < SLICE_BYTES else None
         return Read([*chunks.values()], (), self._fetcher.failure)
 
     def wake(self) -> None:
@@ -113,9 +113,9 @@ class KafkaPythonReader:
         if self._bell.empty():
             self._bell.put(None)
 
-    def _next_turn(self) -> Cursor | None:
+    def _next_ready(self) -> Cursor | None:
         with self._fetcher.lock:
-            return self._fetcher.prefetched.next_turn()
+            return self._fetcher.prefetched.next_ready()
 
     def _parse(self, cursor: Cursor) -> Slice:
         """Raises the same error again until the cursor is stopped."""

@@ -2,7 +2,7 @@
 
 from simulator.analysis.findings import Finding
 from simulator.diagnosis.rules import departures, progress, rebalances
-from simulator.diagnosis.rules.case import Case
+from simulator.diagnosis.rules.evidence import Evidence
 
 __all__ = ["PATIENCE_S", "Case", "diagnose"]
 
@@ -23,12 +23,12 @@ _RULES = (
 )
 
 
-def diagnose(case: Case) -> list[Finding]:
+def diagnose(evidence: Evidence) -> list[Finding]:
     """Causes come before their effects, and a member is blamed once."""
     findings: list[Finding] = []
     blamed: set[str] = set()
     for rule in _RULES:
-        for finding in rule(case):
+        for finding in rule(evidence):
             if not (finding.members and blamed.issuperset(finding.members)):
                 blamed.update(finding.members)
                 findings.append(finding)

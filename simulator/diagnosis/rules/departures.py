@@ -7,30 +7,30 @@ from statistics import median
 from simulator.common.wording import listing, plural
 from simulator.diagnosis.findings import Diagnosed
 from simulator.diagnosis.history import TOO_LATE, Membership
-from simulator.diagnosis.rules.case import HOUR_MS, OFTEN, Case, recurs, times
+from simulator.diagnosis.rules.evidence import HOUR_MS, OFTEN, Evidence, recurs, times
 
 _MAX_POLL_INTERVAL_MS = 300_000
 _TIMEOUTS = ("poll timeout", "session timeout", "timeout")
 
 
-def fencings(case: Case) -> Iterator[Diagnosed]:
-    for name, memberships in case.history.by_name.items():
+def fencings(evidence: Evidence) -> Iterator[Diagnosed]:
+    for name, memberships in evidence.history.by_name.items():
         if fenced := [each.left_ms for each in memberships if each.removal == "replaced"]:
             message = (
                 f"{name} was fenced {times(len(fenced))}: two processes ran with its "
                 "group.instance.id at once. Give every consumer an instance id of its own, and "
                 "stop the old process before the new one starts."
             )
-            lines, broken = case.lines([name], "replaced"), recurs(fenced)
-            yield case.finding(
+            lines, broken = evidence.lines([name], "replaced"), recurs(fenced)
+            yield evidence.finding(
                 "fenced", fenced[0], [name], message, lines, broken=broken, stated=True
             )
 
 
-def timeouts(case: Case) -> Iterator[Diagnosed]:
+def timeouts(evidence: Evidence) -> Iterator[Diagnosed]:
     alike: dict[tuple[str, str, bool], dict[str, list[Membership]]] = {}
-    for name, memberships in case.history.by_name.items():
-        closed = {line.at_ms for line in case.lines([name], "close")}
+    for name, memberships in evidence.history.by_name.items():
+        closed = {line.at_ms for line in evidence.lines([name], "close")}
         removed = [
             each
             for each in memberships
@@ -40,7 +40,7 @@ def timeouts(case: Case) -> Iterator[Diagnosed]:
         if removed:
             polls = [each for each in removed if each.removal == "poll timeout"]
             removed = polls or removed
-            alike.setdefault(_timeout_cause(case, removed), {})[name] = removed
+            alike.setdefault(_timeout_cause(evidence, removed), {})[name] = removed
     for (rule, cause, stated), by_name in alike.items():
         # What strikes many members is one problem.
         together = len(by_name) > OFTEN
@@ -53,20 +53,22 @@ def timeouts(case: Case) -> Iterator[Diagnosed]:
             else:
                 fact = f"{listing(names)} was removed {times(len(removed))}"
             if silences := [each.silent_ms for each in removed if each.silent_ms]:
-                fact += case.about(", after about", silences)
+                fact += evidence.about(", after about", silences)
                 fact += " without a commit while records waited"
-            lines = case.lines(names, *{each.removal or "" for each in removed})
+            lines = evidence.lines(names, *{each.removal or "" for each in removed})
             if rule == "crash":
                 joins = {each.successor.joined_ms for each in removed if each.successor}
-                lines += [line for line in case.lines(names, "join") if line.at_ms in joins]
+                lines += [line for line in evidence.lines(names, "join") if line.at_ms in joins]
             broken = any(recurs(each.left_ms for each in by_name[name]) for name in names)
             message = f"{fact}. {cause}."
-            yield case.finding(rule, left[0], names, message, lines, broken=broken, stated=stated)
+            yield evidence.finding(
+                rule, left[0], names, message, lines, broken=broken, stated=stated
+            )
 
 
-def restarts(case: Case) -> Iterator[Diagnosed]:
-    memberships = case.history.memberships
-    for name, own in case.history.by_name.items():
+def restarts(evidence: Evidence) -> Iterator[Diagnosed]:
+    memberships = evidence.history.memberships
+    for name, own in evidence.history.by_name.items():
         gone = [each for each in own if each.removal and each.removal not in TOO_LATE]
         left = [each.left_ms or 0 for each in gone]
         if not recurs(left, 2):
@@ -74,16 +76,18 @@ def restarts(case: Case) -> Iterator[Diagnosed]:
         # Two deploys restart everybody twice.
         if not recurs(left) and not _outlasted(memberships, left[0], left[-1]):
             continue
-        period = case.about(", about every", (after - before for before, after in pairwise(left)))
+        period = evidence.about(
+            ", about every", (after - before for before, after in pairwise(left))
+        )
         message = f"{name} left {times(len(gone))}{period}. "
-        if case.members[gone[0].member_id].instance_id:
+        if evidence.members[gone[0].member_id].instance_id:
             message += "Its process keeps restarting: its log says why."
-        elif case.sees_commits and not any(each.committed for each in gone):
+        elif evidence.sees_commits and not any(each.committed for each in gone):
             message += (
                 "It never committed, so it may fail at once, or on its first record. A "
                 "max.poll.interval.ms that is too low looks the same. Its log says which."
             )
-        elif {line.at_ms for line in case.lines([name], "close")}.issuperset(left):
+        elif {line.at_ms for line in evidence.lines([name], "close")}.issuperset(left):
             message += (
                 "It closed its consumer each time, so its process restarts or its code makes "
                 "a new consumer. With a group.instance.id, a restart causes no rebalance."
@@ -94,12 +98,12 @@ def restarts(case: Case) -> Iterator[Diagnosed]:
                 "batches outlast max.poll.interval.ms. Its log says which. With a "
                 "group.instance.id, a restart causes no rebalance."
             )
-        lines = case.lines([name], "leave", "close")
-        yield case.finding("restart-loop", left[0], [name], message, lines, broken=recurs(left))
+        lines = evidence.lines([name], "leave", "close")
+        yield evidence.finding("restart-loop", left[0], [name], message, lines, broken=recurs(left))
 
 
-def churn(case: Case) -> Iterator[Diagnosed]:
-    history = case.history
+def churn(evidence: Evidence) -> Iterator[Diagnosed]:
+    history = evidence.history
     brief = [
         only
         for only, *others in history.by_name.values()
@@ -115,8 +119,8 @@ def churn(case: Case) -> Iterator[Diagnosed]:
     if not broken and (not recurs((each.left_ms for each in brief), 2) or _most_at_once(brief) > 1):
         return
     names = [each.name for each in brief]
-    hosts = sorted({case.members[each.member_id].host.lstrip("/") for each in brief} - {""})
-    length = case.about(" after about", ((e.left_ms or 0) - (e.joined_ms or 0) for e in brief))
+    hosts = sorted({evidence.members[each.member_id].host.lstrip("/") for each in brief} - {""})
+    length = evidence.about(" after about", ((e.left_ms or 0) - (e.joined_ms or 0) for e in brief))
     who = listing(names, 3)
     if hosts:
         who += f", from {listing(hosts, 3)}"
@@ -125,18 +129,18 @@ def churn(case: Case) -> Iterator[Diagnosed]:
         "Look for an autoscaler that swings, a process that restarts under a new name, or a "
         "script that borrows this group.id."
     )
-    lines = case.lines(names, "join", "leave", "close")
-    yield case.finding("churn", brief[0].joined_ms, names, message, lines, broken=broken)
+    lines = evidence.lines(names, "join", "leave", "close")
+    yield evidence.finding("churn", brief[0].joined_ms, names, message, lines, broken=broken)
 
 
-def _timeout_cause(case: Case, removed: Sequence[Membership]) -> tuple[str, str, bool]:
+def _timeout_cause(evidence: Evidence, removed: Sequence[Membership]) -> tuple[str, str, bool]:
     """For the removals of one member: the rule, the cause, and whether a log states it."""
     session = "session.timeout.ms"
-    if case.protocol == "consumer":
+    if evidence.protocol == "consumer":
         session = "the group's consumer.session.timeout.ms"
     slow_batch = (
         "one batch takes longer than max.poll.interval.ms, and is then handled again. "
-        f"{case.smaller_batches(removed[0].member_id)}, or raise max.poll.interval.ms"
+        f"{evidence.smaller_batches(removed[0].member_id)}, or raise max.poll.interval.ms"
     )
     if removed[0].removal == "poll timeout":
         return "poll-timeout", f"It did not poll in time: {slow_batch}", True
@@ -158,7 +162,7 @@ def _timeout_cause(case: Case, removed: Sequence[Membership]) -> tuple[str, str,
             f"that, or raise {session}. A slow handler does not cause this"
         )
         return "timeout", cause, True
-    if case.sees_commits and any(e.joined_ms is not None and not e.committed for e in removed):
+    if evidence.sees_commits and any(e.joined_ms is not None and not e.committed for e in removed):
         return "poll-timeout", f"It joins, and never gets as far as a commit: {slow_batch}", False
     if abs(median(each.silent_ms for each in removed) / _MAX_POLL_INTERVAL_MS - 1) < 0.1:
         sign = "That is the default limit between two polls"

@@ -6,12 +6,12 @@ from simulator import trace
 from simulator.audit.wording import name_partitions
 from simulator.common.wording import listing, seconds
 from simulator.diagnosis.findings import Diagnosed
-from simulator.diagnosis.rules.case import Case, grouped
+from simulator.diagnosis.rules.evidence import Evidence, grouped
 from simulator.importers.settings import rounded
 
 
-def overload(case: Case) -> Iterator[Diagnosed]:
-    if overloaded := case.history.all(trace.Overloaded):
+def overload(evidence: Evidence) -> Iterator[Diagnosed]:
+    if overloaded := evidence.history.all(trace.Overloaded):
         names = [each.member for each in overloaded]
         arriving = rounded(sum(each.arriving for each in overloaded))
         capacity = rounded(sum(each.capacity for each in overloaded))
@@ -20,11 +20,11 @@ def overload(case: Case) -> Iterator[Diagnosed]:
             f"{capacity:,} are handled. Add members or speed them up; `groupsim size` says how "
             "many, from the scenario that -o writes."
         )
-        yield case.finding("overload", 0, names, message)
+        yield evidence.finding("overload", 0, names, message)
 
 
-def stalls(case: Case) -> Iterator[Diagnosed]:
-    for stalls in grouped(lambda stall: stall.member, case.history.all(trace.Stalled)).values():
+def stalls(evidence: Evidence) -> Iterator[Diagnosed]:
+    for stalls in grouped(lambda stall: stall.member, evidence.history.all(trace.Stalled)).values():
         stall = max(stalls, key=lambda each: each.until_ms - each.since_ms)
         message = (
             f"{stall.member} committed nothing of {name_partitions(stall.partitions)} for "
@@ -42,10 +42,10 @@ def stalls(case: Case) -> Iterator[Diagnosed]:
                 "commits fail. Take a thread dump. The group removes it only after "
                 "max.poll.interval.ms."
             )
-        if not case.sees_commits:
+        if not evidence.sees_commits:
             message += (
                 " Nobody in the group was seen to commit: unless it keeps its offsets "
                 "elsewhere, check enable.auto.commit."
             )
         at_ms, partitions = stall.since_ms, stall.partitions
-        yield case.finding("stalled", at_ms, [stall.member], message, partitions=partitions)
+        yield evidence.finding("stalled", at_ms, [stall.member], message, partitions=partitions)

@@ -7,18 +7,23 @@ from itertools import pairwise
 from simulator import trace
 from simulator.common.wording import listing, plural, seconds
 from simulator.diagnosis.findings import Diagnosed
-from simulator.diagnosis.history import CAUSED_ELSEWHERE, SUBSCRIPTION_CHANGED, TOO_LATE, Rebalance
-from simulator.diagnosis.rules.case import Case, grouped, recurs, times
+from simulator.diagnosis.history import (
+    CAUSED_ELSEWHERE,
+    SUBSCRIPTION_CHANGED,
+    TOO_LATE,
+    SeenRebalance,
+)
+from simulator.diagnosis.rules.evidence import Evidence, grouped, recurs, times
 
 _OFTEN_FROM_ELSEWHERE = 10
 _FOLLOW_UP_MS = 5_000
 
 
-def resubscriptions(case: Case) -> Iterator[Diagnosed]:
-    if not (often := _requests(case, resubscribing=True)):
+def resubscriptions(evidence: Evidence) -> Iterator[Diagnosed]:
+    if not (often := _requests(evidence, resubscribing=True)):
         return
     most = max(often.values(), key=len)
-    memberships = case.history.by_name[most[0].member]
+    memberships = evidence.history.by_name[most[0].member]
     topics = Counter(t for m in memberships for each in m.subscriptions for t in each.topics)
     subscriptions = sum(len(each.subscriptions) for each in memberships)
     varying = sorted(topic for topic, count in topics.items() if count < subscriptions)
@@ -29,49 +34,49 @@ def resubscriptions(case: Case) -> Iterator[Diagnosed]:
         ", and each change is a rebalance. Call subscribe() once; if it takes a pattern, leave "
         "out the topics that come and go."
     )
-    lines, at_ms = case.lines(often, "subscription"), most[0].at_ms
-    yield case.finding(
+    lines, at_ms = evidence.lines(often, "subscription"), most[0].at_ms
+    yield evidence.finding(
         "resubscribing", at_ms, [*often], message, lines, broken=True, stated=bool(lines)
     )
 
 
-def hold_ups(case: Case) -> Iterator[Diagnosed]:
-    history = case.history
+def hold_ups(evidence: Evidence) -> Iterator[Diagnosed]:
+    history = evidence.history
     for delays in grouped(lambda delay: delay.member, history.all(trace.HeldUp)).values():
         name, last = delays[0].member, history.rebalances[-1]
-        lasting = _is_stuck(case, last) and delays[-1] in last.held_up
+        lasting = _is_stuck(evidence, last) and delays[-1] in last.held_up
         removed = sum(each.removal in TOO_LATE for each in history.by_name[name])
         longest_ms = max(delay.until_ms - delay.since_ms for delay in delays)
         message = f"{name} held up {len(delays):,} of "
         message += plural(len(history.rebalances), "rebalance")
-        message += case.about(", for up to", [longest_ms])
+        message += evidence.about(", for up to", [longest_ms])
         if lasting:
             message += ", and still does"
         if removed:
             message += f", and was removed for it {times(removed)}"
         message += (
             ". A member takes part only when it polls, and may take up to "
-            f"max.poll.interval.ms. {case.smaller_batches(delays[0].member_id)}, or look for "
+            f"max.poll.interval.ms. {evidence.smaller_batches(delays[0].member_id)}, or look for "
             "a handler that hangs."
         )
-        yield case.finding(
+        yield evidence.finding(
             "slow-rebalance",
             delays[0].since_ms,
             [name],
             message,
-            case.lines([name], "late", *TOO_LATE),
+            evidence.lines([name], "late", *TOO_LATE),
             broken=lasting or recurs(delay.since_ms for delay in delays),
             stated=removed > 0,
         )
 
 
-def long_rebalance(case: Case) -> Iterator[Diagnosed]:
-    def quiet_ms(rebalance: Rebalance) -> int:
-        end_ms = case.history.end_ms if rebalance.end_ms is None else rebalance.end_ms
+def long_rebalance(evidence: Evidence) -> Iterator[Diagnosed]:
+    def quiet_ms(rebalance: SeenRebalance) -> int:
+        end_ms = evidence.history.end_ms if rebalance.end_ms is None else rebalance.end_ms
         return end_ms - rebalance.changed_ms
 
-    unblamed = (each for each in case.history.rebalances if not each.held_up)
-    if not (long := [each for each in unblamed if quiet_ms(each) >= case.patience_ms]):
+    unblamed = (each for each in evidence.history.rebalances if not each.held_up)
+    if not (long := [each for each in unblamed if quiet_ms(each) >= evidence.patience_ms]):
         return
     lasting = long[-1].end_ms is None
     longest = seconds(max(map(quiet_ms, long)))
@@ -83,12 +88,12 @@ def long_rebalance(case: Case) -> Iterator[Diagnosed]:
         "(for up to max.poll.interval.ms), one that has died (for up to its session timeout), "
         "or a leader whose assignor fails. The members' logs show which was the last to rejoin."
     )
-    lines = case.lines_of(long)
-    yield case.finding("slow-rebalance", long[0].start_ms, [], message, lines, broken=lasting)
+    lines = evidence.lines_of(long)
+    yield evidence.finding("slow-rebalance", long[0].start_ms, [], message, lines, broken=lasting)
 
 
-def rejoins(case: Case) -> Iterator[Diagnosed]:
-    if not (often := _requests(case, resubscribing=False)):
+def rejoins(evidence: Evidence) -> Iterator[Diagnosed]:
+    if not (often := _requests(evidence, resubscribing=False)):
         return
     requests = sorted(request for each in often.values() for request in each)
     ((reason, _),) = Counter(request.reason for request in requests).most_common(1)
@@ -97,12 +102,12 @@ def rejoins(case: Case) -> Iterator[Diagnosed]:
         f"group, mostly because {reason}. Look for enforceRebalance() or subscribe() in a "
         "loop, topics that come and go, or an assignor whose user data keeps changing."
     )
-    lines, at_ms = case.lines(often, "rejoin"), requests[0].at_ms
-    yield case.finding("rejoin-loop", at_ms, [*often], message, lines, broken=True, stated=True)
+    lines, at_ms = evidence.lines(often, "rejoin"), requests[0].at_ms
+    yield evidence.finding("rejoin-loop", at_ms, [*often], message, lines, broken=True, stated=True)
 
 
-def coordinator_failures(case: Case) -> Iterator[Diagnosed]:
-    lines = case.lines([None], "storing failed")
+def coordinator_failures(evidence: Evidence) -> Iterator[Diagnosed]:
+    lines = evidence.lines([None], "storing failed")
     if lines:
         message = (
             f"the coordinator failed {times(len(lines))} to store an assignment, and started "
@@ -111,14 +116,14 @@ def coordinator_failures(case: Case) -> Iterator[Diagnosed]:
             "max.message.bytes."
         )
         at_ms, broken = lines[0].at_ms, recurs(line.at_ms for line in lines)
-        yield case.finding("coordinator", at_ms, [], message, lines, broken=broken, stated=True)
+        yield evidence.finding("coordinator", at_ms, [], message, lines, broken=broken, stated=True)
 
 
-def rebalances_without_cause(case: Case) -> Iterator[Diagnosed]:
+def rebalances_without_cause(evidence: Evidence) -> Iterator[Diagnosed]:
     # A new leader may rejoin once more, when it has the metadata of the others' topics.
-    rebalances = case.history.rebalances[:1] + [
+    rebalances = evidence.history.rebalances[:1] + [
         after
-        for before, after in pairwise(case.history.rebalances)
+        for before, after in pairwise(evidence.history.rebalances)
         if before.causes in ([], [CAUSED_ELSEWHERE])
         or after.start_ms - (before.end_ms or 0) >= _FOLLOW_UP_MS
     ]
@@ -129,8 +134,8 @@ def rebalances_without_cause(case: Case) -> Iterator[Diagnosed]:
             "not here. A deploy of many members looks the same. The coordinator's log names "
             "them, and gives their reasons."
         )
-        lines = case.lines_of(elsewhere)
-        yield case.finding("rejoin-loop", elsewhere[0].start_ms, [], message, lines)
+        lines = evidence.lines_of(elsewhere)
+        yield evidence.finding("rejoin-loop", elsewhere[0].start_ms, [], message, lines)
 
     own = [each for each in rebalances if not each.causes]
     if not recurs(each.start_ms for each in own):
@@ -141,25 +146,25 @@ def rebalances_without_cause(case: Case) -> Iterator[Diagnosed]:
         "user data or result keeps changing, or by leaving and joining unseen. `groupsim "
         "explain` names it, from the coordinator's log."
     )
-    if case.protocol == "consumer":
+    if evidence.protocol == "consumer":
         message = (
             f"the group epoch rose {times(len(own))} with no change of members. Either a "
             "subscription or a topic keeps changing, or the vote on group.remote.assignor is "
             "tied, to which Kafka 4.4 reacts in this way: give every member the same. The "
             "coordinator's log gives the reason, at level DEBUG."
         )
-    lines = case.lines_of(own)
-    yield case.finding("rejoin-loop", own[0].start_ms, [], message, lines, broken=True)
+    lines = evidence.lines_of(own)
+    yield evidence.finding("rejoin-loop", own[0].start_ms, [], message, lines, broken=True)
 
 
-def _requests(case: Case, *, resubscribing: bool) -> dict[str, list[trace.RejoinRequested]]:
+def _requests(evidence: Evidence, *, resubscribing: bool) -> dict[str, list[trace.RejoinRequested]]:
     """By member, for those that keep asking for a rebalance."""
-    requests = case.history.all(trace.RejoinRequested)
+    requests = evidence.history.all(trace.RejoinRequested)
     chosen = (e for e in requests if (e.reason == SUBSCRIPTION_CHANGED) == resubscribing)
     by_name = grouped(lambda request: request.member, chosen).values()
     return {each[0].member: each for each in by_name if recurs(e.at_ms for e in each)}
 
 
-def _is_stuck(case: Case, rebalance: Rebalance) -> bool:
-    lasted_ms = case.history.end_ms - rebalance.start_ms
-    return rebalance.end_ms is None and lasted_ms >= case.patience_ms
+def _is_stuck(evidence: Evidence, rebalance: SeenRebalance) -> bool:
+    lasted_ms = evidence.history.end_ms - rebalance.start_ms
+    return rebalance.end_ms is None and lasted_ms >= evidence.patience_ms

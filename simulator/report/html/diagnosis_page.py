@@ -4,7 +4,7 @@ from simulator import trace
 from simulator.common.wording import listing, seconds
 from simulator.diagnosis import Diagnosis
 from simulator.diagnosis.findings import Diagnosed
-from simulator.diagnosis.history import History
+from simulator.diagnosis.history import GroupHistory
 from simulator.report.diagnosis import has_date, judgement, time_of
 from simulator.report.html.chart import Chart, RebalanceSpan, Unknown
 from simulator.report.html.page import STATUS_TONES, Bars, Page, PageSection, Panel, counted
@@ -73,7 +73,7 @@ def _chart(diagnosis: Diagnosis) -> Chart:
     return chart
 
 
-def _departures(history: History) -> Bars:
+def _departures(history: GroupHistory) -> Bars:
     rows = []
     for number, (name, memberships) in enumerate(history.by_name.items()):
         removals = [each.removal for each in memberships if each.removal]

@@ -8,7 +8,7 @@ from typing import TypeVar
 from simulator import trace
 from simulator.common.wording import seconds
 from simulator.diagnosis.findings import Diagnosed, sample_lines
-from simulator.diagnosis.history import History, Rebalance
+from simulator.diagnosis.history import GroupHistory, SeenRebalance
 from simulator.importers.snapshot import PartitionsByTopic, Protocol, SeenMember
 
 T = TypeVar("T")
@@ -34,14 +34,14 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-class Case:
+class Evidence:
     """A member may hold up a rebalance for a third of `patience_ms`, and a group for all of it."""
 
     def __init__(
         self,
         group: str,
         protocol: Protocol,
-        history: History,
+        history: GroupHistory,
         members: Mapping[str, SeenMember],
         patience_ms: float,
     ) -> None:
@@ -80,7 +80,7 @@ class Case:
         lines = (line for name in names for line in self._logged.get(name, ()))
         return [line for line in lines if line.subject in subjects]
 
-    def lines_of(self, rebalances: Sequence[Rebalance]) -> list[trace.Logged]:
+    def lines_of(self, rebalances: Sequence[SeenRebalance]) -> list[trace.Logged]:
         """Those that start and end the first two, and the last."""
         shown = [*rebalances[:2], rebalances[-1]]
         spans = [(each.start_ms, each.end_ms or self.history.end_ms) for each in shown]
