@@ -1,4 +1,4 @@
-"""A leader's whole turn under `cooperative-sticky`, from JoinGroup's bytes to SyncGroup's.
+"""A leader's work under `cooperative-sticky`, from JoinGroup's bytes to SyncGroup's.
 
 Beside Java's client and franz-go. Needs Java, Maven and Go.
 """
@@ -17,7 +17,7 @@ from benchmarks.sticky_peers import contenders
 from benchmarks.sticky_peers.cases import RACKS, SUBSCRIPTIONS, Case
 from tests.support.groups import cluster_of
 
-TURNS = 8
+ROUNDS = 8
 PEER_LIMIT = 1.5
 
 
@@ -28,14 +28,14 @@ def our_seconds(case: Case) -> float:
     joined = [(member.member_id, None, member.metadata.encode()) for member in members]
     del members
 
-    def turn() -> None:
+    def lead() -> None:
         assign_group(CooperativeStickyAssignor(), cluster, JoinedGroup(joined))
 
-    turn()
+    lead()
     started = time.process_time()
-    for _ in range(TURNS):
-        turn()
-    return (time.process_time() - started) / TURNS
+    for _ in range(ROUNDS):
+        lead()
+    return (time.process_time() - started) / ROUNDS
 
 
 def peer_cell(peer: contenders.Compiled, case: Case) -> str:
@@ -61,7 +61,7 @@ def rows(peers: bool) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     print_table(
-        f"A leader's turn: {SIZES[2]}",
+        f"A leader's work: {SIZES[2]}",
         ["case", "ours", "Java", "franz-go"],
         rows(peers="--no-peers" not in sys.argv),
     )

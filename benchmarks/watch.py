@@ -99,7 +99,7 @@ def main(arguments=()):
         topics = [broker.create_topic(TOPIC_SIZE) for _ in range(10_000 // TOPIC_SIZE)]
         cases = [(topics, "classic"), (topics, "consumer")]
         header = ["Partitions", "Protocol", "Of a core", "Memory, first quarter", "Last quarter"]
-        header += ["Members looked at every", "Offsets every"]
+        header += ["Members polled every", "Offsets every"]
         with ThreadPoolExecutor(len(cases)) as pool:
             rows = pool.map(lambda case: measure(broker, *case, seconds), cases)
             print_table("`groupsim watch`", header, rows)

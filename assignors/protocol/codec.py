@@ -109,13 +109,8 @@ def write_assignment(assignment: Assignment) -> bytes:
     return head + wire.partitions(assigned.items()) + wire.nullable_bytes(user_data)
 
 
-def decode_subscription(data: bytes) -> ConsumerProtocolSubscription:
-    """A new object each time, which an assignor may change."""
-    return subscription_object(read_subscription(data))
-
-
 def decode_assignment(data: bytes) -> ConsumerProtocolAssignment:
-    """A new object each time. The zero bytes of a member that its leader left out are garbled."""
+    """The zero bytes of a member that its leader left out are garbled."""
     return assignment_object(read_assignment(data))
 
 
@@ -174,22 +169,13 @@ def _plain_subscription(subscription: Any) -> Subscription:
     )
 
 
-def by_topic(entries: Iterable[Any] | None) -> dict[str, Sequence[int]]:
+def by_topic(entries: Iterable[Any] | None) -> dict[str, list[int]]:
     """Read kafka-python's array of topics and partitions, in which anything may be null."""
-    found: dict[str, Sequence[int]] = {}
-    repeated: dict[str, list[int]] = {}
+    found: dict[str, list[int]] = {}
     for entry in entries or ():
         topic, numbers = entry if isinstance(entry, tuple) else (entry.topic, entry.partitions)
-        if not (topic and numbers):
-            continue
-        if type(numbers) is not list:
-            numbers = [*numbers]
-        if topic not in found:
-            found[topic] = numbers
-        elif topic in repeated:
-            repeated[topic] += numbers
-        else:
-            found[topic] = repeated[topic] = [*found[topic], *numbers]
+        if topic and numbers:
+            found.setdefault(topic, []).extend(numbers)
     return found
 
 
@@ -201,7 +187,9 @@ def _read_version(reader: wire.FieldReader) -> int:
 
 def _user_data(value: Any) -> bytes | None:
     """kafka-python also takes text here, and anything else that can encode itself."""
-    return None if value is None else bytes(value if isinstance(value, _BYTES) else value.encode())
+    if value is None:
+        return None
+    return bytes(value if isinstance(value, _BYTES) else value.encode())
 
 
 def _bytes_of(value: Any) -> bytes:

@@ -1,4 +1,4 @@
-"""A leader's whole turn: the bytes of a JoinGroup response in, those of a SyncGroup request out."""
+"""A leader's work: the bytes of a JoinGroup response in, those of a SyncGroup request out."""
 
 import logging
 from abc import abstractmethod

@@ -101,7 +101,9 @@ def _figures(metrics: GroupMetrics) -> Iterator[tuple[str, str]]:
     fewest, most = metrics.balance.fewest, metrics.balance.most
     if metrics.final:
         counts = plural(most, "partition")
-        yield "balance", f"{counts if fewest == most else f'{fewest:,} to {counts}'} a member"
+        if fewest != most:
+            counts = f"{fewest:,} to {counts}"
+        yield "balance", f"{counts} a member"
     best = metrics.optimum
     if best and not best.solved:
         yield "optimum", "not compared: the group is too large"

@@ -24,9 +24,8 @@ def timeline_rows(written: trace.Trace) -> Iterator[TimelineRow]:
     converted: set[str] = set()
     starting: dict[str, list[str]] = {}
     for event in written.events:
-        if type(event) is not trace.Started or event.at_ms:
-            continue
-        starting.setdefault(event.group, []).append(event.member)
+        if type(event) is trace.Started and not event.at_ms:
+            starting.setdefault(event.group, []).append(event.member)
     for group, members in starting.items():
         verb = "starts" if len(members) == 1 else "start"
         yield TimelineRow(0, group, f"{listing(members)} {verb}", "strong")
@@ -89,7 +88,8 @@ def _target(target: trace.TargetComputed, changed: list[trace.MemberTarget]) -> 
         return TimelineRow(target.at_ms, target.group, f"{title}; nothing changes")
     if len(target.assignments) <= _MEMBERS_SHOWN:
         changed = sorted(target.assignments)
-    shown = changed[: _MEMBERS_SHOWN + (len(changed) == _MEMBERS_SHOWN + 1)]
+    # A line that counts one more member might as well show it.
+    shown = changed if len(changed) <= _MEMBERS_SHOWN + 1 else changed[:_MEMBERS_SHOWN]
     width = max(len(part.member) for part in shown)
     details = [f"{s.member:{width}}  {name_partitions(s.partitions) or 'nothing'}" for s in shown]
     if len(changed) > len(shown):

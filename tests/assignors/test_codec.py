@@ -20,6 +20,10 @@ from tests.support.java import run_java
 NAMES = ["a", "b.c", "orders", "é", "x" * 300]
 
 
+def decode_subscription(data):
+    return codec.subscription_object(codec.read_subscription(data))
+
+
 def generated(kind, seed):
     rng = random.Random(seed)
     topics = sorted(rng.sample(NAMES, rng.randint(0, 4)))
@@ -95,10 +99,10 @@ def test_a_later_version_is_read_as_the_newest():
 
 def test_what_one_assignor_changes_the_next_does_not_see():
     data = codec.write_subscription(codec.Subscription(["t"], None, {"t": [1]}))
-    first = codec.decode_subscription(data)
+    first = decode_subscription(data)
     first.topics.clear()
     first.owned_partitions[0].partitions.clear()
-    assert codec.decode_subscription(data).encode() == data
+    assert decode_subscription(data).encode() == data
 
 
 def test_encoders_take_whatever_kafka_python_takes():
@@ -130,9 +134,7 @@ def test_kafka_pythons_assignors_cannot_tell_the_codecs_apart(make):
                 sent.append(assignment.partitions())
         return sent
 
-    assert play(
-        codec.decode_subscription, codec.encode_assignment, codec.decode_assignment
-    ) == play(
+    assert play(decode_subscription, codec.encode_assignment, codec.decode_assignment) == play(
         ConsumerProtocolSubscription.decode,
         ConsumerProtocolAssignment.encode,
         ConsumerProtocolAssignment.decode,

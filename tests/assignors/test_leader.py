@@ -1,4 +1,4 @@
-"""A leader's turn, from bytes to bytes."""
+"""A leader's work, from bytes to bytes."""
 
 from contextlib import nullcontext
 

@@ -62,8 +62,12 @@ def user_data(data):
 
 def messages(data):
     """Bytes are garbled, or else kafka-python reads what we write of them as we read them."""
+
+    def decode_subscription(data):
+        return codec.subscription_object(codec.read_subscription(data))
+
     for decode, encode, kind in (
-        (codec.decode_subscription, codec.encode_subscription, ConsumerProtocolSubscription),
+        (decode_subscription, codec.encode_subscription, ConsumerProtocolSubscription),
         (codec.decode_assignment, codec.encode_assignment, ConsumerProtocolAssignment),
     ):
         with suppress(wire.GarbledError):

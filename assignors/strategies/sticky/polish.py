@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from assignors.strategies.sticky.pools import Pools
 
 WORK = 20_000
-"""How many arcs to look at."""
+"""How many arcs to examine."""
 _FEWEST_PASSES = 4
 
 
