@@ -46,7 +46,7 @@ class Assignment(NamedTuple):
 class _LatestTopics:
     """Most members subscribe as the one before did, and then share its tuple of names.
 
-    Without this, a group on many topics takes twice the time and memory to simulate.
+    Without this, a group on 300 topics takes half as long again to simulate.
     """
 
     def __init__(self) -> None:

@@ -29,7 +29,7 @@ def in_order(statements: Sequence[Statement], notes: list[str]) -> tuple[list[St
     # Two files may hold the same lines, as server.log and a container's output do.
     unique = {}
     for each in timed:
-        file = None if each.source.author == "coordinator" else each.source.file
+        file = "" if each.source.author == "coordinator" else each.source.file
         unique[each.at_ms, each.line, each.source.origin, file] = each
     return sorted(unique.values(), key=attrgetter("at_ms")), True
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from os import PathLike
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Final, NamedTuple
 
 from simulator.common.files import display_name
 from simulator.errors import InputError, Place
@@ -53,7 +53,8 @@ class Statement(NamedTuple):
 
 _Row = tuple[int, StatementKind, str, Fields, int, str]
 """A statement as plain values, with the number of its source."""
-_TIME, _SOURCE = 0, 4
+_TIME: Final = 0
+_SOURCE: Final = 4
 
 
 class Logs:

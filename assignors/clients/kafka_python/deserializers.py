@@ -21,7 +21,7 @@ def deserializing(keys: Any, values: Any) -> Deserialize | None:
             fields[_KEY] = key(record.topic, record.headers, record.key)
         if value:
             fields[_VALUE] = value(record.topic, record.headers, record.value)
-        return tuple.__new__(ConsumerRecord, fields)
+        return ConsumerRecord._make(fields)
 
     return deserialize if key or value else None
 

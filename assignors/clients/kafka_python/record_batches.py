@@ -163,17 +163,17 @@ def _records(
     topic, number = name
     base, epoch, first_timestamp = header.base_offset, header.leader_epoch, header.first_timestamp
     appended = 1 if header.attributes & _LOG_APPEND_TIME else 0
-    new, varint, at = tuple.__new__, _varint, 0
+    at = 0
     for _ in range(header.records):
-        length, at = varint(body, at)
+        length, at = _varint(body, at)
         end = at + length
-        delay, at = varint(body, at + 1)
-        delta, at = varint(body, at)
-        key_size, at = varint(body, at)
+        delay, at = _varint(body, at + 1)
+        delta, at = _varint(body, at)
+        key_size, at = _varint(body, at)
         key = value = None
         if key_size >= 0:
             key, at = body[at : at + key_size], at + key_size
-        value_size, at = varint(body, at)
+        value_size, at = _varint(body, at)
         if value_size >= 0:
             value, at = body[at : at + value_size], at + value_size
         if body[at]:
@@ -189,7 +189,7 @@ def _records(
             topic, number, epoch, base + delta, timestamp, appended, key, value, headers,
             None, key_size, value_size, header_size,
         )  # fmt: skip
-        yield new(ConsumerRecord, fields), length
+        yield ConsumerRecord._make(fields), length
     if at != len(body):
         raise errors.CorruptRecordError("a record batch is not as long as it says")
 

@@ -22,8 +22,6 @@ NODES_PER_SUBSCRIPTION = 3_000
 
 _FLAGS = bytes.maketrans(b"01", b"\0\1")
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
-_NODES = [*range(2_048)]  # A range would make each number anew.
-_ELEMENTS = [[node for node in range(8) if bits >> node & 1] for bits in range(256)]
 _GOLDEN_RATIO = 0.618034  # Its multiples, modulo 1, lie as evenly as any.
 
 
@@ -79,13 +77,11 @@ def _bits_of(numbers: Iterable[int]) -> int:
 
 
 def _bit_elements(bits: int) -> list[int]:
-    if bits < len(_ELEMENTS):
-        return _ELEMENTS[bits].copy()
     if (size := bits.bit_count()) > 6:
         first, end = (bits & -bits).bit_length() - 1, bits.bit_length()
         if size * 12 > end - first + 48:  # So dense that one scan beats the loop.
-            nodes = _NODES[first:end] if end <= len(_NODES) else range(first, end)
-            return [*compress(nodes, bin(bits >> first)[:1:-1].encode().translate(_FLAGS))]
+            digits = bin(bits >> first).removeprefix("0b")[::-1]
+            return [*compress(range(first, end), digits.encode().translate(_FLAGS))]
     numbers = []
     while bits:
         numbers.append(number := bits.bit_length() - 1)

@@ -4,7 +4,7 @@ from simulator.analysis.findings import Finding
 from simulator.diagnosis.rules import departures, progress, rebalances
 from simulator.diagnosis.rules.evidence import Evidence
 
-__all__ = ["PATIENCE_S", "Case", "diagnose"]
+__all__ = ["PATIENCE_S", "Evidence", "diagnose"]
 
 PATIENCE_S = 30.0
 _RULES = (
