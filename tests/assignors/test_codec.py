@@ -47,7 +47,7 @@ def kind(request):
 
 
 def decode(kind, data):
-    return getattr(codec, f"decode_{kind}")(data)
+    return codec.decode_assignment(data) if kind == "assignment" else decode_subscription(data)
 
 
 def encode(kind, message):
