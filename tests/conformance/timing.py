@@ -45,11 +45,15 @@ def verdict(simulated, real):
     return IN_RANGE if min(real) <= simulated <= max(real) else OFF
 
 
+def shown(figure):
+    return f"{figure:.0f}" if figure >= 10 else f"{round(figure, 2):g}"
+
+
 def cell(simulated, real):
-    figure = f"{simulated:.0f}"
+    figure = shown(simulated)
     if verdict(simulated, real) in (IN_RANGE, OFF):
         figure = f"**{figure}**"
-    return f"{figure} / {median(real):.0f} ({min(real):.0f} to {max(real):.0f})"
+    return f"{figure} / {shown(median(real))} ({shown(min(real))} to {shown(max(real))})"
 
 
 @click.command()

@@ -54,7 +54,8 @@ class RealMember(ExitStack):
 
     def leave(self):
         self.stopped_at = time.time()
-        if self.planned.settings.hand_over:
+        # As on SIGTERM, at which a static member only stops.
+        if self.planned.settings.hand_over and self.planned.instance_id is None:
             self.process.hand_over()
         else:
             self.process.leave()
