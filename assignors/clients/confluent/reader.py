@@ -15,7 +15,9 @@ from assignors.delivery.records import RecordFormat
 from assignors.internals.message import headers_of
 from assignors.runtime.reader import Chunk, Read
 
-_RECORDS_PER_READ, _BYTES_PER_READ = 500, 2**21
+# Fewer than the 700 new objects at which Python's garbage collector runs.
+_RECORDS_PER_READ = 640
+_BYTES_PER_READ = 2**21
 # No other thread can end a poll, so `wake` takes up to this long.
 _POLL_SECONDS = 0.01
 _SAMPLE_STEP = 127
