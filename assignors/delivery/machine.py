@@ -287,6 +287,8 @@ class ConsumerMachine:
         """No turn may be running."""
         if not (self.handled and policy == self.scheduler.policy and policy.output is None):
             self._change_policy(policy, guarantee_for(policy, self._parts), now)
+            if not (self.subscribed or self.manual):
+                log.warning("run() has nothing to read until subscribe() or assign() is called")
         if self.error is None:
             self.scheduler.start()
 

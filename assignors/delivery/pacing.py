@@ -42,7 +42,7 @@ class Pacing:
         self._policy = policy
         self._rate_limit = RateLimit(policy.rate_limit) if policy.rate_limit else None
         self._held_until = -math.inf
-        self._failed_probes = self._dead_in_a_row = 0
+        self._failed_probes = self._dead_in_a_row = self._untried_in_a_row = 0
 
     @property
     def next_call_at(self) -> float:
@@ -58,7 +58,7 @@ class Pacing:
 
     def succeeded(self, began: float, now: float) -> None:
         """Each success allows one more call at once, so the pace doubles with each round."""
-        self._dead_in_a_row = 0
+        self._dead_in_a_row = self._untried_in_a_row = 0
         if self.outage_since is not None:
             if began < self.outage_since:
                 return
@@ -95,6 +95,16 @@ class Pacing:
             )
             self.braking = True
             self._slow_down()
+
+    def gave_up_at_once(self) -> None:
+        """No `Retry` matches its error, which says that the record is at fault: nothing waits."""
+        self._untried_in_a_row += 1
+        if self._untried_in_a_row == self._policy.max_dead_letters:
+            log.error(
+                "%d records in a row are dead letters, so the handler may be at fault. No Retry"
+                " matches their errors, and so the consumer does not slow down",
+                self._untried_in_a_row,
+            )
 
     def _slow_down(self) -> None:
         self.most_turns, self.single_calls = 1, True

@@ -334,6 +334,8 @@ class Scheduler:
             self._tried_alone = None
             if verdict.retry:
                 self.pacing.spent_attempts()
+            else:
+                self.pacing.gave_up_at_once()
             return
         if verdict.action not in (Action.RETRY, Action.WAIT, Action.SPLIT):
             return

@@ -1,5 +1,6 @@
 """What a member knows of the cluster's topics, and when it asks again."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,6 +13,8 @@ from kafka.util import ensure_valid_topic_name
 from assignors.network.messages import Address, FetchMetadata, MetadataReply, TopicMetadata
 from assignors.network.route import TRANSIENT, Backoff, Route
 from assignors.network.settings import MemberSettings
+
+log = logging.getLogger("assignors.consumer")
 
 # Only the leader can start the rebalance that gives a new partition an owner, so it asks often.
 _LEADER_INTERVAL = 5.0
@@ -203,6 +206,8 @@ class Metadata:
             if before and before.id != topic.id and before.id is not None:
                 self.original_counts[name] = 0
         elif isinstance(topic, TOPIC_GONE):
+            if name in self._named and (before or name not in self.original_counts):
+                log.warning("Topic %s does not exist. The consumer waits for it", name)
             self.topics.pop(name, None)
             self.original_counts[name] = 0
         elif isinstance(topic, errors.TopicAuthorizationFailedError) and name in self.subscribed:

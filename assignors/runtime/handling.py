@@ -60,6 +60,7 @@ class Handling(ABC):
     ) -> None:
         if not callable(handler):
             raise TypeError(f"handler must be a function of a record, not {handler!r}")
+        _require_parameters(handler, policy)
         self.policy, self.writer = policy, writer
         self.passed_over = 0
         """Records that effectively-once found applied already."""
@@ -293,6 +294,11 @@ class Handling(ABC):
         assert self.writer is not None and isinstance(self.policy.dead_letter, str)
         form, (record,) = self._format, call.records
         topic, partition, offset = form.position(record)
+        if topic == self.policy.dead_letter:
+            raise WrongUseError(
+                f"the consumer reads its own dead_letter topic {topic!r}, so a record that fails"
+                " would come back for ever"
+            )
         original = turn.originals[topic, partition].get(offset)
         key, value = original or (form.key(record), form.value(record))
         ours = {
@@ -334,6 +340,23 @@ class Handling(ABC):
 
     @abstractmethod
     def _is_cancelled(self) -> bool: ...
+
+
+def _require_parameters(handler: Callable[..., Any], policy: Policy) -> None:
+    """Or every record would fail, and be tried for ever or become a dead letter."""
+    names = ["records" if policy.batch else "record"]
+    if policy.processed:
+        names.append("connection")
+    if policy.output is not None:
+        names.append("out")
+    try:
+        signature = inspect.signature(handler, follow_wrapped=False)
+    except ValueError:  # Some built-in functions have none.
+        return
+    try:
+        signature.bind(*names)
+    except TypeError as error:
+        raise TypeError(f"the handler must take ({', '.join(names)}): {error}") from None
 
 
 def refuse_manager(manager: object) -> NoReturn:

@@ -43,8 +43,8 @@ def serve(consumer: GroupConsumer, producer: KafkaProducer) -> None:
         order_by="key",
         output=producer,
         # List what your database or HTTP client raises in an outage, which is then waited out.
-        # Any other error makes the record a dead letter at once.
-        retry=Retry(on=(ConnectionError, TimeoutError), outage=True),
+        # Any other error makes a dead letter after three attempts, and 100 in a row slow it down.
+        retry=[Retry(on=(ConnectionError, TimeoutError), outage=True), Retry(attempts=3)],
         dead_letter=DEAD_LETTERS,
     )
 

@@ -48,7 +48,10 @@ class ConfluentWriter:
         """
         if not isinstance(producer, confluent_kafka.Producer):
             kind = type(producer).__name__
-            raise TypeError(f"output must be a confluent_kafka.Producer, not a {kind}")
+            raise TypeError(
+                f"output must be a confluent_kafka.Producer, not a {kind}. A KafkaProducer goes"
+                " with assignors.GroupConsumer"
+            )
         self.transactional = _is_transactional(producer)
         if isinstance(producer, Producer) and not self.transactional:
             _require_safe(producer.properties)
@@ -105,7 +108,7 @@ class ConfluentWriter:
                     self._serve(self._producer.poll, _ROOM_SECONDS)
                     continue
                 except Exception as error:
-                    self._on_refusal(partial(on_failure, index), error)
+                    self._on_refusal(_failure_of(messages, index, on_failure), error)
                 break
             if self._one_by_one:
                 self.flush()
@@ -192,9 +195,11 @@ class ConfluentWriter:
                 if not self._acknowledges:
                     self._fatal = ValueError(f"with acks=0 {_NOT_ALL_ACKS}")
         elif error.code() in _BAD_BATCH:
-            self._suspects.append((messages[index], partial(on_failure, index), error))
+            self._suspects.append(
+                (messages[index], _failure_of(messages, index, on_failure), error)
+            )
         else:
-            self._fail(partial(on_failure, index), error)
+            self._fail(_failure_of(messages, index, on_failure), error)
 
     def _find_culprit(self) -> None:
         """They are sent again one by one: now, or when the aborted transaction is repeated."""
@@ -224,6 +229,17 @@ class ConfluentWriter:
     def _raise_if_fatal(self) -> None:
         if self._fatal:
             raise self._fatal
+
+
+def _failure_of(messages: Sequence[Any], index: int, on_failure: OnFailure) -> _OnError:
+    """librdkafka's errors do not name the topic."""
+
+    def on_error(error: Exception) -> None:
+        _, topic, *_ = messages[index]
+        error.add_note(f"Raised for a message to topic {topic}.")
+        on_failure(index, error)
+
+    return on_error
 
 
 def _is_transactional(producer: Any) -> bool:

@@ -40,7 +40,8 @@ class KafkaPythonWriter:
         """Raises `ValueError` for a producer that may lose or reorder what it has acknowledged."""
         if not isinstance(producer, KafkaProducer):
             raise TypeError(
-                f"output must be a kafka.KafkaProducer, not a {type(producer).__name__}"
+                f"output must be a kafka.KafkaProducer, not a {type(producer).__name__}."
+                " confluent-kafka's goes with assignors.confluent.GroupConsumer"
             )
         config = producer.config
         _require_safe(config)
