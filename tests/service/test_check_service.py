@@ -143,6 +143,10 @@ def _shared_state(counts=Counter()):  # noqa: B006
     return Service(running(lambda record: counts.update([record.key])), lambda: counts)
 
 
+def _shared_set(unseen=set(range(len(RECORDS)))):  # noqa: B006, B008
+    return Service(running(lambda record: unseen.remove(record.value["id"])), dict)
+
+
 def _another_topic():
     def main(cluster):
         cluster.consumer("invoices", group_id="billing").run(print)
@@ -156,6 +160,7 @@ def _another_topic():
         ({"service": CASES["counter"].mended()}, TypeError, "a function that makes a Service"),
         ({"service": lambda: None}, TypeError, "must return Service"),
         ({"service": _shared_state}, ValueError, "Make the state afresh"),
+        ({"service": _shared_set}, ValueError, "passed once and then failed"),
         ({"service": lambda: Service(running(id), object)}, ValueError, "two calm runs"),
         ({"service": _another_topic}, ValueError, "handled none of the records"),
         ({"service": lambda: Service(running(lambda _: 1 / 0), dict)}, ZeroDivisionError, "zero"),

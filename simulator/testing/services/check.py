@@ -134,7 +134,12 @@ class _Judge:
             raise played.error
         if not calls(played):
             raise ValueError("the service handled none of the records: what does it subscribe to?")
-        if self._assertion is None and played.outcome != (again := self._expected(everything)):
+        again = self._expected(everything)
+        if isinstance(again, _NoOutcome):
+            raise ValueError(
+                "a calm run has passed once and then failed. Make the state afresh for each service"
+            ) from again.error
+        if self._assertion is None and played.outcome != again:
             raise ValueError(
                 "two calm runs have different outcomes, so none can be expected. Make the state"
                 " afresh for each service, and leave times and random ids out of the outcome: "
@@ -175,7 +180,7 @@ class _Judge:
 
     def _calm_outcome(self, records: tuple[int, ...]) -> object:
         played = play_calmly(self._tested, records)
-        return _NoOutcome() if played.error else played.outcome
+        return _NoOutcome(played.error) if played.error else played.outcome
 
     def _problems(self, played: PlayedHistory, history: History) -> list[str]:
         if played.error:
@@ -196,5 +201,8 @@ class _WrongOutcome(Exception):
     pass
 
 
+@dataclass
 class _NoOutcome:
     """The service cannot take these records without the others, even in a calm run."""
+
+    error: Exception
