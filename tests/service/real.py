@@ -7,7 +7,6 @@ import time
 from contextlib import ExitStack, contextmanager
 from itertools import count
 
-import psutil
 from kafka import KafkaProducer
 
 from assignors import GroupConsumer
@@ -72,6 +71,7 @@ class Host:
 
     def reach(self, moment):
         if kind := self.shared.pop(moment, None):
+            self.shared[kind, os.getpid()] = True
             os.kill(os.getpid(), _SIGNALS[kind])
 
     def take_turn(self, record):
@@ -140,11 +140,12 @@ class RealPlay(ExitStack):
 
     def drain(self):
         """A stalled process wakes once the others have finished without it."""
-        wait_until(self._is_at_rest)
+        wait_until(self._is_drained)
         if stalled := self._stalled():
             for name in stalled:
+                del self._shared["stall", self._processes[name].pid]
                 os.kill(self._processes[name].pid, signal.SIGCONT)
-            wait_until(lambda: not self._stalled() and self._is_at_rest())
+            wait_until(self._is_drained)
 
     def _start(self):
         name = f"process-{next(self._numbers)}"
@@ -164,10 +165,9 @@ class RealPlay(ExitStack):
             process.join()
 
     def _stalled(self):
-        alive = {name: each.pid for name, each in self._processes.items() if each.is_alive()}
-        return {n for n, pid in alive.items() if psutil.Process(pid).status() == "stopped"}
+        return {n for n, each in self._processes.items() if ("stall", each.pid) in self._shared}
 
-    def _is_at_rest(self):
+    def _is_drained(self):
         for name, process in [*self._processes.items()]:
             if not process.is_alive():
                 assert process.exitcode == -signal.SIGKILL
