@@ -90,6 +90,22 @@ def test_the_story_tells_what_happened_and_how_the_outcomes_differ():
     assert text.endswith(f"replay={line!r}")
 
 
+def test_the_order_among_partitions_is_not_taken_for_the_fault():
+    """This service drops whatever it is given after a minute."""
+
+    def service():
+        stored = []
+
+        def main(cluster):
+            running(lambda record: cluster.now < 60 and stored.append(record.value["id"]))(cluster)
+
+        return Service(main, lambda: sorted(stored))
+
+    records = [("orders", b"%d" % n, b'{"id": %d}' % n) for n in range(2)]  # In two partitions.
+    line = "seed=0 processes=1 stall:0 drain send:1 drain send:0"
+    assert finding(service, records=records, replay=line).fault == "lost"
+
+
 def test_faults_can_be_left_out():
     check(CASES["counter"].broken, without=["crash", "stall", "cut"], cases=8)
     assert "stall" in finding(CASES["counter"].broken, without=["crash", "cut"]).replay

@@ -1,7 +1,7 @@
 """Tells what a history did to a service, and what kind of fault that points to."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Literal, NamedTuple, TypeAlias
 
 from simulator import trace
@@ -35,15 +35,17 @@ class HandledRecord(NamedTuple):
     member: str
     record: int
     """Its place in the user's list."""
+    partition: tuple[int, int]
+    """The trace's number for its topic's sender, and the partition's."""
 
 
 def calls(played: PlayedHistory) -> list[HandledRecord]:
-    found = [
-        HandledRecord(at_ms, group, rows.members[member], played.indexes[number])
-        for group, rows in played.trace.handled.items()
-        for at_ms, member, number in zip(rows.at_ms, rows.member, rows.record, strict=True)
-        if number in played.indexes
-    ]
+    found, sent = [], played.trace.sent
+    for group, rows in played.trace.handled.items():
+        for at_ms, member, number in zip(rows.at_ms, rows.member, rows.record, strict=True):
+            if (index := played.indexes.get(number)) is not None:
+                partition = sent.source[number], sent.partition[number]
+                found.append(HandledRecord(at_ms, group, rows.members[member], index, partition))
     return sorted(found, key=lambda call: call.at_ms)
 
 
@@ -56,12 +58,14 @@ def likely_fault(played: PlayedHistory, calm_outcome: Callable[[tuple[int, ...]]
     if not played.story:
         return "out of order"
     by_group: dict[str, list[int]] = {}
+    by_partition: dict[tuple[str, int, int], list[HandledRecord]] = {}
     for call in calls(played):
         by_group.setdefault(call.group, []).append(call.record)
+        by_partition.setdefault((call.group, *call.partition), []).append(call)
     orders = by_group.values()
-    if any(order[-1] != max(order) for order in orders):
+    if any(each[-1].record < max(call.record for call in each) for each in by_partition.values()):
         return "out of order"
-    if _comes_back(played.trace):
+    if any(map(_comes_back, by_partition.values())):
         return "stale state"
     if any(calm_outcome(fewer) == played.outcome for fewer in _subsets(played.indexes.values())):
         return "lost"
@@ -77,17 +81,10 @@ def _subsets(records: Collection[int]) -> Iterator[tuple[int, ...]]:
         yield from combinations(records, count)
 
 
-def _comes_back(written: trace.Trace) -> bool:
-    """Whether a partition's records went from one process to another, and back."""
-    for rows in written.handled.values():
-        turns: dict[tuple[int, int], list[int]] = {}
-        for member, number in zip(rows.member, rows.record, strict=True):
-            partition = written.sent.source[number], written.sent.partition[number]
-            members = turns.setdefault(partition, [])
-            if member in members and members[-1] != member:
-                return True
-            members.append(member)
-    return False
+def _comes_back(of_a_partition: Sequence[HandledRecord]) -> bool:
+    """Whether its records went from one process to another, and back."""
+    owners = [member for member, _ in groupby(call.member for call in of_a_partition)]
+    return len(owners) > len(set(owners))
 
 
 def story(played: PlayedHistory, records: Sequence[Input]) -> list[str]:
