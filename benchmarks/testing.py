@@ -13,7 +13,7 @@ from simulator.testing.services.play import ServiceUnderTest, play
 from simulator.testing.services.service import inputs
 from tests.service.services import CASES, TOPICS, orders
 
-TURNS, HISTORIES = 3, 200
+TURNS, HISTORIES = 3, 100
 FIRST_TEST = """
 from time import process_time as now
 from simulator.testing import Cluster
@@ -28,20 +28,18 @@ SENDS = " ".join(f"send:{number}" for number in range(20))
 CRASH = parse(f"seed=0 processes=2 crash@handled {SENDS}", 20)
 
 
-def cpu_seconds(work: Callable[[], object], turns: int = TURNS) -> list[float]:
-    times = []
-    for _ in range(turns):
-        started = time.process_time()
-        work()
-        times.append(time.process_time() - started)
-    return times
+def cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
 
 
-def spread(values: list[float]) -> str:
-    middle = duration(median(values))
-    return (
-        f"{middle} ({duration(min(values))} to {duration(max(values))})" if values[1:] else middle
-    )
+def with_range(values: list[float], show: Callable[[float], str] = duration) -> str:
+    return f"{show(median(values))} ({show(min(values))} to {show(max(values))})"
+
+
+def timed(work: Callable[[], object]) -> list[float]:
+    return [cpu_seconds(work) for _ in range(TURNS)]
 
 
 def backlog(records: int, **options: object) -> None:
@@ -57,8 +55,8 @@ def backlog(records: int, **options: object) -> None:
 def histories_a_second(name: str) -> str:
     """With the two calm runs that come first."""
     check = partial(check_service, CASES[name].mended, topics=TOPICS, records=[*orders(100)])
-    (seconds,) = cpu_seconds(partial(check, cases=HISTORIES), 1)
-    return f"{HISTORIES / seconds:.0f}"
+    times = [cpu_seconds(partial(check, cases=HISTORIES, seed=seed)) for seed in range(TURNS)]
+    return with_range([HISTORIES / seconds for seconds in times], "{:.0f}".format)
 
 
 def crash_on_a_broker() -> float:
@@ -81,9 +79,9 @@ def main() -> None:
         "Tests in a simulated cluster",
         ["Job", "CPU time"],
         [
-            ("a first test, after imports", spread(first)),
-            ("100,000 records, sent and handled", spread(cpu_seconds(lambda: backlog(10**5), 3))),
-            ("the same by key, 8 at once", spread(cpu_seconds(lambda: backlog(10**5, **keyed), 1))),
+            ("a first test, after imports", with_range(first)),
+            ("100,000 records, sent and handled", with_range(timed(lambda: backlog(10**5)))),
+            ("the same by key, 8 at once", with_range(timed(lambda: backlog(10**5, **keyed)))),
         ],
     )
     services = {
@@ -102,11 +100,12 @@ def main() -> None:
     if "--full" in sys.argv:
         tested = ServiceUnderTest(CASES["counter"].broken, TOPICS, inputs(orders(20), TOPICS))
         assert play(tested, CRASH).error is None
-        simulated, real = median(cpu_seconds(lambda: play(tested, CRASH))), crash_on_a_broker()
+        simulated = timed(lambda: play(tested, CRASH))
+        real = crash_on_a_broker()
         print_table(
             "A crash and a take-over, with default timeouts",
             ["On a broker", "In a `Cluster`", "Ratio"],
-            [(duration(real), duration(simulated), ratio(real / simulated))],
+            [(duration(real), with_range(simulated), ratio(real / median(simulated)))],
         )
 
 
