@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import closing
 from functools import partial
 
 import confluent_kafka
@@ -18,6 +19,7 @@ from assignors import (
     WeightedAssignor,
 )
 from assignors.network import messages
+from assignors.network.admin import Admin
 from assignors.protocol import wire
 from tests.consumer.support import Handler, stop
 
@@ -159,7 +161,14 @@ def test_the_leader_outlives_subscriptions_that_make_no_sense(rig):
     sending(version + wire.integer(1) + wire.integer(1, 2) + b"\xff" + null)
     names = wire.integer(2) + wire.string("no spaces!") + wire.string(rig.topic)
     misspelt = sending(version + names + null)
-    rig.wait(lambda: len(rig.describe()["members"]) == 7)
+
+    def all_have_joined():
+        group = admin.describe([rig.group], consumer_protocol=False)[rig.group]
+        return (group.group_state, len(group.members)) == ("Stable", 7)
+
+    # kafka-python's admin client raises on these subscriptions.
+    with closing(Admin({"bootstrap_servers": rig.broker.bootstrap}, timeout=60)) as admin:
+        rig.wait(all_have_joined)
     rig.wait_for_shares(leader, misspelt)
 
 
