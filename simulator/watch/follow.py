@@ -185,13 +185,13 @@ class _Follower:
                 tracker.see(0, group, snapshot.topics, self._latest[name])
 
     def _poll(self, now: float, last: bool) -> None:
-        reader, cpu_s = self._reader, time.process_time()
+        reader, cpu_s = self._reader, time.thread_time()
         if last or now >= self._listed + _LIST_EVERY_S:
             self._listed = now
             reader.list_again()
         reader.describe()
-        self._descriptions.spend(time.process_time() - cpu_s, now)
-        cpu_s = time.process_time()
+        self._descriptions.spend(time.thread_time() - cpu_s, now)
+        cpu_s = time.thread_time()
         new = reader.groups.keys() - self._followed.keys()
         if everything := bool(last or new or now >= self._samples.due):
             samples = self._latest = reader.sample()
@@ -210,7 +210,7 @@ class _Follower:
             elif name in reader.skipped:
                 followed.miss(self._connection.explained(reader.skipped[name]))
         if everything:
-            self._samples.spend(time.process_time() - cpu_s, now)
+            self._samples.spend(time.thread_time() - cpu_s, now)
         if last or new:
             self._end = reader.snapshot(samples)
             self._add(self._end)

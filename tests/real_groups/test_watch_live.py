@@ -71,10 +71,12 @@ def a_batch_outlasts_the_poll_interval(stage):
 
 @story([("crash", "b")], ("a", "librdkafka", {}), ("b", "librdkafka", SHORT_SESSION))
 def a_member_is_killed_and_restarted(stage):
+    successor = stage.prepare("b")  # Starting a process may take longer than a session.
+    wait_until(lambda: successor.ready)
     time.sleep(3)
     stage.members["b"].kill()
-    time.sleep(1)
-    stage.start("b")
+    time.sleep(2)
+    stage.join("b", successor)
     stage.settle()
 
 
@@ -102,8 +104,8 @@ def hold_up(stage, client, config):
     time.sleep(3)
     stage.members["busy"].sleep()
     time.sleep(1.5)
-    new = stage.start("new", client, **config)
-    wait_until(lambda: new.of_kind("subscribed"))
+    stage.start("new", client, **config)
+    wait_until(lambda: any(entry.kind == "rebalance" for entry in stage.entries))
     time.sleep(11)
     stage.members["busy"].wake()
     stage.settle()
@@ -149,15 +151,15 @@ def records_come_faster_than_they_are_handled(stage):
 
 def watched(broker, topics, jvm, members, play):
     with Stage(broker, topics[:1], jvm) as stage, ThreadPoolExecutor(1) as pool:
-        stage.other_topic = topics[1]
+        stage.other_topic, stage.entries = topics[1], []
         for name, client, config in members:
             stage.start(name, client, **config)
         stage.settle()
-        stop, began = threading.Event(), threading.Event()
-        options = {"patience": PATIENCE, "timeout": 120, "on_entry": lambda _: began.set()}
+        stop = threading.Event()
+        options = {"patience": PATIENCE, "timeout": 120, "on_entry": stage.entries.append}
         watching = pool.submit(watch, broker.bootstrap, stage.name, stop=stop, **options)
         try:
-            wait_until(lambda: began.is_set() or watching.done())
+            wait_until(lambda: stage.entries or watching.done())
             play(stage)
             time.sleep(1)
         finally:
