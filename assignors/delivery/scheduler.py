@@ -27,6 +27,8 @@ _SHORTEST_TURN = 0.002
 # ended after this long, one of them is slow, and the others are taken back.
 _SHARED_TURN_OVERDUE = 0.03
 _MOST_LANES_IN_A_TURN = 500
+# A turn copies its records. Below this rate, the longest turn gets through half of these at most.
+_SLOW_RATE, _MOST_RECORDS_IN_A_SLOW_TURN = 1_000, 200
 _PACE_HALF_LIFE = 0.25
 # A batch stops waiting for more when the buffer holds this much: the reader may soon stop.
 _LARGEST_WAITING_BATCH = 16 * 2**20
@@ -295,6 +297,8 @@ class Scheduler:
             self._tried_alone = lane
             if lane.setback:  # Or all that failed beside the others would go at their next try.
                 lane.setback.attempts = 0
+        if policy.unit == 1 and 0 < self.rate < _SLOW_RATE:
+            most = min(most, _MOST_RECORDS_IN_A_SLOW_TURN)
         turns.begin_with(turn, lane, min(most, allowance(lane)))
         if turn.rejection:
             pass
