@@ -45,7 +45,7 @@ class ClusterState:
         self.processes: dict[ThreadGroup, SimulatedProcess] = {}
         self.test_process = self._add_process("test", self.threads.test_thread.group)
         self.handler_ms: HandlerTime = self._drawn_handler_ms
-        self.on_moment: Callable[[Moment, SimulatedProcess], None] = lambda moment, process: None
+        self.on_moment: Callable[[Moment, SimulatedProcess], None] | None = None
         """It may crash or stall the process there."""
         self.on_error: Callable[[SimulatedProcess, BaseException], None] = self.fail
         self.database_is_busy = False
@@ -90,10 +90,15 @@ class ClusterState:
 
     def reach(self, moment: Moment) -> None:
         """The running process is at that moment. If it is crashed or stalled there, it stops."""
-        process = self.process
-        self.on_moment(moment, process)
-        if process.threads.frozen:
+        if self.on_moment:
+            self.on_moment(moment, self.process)
+        if self.threads.current.group.frozen:
             self.threads.give_way()
+
+    def note_commit(self, process: SimulatedProcess) -> None:
+        """A broker has taken its commit, and it cannot tell yet."""
+        if self.on_moment:
+            self.on_moment("committed", process)
 
     def advance(self, duration_ms: int) -> None:
         __tracebackhide__ = True

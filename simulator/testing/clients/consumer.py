@@ -51,7 +51,7 @@ class SimulatedConsumer:
             state.threads,
             process.link,
             state.brokers,
-            lambda: state.on_moment("committed", process),
+            lambda: state.note_commit(process),
         )
         return Environment(state.virtual_clock(process), connections, reader, self._attempt)
 

@@ -104,11 +104,11 @@ class SimulatedReader:
 
     def numbers(self, records: Sequence[Any]) -> list[int]:
         """The trace's numbers of records that it has returned."""
-        form = self.format
-        return [
-            self._numbers[form.topic(each), form.partition(each)][form.offset(each)]
-            for each in records
-        ]
+        form, numbers = self.format, []
+        for record in records:
+            of_partition = self._numbers[form.topic(record), form.partition(record)]
+            numbers.append(of_partition[form.offset(record)])
+        return numbers
 
     def unread(self) -> dict[TopicPartition, int]:
         """Where it stands in each partition that has more."""

@@ -119,7 +119,7 @@ class SendQueue:
 
         def end() -> None:
             session.commit()
-            self._state.on_moment("committed", self._process)
+            self._state.note_commit(self._process)
 
         self._request(end)
         self.in_transaction = False
