@@ -43,11 +43,11 @@ class Committer:
         self._announcing: set[Partition] = set()
         self._last_at = self._repeated_at = now
         self._not_before = -math.inf
-        self._hurried = False
+        self._is_due_now = False
         self._longest_metadata: int | None = None
 
     def use(self, guarantee: AtLeastOnce) -> None:
-        self._guarantee, self._hurried = guarantee, False
+        self._guarantee, self._is_due_now = guarantee, False
 
     def observe(self, observer: Callable[[Commit], None]) -> None:
         """Show `observer` the outcome of every automatic commit."""
@@ -57,9 +57,9 @@ class Committer:
         """Leave these alone until the next call: the listener may read their commits, or seek."""
         self._announcing = set(partitions)
 
-    def hurry(self) -> None:
-        """Commit now, whatever the interval."""
-        self._hurried = self._guarantee.commits_in_background
+    def commit_now(self) -> None:
+        """Whatever the interval."""
+        self._is_due_now = self._guarantee.commits_in_background
 
     @property
     def automatic(self) -> bool:
@@ -76,7 +76,7 @@ class Committer:
         if self._member.commits:
             return False
         progressed = self._totals.progressed.keys() - self._announcing
-        behind = progressed or self._in_flight is not None or self._hurried
+        behind = progressed or self._in_flight is not None or self._is_due_now
         return not (self.automatic and (behind or self._guarantee.has_unsettled_outputs))
 
     # Automatic commits
@@ -89,7 +89,7 @@ class Committer:
         if self._totals.progressed and self._awaited():
             due = -math.inf
         elif guarantee.commits_in_background:
-            if self._hurried:
+            if self._is_due_now:
                 due = -math.inf
             elif self._totals.progressed or self._scheduler.running:
                 due = min(due, self._last_at + guarantee.commit_interval)
@@ -128,7 +128,7 @@ class Committer:
         return [each for each in waiting if each in progressed and each not in self._announcing]
 
     def _commit_progress(self, now: float) -> None:
-        self._last_at, self._hurried = now, False
+        self._last_at, self._is_due_now = now, False
         self._scheduler.count_all_done(now)
         self._guarantee.prepare_commit(now)
         self._commit(
@@ -209,7 +209,7 @@ class Committer:
             self._member.metadata.refresh()
         elif isinstance(error, errors.OffsetMetadataTooLargeError) and self._shorten(longest):
             again = True
-            self.hurry()
+            self.commit_now()
         elif not (again or isinstance(error, errors.CommitFailedError)):
             self.refused = True
             self._report(error)

@@ -49,13 +49,13 @@ class FetchBuffer:
         """What the reader returns of these is from their old position."""
         self._unproven: set[TopicPartition] = set()
         """No record has come since the reader was given their offset, so it cannot notice a cut."""
-        self._look_again_below = -1.0
+        self._plan_again_below = -1.0
         self._log_ends_seen: dict[TopicPartition, int] = {}
         owned.add_follower(self._follow)
 
     @property
     def has_orders(self) -> bool:
-        return bool(self._changed) or self._totals.records < self._look_again_below
+        return bool(self._changed) or self._totals.records < self._plan_again_below
 
     @property
     def is_reading(self) -> bool:
@@ -71,9 +71,9 @@ class FetchBuffer:
     def may_be_starving(self) -> list[Partition]:
         return [each for each in self._flowing() if each.buffer.count < STARVING]
 
-    def look_again(self) -> None:
+    def plan_again(self) -> None:
         if self.blocked:
-            self._look_again_below = math.inf
+            self._plan_again_below = math.inf
 
     def orders(self, now: float) -> ReaderOrders:
         """How the reader must change. It must have done so before it brings more records."""
@@ -192,23 +192,23 @@ class FetchBuffer:
 
     def _make_room(self, now: float) -> bool:
         """Pause full partitions if that lets a starving one through. Says whether there is room."""
-        self._look_again_below = -1.0
+        self._plan_again_below = -1.0
         self._full = {each: None for each in self._full if self._fullness(each) >= 0.5}
         if self._load() < 1 and self._totals.records < PARTITION_RECORDS:
-            self._look_again_when_drained(self._full)
+            self._plan_again_when_drained(self._full)
             return True
         over = [each for each in self._flowing() if self._fullness(each) >= 1]
         if not over and self._load() < 2:
-            self._look_again_when_drained(self._full)
+            self._plan_again_when_drained(self._full)
             return True
         starving = any(e.unfetched and self._fullness(e) < 1 for e in self.may_be_starving())
         if not starving or self.is_draining_fast(now):
-            self._look_again_when_drained([*self._full, *(over or self._owned)])
+            self._plan_again_when_drained([*self._full, *(over or self._owned)])
             return False
         self._full |= dict.fromkeys(over)
         if self._load() >= 2:
             self._trim_to_shares(now)
-        self._look_again_when_drained(self._full)
+        self._plan_again_when_drained(self._full)
         return True
 
     def _trim_to_shares(self, now: float) -> None:
@@ -216,7 +216,7 @@ class FetchBuffer:
             fitting = min(RECORDS, BYTES / max(partition.buffer.record_size, 1))
             self._owned.trim(partition, int(fitting / len(self._owned)) + 1, now)
 
-    def _look_again_when_drained(self, partitions: Iterable[Partition]) -> None:
+    def _plan_again_when_drained(self, partitions: Iterable[Partition]) -> None:
         counts = [each.buffer.count for each in partitions if each.buffer.count]
         if counts:
-            self._look_again_below = self._totals.records - min(counts) / 50
+            self._plan_again_below = self._totals.records - min(counts) / 50

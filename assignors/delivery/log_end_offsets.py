@@ -62,7 +62,7 @@ class LogEndOffsets:
         fetch_buffer = self._fetch_buffer
         if fetch_buffer.blocked and now >= self._asked_while_blocked_at + _WHILE_BLOCKED:
             self._asked_while_blocked_at = now
-            fetch_buffer.look_again()
+            fetch_buffer.plan_again()
             if not fetch_buffer.is_draining_fast(now):
                 self._ask(fetch_buffer.may_be_starving())
         if now >= self._asked_at + self._interval:
@@ -94,7 +94,7 @@ class LogEndOffsets:
             self._on_error(error)
         else:
             partition.note_log_end(end)
-            self._fetch_buffer.look_again()
+            self._fetch_buffer.plan_again()
             if self._observing and (progress := partition.buffer.progress()):
                 self._answers[partition.name] = Offsets(progress.offset, end)
         del self._asking[partition]

@@ -427,7 +427,7 @@ class ConsumerMachine:
             log.warning("Group %s: leaving, as run() has failed", member.settings.group_id)
             member.leave_now()
             member.leave(for_good=True)
-        elif member.active and (finding := self.watchdog.look(now, handled=self.handled)):
+        elif member.active and (finding := self.watchdog.check(now, handled=self.handled)):
             if isinstance(finding, Exception):
                 self.report(finding)
             self.stuck = True

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from assignors.delivery.commit_metadata import MAX_UNFINISHED, Progress
 from assignors.delivery.lane import ALONE, Lane
-from assignors.delivery.records import Fetched, KeyAndValue, RecordFormat, Rejection, Stage
+from assignors.delivery.records import Activity, Fetched, KeyAndValue, RecordFormat, Rejection
 
 if TYPE_CHECKING:
     from assignors.delivery.partition import Partition
@@ -263,7 +263,7 @@ class PartitionBuffer:
                 self.rejected[offset] = fetched.rejected[offset]
             elif offset in self._failed_outputs:
                 error, count = self._failed_outputs[offset]
-                self.rejected[offset] = Rejection(record, Stage.SENDING, error, count)
+                self.rejected[offset] = Rejection(record, Activity.SENDING, error, count)
 
     def _drop_from(self, cut: int, *, keep_in_hand: bool) -> list[Any]:
         offset_of, dropped = self._offset_of, []

@@ -134,9 +134,9 @@ class Rebalances:
         """Those that are going, have no record in hand, and are committed."""
         ending = self._owned.ending
         ready = [partition for partition in ending if self._is_finished(partition)]
-        return (
-            ready if may_release(ready, ending, now, cooperative=self._member.cooperative) else []
-        )
+        if may_release(ready, ending, now, cooperative=self._member.cooperative):
+            return ready
+        return []
 
     def _is_finished(self, partition: Partition) -> bool:
         if partition.state is State.LOST:

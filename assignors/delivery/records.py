@@ -31,7 +31,7 @@ class RecordFormat(NamedTuple):
 KAFKA_PYTHON = RecordFormat(*map(attrgetter, RecordFormat._fields))
 
 
-class Stage(Enum):
+class Activity(Enum):
     """What was being done with a record when it failed."""
 
     PARSING = "reading"
@@ -46,7 +46,7 @@ class Rejection:
 
     record: Any
     """Still bytes, if it could not be deserialized."""
-    stage: Stage
+    activity: Activity
     error: Exception | None
     """None once the record is fit for the handler."""
     failed_sends: int = 0
@@ -54,7 +54,7 @@ class Rejection:
     @property
     def is_final(self) -> bool:
         """Whether another attempt cannot help."""
-        return self.error is not None and self.stage is Stage.PARSING
+        return self.error is not None and self.activity is Activity.PARSING
 
 
 class Fetched(NamedTuple):

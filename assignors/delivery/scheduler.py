@@ -219,7 +219,8 @@ class Scheduler:
             lane = lanes[0]
             finished = lane.taken if lane.taken < left else left
             partitions[lane.partition] = None
-            if buffered := min(finished, lane.in_hand) if lane.dropped else finished:
+            buffered = min(finished, lane.in_hand) if lane.dropped else finished
+            if buffered:
                 lane.partition.buffer.complete(lane, buffered)
                 if lane.setback:
                     _move_on(lane, buffered)

@@ -42,7 +42,7 @@ class Watchdog:
         seen = self._seen.get(turn, _Seen(0, 0, turn.began))
         return seen.since if seen[:2] == (turn.done, turn.calls) else now
 
-    def look(self, now: float, *, handled: bool) -> bool | HandlerTimeoutError:
+    def check(self, now: float, *, handled: bool) -> bool | HandlerTimeoutError:
         """Whether it stands still. The error is for a handler that does."""
         if now < self._looked_at + min(self._interval, _LONGEST_BETWEEN_LOOKS):
             return False

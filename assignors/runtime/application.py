@@ -29,10 +29,10 @@ class Application:
             raise error
         if has_work:
             self.follow_rebalances()
-        if machine.positions.failed and (
-            error := monitor.call(lambda now: machine.take_lookup_error())
-        ):
-            raise error
+        if machine.positions.failed:
+            error = monitor.call(lambda now: machine.take_lookup_error())
+            if error:
+                raise error
         self.run_callbacks()
 
     def raise_any_error(self) -> None:

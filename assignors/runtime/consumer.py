@@ -151,7 +151,7 @@ class Runtime:
             partitions = inspection.announced(self._machine).items()
             return {name: inspection.view(partition) for name, partition in partitions}
 
-        return self._monitor.look(views)
+        return self._monitor.read(views)
 
     def find(self, name: TopicPartition) -> PartitionView | None:
         partition = self._machine.owned.announced(name)
@@ -209,7 +209,7 @@ class Runtime:
     def status(self) -> Status:
         monitor = self._monitor
         monitor.refuse_fork()
-        return monitor.look(lambda now: inspection.status(self._machine, now, monitor.clock.wall()))
+        return monitor.read(lambda now: inspection.status(self._machine, now, monitor.clock.wall()))
 
     def identity(self) -> Identity:
         """For a transaction's offsets, which only a `poll` loop may commit itself."""
@@ -220,16 +220,13 @@ class Runtime:
                 " too and may move them back: use run(handler, 'exactly-once', output=producer)."
                 " For the generation alone, use status()"
             )
-        return self._monitor.look(
+        return self._monitor.read(
             lambda now: Identity(*member.identity, member.joined, member.stable)
         )
 
     def _end_run(self, seconds: float) -> None:
-        monitor, run_loop, this_thread = (
-            self._monitor,
-            self.run_loop,
-            self._monitor.clock.thread_id(),
-        )
+        monitor, run_loop = self._monitor, self.run_loop
+        this_thread = monitor.clock.thread_id()
         if run_loop.thread is not None:
             run_loop.stop()
             monitor.call(lambda now: self._machine.abandon_turns(now, this_thread))

@@ -96,13 +96,13 @@ class Fetcher:
         self._log_ends_outdated = buffer.is_reading
         if now < self._log_ends_due or not buffer.is_reading:
             return
-        reading = monitor.look(lambda now: buffer.reading())
+        reading = monitor.read(lambda now: buffer.reading())
         interval = max(_LOG_ENDS_INTERVAL, len(reading) * _LOG_ENDS_SECONDS_PER_PARTITION)
         self._log_ends_due = now + interval
         ends = self._reader.log_end_offsets(reading)
         monitor.call(lambda now: buffer.note_log_ends(ends))
         if is_idle:
-            behind = monitor.look(lambda now: buffer.short_of_their_end())
+            behind = monitor.read(lambda now: buffer.short_of_their_end())
             if positions := self._reader.positions(behind) if behind else {}:
                 monitor.call(lambda now: buffer.skip_to(positions))
             self._log_ends_outdated = False

@@ -22,7 +22,7 @@ from assignors.delivery.guarantees.with_output import AtLeastOnceWithOutput
 from assignors.delivery.lane import Action, Turn, Verdict
 from assignors.delivery.outputs import Output, TurnOutputs
 from assignors.delivery.policy import Policy
-from assignors.delivery.records import PartitionRecords, Stage, locate
+from assignors.delivery.records import Activity, PartitionRecords, locate
 from assignors.delivery.status import Status
 from assignors.runtime.call import Call
 from assignors.runtime.failure_log import FailureLog
@@ -38,6 +38,7 @@ CALLED_BY: ContextVar[Monitor | None] = ContextVar("called_by", default=None)
 """The consumer whose handler is running."""
 
 LARGEST_OUTPUT_OF_A_TURN = 2**20
+_ENDS_THE_RUN = (WrongUseError, ProcessedRecordsError)
 _UNFINISHED = (GeneratorType, AsyncGeneratorType, concurrent.futures.Future, kafka.future.Future)
 
 
@@ -95,8 +96,8 @@ class Handling(ABC):
         rejection = turn.rejection
         assert rejection is not None
         error = rejection.error
-        if error and rejection.stage is Stage.SENDING:
-            locate(error, self._format.position(rejection.record), Stage.SENDING.value)
+        if error and rejection.activity is Activity.SENDING:
+            locate(error, self._format.position(rejection.record), Activity.SENDING.value)
             rejection.error = None  # If it gets another attempt, the handler is called.
         elif error and not rejection.is_final and self.policy.retry_for(error):
             self._means.preparer.try_again(rejection, self.policy)
@@ -158,13 +159,16 @@ class Handling(ABC):
 
     async def _call_handler(self, records: list[Any], attempt: int, *connection: Any) -> Sent:
         call = self._new_call(records, attempt) if self.policy.around else None
-        arguments = [[*records] if self.policy.batch else records[0], *connection]
-        out = self.writer and Out(self.writer.prepare, call.output_headers if call else ())
+        given = list(records) if self.policy.batch else records[0]
+        arguments, out = [given, *connection], None
+        if self.writer:
+            out = Out(self.writer.prepare, call.output_headers if call else ())
+            arguments.append(out)
         has_returned = False
 
         async def call_it() -> None:
             nonlocal has_returned
-            await self._call(self._handler, *arguments, *([out] if out else ()))
+            await self._call(self._handler, *arguments)
             has_returned = True
 
         try:
@@ -209,7 +213,7 @@ class Handling(ABC):
         if not isinstance(guarantee, AtLeastOnceWithOutput):
             raise WrongUseError("run() has ended without waiting for this call")
         if error := await self._wait_for(partial(guarantee.send_now, output)):
-            locate(error, self._format.position(records[0]), Stage.SENDING.value)
+            locate(error, self._format.position(records[0]), Activity.SENDING.value)
             raise error
 
     # Failures
@@ -223,13 +227,11 @@ class Handling(ABC):
             locate(error, positions[0], doing)
         if self._is_cancelled():
             turn.verdict = Verdict(Action.LEAVE, error)
-        elif isinstance(error, WrongUseError | ProcessedRecordsError) or not isinstance(
-            error, Exception
-        ):
+        elif isinstance(error, _ENDS_THE_RUN) or not isinstance(error, Exception):
             turn.verdict = Verdict(Action.RAISE, error)
         else:
             judge = partial(self._machine.guarantee.judge, turn, error, at_fault=at_fault)
-            turn.verdict = self._monitor.look(lambda now: judge())
+            turn.verdict = self._monitor.read(lambda now: judge())
         if turn.verdict.action is not Action.DEAD_LETTER:
             self._log.note(vars(error)["record_position"], turn.verdict, self._clock.now())
 
@@ -273,10 +275,8 @@ class Handling(ABC):
                 turn.outputs[-1].add(turn.done, messages, size)
 
     async def _dead_letter(self, turn: Turn, record: Any, verdict: Verdict) -> Sent:
-        call, target = (
-            self._new_call([record], verdict.attempt, verdict.error),
-            self.policy.dead_letter,
-        )
+        call = self._new_call([record], verdict.attempt, verdict.error)
+        target = self.policy.dead_letter
         messages, sizes = [], []
 
         async def give() -> None:

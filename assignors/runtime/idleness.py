@@ -15,13 +15,13 @@ class Idleness:
         self._was_busy = False
 
     @property
-    def next_look_in(self) -> float:
+    def next_check_in(self) -> float:
         if self._was_busy:
             return max(self._limit, _SHORTEST_WAIT)
         return max(self._expires_at() - self._monitor.clock.now(), 0)
 
     def has_expired(self) -> bool:
-        return self._limit < math.inf and self._monitor.look(self._has_expired)
+        return self._limit < math.inf and self._monitor.read(self._has_expired)
 
     def _has_expired(self, now: float) -> bool:
         is_busy = inspection.is_busy(self._monitor.machine, now, self._began)

@@ -20,7 +20,7 @@ class Leaving:
     def commit_everything(self, seconds: float) -> bool:
         """Wait until all progress is committed, or the coordinator has been silent for too long."""
         monitor, committer = self._monitor, self._machine.committer
-        monitor.change(lambda now: committer.hurry())
+        monitor.change(lambda now: committer.commit_now())
 
         def has_ended(now: float) -> bool:
             return committer.is_all_committed() or committer.refused
@@ -29,7 +29,7 @@ class Leaving:
             log.warning(
                 "Group %s: could not commit the last of its progress", self._settings.group_id
             )
-        return monitor.look(lambda now: committer.is_all_committed())
+        return monitor.read(lambda now: committer.is_all_committed())
 
     def release_ending(self, seconds: float) -> None:
         """Wait for the partitions that are going. When time is up, they go uncommitted."""

@@ -59,7 +59,7 @@ class Monitor:
 
         return self.call(changing)
 
-    def look(self, function: Callable[[float], T]) -> T:
+    def read(self, function: Callable[[float], T]) -> T:
         """Call a function that changes nothing."""
         with self.lock:
             return function(self.clock.now())

@@ -50,7 +50,7 @@ class Polling:
         """The next record. None once the consumer is idle, closed or has handed over."""
         idleness, machine = Idleness(self._monitor, idle_limit), self._machine
         while not (machine.closed or machine.has_handed_over):
-            seconds = min(idleness.next_look_in, _LONGEST_WAIT)
+            seconds = min(idleness.next_check_in, _LONGEST_WAIT)
             if (record := self.one(seconds)) is not None or idleness.has_expired():
                 return record
         return None

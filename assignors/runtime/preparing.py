@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from assignors.delivery.lane import ALONE
 from assignors.delivery.policy import Policy
-from assignors.delivery.records import Fetched, RecordFormat, Rejection, Stage, locate
+from assignors.delivery.records import Activity, Fetched, RecordFormat, Rejection, locate
 from assignors.runtime.reader import Chunk
 
 Deserialize: TypeAlias = Callable[[Any], Any]
@@ -25,7 +25,7 @@ class Preparer:
         form, rejected, originals = self._format, {}, {}
         for record in records if unparsed else ():
             if error := unparsed.get(form.offset(record)):
-                rejected[form.offset(record)] = self._rejection(record, Stage.PARSING, error)
+                rejected[form.offset(record)] = self._rejection(record, Activity.PARSING, error)
         keys: list[Hashable] | None = None
         if policy.order_by == "key":
             keys = [*map(form.key, records)]
@@ -44,14 +44,14 @@ class Preparer:
     def try_again(self, rejection: Rejection, policy: Policy) -> None:
         """Repeat what has failed. Its turn is alone, so its lane no longer matters."""
         try:
-            if rejection.stage is Stage.DESERIALIZING:
+            if rejection.activity is Activity.DESERIALIZING:
                 assert self._deserialize is not None
                 rejection.record = self._deserialize(rejection.record)
-                rejection.stage = Stage.ORDERING
+                rejection.activity = Activity.ORDERING
             if callable(policy.order_by):
                 hash(policy.order_by(rejection.record))
         except Exception as error:
-            rejection.error = self._rejection(rejection.record, rejection.stage, error).error
+            rejection.error = self._rejection(rejection.record, rejection.activity, error).error
         else:
             rejection.error = None
 
@@ -64,7 +64,7 @@ class Preparer:
                 if not (rejected and offset_of(record) in rejected):
                     record = deserialize(record)
             except Exception as error:
-                rejected[offset_of(record)] = self._rejection(record, Stage.DESERIALIZING, error)
+                rejected[offset_of(record)] = self._rejection(record, Activity.DESERIALIZING, error)
             decoded.append(record)
         return decoded
 
@@ -81,13 +81,13 @@ class Preparer:
                 if not (rejected and offset_of(record) in rejected):
                     hash(key := order_by(record))
             except Exception as error:
-                rejected[offset_of(record)] = self._rejection(record, Stage.ORDERING, error)
+                rejected[offset_of(record)] = self._rejection(record, Activity.ORDERING, error)
             keys.append(key)
         return keys
 
-    def _rejection(self, record: Any, stage: Stage, error: Exception) -> Rejection:
-        locate(error, self._format.position(record), stage.value)
-        return Rejection(record, stage, error)
+    def _rejection(self, record: Any, activity: Activity, error: Exception) -> Rejection:
+        locate(error, self._format.position(record), activity.value)
+        return Rejection(record, activity, error)
 
 
 def _lane_of(rejection: Rejection, key: Hashable, policy: Policy) -> Hashable:

@@ -142,7 +142,7 @@ class RunLoop:
         idleness = Idleness(self._monitor, self._idle_limit)
         while not self._has_ended():
             self._application.attend()
-            left = max(min(idleness.next_look_in, self._hand_over_ends_at - self._clock.now()), 0)
+            left = max(min(idleness.next_check_in, self._hand_over_ends_at - self._clock.now()), 0)
             filled = self._fetcher.fill(left, ahead=True, takes_turns=play is not None)
             if not ((play and play()) or filled) and idleness.has_expired():
                 break
@@ -195,9 +195,8 @@ class RunLoop:
                 if _is_interrupt(error):
                     raise
                 self._wind_down()
-                monitor.call(
-                    lambda now: machine.log_error()
-                )  # Of another handler that was at work.
+                # Another handler that was at work may have failed too.
+                monitor.call(lambda now: machine.log_error())
                 raise
             if not goes_on or self._has_ended() or machine.error:
                 self._wind_down()

@@ -25,7 +25,7 @@ from assignors.clients.confluent.group_metadata import group_metadata
 from assignors.clients.confluent.patterns import subscription
 from assignors.clients.confluent.reader import ConfluentReader
 from assignors.clients.confluent.writer import ConfluentWriter
-from assignors.clients.service import Service
+from assignors.clients.run_methods import RunMethods
 from assignors.delivery.rebalances import Change
 from assignors.membership.commits import Commit
 from assignors.network.connections import Connections
@@ -45,7 +45,7 @@ _EDGES = {OFFSET_BEGINNING: Ask.EARLIEST, OFFSET_END: Ask.LATEST}
 _MOST_MESSAGES = 1_000_000
 
 
-class GroupConsumer(Service[Message]):
+class GroupConsumer(RunMethods[Message]):
     """A `confluent_kafka.Consumer` that takes any assignor, and can run a handler for you.
 
     `config` is librdkafka's property dictionary. Without `assignors`, the strategies are those

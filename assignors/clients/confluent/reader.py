@@ -125,11 +125,12 @@ class ConfluentReader:
     def _wait(self, seconds: float) -> list[Message]:
         deadline = monotonic() + seconds
         while not self._woken and (left := min(deadline - monotonic(), _POLL_SECONDS)) > 0:
+            timeout = max(left, 0.001)  # librdkafka counts in whole milliseconds.
             if self._borrowers:
                 sleep(left)
-                left = 0
+                timeout = 0
             # `consume` would wait for all that it was asked for.
-            if (message := self._consumer.poll(left and max(left, 0.001))) is not None:
+            if (message := self._consumer.poll(timeout)) is not None:
                 return [message, *self._consumer.consume(self._read_size, 0)]
         return []
 

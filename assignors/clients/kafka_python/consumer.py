@@ -19,7 +19,7 @@ from assignors.clients.kafka_python.deserializers import deserializing
 from assignors.clients.kafka_python.metrics import CoordinatorMetrics
 from assignors.clients.kafka_python.reader import KafkaPythonReader
 from assignors.clients.kafka_python.writer import KafkaPythonWriter
-from assignors.clients.service import Service
+from assignors.clients.run_methods import RunMethods
 from assignors.delivery.inspection import PartitionView
 from assignors.delivery.policy import Delivery, Policy
 from assignors.delivery.rebalances import Change
@@ -43,7 +43,7 @@ _ONE_WAY_ONLY = (
 )
 
 
-class GroupConsumer(Service[ConsumerRecord], KafkaConsumer):
+class GroupConsumer(RunMethods[ConsumerRecord], KafkaConsumer):
     """A `KafkaConsumer` that rebalances beside the application, and can run a handler for it.
 
     It takes the same arguments. The default strategy is `CooperativeStickyAssignor`, which cannot

@@ -12,7 +12,7 @@ from assignors.delivery.outbox import End, Outbox, Write, Written
 from assignors.delivery.outputs import FailedOutput, Output
 from assignors.delivery.partition import Cause, Partition
 from assignors.delivery.policy import Policy
-from assignors.delivery.records import Stage, locate
+from assignors.delivery.records import Activity, locate
 from assignors.membership.commits import Commit
 
 log = logging.getLogger("assignors.consumer")
@@ -128,6 +128,6 @@ class AtLeastOnceWithOutput(AtLeastOnce):
 
     def _raise(self, failure: FailedOutput) -> None:
         output, _, error = failure
-        doing = "sending the dead letter of" if output.is_dead_letter else Stage.SENDING.value
+        doing = "sending the dead letter of" if output.is_dead_letter else Activity.SENDING.value
         locate(error, failure.positions[0], doing)
         self._parts.report(error)

@@ -54,7 +54,7 @@ class Options(TypedDict, Generic[R], total=False):
     commit_interval: float | None
 
 
-class Service(Generic[R]):
+class RunMethods(Generic[R]):
     """`R` is the client's class of records."""
 
     _reader: Any
@@ -392,7 +392,9 @@ class Service(Generic[R]):
                 self._disconnect()
 
     def _interval(self, commit_interval: float | None) -> float | None:
-        return self._commit_interval or None if commit_interval is None else commit_interval
+        if commit_interval is not None:
+            return commit_interval
+        return self._commit_interval or None  # The client's 0 turns automatic commits off.
 
     def _prepare(self, policy: Policy) -> Writer | None:
         """The writer, once the consumer and the producer are seen to be fit to run."""
