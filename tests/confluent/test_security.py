@@ -5,7 +5,9 @@ import logging
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
+from assignors import GroupConsumer as KafkaPythonConsumer
 from assignors.confluent import GroupConsumer
+from assignors.network.librdkafka_settings import connection_settings
 from tests.consumer.support import Handler, Rig
 from tests.support.secured import PASSWORD, secured_broker
 
@@ -24,6 +26,10 @@ def test_each_login_joins_reads_and_commits_and_a_wrong_password_is_an_error(cap
                 rig.start(handler := Handler(), consumer)
                 rig.wait_until_committed()
             assert handler.seen == sent
+
+        # kafka-python's own connections, which the reader uses, log every request at DEBUG.
+        with KafkaPythonConsumer(rig.topic, **connection_settings(broker.logins()["plain"])) as own:
+            assert own.end_offsets(rig.partitions)
 
         wrong = broker.logins()["scram"] | {"sasl.password": "not-the-password", "log_level": 0}
         with GroupConsumer(wrong | {"group.id": rig.group}) as consumer:

@@ -1,5 +1,6 @@
 """kafka-python's network client, made to back off and to find a cluster whose brokers moved."""
 
+import logging
 import random
 from collections.abc import Callable, Coroutine
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from kafka import errors
 from kafka.future import Future
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+from kafka.protocol.sasl import SaslAuthenticateRequest
 
 from assignors.network.messages import Address
 
@@ -21,6 +23,8 @@ class ReaderNetwork(KafkaConnectionManager):
     """Takes the arguments of `kafka_client`. All but `start` is for kafka-python's I/O thread."""
 
     def __init__(self, **config: Any) -> None:
+        for name in ("kafka.net.connection", "kafka.protocol.parser"):
+            logging.getLogger(name).addFilter(_has_no_login)
         idle = max(_LONGEST_IDLE_MS, config["request_timeout_ms"])
         config["connections_max_idle_ms"] = min(config["connections_max_idle_ms"], idle)
         self.loop = NetworkSelector(**config)
@@ -88,3 +92,9 @@ class ReaderNetwork(KafkaConnectionManager):
             if ready := [each for each in servers if not self.connection_delay(each)]:
                 return random.choice(ready)
         return node_id
+
+
+def _has_no_login(record: logging.LogRecord) -> bool:
+    """At DEBUG, kafka-python logs each request and its bytes, and so a password or a token."""
+    secret = (SaslAuthenticateRequest, bytes, bytearray)
+    return not any(isinstance(each, secret) for each in record.args or ())
