@@ -7,6 +7,7 @@ from simulator.explain.logs import Statement
 from simulator.explain.messages import StatementKind
 
 _LOGGER = re.compile(r"(?:\)\.?)? \((?:kafka|org\.apache)\.[\w.$]+\).*|\)\.?$")
+_DETAILS = re.compile(r" from | with group instance")
 _SUBSCRIPTION = re.compile(r"subscription (?:has )?changed|new subscription")
 _HAND_OVER = re.compile(
     r"need to revoke|handed over|redistribute|cooperative move|about to leave|followup rebalance"
@@ -19,9 +20,9 @@ _LONGEST = 80
 
 
 def reason_of(statement: Statement) -> str:
-    """Without the end of the log line, or the lists with which Java's reasons go on."""
+    """Without the end of the log line, or the lists and ids with which reasons go on."""
     reason = _LOGGER.sub("", statement.fields.get("reason") or "")
-    return reason.partition(" from ")[0].strip()[:_LONGEST]
+    return _DETAILS.split(reason)[0].strip()[:_LONGEST]
 
 
 def why_it_rejoins(reason: str) -> Literal["subscription", "hand-over", "own"] | None:
