@@ -21,7 +21,7 @@ from kafka.protocol.consumer.metadata import (
 from assignors.partitioners.id_mod import IdModPartitioner
 from assignors.partitioners.keyed import KeyedPartitioner
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor
-from assignors.protocol.client import NO_GENERATION, OwnedPartitions
+from assignors.protocol.client import NO_GENERATION, ReportedPartitions
 
 __all__ = ["AIOAssignor", "AIOPartitioner"]
 
@@ -93,7 +93,7 @@ class _EagerClient:
 
     rack = None
 
-    def owned_partitions(self) -> OwnedPartitions:
+    def owned_partitions(self) -> ReportedPartitions:
         return NOTHING_OWNED
 
     def request_rejoin(self) -> None:

@@ -10,7 +10,7 @@ from kafka.cluster import ClusterMetadata
 from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.coordinator.consumer import ConsumerCoordinator
 
-from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.client import ReportedPartitions
 
 # The coordinator calls an assignor directly; the rest is room for subclasses and wrappers.
 _CALL_DEPTH = 8
@@ -24,14 +24,14 @@ class CoordinatorClient:
         self._coordinator = coordinator
         self.rack = rack
 
-    def owned_partitions(self) -> OwnedPartitions:
+    def owned_partitions(self) -> ReportedPartitions:
         coordinator = self._coordinator
         owned = defaultdict(list)
         # An eager consumer lists its partitions until the next assignment, but has given them up.
         if coordinator._rebalance_protocol == RebalanceProtocol.COOPERATIVE:
             for topic, number in sorted(coordinator._subscription.assigned_partitions()):
                 owned[topic].append(number)
-        return OwnedPartitions(dict(owned), coordinator._generation.generation_id)
+        return ReportedPartitions(dict(owned), coordinator._generation.generation_id)
 
     def request_rejoin(self) -> None:
         self._coordinator.request_rejoin()

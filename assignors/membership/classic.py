@@ -18,7 +18,7 @@ from kafka.structs import TopicPartition
 
 from assignors.membership.assignors import Assignors
 from assignors.membership.errors import broker_assigns, no_common_strategy
-from assignors.membership.member import Cause, Member
+from assignors.membership.member import Member, RebalanceCause
 from assignors.membership.ownership import NOTHING, Rebalanced
 from assignors.network import messages
 from assignors.network.messages import AssignorCall, Joined, Request
@@ -26,7 +26,7 @@ from assignors.network.route import TRANSIENT
 from assignors.network.settings import MemberSettings
 from assignors.network.topic_partitions import by_topic, each_of
 from assignors.protocol import codec
-from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions, WatchingClient
+from assignors.protocol.client import NO_GENERATION, Observer, ReportedPartitions, WatchingClient
 from assignors.protocol.leader import JoinedGroup
 from assignors.protocol.wire import GarbledError
 
@@ -92,8 +92,8 @@ class ClassicMember(Member):
 
     # What assignors may ask, from any thread
 
-    def owned_partitions(self) -> OwnedPartitions:
-        return OwnedPartitions(by_topic(self._reported), self.generation)
+    def owned_partitions(self) -> ReportedPartitions:
+        return ReportedPartitions(by_topic(self._reported), self.generation)
 
     def request_rejoin(self) -> None:
         self._rejoin_requested = True
@@ -127,7 +127,7 @@ class ClassicMember(Member):
     def release(self, partitions: Set[TopicPartition]) -> None:
         super().release(partitions)
         if self.state is State.STABLE and (self._reported & partitions) - self.ownership.owned:
-            self._cause = self._cause or Cause.MOVING
+            self._cause = self._cause or RebalanceCause.MOVING
             self._urgent = True
 
     def _advance(self, coordinator: messages.Address | None, now: float) -> None:
@@ -135,7 +135,7 @@ class ClassicMember(Member):
             self._abandon_rebalance()  # A frozen broker would hold the join for ever.
             return
         if self._rejoin_requested:
-            self._cause = self._cause or Cause.ASSIGNOR
+            self._cause = self._cause or RebalanceCause.ASSIGNOR
         self._maybe_leave(coordinator, now)
         self._maybe_join(now)
         self._maybe_heartbeat(coordinator, now)
@@ -146,7 +146,7 @@ class ClassicMember(Member):
     # Joining
 
     def _begin_joining(self) -> None:
-        self._newly_started, self._cause = True, Cause.JOINING
+        self._newly_started, self._cause = True, RebalanceCause.JOINING
         self._leave_reason = _CLOSING
 
     def _begin_hand_over(self, now: float) -> None:
@@ -154,16 +154,16 @@ class ClassicMember(Member):
         if self._told_broker_assigns:
             self.leave()  # There, its join would tell nobody anything.
         elif self.state is State.STABLE:
-            self._cause, self._urgent = Cause.LEAVING, True
+            self._cause, self._urgent = RebalanceCause.LEAVING, True
 
     def _on_metadata_change(self) -> None:
         metadata = self.metadata
         if self.state is not State.STABLE:
             return
         if metadata.subscribed != self._joined_topics:
-            self._cause = self._cause or Cause.SUBSCRIPTION
+            self._cause = self._cause or RebalanceCause.SUBSCRIPTION
         elif self._layout is not None and self._layout != metadata.layout(racks=self._racks_matter):
-            self._cause = self._cause or Cause.TOPICS
+            self._cause = self._cause or RebalanceCause.TOPICS
 
     def _maybe_join(self, now: float) -> None:
         # A member on its way out still needs the outcome of its join, to commit under.
@@ -173,7 +173,7 @@ class ClassicMember(Member):
             return
         if self.state is State.STABLE and not self._cause:
             return
-        self._began = self._began or _Beginning(now, self._cause or Cause.RETRY)
+        self._began = self._began or _Beginning(now, self._cause or RebalanceCause.RETRY)
         ownership = self.ownership
         if ownership.lost or not self.cooperative:
             ownership.revoke(ownership.owned)
@@ -271,7 +271,7 @@ class ClassicMember(Member):
         for assignment in described.assignments:
             unassigned -= _partitions_in(self._readable(assignment))
         if unassigned:
-            self._cause = Cause.TOPIC_GREW
+            self._cause = RebalanceCause.TOPIC_GREW
 
     def _watch_topics(self, group: JoinedGroup) -> Generator[Request, Any, messages.MetadataReply]:
         self.metadata.lead(group.topics)
@@ -326,7 +326,7 @@ class ClassicMember(Member):
         target = frozenset(each for each in assigned if each.topic in topics)
         self.ownership.assign(target)
         if self._reported - target:
-            self._cause = Cause.MOVING
+            self._cause = RebalanceCause.MOVING
         self._urgent = bool(self._reported - target - self.ownership.owned)
         self._metadata_version = -1  # It may have changed since the join.
         began, cause = self._began or (now, "")
@@ -384,7 +384,7 @@ class ClassicMember(Member):
         if outcome is None or isinstance(outcome, errors.RebalanceInProgressError):
             self._renew_session(request)
             if outcome and self.state is State.STABLE and request.sent_at >= self._synced_at:
-                self._cause = self._cause or Cause.OTHERS
+                self._cause = self._cause or RebalanceCause.OTHERS
                 # A broker that assigns repeats this until we have revoked, but waits for nobody.
                 self._urgent |= not self._told_broker_assigns
         elif isinstance(outcome, _REMOVED):
@@ -425,7 +425,7 @@ class ClassicMember(Member):
             pass  # Our own join raises the generation, and its reply may still be on its way.
         elif self._may_lag_behind_the_group:
             self._generation_is_stale = self._urgent = True
-            self._cause = self._cause or Cause.OTHERS
+            self._cause = self._cause or RebalanceCause.OTHERS
         else:
             self._on_removed(error)
 
@@ -448,7 +448,7 @@ class ClassicMember(Member):
         self._abandon_rebalance()
         keep_id = isinstance(error, errors.IllegalGenerationError)
         self._forget_generation(self.member_id if keep_id else "")
-        self._cause = Cause.REMOVED
+        self._cause = RebalanceCause.REMOVED
 
     def _forget_generation(self, member_id: str = "") -> None:
         self.state, self.generation, self.member_id = State.UNJOINED, NO_GENERATION, member_id

@@ -16,7 +16,7 @@ from kafka import errors
 from kafka.structs import TopicPartition
 
 from assignors.membership.errors import cannot_convert, instance_id_in_use, no_consumer_protocol
-from assignors.membership.member import Cause, Member
+from assignors.membership.member import Member, RebalanceCause
 from assignors.membership.ownership import Rebalanced
 from assignors.network.messages import (
     JOIN_EPOCH,
@@ -144,7 +144,7 @@ class ConsumerMember(Member):
     # Following the assignment
 
     def _begin_joining(self) -> None:
-        self._cause, self._told = Cause.JOINING, None
+        self._cause, self._told = RebalanceCause.JOINING, None
         self._withdrawn = self._assignment_is_current = False
         self._changed = True
 
@@ -157,7 +157,7 @@ class ConsumerMember(Member):
         assigned = self.active and self._assignment_is_current
         topics = frozenset() if self._withdrawn else self.metadata.subscribed
         if assigned and topics != self._to_tell.topics:
-            self._cause = self._cause or Cause.SUBSCRIPTION
+            self._cause = self._cause or RebalanceCause.SUBSCRIPTION
         if assigned:
             self._take_up(self._resolve(), now)
         held = frozenset((self._topic_ids[each], each.partition) for each in self.ownership.owned)
@@ -185,9 +185,9 @@ class ConsumerMember(Member):
         )
         ownership.assign(frozenset() if ownership.lost else target)
         self._topic_ids = {each: ids.get(each) or allowed[each] for each in ownership.owned}
-        joining = self._cause in (Cause.JOINING, Cause.REMOVED)
+        joining = self._cause in (RebalanceCause.JOINING, RebalanceCause.REMOVED)
         if not ownership.lost and (target != self._assigned or joining):
-            cause, seconds = self._cause or Cause.OTHERS, now - (self._began_at or now)
+            cause, seconds = self._cause or RebalanceCause.OTHERS, now - (self._began_at or now)
             gained, given_up = target - self._assigned, self._assigned - target
             self.events.append(Rebalanced(self.generation, cause, seconds, gained, given_up))
             self._assigned, self._cause, self._began_at = target, None, None
@@ -387,7 +387,7 @@ class ConsumerMember(Member):
             self._fence()
         self._lose_partitions()
         self._forget_epoch()
-        self._cause = Cause.REMOVED
+        self._cause = RebalanceCause.REMOVED
 
     def _forget_epoch(self) -> None:
         self.generation, self.session_ends = NO_GENERATION, -math.inf

@@ -27,7 +27,7 @@ from assignors.protocol.client import NO_GENERATION, Observer
 log = logging.getLogger("assignors.consumer")
 
 
-class Cause(StrEnum):
+class RebalanceCause(StrEnum):
     """Why a member takes part in a rebalance. It is logged, here and by the broker."""
 
     JOINING = "this member is joining"

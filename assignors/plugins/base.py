@@ -12,11 +12,11 @@ from kafka.protocol.consumer.metadata import (
 
 from assignors.group import Group, Plan
 from assignors.plugins.subscriptions import RackMatch, group_of
-from assignors.protocol.client import NO_GENERATION, Client, OwnedPartitions
+from assignors.protocol.client import NO_GENERATION, Client, ReportedPartitions
 from assignors.protocol.codec import Assignment, Subscription, by_topic, subscription_object
 from assignors.protocol.leader import DecodedMember, PlainAssignor
 
-NOTHING_OWNED = OwnedPartitions({}, NO_GENERATION)
+NOTHING_OWNED = ReportedPartitions({}, NO_GENERATION)
 
 
 class BaseAssignor(PlainAssignor):
@@ -79,7 +79,7 @@ class BaseAssignor(PlainAssignor):
         self,
         topics: Iterable[str],
         user_data: bytes | None = None,
-        owned: OwnedPartitions = NOTHING_OWNED,
+        owned: ReportedPartitions = NOTHING_OWNED,
     ) -> Subscription:
         rack = self._rack or (self._client and self._client.rack) or None
         return Subscription(sorted(topics), user_data, *owned, rack)

@@ -8,7 +8,7 @@ from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from assignors.group import Group, Member, Plan
 from assignors.internals.assignor import calling_client
 from assignors.plugins.base import NOTHING_OWNED, BaseAssignor, assignments
-from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.client import ReportedPartitions
 from assignors.protocol.codec import Assignment, Subscription, by_topic
 from assignors.protocol.handover import safe_part
 from assignors.protocol.leader import DecodedMember
@@ -29,7 +29,7 @@ class Assignor(BaseAssignor):
     in an eager consumer.
     """
 
-    _remembered: OwnedPartitions = NOTHING_OWNED
+    _remembered: ReportedPartitions = NOTHING_OWNED
     _remembered_as = ""
     _subscribed: frozenset[str] = frozenset()
     _watched: frozenset[str] = frozenset()
@@ -64,7 +64,7 @@ class Assignor(BaseAssignor):
             # A consumer revokes the topics that it has dropped before it joins.
             before, generation = self._remembered
             kept = {topic: numbers for topic, numbers in before.items() if topic in subscribed}
-            owned = self._remembered = OwnedPartitions(kept, generation)
+            owned = self._remembered = ReportedPartitions(kept, generation)
             ours = UserData(self.member_data(), from_memory=True, member_id=self._remembered_as)
         return self._subscription(subscribed, write_cooperative(owned.generation, ours), owned)
 
@@ -101,7 +101,10 @@ class Assignor(BaseAssignor):
         # With nothing new to report, another rebalance would end like this one, and so for ever.
         renamed = ours.member_id != self._remembered_as
         news = renamed or self._remembered != (given, generation - 1)
-        self._remembered, self._remembered_as = OwnedPartitions(given, generation), ours.member_id
+        self._remembered, self._remembered_as = (
+            ReportedPartitions(given, generation),
+            ours.member_id,
+        )
         if not self._leading:
             self._watched = frozenset()
         self._leading = False

@@ -7,7 +7,7 @@ from kafka.cluster import ClusterMetadata
 from assignors.group import Group, Plan
 from assignors.plugins.base import EagerAssignor
 from assignors.plugins.cooperative import Assignor
-from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.client import ReportedPartitions
 from assignors.protocol.codec import Assignment, Subscription
 from assignors.protocol.leader import DecodedMember
 from assignors.protocol.ownership import Owner, ResolvedOwnership
@@ -32,7 +32,7 @@ class StickyAssignor(EagerAssignor):
     """The plans of `CooperativeStickyAssignor`, for eager groups."""
 
     name = "sticky"
-    _previous: OwnedPartitions | None = None
+    _previous: ReportedPartitions | None = None
 
     def plan(self, group: Group) -> Plan:
         return sticky(group)
@@ -41,7 +41,7 @@ class StickyAssignor(EagerAssignor):
         return self._subscription(topics, write_sticky(self._previous) if self._previous else None)
 
     def _on_assignment(self, assignment: Assignment, generation: int) -> None:
-        self._previous = OwnedPartitions(assignment.assigned_partitions, generation)
+        self._previous = ReportedPartitions(assignment.assigned_partitions, generation)
 
     def _group(self, cluster: ClusterMetadata, members: Sequence[DecodedMember]) -> Group:
         group = super()._group(cluster, members)

@@ -8,7 +8,7 @@ from assignors.group import PartitionsByTopic
 NO_GENERATION = -1
 
 
-class OwnedPartitions(NamedTuple):
+class ReportedPartitions(NamedTuple):
     """Partitions, and the generation in which their owner last joined."""
 
     partitions: PartitionsByTopic
@@ -22,7 +22,7 @@ class Client(Protocol):
     def rack(self) -> str | None:
         """The consumer's `client_rack`."""
 
-    def owned_partitions(self) -> OwnedPartitions:
+    def owned_partitions(self) -> ReportedPartitions:
         """What it keeps through the coming join: nothing if it is eager, or was removed."""
 
     def request_rejoin(self) -> None:

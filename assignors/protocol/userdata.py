@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from assignors.protocol import wire
-from assignors.protocol.client import NO_GENERATION, OwnedPartitions
+from assignors.protocol.client import NO_GENERATION, ReportedPartitions
 
 # After an int32, no other client's layout can go on with these bytes: they would be a negative
 # string length or an impossible generation.
@@ -73,12 +73,12 @@ def read_cooperative(data: bytes | None) -> tuple[int, UserData]:
     return read_sticky(data).generation, NO_USER_DATA
 
 
-def write_sticky(previous: OwnedPartitions) -> bytes:
+def write_sticky(previous: ReportedPartitions) -> bytes:
     """Java's eager `sticky` layout."""
     return wire.partitions(previous.partitions.items()) + wire.integer(previous.generation)
 
 
-def read_sticky(data: bytes | None) -> OwnedPartitions:
+def read_sticky(data: bytes | None) -> ReportedPartitions:
     """Java's eager `sticky` layout, old or new, or kafka-python's with a version in front."""
     data = data or b""
     for version_size in (0, 2):
@@ -87,5 +87,5 @@ def read_sticky(data: bytes | None) -> OwnedPartitions:
             partitions = reader.partitions()
             generation = reader.integer() if reader.remaining else NO_GENERATION
             if not reader.remaining:
-                return OwnedPartitions(partitions, generation)
-    return OwnedPartitions({})
+                return ReportedPartitions(partitions, generation)
+    return ReportedPartitions({})

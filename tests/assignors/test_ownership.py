@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assignors import Assignor, IdModAssignor
-from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.client import ReportedPartitions
 from assignors.protocol.codec import by_topic
 from tests.support.groups import (
     Peer,
@@ -165,7 +165,7 @@ def test_whoever_inherits_half_a_hand_over_starts_the_second_rebalance():
 def test_an_attached_client_supplies_owned_partitions_and_rack():
     assignor = IdModAssignor()
     assignor.attach(
-        SimpleNamespace(rack="x", owned_partitions=lambda: OwnedPartitions({"t": [3]}, 7))
+        SimpleNamespace(rack="x", owned_partitions=lambda: ReportedPartitions({"t": [3]}, 7))
     )
     sent = joined("m", assignor.metadata({"t"})).metadata
     assert (sent.owned_partitions, sent.generation_id, sent.rack_id) == ([("t", [3])], 7, "x")

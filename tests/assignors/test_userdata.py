@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from kafka.coordinator.assignors.sticky.user_data import StickyAssignorUserData
 
 from assignors import IdModAssignor
-from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.client import ReportedPartitions
 from assignors.protocol.userdata import (
     NO_USER_DATA,
     UserData,
@@ -24,16 +24,16 @@ NOTE_V1 = "a551 01 03 0002 6d31 00000002 beef"
 @pytest.mark.parametrize(
     ("layout", "expected"),
     [
-        (f"{T_0_2} 00000007", OwnedPartitions({"t": [0, 2]}, 7)),
-        (T_0_2, OwnedPartitions({"t": [0, 2]}, -1)),
+        (f"{T_0_2} 00000007", ReportedPartitions({"t": [0, 2]}, 7)),
+        (T_0_2, ReportedPartitions({"t": [0, 2]}, -1)),
         (
             StickyAssignorUserData([("t", [0, 2])], 7).encode(1).hex(),
-            OwnedPartitions({"t": [0, 2]}, 7),
+            ReportedPartitions({"t": [0, 2]}, 7),
         ),
-        (StickyAssignorUserData([], 7).encode(1).hex(), OwnedPartitions({}, 7)),
-        ("", OwnedPartitions({})),
-        ("7fffffff", OwnedPartitions({})),
-        ("00000001 0001 74 7fffffff", OwnedPartitions({})),
+        (StickyAssignorUserData([], 7).encode(1).hex(), ReportedPartitions({}, 7)),
+        ("", ReportedPartitions({})),
+        ("7fffffff", ReportedPartitions({})),
+        ("00000001 0001 74 7fffffff", ReportedPartitions({})),
     ],
 )
 def test_reads_every_clients_sticky_layout(layout, expected):
@@ -41,7 +41,7 @@ def test_reads_every_clients_sticky_layout(layout, expected):
 
 
 def test_writes_javas_layouts():
-    assert write_sticky(OwnedPartitions({"t": [0, 2]}, 7)) == bytes.fromhex(f"{T_0_2} 00000007")
+    assert write_sticky(ReportedPartitions({"t": [0, 2]}, 7)) == bytes.fromhex(f"{T_0_2} 00000007")
     assert write_cooperative(7, NO_USER_DATA) == bytes.fromhex("00000007")
 
 
@@ -75,5 +75,5 @@ def test_version_1_of_id_mods_data():
     st.integers(-1, 2**31 - 1),
 )
 def test_sticky_data_survives_the_round_trip(partitions, generation):
-    holding = OwnedPartitions(partitions, generation)
+    holding = ReportedPartitions(partitions, generation)
     assert read_sticky(write_sticky(holding)) == holding

@@ -13,7 +13,7 @@ from kafka.protocol.consumer.metadata import (
 
 from assignors.delivery import commit_metadata
 from assignors.protocol import codec, userdata, wire
-from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.client import ReportedPartitions
 from simulator.audit import audit
 from simulator.errors import InputError
 from simulator.hosts import plugins
@@ -112,7 +112,7 @@ def _user_data_seeds():
     ]
     written = (
         userdata.write_cooperative(3, note),
-        userdata.write_sticky(OwnedPartitions({"t": [0, 3]}, 2)),
+        userdata.write_sticky(ReportedPartitions({"t": [0, 3]}, 2)),
     )
     return [*filter(None, sent), *written, userdata.write_user_data(note)]
 

@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from assignors import CooperativeStickyAssignor, StickyAssignor
-from assignors.protocol.client import OwnedPartitions
+from assignors.protocol.client import ReportedPartitions
 from assignors.protocol.userdata import write_sticky
 from tests.sticky.generated import owners
 from tests.support.groups import Peer, claiming, cluster_of, joined, play_rebalance, shares
@@ -208,7 +208,7 @@ def wild_member(rng, name):
     """Stale, tied, impossible and unordered claims, in the field and in the user data."""
     owned = {t: rng.choices(range(-1, 7), k=rng.randint(0, 4)) for t in "abc" if rng.random() < 0.7}
     generation = rng.randint(-1, 2)
-    user_data = bytearray(write_sticky(OwnedPartitions(owned, generation)))
+    user_data = bytearray(write_sticky(ReportedPartitions(owned, generation)))
     if rng.random() < 0.3:
         user_data[rng.randrange(len(user_data))] = rng.randrange(256)
     topics, rack = rng.sample("abc", rng.randint(0, 3)), rng.choice(["x", "y", None])

@@ -1,6 +1,6 @@
 """A group of assignors whose consumers are played by the test: no broker, real bytes."""
 
-from assignors.protocol.client import Offsets, OwnedPartitions
+from assignors.protocol.client import Offsets, ReportedPartitions
 from tests.sticky.generated import owners
 from tests.support.groups import Peer, cluster_of, play_rebalance
 
@@ -16,7 +16,7 @@ class Consumer:
         self.observer = None
 
     def owned_partitions(self):
-        return OwnedPartitions(self.held, self.generation)
+        return ReportedPartitions(self.held, self.generation)
 
     def request_rejoin(self):
         self.asked = True

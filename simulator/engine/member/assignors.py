@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
 
-from assignors.protocol.client import NO_GENERATION, Observer, OwnedPartitions
+from assignors.protocol.client import NO_GENERATION, Observer, ReportedPartitions
 from assignors.protocol.codec import read_assignment, read_subscription, write_assignment
 from simulator import trace
 from simulator.engine.divergence import Halted
@@ -30,7 +30,7 @@ class Rejoinable(Protocol):
     @property
     def rebalancing(self) -> bool: ...
 
-    def owned_partitions(self) -> OwnedPartitions: ...
+    def owned_partitions(self) -> ReportedPartitions: ...
 
     def request_rejoin(self) -> None: ...
 
@@ -100,7 +100,7 @@ class MemberAssignors:
 
     # What an assignor may ask
 
-    def owned_partitions(self) -> OwnedPartitions:
+    def owned_partitions(self) -> ReportedPartitions:
         return self._client.owned_partitions()
 
     def request_rejoin(self) -> None:

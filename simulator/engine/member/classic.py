@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from kafka import errors
 
 from assignors.network.messages import Heartbeat, Join, Joined, Leave, Request, Sync
-from assignors.protocol.client import NO_GENERATION, OwnedPartitions
+from assignors.protocol.client import NO_GENERATION, ReportedPartitions
 from simulator import trace
 from simulator.engine.member.application import SimulatedApplication
 from simulator.engine.member.assignors import MemberAssignors
@@ -73,11 +73,11 @@ class ClassicClient(ProtocolClient):
     def rebalancing(self) -> bool:
         return bool(self.joining or self._rejoin or self._received)
 
-    def owned_partitions(self) -> OwnedPartitions:
+    def owned_partitions(self) -> ReportedPartitions:
         # An eager librdkafka member's metadata never changes, so its rejoin disturbs nobody.
         if self._model.followers_watch_topics and not self.cooperative:
-            return OwnedPartitions({})
-        return OwnedPartitions(trace.by_topic(self._application.held), self.epoch)
+            return ReportedPartitions({})
+        return ReportedPartitions(trace.by_topic(self._application.held), self.epoch)
 
     def request_rejoin(self) -> None:
         if not self._rejoin:

@@ -7,7 +7,7 @@ from kafka import errors
 
 from assignors.membership.classic import ClassicMember, State
 from assignors.network.messages import Heartbeat, Join, Joined, Leave, Request, Sync
-from assignors.protocol.client import NO_GENERATION, OwnedPartitions
+from assignors.protocol.client import NO_GENERATION, ReportedPartitions
 from assignors.protocol.codec import Subscription, write_subscription
 from simulator import trace
 from simulator.engine.member.assignors import MemberAssignors
@@ -151,7 +151,7 @@ class ClassicGroupConsumer(GroupConsumerClient):
     def rebalancing(self) -> bool:
         return not self._member.settled
 
-    def owned_partitions(self) -> OwnedPartitions:
+    def owned_partitions(self) -> ReportedPartitions:
         return self._member.owned_partitions()
 
     def request_rejoin(self) -> None:
