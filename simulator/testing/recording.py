@@ -33,6 +33,8 @@ class Recording:
         """A consumer keeps them in order by something other than the key."""
         self.passed_over: set[int] = set()
         """Records that effectively-once took for repeats when it first met them."""
+        self.dead_letters: dict[int, BaseException] = {}
+        """Each one's error, by the record's number."""
         self._clock = clock
         self._seen: dict[str, set[int]] = {}
         self._sources: dict[tuple[str, str], _Source] = {}

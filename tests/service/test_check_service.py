@@ -163,6 +163,10 @@ def _shared_set(unseen=set(range(len(RECORDS)))):  # noqa: B006, B008
     return Service(running(lambda record: unseen.remove(record.value["id"])), dict)
 
 
+def _only_dead_letters():
+    return Service(running(lambda record: record.vaule, dead_letter=lambda *_: None), dict)
+
+
 def _another_topic():
     def main(cluster):
         cluster.consumer("invoices", group_id="billing").run(print)
@@ -179,6 +183,7 @@ def _another_topic():
         ({"service": _shared_set}, ValueError, "passed once and then failed"),
         ({"service": lambda: Service(running(id), object)}, ValueError, "two calm runs"),
         ({"service": _another_topic}, ValueError, "handled none of the records"),
+        ({"service": _only_dead_letters}, ValueError, "every record became a dead letter"),
         ({"service": lambda: Service(running(lambda _: 1 / 0), dict)}, ZeroDivisionError, "zero"),
         ({"records": []}, ValueError, "nothing to check"),
         ({"records": [("order", b"", b"")]}, ValueError, r"records\[0\].*did you mean 'orders'"),

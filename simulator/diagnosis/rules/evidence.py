@@ -92,6 +92,7 @@ class Evidence:
         return f"{words} {seconds(round(median(lengths_ms)))}" if self.patience_ms < inf else ""
 
     def smaller_batches(self, member_id: str) -> str:
+        """Nothing shows a member's settings: its batches may be of one record already."""
         if self.members[member_id].client == "librdkafka":
             return "Handle less between two calls of poll()"
-        return "Lower max.poll.records"
+        return "Handle less between two calls of poll() (see max.poll.records)"

@@ -141,7 +141,9 @@ class SimulatedConsumer:
         """To the trace, a record that has been given to `dead_letter` is handled."""
         yield
         if call.error is not None:
-            self._observed.handled(call.records, self._observed.reader.numbers(call.records))
+            numbers = self._observed.reader.numbers(call.records)
+            self._observed.handled(call.records, numbers)
+            self._state.recording.dead_letters |= dict.fromkeys(numbers, call.error)
             self._state.reach("handled")
 
     def _telling_messages_apart(self, processed: Any) -> Any:

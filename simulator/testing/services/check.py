@@ -132,8 +132,13 @@ class _Judge:
         played = play_calmly(self._tested, everything)
         if played.error:
             raise played.error
-        if not calls(played):
+        handled = {call.record for call in calls(played)}
+        if not handled:
             raise ValueError("the service handled none of the records: what does it subscribe to?")
+        if handled <= played.dead_letters.keys():
+            raise ValueError(
+                "every record became a dead letter in a calm run, so no history could fail"
+            ) from played.dead_letters[min(handled)]
         again = self._expected(everything)
         if isinstance(again, _NoOutcome):
             raise ValueError(

@@ -48,6 +48,8 @@ class PlayedHistory(NamedTuple):
     began_ms: int
     passed_over: set[int]
     """The places of the records that effectively-once kept from the handler."""
+    dead_letters: Mapping[int, BaseException]
+    """Each one's error, by the record's place."""
 
 
 def play(tested: ServiceUnderTest, history: History) -> PlayedHistory:
@@ -91,8 +93,9 @@ class _Play:
             outcome = None if error else outcome_of(self._service, cluster)
         recording, indexes = self._state.recording, self._indexes
         passed_over = {indexes[each] for each in recording.passed_over if each in indexes}
+        dead = {indexes[n]: cause for n, cause in recording.dead_letters.items() if n in indexes}
         return PlayedHistory(
-            outcome, error, recording.trace, indexes, self._story, self._began_ms, passed_over
+            outcome, error, recording.trace, indexes, self._story, self._began_ms, passed_over, dead
         )
 
     def history(self, history: History) -> None:

@@ -15,7 +15,8 @@ Fault: TypeAlias = Literal["handled twice", "out of order", "lost", "stale state
 
 ADVICE: dict[Fault, str] = {
     "handled twice": "A record can be handled again after a crash or a lost partition. Make the"
-    " handler idempotent, or use delivery='effectively-once' or 'exactly-once'.",
+    " handler idempotent, or use delivery='effectively-once' or 'exactly-once'. Those undo only"
+    " what goes through `connection` or `out`, so keep no other state.",
     "out of order": "Records that touch the same state were applied in another order than they"
     " were sent. They need one key and one order_by, and a write that refuses an older record.",
     "lost": "A record was committed, and its work was never done. Finish the work before the"
