@@ -31,9 +31,11 @@ def test_a_topic_that_is_made_again_during_a_handler_is_read_from_its_start(grou
         assert isinstance(consumer.outcome.exception(60), ProcessedRecordsError)
         how["processed"].forget(group.group, group.topic)
         group.start(handler, consumer, **how)
-    group.wait(lambda: len(handler.seen) >= 50 + fresh)
+    # Those past the old position may have come early too, before the topic's id was checked.
+    group.wait(lambda: handler.seen[50:][-fresh:] == sent)
     group.wait_until_committed()
-    assert handler.seen[50:] == sent
+    assert handler.seen[-fresh:] == sent
+    assert set(handler.seen[50:-fresh]) <= set(sent[50:])
 
 
 def test_a_topic_that_is_made_again_under_an_idle_consumer(group):
