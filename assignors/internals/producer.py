@@ -1,5 +1,6 @@
 """What our writers need of each client's producer that it does not offer."""
 
+from time import sleep
 from typing import Any
 
 from kafka import KafkaProducer, errors
@@ -20,6 +21,21 @@ def confluent_serializers(producer: Any) -> tuple[Any, Any]:
 def serialize(producer: Any, field: str, topic: str, headers: list[Any], data: object) -> Any:
     """`field` is "key" or "value"."""
     return producer._serialize(producer.config[f"{field}_serializer"], topic, headers, data)
+
+
+def keep_unsent_transactional_requests(producer: Any) -> None:
+    """If a coordinator refuses the connection, kafka-python drops the request that was for it,
+    and its caller waits for ever. It keeps the request if `await_ready` returns False instead."""
+    client, backoff = producer._sender._client, producer.config["retry_backoff_ms"] / 1_000
+
+    def await_ready(node_id: object, timeout_ms: int) -> bool:
+        try:
+            return bool(type(client).await_ready(client, node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            sleep(backoff)  # The cluster goes on naming a dead coordinator for seconds.
+            return False
+
+    client.await_ready = await_ready
 
 
 class SerializedSender(KafkaProducer):

@@ -1,6 +1,7 @@
 """Each client's writer alone, on a real broker."""
 
 import json
+import threading
 from contextlib import ExitStack, suppress
 
 import confluent_kafka
@@ -15,6 +16,7 @@ from assignors.clients.confluent.writer import ConfluentWriter
 from assignors.clients.kafka_python.writer import KafkaPythonWriter
 from assignors.runtime.writer import GroupIdentity, TransactionAbortedError
 from tests.support.broker import unique
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
 CLIENT_ERRORS = (errors.KafkaError, KafkaException)
@@ -24,15 +26,15 @@ CLIENT_ERRORS = (errors.KafkaError, KafkaException)
 def new_writer(broker, client):
     """Takes settings in kafka-python's spelling."""
 
-    def make(json_values=False, partitioner=None, **settings):
+    def make(json_values=False, partitioner=None, through=broker, **settings):
         if client == "kafka-python":
             settings |= {"value_serializer": JsonSerializer()} if json_values else {}
             settings |= {"partitioner": partitioner} if partitioner else {}
-            producer = KafkaProducer(bootstrap_servers=broker.bootstrap, **settings)
+            producer = KafkaProducer(bootstrap_servers=through.bootstrap, **settings)
             stack.callback(producer.close, 1)
             return KafkaPythonWriter(producer)
         config = {name.replace("_", "."): value for name, value in settings.items()}
-        config |= {"bootstrap.servers": broker.bootstrap, "log_level": 0}
+        config |= {"bootstrap.servers": through.bootstrap, "log_level": 0}
         if partitioner:
             return ConfluentWriter(confluent.Producer(config, partitioner))
         if json_values:
@@ -191,6 +193,43 @@ def send_with_one_bad(writer, topic, count=300):
         send(writer, topic, b"%d" % number, None if number == 5 else b"k", failures=failures)
     writer.flush()
     return [value for value, error in failures if not isinstance(error, TransactionAbortedError)]
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("before", ["send", "offsets", "commit", "abort"])
+def test_each_step_of_a_transaction_outlasts_a_coordinator_that_is_gone(broker, new_writer, before):
+    topic, identity = broker.create_topic(1), no_member()
+    offsets = {TopicPartition(topic, 0): OffsetAndMetadata(1, "", -1)}
+
+    def reach(step):
+        if step == before:
+            proxy.accept_and_close()
+            proxy.sever()
+            healing.start()
+
+    with Proxy(broker) as proxy:
+        healing = threading.Timer(0.5, proxy.heal)
+        writer = new_writer(through=proxy, transactional_id=unique("id"))
+        writer.init_transactions()
+        writer.begin()
+        send(writer, topic, b"aborted")
+        writer.flush()
+        reach("abort")
+        writer.abort()
+        writer.begin()
+        reach("send")
+        send(writer, topic, b"first")
+        writer.flush()
+        reach("commit")
+        writer.commit({}, identity)
+        writer.begin()
+        send(writer, topic, b"second")
+        writer.flush()
+        reach("offsets")
+        writer.commit(offsets, identity)
+        healing.join()
+    expect(broker, topic, [b"first", b"second"])
+    wait_until(lambda: committed(broker, identity.group_id).keys() == offsets.keys())
 
 
 def test_a_message_that_the_broker_refuses_fails_alone(broker, new_writer):

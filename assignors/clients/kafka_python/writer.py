@@ -11,7 +11,13 @@ from kafka import KafkaProducer, errors
 from kafka.partitioner import DefaultPartitioner, StickyPartitioner
 from kafka.structs import ConsumerGroupMetadata
 
-from assignors.internals.producer import RAW, ProducerState, SerializedSender, serialize
+from assignors.internals.producer import (
+    RAW,
+    ProducerState,
+    SerializedSender,
+    keep_unsent_transactional_requests,
+    serialize,
+)
 from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity, Headers, OnFailure, TransactionAbortedError
 
@@ -46,6 +52,8 @@ class KafkaPythonWriter:
         config = producer.config
         _require_safe(config)
         self.transactional = bool(config["transactional_id"])
+        if self.transactional:
+            keep_unsent_transactional_requests(producer)
         self._producer: Any = producer
         self._sender: Any = SerializedSender(producer)
         self._state = ProducerState(producer)
