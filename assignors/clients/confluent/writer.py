@@ -1,6 +1,8 @@
 """Writes through the application's `confluent_kafka.Producer`."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any
 
@@ -18,6 +20,7 @@ from assignors.network.messages import OffsetsToCommit
 from assignors.runtime.writer import GroupIdentity, Headers, OnFailure, TransactionAbortedError
 
 _ROOM_SECONDS = 0.01
+_OFFSETS_SECONDS = 60  # By default the transaction has timed out by then.
 _WATCHED_AFTER_AN_ABORT = 100
 _BAD_BATCH = (
     KafkaError._INVALID_DIFFERENT_RECORD,
@@ -141,15 +144,13 @@ class ConfluentWriter:
         self.flush()
         try:
             if listed:
-                send_offsets = self._producer.send_offsets_to_transaction
-                _until_settled(send_offsets, listed, group_metadata(*identity))
+                self._send_offsets(listed, identity)
             _until_settled(self._producer.commit_transaction)
         except KafkaException as raised:
             error = raised.args[0]
-            if (
-                error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
-                or not error.txn_requires_abort()
-            ):
+            # The offsets' error is retriable when the transaction's time is spent.
+            may_go_on = error.txn_requires_abort() or error.retriable()
+            if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED or not may_go_on:
                 raise
             too_large = error.code() == KafkaError.OFFSET_METADATA_TOO_LARGE
             cause = errors.OffsetMetadataTooLargeError() if too_large else raised
@@ -162,6 +163,35 @@ class ConfluentWriter:
             _until_settled(self._producer.abort_transaction)
             self._open, self._suspects = False, []
             self._commits_to_watch = _WATCHED_AFTER_AN_ABORT
+
+    def _send_offsets(
+        self, offsets: list[confluent_kafka.TopicPartition], identity: GroupIdentity
+    ) -> None:
+        """librdkafka ignores any timeout here, and may wait for a broker that is gone for good.
+
+        See its issues 5456 and 5511. Only another thread lets us give up.
+        """
+        sent: Future[None] = Future()
+
+        def send() -> None:
+            try:
+                self._producer.send_offsets_to_transaction(offsets, group_metadata(*identity))
+            except BaseException as error:
+                sent.set_exception(error)
+            else:
+                sent.set_result(None)
+
+        threading.Thread(target=send, name="kafka-group-offsets", daemon=True).start()
+        if not wait([sent], _OFFSETS_SECONDS).done:
+            self._open = False  # librdkafka allows no abort while that call lasts.
+            reason = (
+                f"the producer has not reached the coordinator of group {identity.group_id} for"
+                f" {_OFFSETS_SECONDS} s, so make a new one. With connections.max.idle.ms=10000 it"
+                " finds a coordinator that has moved"
+            )
+            self._fatal = KafkaException(KafkaError(KafkaError._FATAL, reason, fatal=True))
+            raise self._fatal
+        sent.result()
 
     def _serve(self, call: Callable[..., int], *arguments: float) -> int:
         """confluent-kafka garbles a fatal error if a delivery report follows it."""
