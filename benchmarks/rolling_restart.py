@@ -1,6 +1,7 @@
 """How long partitions go unread in a deploy, and how long a newcomer waits, on a real broker."""
 
 import argparse
+import math
 import random
 import re
 import statistics
@@ -96,6 +97,7 @@ CONTENDERS = [
         for client, name in PEERS.items()
     ),
 ]
+MOST_MEMBERS_AT_ONCE = 90  # Most are processes, and some hundreds bring the machine down.
 CONDITIONS = {
     "idle": Conditions(),
     "slow": Conditions(handler_ms=100),
@@ -245,7 +247,10 @@ def measure(broker, contenders, conditions, runs, restarts):
 
 
 def restart_table(broker, contenders, conditions, runs, restarts):
-    results = measure(broker, contenders, conditions, runs, restarts)
+    turns = math.ceil(len(contenders) * conditions.members / MOST_MEMBERS_AT_ONCE)
+    results = [None] * len(contenders)
+    for turn in range(turns):
+        results[turn::turns] = measure(broker, contenders[turn::turns], conditions, runs, restarts)
     totals = [[run.leaving + run.joining for run in each] for each in results]
     best = {}
     for contender, figures in zip(contenders, totals, strict=True):

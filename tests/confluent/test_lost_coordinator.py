@@ -42,6 +42,7 @@ class Copier:
             while not ended.wait(0.05):
                 if any(p.committed == records for p in self.consumer.status().partitions.values()):
                     self.consumer.stop()
+                    return
 
         ended, watcher = threading.Event(), threading.Thread(target=stop_when_committed)
         watcher.start()
@@ -107,7 +108,7 @@ def test_exactly_once_outlasts_a_coordinator_that_leaves_between_transactions(id
             copier.send(b"one")
             copier.copy_all(producer, 1)
             cluster.coordinator().kill()
-            wait_until(lambda: len(producer.list_topics().brokers) == 2)
+            wait_until(lambda: len(producer.list_topics(timeout=60).brokers) == 2)
             copier.send(b"two")
             try:
                 copier.copy_all(producer, 2)
