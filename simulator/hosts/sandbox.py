@@ -209,7 +209,8 @@ class _Worker:
 
 def _last_line(stack: str) -> str | None:
     """Of the plug-in's own code, or else of a library's."""
-    main_thread = stack.rpartition("(most recent call first):")[2]  # It is listed last.
+    in_python = stack.partition("C stack trace")[0]  # Python 3.14 adds that.
+    main_thread = in_python.rpartition("(most recent call first):")[2]  # It is listed last.
     frames = dropwhile(lambda frame: frame[1].startswith(SIMULATOR), _FRAME.finditer(main_thread))
     in_call = list(takewhile(lambda frame: not frame[1].startswith(SIMULATOR), frames))
     own = [frame for frame in in_call if not frame[1].startswith(LIBRARIES)]

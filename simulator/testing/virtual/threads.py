@@ -40,14 +40,22 @@ def duration_ms(seconds: float) -> int:
 
 
 class LoopSetAside:
-    """asyncio keeps the running loop for each real thread, and all virtual threads share one."""
+    """asyncio keeps the running loop for each real thread, and all virtual threads share one.
+
+    From Python 3.14 on, it keeps the current task there too.
+    """
 
     def __enter__(self) -> None:
         self._loop, self._hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
+        self._task = asyncio.current_task() if self._loop else None
+        if self._task:
+            asyncio._leave_task(self._task.get_loop(), self._task)
         asyncio._set_running_loop(None)
 
     def __exit__(self, *exception: object) -> None:
         asyncio._set_running_loop(self._loop)
+        if self._task:
+            asyncio._enter_task(self._task.get_loop(), self._task)
         sys.set_asyncgen_hooks(*self._hooks)
 
 
