@@ -24,18 +24,27 @@ PLAIN_MODULE = f"{_MODULES}.plain.PlainLoginModule required"
 
 
 def write_stores(folder):
-    """One self-signed identity for 127.0.0.1, in each form that users have."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=test")
+    """An authority, which is also the client, in each form that users have; and a broker of its.
+
+    Newer OpenSSL looks for no revocation of a self-signed certificate, so the broker's is not.
+    """
+    key, broker_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    name, broker_name = map(x509.Name.from_rfc4514_string, ("CN=test", "CN=broker"))
     now, day = datetime.now(UTC), timedelta(days=1)
     address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), True)
+        .add_extension(address, False)
+        .sign(key, hashes.SHA256())
+    )
+    of_broker = (
+        x509.CertificateBuilder(name, broker_name, broker_key.public_key(), 2, now - day, now + day)
         .add_extension(address, False)
         .sign(key, hashes.SHA256())
     )
     revoked = x509.CertificateRevocationListBuilder(
-        name, now - day, now + day, [], [x509.RevokedCertificateBuilder(1, now - day).build()]
+        name, now - day, now + day, [], [x509.RevokedCertificateBuilder(2, now - day).build()]
     ).sign(key, hashes.SHA256())
     locked = serialization.BestAvailableEncryption(STORE_PASSWORD.encode())
     trusted = [pkcs12.PKCS12Certificate(certificate, b"ca")]
@@ -49,6 +58,9 @@ def write_stores(folder):
         "both.pem": key_pem + pem,
         "revoked.pem": revoked.public_bytes(Encoding.PEM),
         "key.p12": pkcs12.serialize_key_and_certificates(b"k", key, certificate, None, locked),
+        "broker.p12": pkcs12.serialize_key_and_certificates(
+            b"k", broker_key, of_broker, None, locked
+        ),
         "trust.p12": pkcs12.serialize_java_truststore(trusted, locked),
         "trust.jks": b"\xfe\xed\xfe\xed\0\0\0\2",
     }.items():
@@ -118,7 +130,7 @@ def secured_broker():
             **{f"listener.name.sasl_ssl.{n}.sasl.jaas.config": jaas for n, jaas in logins.items()},
             "listener.name.ssl.ssl.client.auth": "required",
             "ssl.keystore.type": "PKCS12",
-            "ssl.keystore.location": stores / "key.p12",
+            "ssl.keystore.location": stores / "broker.p12",
             "ssl.keystore.password": STORE_PASSWORD,
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": stores / "ca.pem",
