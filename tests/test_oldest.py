@@ -22,8 +22,10 @@ SLICE = [
 
 def run_on_oldest(folder, arguments, environment=()):
     declared = (ROOT / "pyproject.toml").read_text()
-    pins = [f"{name}=={re.search(rf'{name}>=([0-9.]+)', declared)[1]}" for name in CLIENTS]
-    subprocess.run([*UV, "install", "--quiet", "--target", folder, *pins], check=True)
+    floors = [re.search(rf"{name}>=[0-9.]+", declared)[0] for name in CLIENTS]
+    # On a Python that is newer than a floor, the oldest confluent-kafka with a wheel for it.
+    oldest = ["--resolution", "lowest-direct", "--only-binary", "confluent-kafka"]
+    subprocess.run([*UV, "install", "--quiet", "--target", folder, *oldest, *floors], check=True)
     environment = os.environ | {"PYTHONPATH": str(folder)} | dict(environment)
     return subprocess.run([sys.executable, "-m", "pytest", *arguments], cwd=ROOT, env=environment)
 
