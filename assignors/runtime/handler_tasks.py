@@ -130,48 +130,51 @@ class HandlerTasks:
             await asyncio.wait(self._tasks, timeout=_SECONDS_FOR_CANCELLED_HANDLERS)
 
     def _start_more_if_needed(self, now: float) -> None:
-        if self._are_coming or self._workers >= self._handling.policy.concurrency:
-            return
-        if self._machine.next_turn_at(now) <= now:
+        if not self._are_coming and self._tasks_lacking(now):
             self._are_coming = True
             self._loop.call_soon_threadsafe(self._start_more)
 
-    def _start_more(self) -> None:
-        """One task for each turn that can begin."""
-        while turn := self._monitor.call(self._take_for_a_new_task):
-            task = self._loop.create_task(self._work(turn))
-            self._tasks[task] = None
-            task.add_done_callback(partial(self._on_task_done, turn))
+    def _tasks_lacking(self, now: float) -> int:
+        """They double while their handlers wait, so one that never waits gets a single task."""
+        concurrency = self._handling.policy.concurrency
+        if self._workers >= concurrency or self._is_ending or self._machine.next_turn_at(now) > now:
+            return 0
+        scheduler = self._machine.scheduler
+        busy = len(scheduler.running)
+        wanted = busy + min(max(busy, 1), len(scheduler.ready))
+        return max(min(wanted, concurrency) - self._workers, 0)
 
-    def _take_for_a_new_task(self, now: float) -> Turn | None:
-        has_room = self._workers < self._handling.policy.concurrency
-        turn = self._take(now) if has_room else None
-        self._are_coming = turn is not None
-        self._workers += turn is not None
-        return turn
+    def _start_more(self) -> None:
+        for _ in range(self._monitor.call(self._count_new_tasks)):
+            task = self._loop.create_task(self._work())
+            self._tasks[task] = None
+            task.add_done_callback(self._on_task_done)
+
+    def _count_new_tasks(self, now: float) -> int:
+        new = self._tasks_lacking(now)
+        self._workers += new
+        self._are_coming = False
+        return new
 
     def _take(self, now: float) -> Turn | None:
         if self._is_ending:
             return None
         return self._machine.take(now, self._monitor.clock.thread_id(), longest=_LONGEST_TURN)
 
-    async def _work(self, turn: Turn | None) -> None:
+    async def _work(self) -> None:
+        """It takes its own turns: one that waited for its task would be timed as a slow one."""
         task = asyncio.current_task()
         assert task is not None
-        while turn:
+        while turn := self._monitor.call(self._take):
             await self._handling.play(turn)
             self._monitor.call(partial(self._machine.finish, turn))
             while task.cancelling() and not self._is_ending:
                 task.uncancel()  # A handler's TaskGroup that has failed leaves this behind.
             await asyncio.sleep(0)
-            turn = self._monitor.call(self._take)
 
-    def _on_task_done(self, first_turn: Turn, task: asyncio.Task[None]) -> None:
-        """A task that is cancelled before it has started leaves its turn unplayed."""
-
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
         def note(now: float) -> None:
             self._workers -= 1
-            self._machine.finish(first_turn, now)
 
         del self._tasks[task]
         self._monitor.call(note)
