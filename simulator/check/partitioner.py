@@ -137,6 +137,10 @@ class PartitionerSubject:
             try:
                 with calls.limited_to(time_limit):
                     producer = self._producer(calls, count)
+                    if not self.records:  # Refusals are slow, so a few keys stand for all.
+                        if set(producer.send(keys[::100])) == {None}:
+                            continue
+                        producer = self._producer(calls, count)
                     if loads := Counter(n for n in producer.send(keys) if n is not None):
                         return [_skew(loads, count)]
             except (_Broken, CallFailed):
