@@ -130,6 +130,8 @@ class Turn:
 
         # The worker's
         self.done = 0
+        self.seconds: float | None = None
+        """How long it took to play, without the waits for the lock before and after."""
         self.dead_letters = 0
         self.calls = 0
         """Of the handler, where one call is not one record."""

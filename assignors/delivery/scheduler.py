@@ -267,7 +267,7 @@ class Scheduler:
         self._shared.pop(turn, None)
         if turn.done:
             self.progress_at = now
-            self._measure(now - turn.began, turn.done)
+            self._measure(now - turn.began if turn.seconds is None else turn.seconds, turn.done)
         if succeeded:
             self.pacing.succeeded(turn.began, now)
         if verdict:

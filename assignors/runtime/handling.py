@@ -78,6 +78,7 @@ class Handling(ABC):
 
     async def play(self, turn: Turn) -> None:
         """Leaves the outcome in `turn`."""
+        began = self._clock.now()
         if self.writer:
             turn.outputs.append(TurnOutputs(turn.unit))
         try:
@@ -88,6 +89,7 @@ class Handling(ABC):
             self._judge(turn, error, "handling", at_fault=True)
         if turn.verdict and turn.verdict.action is Action.DEAD_LETTER:
             await self._give_dead_letters(turn, turn.verdict)
+        turn.seconds = self._clock.now() - began
 
     # Calling the handler
 
