@@ -23,6 +23,7 @@ SLICE = [
 def run_on_oldest(folder, arguments, environment=()):
     declared = (ROOT / "pyproject.toml").read_text()
     floors = [re.search(rf"{name}>=[0-9.]+", declared)[0] for name in CLIENTS]
+    floors.append("confluent-kafka[avro]")
     # On a Python that is newer than a floor, the oldest confluent-kafka with a wheel for it.
     oldest = ["--resolution", "lowest-direct", "--only-binary", "confluent-kafka"]
     subprocess.run([*UV, "install", "--quiet", "--target", folder, *oldest, *floors], check=True)

@@ -43,7 +43,6 @@ def test_a_stuck_key_never_stops_another_partition(group, partitions, stuck, wai
 PEAK = """
     import time
     from pathlib import Path
-    from tests.consumer.traffic import polled
 
     consumer, seen = make(stock={stock}), []
 
@@ -59,7 +58,8 @@ PEAK = """
         if hasattr(consumer, "consume"):
             consumer.poll(1) is None or handle(None)
         else:
-            [handle(record) for record in polled(consumer)]
+            # It would abandon a join that outlasts a short poll.
+            [handle(record) for each in consumer.poll(30_000).values() for record in each]
     consumer.run(handle)
 """
 SHAPES = {
