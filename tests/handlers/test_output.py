@@ -45,6 +45,13 @@ def test_a_retry_sends_nothing_twice_and_a_key_keeps_its_order(shop, delivery):
     assert sorted(written) == shop.all_but() and shop.is_in_order(written)
 
 
+def test_out_takes_headers_as_the_real_writer_does(shop):
+    shop.send(1)
+    shop.run(lambda _, out: out.send("invoices", None, headers={"a": b"1", "b": None}), producer={})
+    (written,) = shop.cluster.records("invoices")
+    assert (written.value, written.headers) == (None, [("a", b"1"), ("b", b"")])
+
+
 @losing_nothing
 def test_nothing_is_committed_before_its_outputs_are_written(shop, delivery):
     shop.send(40)

@@ -69,7 +69,7 @@ class KafkaPythonWriter:
     def prepare(
         self, topic: str, value: Any, key: Any, headers: Any, partition: int | None
     ) -> tuple[Any, int]:
-        headers = _header_list(headers)
+        headers = header_list(headers)
         key_bytes = _bytes(serialize(self._producer, "key", topic, headers, key), "key")
         value_bytes = _bytes(serialize(self._producer, "value", topic, headers, value), "value")
         if self._keeps_originals and partition is None:
@@ -82,7 +82,7 @@ class KafkaPythonWriter:
     def prepare_bytes(
         self, topic: str, value: bytes | None, key: bytes | None, headers: Headers
     ) -> tuple[Any, int]:
-        return _message(topic, (RAW, value), (RAW, key), _header_list(headers), None)
+        return _message(topic, (RAW, value), (RAW, key), header_list(headers), None)
 
     def send(self, messages: Sequence[Any], on_failure: OnFailure) -> None:
         for index, message in enumerate(messages):
@@ -244,7 +244,7 @@ def _bytes(data: Any, field: str) -> bytes | None:
     )
 
 
-def _header_list(headers: Any) -> list[tuple[str, bytes]]:
+def header_list(headers: Any) -> list[tuple[str, bytes]]:
     """kafka-python cannot send a header whose value is None."""
     if not headers:
         return []

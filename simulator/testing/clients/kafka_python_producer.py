@@ -10,6 +10,7 @@ from kafka.producer.future import RecordMetadata
 from kafka.serializer.abstract import Serializer
 from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition
 
+from assignors.clients.kafka_python.writer import header_list
 from assignors.protocol.client import NO_GENERATION
 from assignors.runtime.writer import GroupIdentity
 from simulator.testing.brokers.log import Payload
@@ -78,6 +79,10 @@ class KafkaPythonProducer:
     ) -> SendFuture:
         if self._closed:
             raise errors.IllegalStateError("KafkaProducer already closed!")
+        if value is None and key is None:
+            raise ValueError("Need at least one: key or value")
+        if not (headers is None or (isinstance(headers, list) and all(map(_is_header, headers)))):
+            raise TypeError("headers must be a list of (str, bytes) tuples")
         future = SendFuture(self._sender)
         payload = self._payload(topic, value, key, headers, partition, timestamp_ms)
         self._sender.send(payload, future.settle)
@@ -128,18 +133,13 @@ class KafkaPythonProducer:
         partition: int | None,
         timestamp_ms: int | None = None,
     ) -> Payload:
-        headers = [] if headers is None else headers
-        if value is None and key is None:
-            raise ValueError("Need at least one: key or value")
-        if not (isinstance(headers, list) and all(map(_is_header, headers))):
-            raise TypeError("headers must be a list of (str, bytes) tuples")
+        """It takes all that `out.send` takes, which is more than `send` does."""
+        headers = header_list(headers)
         if partition is not None and topic in self._topics.logs:
             self._topics.log(topic, partition)
         key_field = self._serialized("key", topic, headers, key)
         value_field = self._serialized("value", topic, headers, value)
-        return self._sender.payload(
-            topic, partition, key_field, value_field, list(headers), timestamp_ms
-        )
+        return self._sender.payload(topic, partition, key_field, value_field, headers, timestamp_ms)
 
     def _serialized(self, part: str, topic: str, headers: Any, given: Any) -> Field:
         serializer: Any = self.config[f"{part}_serializer"]
