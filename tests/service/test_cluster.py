@@ -84,6 +84,7 @@ def test_confluents_consumer_gives_its_own_messages(cluster):
     assert (message.partition(), message.timestamp()[1]) == (written.partition, written.timestamp)
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_run_async_waits_in_virtual_time_whatever_loop_the_test_has():
     cluster, seen = Cluster({"orders": 1}), []
 

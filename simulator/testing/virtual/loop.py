@@ -4,7 +4,9 @@ import asyncio
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVarTuple
 
 from simulator.testing.virtual.threads import Closed, Threads, Wakeup, to_ms
@@ -114,19 +116,28 @@ class VirtualLoop(asyncio.BaseEventLoop):
             self._woken_by_real_thread.set()
 
 
-class VirtualLoopPolicy(asyncio.DefaultEventLoopPolicy):
-    """Makes `asyncio.run` use a virtual loop, inside a `with` block."""
+def _without_deprecation() -> AbstractContextManager[None]:
+    """Python 3.14 deprecates policies, but nothing else reaches a service's own `asyncio.run`."""
+    return warnings.catch_warnings(action="ignore", category=DeprecationWarning)
 
-    def __init__(self, new_loop: Callable[[], VirtualLoop]) -> None:
-        super().__init__()
-        self._new_loop = new_loop
 
-    def new_event_loop(self) -> VirtualLoop:
-        return self._new_loop()
+with _without_deprecation():
 
-    def __enter__(self) -> None:
-        self._usual = asyncio.get_event_loop_policy()
-        asyncio.set_event_loop_policy(self)
+    class VirtualLoopPolicy(asyncio.DefaultEventLoopPolicy):
+        """Makes `asyncio.run` use a virtual loop, inside a `with` block."""
 
-    def __exit__(self, *exception: object) -> None:
-        asyncio.set_event_loop_policy(self._usual)
+        def __init__(self, new_loop: Callable[[], VirtualLoop]) -> None:
+            super().__init__()
+            self._new_loop = new_loop
+
+        def new_event_loop(self) -> VirtualLoop:
+            return self._new_loop()
+
+        def __enter__(self) -> None:
+            with _without_deprecation():
+                self._usual = asyncio.get_event_loop_policy()
+                asyncio.set_event_loop_policy(self)
+
+        def __exit__(self, *exception: object) -> None:
+            with _without_deprecation():
+                asyncio.set_event_loop_policy(self._usual)
