@@ -13,8 +13,9 @@ from kafka.structs import OffsetAndMetadata
 from assignors import Retry
 from tests.consumer.support import CLIENTS, Handler, Rig, field, stop
 from tests.consumer.traffic import assigned, fill, keyed
-from tests.support.broker import start_cluster
+from tests.support.broker import WITH_ZOOKEEPER, start_cluster
 from tests.support.proxy import Proxy
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.java
 each_client = pytest.mark.parametrize("client", CLIENTS)
@@ -35,6 +36,20 @@ def cut_log(node, partition, end):
     while (batch := struct.unpack_from(">qi", data, start))[0] != end:
         start += 12 + batch[1]
     os.truncate(segment, start)
+
+
+def begin_new_leader_epoch(cluster, partition):
+    """A lone broker under ZooKeeper keeps its epoch through a restart, and so hides the cut."""
+
+    def epoch():
+        with cluster.admin() as admin:
+            (topic,) = admin.describe_topics([partition.topic])
+            return topic["partitions"][0]["leader_epoch"]
+
+    if epoch() == 0:
+        assert cluster.version in WITH_ZOOKEEPER
+        cluster.reassign({partition: [0]})
+        wait_until(epoch)
 
 
 def numbered(name, numbers):
@@ -115,6 +130,7 @@ def after_a_cut(private):
         node.start()
         private.wait_until_serving()
         for rig, _, records in cuts:
+            begin_new_leader_epoch(private, rig.partitions[0])
             fill(rig, records)
         proxy.heal()
         time.sleep(5)  # For the clients to find the cuts, while their buffers are full.

@@ -91,6 +91,11 @@ class Node:
             command = [*self._java, self._main, self._config]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
+    def start_again_if_its_id_was_taken(self):
+        """ZooKeeper keeps a killed broker's id until its session ends, and a new process exits."""
+        if self.process.poll() is not None and "NodeExists" in self.log.read_text():
+            self.start()
+
     def kill(self):
         if self.process is not None:
             self.process.kill()
@@ -104,6 +109,7 @@ class Node:
 
     def wait_until_listening(self):
         def listening():
+            self.start_again_if_its_id_was_taken()
             assert self.process.poll() is None, f"Kafka exited:\n{self.log.read_text()}"
             with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 1):
                 return True
@@ -191,6 +197,8 @@ class Broker:
             node.wait_until_listening()
 
         def all_registered():
+            for node in serving:
+                node.start_again_if_its_id_was_taken()
             # kafka-python's describe_cluster() fails on brokers before 3.7.
             client = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
             with suppress(KafkaException):
