@@ -98,7 +98,6 @@ def the_coordinator_is_killed(cluster, caplog):
             (topic,) = admin.describe_topics(["__consumer_offsets"])
             return len(topic["partitions"][0]["isr_nodes"]) == 3
 
-    cluster.wait_until_serving()  # ZooKeeper has dropped the broker that was frozen.
     wait_until(in_sync)
     with Rig(cluster, 4, replicas=3) as rig:
         members = both_clients(rig, handler := Handler(seconds=0.05))

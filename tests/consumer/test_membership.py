@@ -141,8 +141,8 @@ def test_a_static_leader_notices_a_topic_that_grew_while_it_was_away(rig):
 
 
 def test_the_leader_outlives_subscriptions_that_make_no_sense(rig):
-    if not rig.broker.is_at_least("3.0"):
-        pytest.skip("Kafka 2.8's own coordinator fails on them")
+    if rig.broker.version in ("2.8", "3.9"):
+        pytest.skip("this release's own coordinator fails on them")
 
     def sending(subscription):
         class Odd(CooperativeStickyAssignor):

@@ -19,7 +19,7 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError
+from kafka.errors import InvalidReplicationFactorError, KafkaError
 from kafka.protocol.admin import AlterClientQuotasRequest, AlterClientQuotasResponse
 
 from tests.support.java import LIGHT_JVM, SOURCES, broker_classpath, output_of
@@ -135,8 +135,14 @@ class Broker:
         """Create a topic, wait until every partition has a leader, and return its name."""
         name = name or unique("topic")
         layout = {"num_partitions": partitions, "replication_factor": replicas}
+
+        def created():
+            with suppress(InvalidReplicationFactorError):  # A broker is registering again.
+                admin.create_topics({name: layout | {"configs": configs or {}}})
+                return True
+
         with self.admin() as admin:
-            admin.create_topics({name: layout | {"configs": configs or {}}})
+            wait_until(created)
             self._wait_for_partitions(admin, name, partitions)
         return name
 
