@@ -4,6 +4,7 @@ import json
 import os
 import struct
 from collections import Counter
+from contextlib import closing
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -57,19 +58,29 @@ class Topic:
         self.bootstrap, self.name = bootstrap, name
 
     def entries(self):
-        config = {"group.id": "judge", "enable.auto.commit": False, "enable.partition.eof": True}
-        config |= {"bootstrap.servers": self.bootstrap, "isolation.level": "read_committed"}
-        consumer, found = Consumer(config | {"log_level": 0, "fetch.queue.backoff.ms": 10}), []
-        unread = set(consumer.list_topics(self.name, 60).topics[self.name].partitions)
-        consumer.assign([TopicPartition(self.name, each, OFFSET_BEGINNING) for each in unread])
-        while unread:
-            for record in consumer.consume(10_000, 0.2):
-                if not record.error():
-                    found.append(tuple(json.loads(record.value()).values()))
-                elif record.error().code() == KafkaError._PARTITION_EOF:
-                    unread.discard(record.partition())
-        consumer.close()
+        """Waits for open transactions: a killed member's hides all that follows it."""
+        ends, reached, found = self._log_ends(), Counter(), []
+        with closing(self._consumer("read_committed")) as consumer:
+            consumer.assign([TopicPartition(self.name, each, OFFSET_BEGINNING) for each in ends])
+            while any(reached[number] < end for number, end in ends.items()):
+                for record in consumer.consume(10_000, 0.2):
+                    if not record.error():
+                        found.append(tuple(json.loads(record.value()).values()))
+                    elif record.error().code() == KafkaError._PARTITION_EOF:
+                        reached[record.partition()] = record.offset()
         return found
+
+    def _log_ends(self):
+        with closing(self._consumer("read_uncommitted")) as consumer:
+            return {
+                number: consumer.get_watermark_offsets(TopicPartition(self.name, number), 60)[1]
+                for number in consumer.list_topics(self.name, 60).topics[self.name].partitions
+            }
+
+    def _consumer(self, isolation):
+        config = {"group.id": "judge", "enable.auto.commit": False, "enable.partition.eof": True}
+        config |= {"bootstrap.servers": self.bootstrap, "isolation.level": isolation}
+        return Consumer(config | {"log_level": 0, "fetch.queue.backoff.ms": 10})
 
 
 class Verdict(NamedTuple):

@@ -1,8 +1,12 @@
+import threading
+
 import pytest
+from confluent_kafka import Producer
 
 from tests.chaos import director
 from tests.chaos.director import GRACEFUL, Storm, our_modes
-from tests.chaos.evidence import judge
+from tests.chaos.evidence import Topic, judge
+from tests.support.broker import unique
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -41,3 +45,24 @@ def test_the_judge_asks_only_for_what_the_brokers_still_hold():
     log = [(7, 0), (7, 3)]
     assert judge(log, [(7, 0), (7, 1), (7, 3)]) == (0, 0, 0)
     assert judge(log, [(7, 0), (7, 1), (7, 2)]) == (1, 0, 0)
+
+
+@pytest.mark.java
+def test_the_judge_reads_past_a_transaction_that_was_left_open(broker):
+    topic = broker.create_topic(1)
+
+    def transaction(value):
+        config = {"bootstrap.servers": broker.bootstrap, "transactional.id": unique("judged")}
+        producer = Producer(config)
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        producer.produce(topic, value)
+        assert producer.flush(60) == 0
+        return producer
+
+    left_open = transaction(b'{"id": 7, "number": 0}')
+    transaction(b'{"id": 7, "number": 1}').commit_transaction(60)
+    timing_out = threading.Timer(3, left_open.abort_transaction, [60])
+    timing_out.start()
+    assert Topic(broker.bootstrap, topic).entries() == [(7, 1)]
+    timing_out.join()
