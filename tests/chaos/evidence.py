@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import sqlalchemy as sa
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, TopicPartition
 from sqlalchemy.ext.asyncio import create_async_engine
 
 ENTRY = struct.Struct("ii")
@@ -59,28 +59,37 @@ class Topic:
 
     def entries(self):
         """Waits for open transactions: a killed member's hides all that follows it."""
-        ends, reached, found = self._log_ends(), Counter(), []
+        ends, reached, found = self._log_ends(), {}, []
         with closing(self._consumer("read_committed")) as consumer:
             consumer.assign([TopicPartition(self.name, each, OFFSET_BEGINNING) for each in ends])
-            while any(reached[number] < end for number, end in ends.items()):
-                for record in consumer.consume(10_000, 0.2):
-                    if not record.error():
-                        found.append(tuple(json.loads(record.value()).values()))
-                    elif record.error().code() == KafkaError._PARTITION_EOF:
-                        reached[record.partition()] = record.offset()
+            while any(reached.get(number, 0) < end for number, end in ends.items()):
+                records = consumer.consume(10_000, 0.2)
+                found += [tuple(json.loads(r.value()).values()) for r in records if not r.error()]
+                reached |= _ends_in(records)
         return found
 
     def _log_ends(self):
+        """By fetching, which outlasts a change of leader where asking for watermarks fails."""
+        ends = {}
         with closing(self._consumer("read_uncommitted")) as consumer:
-            return {
-                number: consumer.get_watermark_offsets(TopicPartition(self.name, number), 60)[1]
-                for number in consumer.list_topics(self.name, 60).topics[self.name].partitions
-            }
+            numbers = consumer.list_topics(self.name, 60).topics[self.name].partitions
+            consumer.assign([TopicPartition(self.name, each, OFFSET_END) for each in numbers])
+            while len(ends) < len(numbers):
+                ends |= _ends_in(consumer.consume(100, 0.2))
+        return ends
 
     def _consumer(self, isolation):
         config = {"group.id": "judge", "enable.auto.commit": False, "enable.partition.eof": True}
         config |= {"bootstrap.servers": self.bootstrap, "isolation.level": isolation}
         return Consumer(config | {"log_level": 0, "fetch.queue.backoff.ms": 10})
+
+
+def _ends_in(records):
+    return {
+        record.partition(): record.offset()
+        for record in records
+        if record.error() and record.error().code() == KafkaError._PARTITION_EOF
+    }
 
 
 class Verdict(NamedTuple):
